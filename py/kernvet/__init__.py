@@ -1,0 +1,1 @@
+"""Fuzz tests, equivalence proofs and layout benchmarks for kernels."""

@@ -1,0 +1,1 @@
+"""Kernels, their arguments and sizes, and the messages that kernvet stores."""

@@ -1,0 +1,27 @@
+"""The three ways in which a check ends early. Each is shown as a message, never a traceback."""
+
+
+class KernvetError(Exception):
+    """`place` is `file:line`, an attribute or a name; `remedy` says what to do next."""
+
+    def __init__(self, message: str, place: str = "", remedy: str = "") -> None:
+        super().__init__(message, place, remedy)
+        self.message = message
+        self.place = place
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        text = f"{self.place}: {self.message}" if self.place else self.message
+        return f"{text}\n  {self.remedy}" if self.remedy else text
+
+
+class InputError(KernvetError):
+    """The user's declaration, file or set-up is wrong. Exit status 2."""
+
+
+class Unsupported(KernvetError):
+    """A valid construct that kernvet does not model. The verdict is `unsupported`."""
+
+
+class Undecided(KernvetError):
+    """A budget ran out, or a value had to be known and was not. The verdict is `unknown`."""

@@ -1,0 +1,41 @@
+"""How one case is to be checked."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernvet.spec.errors import Undecided
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A moment on the monotonic clock."""
+
+    moment: float = float("inf")
+
+    @staticmethod
+    def after(seconds: float) -> "Deadline":
+        return Deadline(time.monotonic() + seconds)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self.moment - time.monotonic())
+
+    def share(self, fraction: float) -> "Deadline":
+        """An earlier deadline, which leaves the rest of the time to later work."""
+        return Deadline.after(fraction * self.seconds_left)
+
+    def check(self, doing: str) -> None:
+        if time.monotonic() > self.moment:
+            raise Undecided(f"ran out of time while {doing}", remedy="Use smaller sizes, or allow more time.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The deadline is a limit, not a target: the same seed does the same work on any machine."""
+
+    seed: int = 0
+    executor: str = "x86"
+    deadline: Deadline = Deadline()
+    # Where reproducers and profiles go. With none, nothing is saved.
+    out: Path | None = None

@@ -1,0 +1,30 @@
+"""The words that reports use."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    PROVED = "proved"
+    SAFE = "safe"
+    PASSED = "passed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    UNSUPPORTED = "unsupported"
+
+
+class Kind(StrEnum):
+    WRONG_VALUE = "wrong_value"
+    RACE = "race"
+    OUT_OF_BOUNDS_READ = "out_of_bounds_read"
+    OUT_OF_BOUNDS_WRITE = "out_of_bounds_write"
+    UNINITIALIZED_READ = "uninitialized_read"
+    UNWRITTEN_OUTPUT = "unwritten_output"
+    INPUT_MODIFIED = "input_modified"
+    MISALIGNED_ACCESS = "misaligned_access"
+    BARRIER_DIVERGENCE = "barrier_divergence"
+    UNDEFINED_VALUE = "undefined_value"
+    SPECIAL_VALUE = "special_value"
+    LOST_ROUNDING = "lost_rounding"
+    NONDETERMINISM = "nondeterminism"
+    CRASH = "crash"
+    TIMEOUT = "timeout"

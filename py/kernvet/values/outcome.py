@@ -1,0 +1,33 @@
+"""What one run of a kernel leaves behind, in any language and domain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kernvet.spec.dtypes import Array
+from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.values.domain import Abstract, Value
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A fault that happens on the inputs, if any, that make some element of `condition` true."""
+
+    condition: Abstract
+    fault: Finding
+
+
+def _no_writer(buffer: str, flat_index: int) -> Site | None:
+    return None
+
+
+@dataclass
+class Outcome:
+    # By name, in the declared shape and type. Empty if a fault ended the run.
+    outputs: dict[str, Value] = field(default_factory=dict)
+    # The cells that were stored to. An output that is not listed was written whole.
+    written: dict[str, Array] = field(default_factory=dict)
+    # Certain in the exact domain. In the others only suspected, until an exact run repeats them.
+    faults: list[Finding] = field(default_factory=list)
+    hazards: list[Hazard] = field(default_factory=list)
+    # The source line that produced a cell of an output, or else the kernel's first line.
+    writer: Callable[[str, int], Site | None] = _no_writer

@@ -1,0 +1,162 @@
+"""The domain of proofs: a value is an array of nodes in one expression graph."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.errors import Undecided
+from kernvet.values.domain import Abstract, Domain, Place, Value
+from kernvet.values.exact import EXACT
+from kernvet.values.ops import NEAREST, TESTS, Mode, Op
+
+TYPES: tuple[DType, ...] = tuple(dtypes.BY_NAME.values())
+_TYPE_CODES = {dtype: code for code, dtype in enumerate(TYPES)}
+
+MAX_NODES = 150_000_000
+
+
+class Form(IntEnum):
+    """The nodes that are not an `Op`, and what their three fields hold."""
+
+    CONSTANT = 100  # the low and the high 32 bits
+    INPUT = 101  # a position in `Terms.input_names`, and a flat index
+    UNDEFINED = 102
+    SELECT = 103  # condition, if true, if false
+    CONVERT = 104  # operand
+    NARROW = 105  # operand, exponent bits, mantissa bits
+    JOIN = 106  # low, high
+    LOW_HALF = 107  # operand
+    HIGH_HALF = 108  # operand
+
+
+# A node reads its operands as `reads`; one that was made with another `type` is bitcast first.
+# Operands always come before their users. Unused fields are -1.
+NODE = np.dtype(
+    [("op", "u1"), ("type", "u1"), ("reads", "u1"), ("a", "i4"), ("b", "i4"), ("c", "i4"), ("place", "i4")], align=True
+)
+
+
+class Terms(Domain):
+    """Records each instruction as one batch of nodes, with no simplification but folding constants."""
+
+    def __init__(self) -> None:
+        self.input_names: list[str] = []
+        self._places: dict[Place, int] = {}
+        self._tape = np.empty(1 << 16, NODE)
+        self._count = 0
+
+    @property
+    def nodes(self) -> Array:
+        return self._tape[: self._count]
+
+    @property
+    def places(self) -> list[Place]:
+        return list(self._places)
+
+    def input(self, name: str, shape: tuple[int, ...], dtype: DType) -> Abstract:
+        self.input_names.append(name)
+        index = np.arange(int(np.prod(shape)), dtype=np.int32).reshape(shape)
+        return self._append(Form.INPUT, dtype, dtype, np.array(len(self.input_names) - 1), index)
+
+    def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
+        operands = tuple(map(self.settle, operands))
+        if not any(isinstance(operand, Abstract) for operand in operands):
+            return EXACT.apply(op, *operands, mode=mode)
+        reads = operands[0].dtype
+        return self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
+
+    def convert(self, value: Value, dtype: DType, mode: Mode = NEAREST) -> Value:
+        value = self.settle(value)
+        if not isinstance(value, Abstract):
+            return EXACT.convert(value, dtype, mode)
+        return value if dtype == value.dtype else self._append(Form.CONVERT, dtype, value.dtype, value.cells)
+
+    def narrow(self, value: Value, exponent_bits: int, mantissa_bits: int, mode: Mode = NEAREST) -> Value:
+        value = self.settle(value)
+        if not isinstance(value, Abstract):
+            return EXACT.narrow(value, exponent_bits, mantissa_bits, mode)
+        bits = np.array(exponent_bits), np.array(mantissa_bits)
+        return self._append(Form.NARROW, value.dtype, value.dtype, value.cells, *bits)
+
+    def choose(self, condition: Abstract, if_true: Value, if_false: Value) -> Value:
+        test, first, second = np.broadcast_arrays(condition.cells, self.cells(if_true), self.cells(if_false))
+        bits, certain = self.known(Abstract(test, PRED))
+        cells = np.where(bits, first, second)
+        undecided = ~certain & ~self._same(first, second)
+        dtype = if_true.dtype
+        chosen = self._append(Form.SELECT, dtype, dtype, test[undecided], first[undecided], second[undecided])
+        cells[undecided] = chosen.cells
+        return self.settle(Abstract(cells, dtype))
+
+    def join(self, low: Value, high: Value) -> Value:
+        low, high = self.settle(low), self.settle(high)
+        if not isinstance(low, Abstract) and not isinstance(high, Abstract):
+            return EXACT.join(low, high)
+        wide = np.dtype(f"u{2 * low.dtype.itemsize}")
+        return self._append(Form.JOIN, wide, dtypes.unsigned_of(low.dtype), self.cells(low), self.cells(high))
+
+    def split(self, value: Value) -> tuple[Value, Value]:
+        value = self.settle(value)
+        if not isinstance(value, Abstract):
+            return EXACT.split(value)
+        half, whole = np.dtype(f"u{value.dtype.itemsize // 2}"), dtypes.unsigned_of(value.dtype)
+        nodes = self._tape[value.cells]
+        if np.all(nodes["op"] == Form.JOIN):
+            low, high = (Abstract(np.array(nodes[field]), half) for field in "ab")
+            return self.settle(low), self.settle(high)
+        return (
+            self._append(Form.LOW_HALF, half, whole, value.cells),
+            self._append(Form.HIGH_HALF, half, whole, value.cells),
+        )
+
+    def undefined(self, shape: tuple[int, ...], dtype: DType) -> Value:
+        return Abstract(np.broadcast_to(self._append(Form.UNDEFINED, dtype, dtype).cells, shape), dtype)
+
+    def lift(self, array: Array) -> Abstract:
+        bits = np.asarray(array).view(dtypes.unsigned_of(array.dtype)).astype(np.uint64)
+        distinct, which = np.unique(bits, return_inverse=True)
+        low, high = (half.astype(np.uint32).view(np.int32) for half in (distinct, distinct >> np.uint64(32)))
+        constants = self._append(Form.CONSTANT, array.dtype, array.dtype, low, high)
+        return Abstract(constants.cells[which.ravel()].reshape(array.shape), array.dtype)
+
+    def known(self, value: Value) -> tuple[Array, Array]:
+        if not isinstance(value, Abstract):
+            return EXACT.known(value)
+        nodes = self._tape[value.cells.ravel()]
+        certain = nodes["op"] == Form.CONSTANT
+        low, high = (nodes[field].astype(np.uint32).astype(np.uint64) for field in "ab")
+        bits = np.where(certain, low | high << np.uint64(32), 0).astype(dtypes.unsigned_of(value.dtype))
+        return bits.view(value.dtype).reshape(value.shape), certain.reshape(value.shape)
+
+    def settle(self, value: Value) -> Value:
+        # One look at the first element spares most values a pass over all of them.
+        if isinstance(value, Abstract) and value.size and self._tape["op"][value.cells.flat[0]] != Form.CONSTANT:
+            return value
+        return super().settle(value)
+
+    def _same(self, first: Array, second: Array) -> Array:
+        left, right = self._tape[first], self._tape[second]
+        constants = (left["op"] == Form.CONSTANT) & (right["op"] == Form.CONSTANT)
+        return np.asarray((first == second) | constants & (left["a"] == right["a"]) & (left["b"] == right["b"]))
+
+    def _append(self, op: int, dtype: DType, reads: DType, *fields: Array) -> Abstract:
+        shape = np.broadcast_shapes(*(field.shape for field in fields))
+        start, end = self._count, self._count + int(np.prod(shape))
+        if end > len(self._tape):
+            self._grow(end)
+        batch = self._tape[start:end].reshape(shape)
+        place = self._places.setdefault(self.place, len(self._places))
+        batch[...] = (op, _TYPE_CODES[dtype], _TYPE_CODES[reads], -1, -1, -1, place)
+        for name, field in zip("abc", fields, strict=False):
+            batch[name] = field
+        self._count = end
+        return Abstract(np.arange(start, end, dtype=np.int32).reshape(shape), dtype)
+
+    def _grow(self, needed: int) -> None:
+        if needed > MAX_NODES:
+            raise Undecided(f"the proof needs over {MAX_NODES:,} terms", str(self.place), "Use smaller sizes.")
+        tape = np.empty(min(MAX_NODES, max(needed, 2 * len(self._tape))), NODE)
+        tape[: self._count] = self.nodes
+        self._tape = tape
