@@ -1,0 +1,63 @@
+"""A content-addressed cache of what compilers produce.
+
+Under Bazel a build action fills a folder, which the tests then read. Neither keys nor products
+may hold absolute paths, or the folder would not move between machines.
+"""
+
+import hashlib
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kernvet.spec.files import write_atomically
+
+_VERSION = "kernvet artifacts 1"
+# In the environment, so that workers started later use the same folder.
+_FOLDER = "KERNVET_ARTIFACTS"
+_WRITABLE = "KERNVET_ARTIFACTS_WRITABLE"
+_KEPT_IN_MEMORY = 256
+
+_recent: OrderedDict[str, bytes] = OrderedDict()
+
+
+def use(directory: Path | str | None, writable: bool = False) -> None:
+    """With no directory, products are kept in memory only."""
+    os.environ[_FOLDER] = os.path.abspath(directory) if directory else ""
+    os.environ[_WRITABLE] = "1" if writable else ""
+    _recent.clear()
+    if directory and writable:
+        Path(directory).mkdir(parents=True, exist_ok=True)
+
+
+def digest(parts: Sequence[str | bytes]) -> str:
+    state = hashlib.sha256()
+    for part in (_VERSION, *parts):
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        state.update(len(data).to_bytes(8, "little") + data)
+    return state.hexdigest()
+
+
+def cached(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
+    """`key` must hold everything that the product depends on."""
+    name = digest(key)
+    product = _recent.pop(name, None)
+    if product is None:
+        product = _stored(name, produce)
+    _recent[name] = product
+    if len(_recent) > _KEPT_IN_MEMORY:
+        _recent.popitem(last=False)
+    return product
+
+
+def _stored(name: str, produce: Callable[[], bytes]) -> bytes:
+    folder = os.environ.get(_FOLDER)
+    if not folder:
+        return produce()
+    path = Path(folder, name)
+    if path.is_file():
+        return path.read_bytes()
+    product = produce()
+    if os.environ.get(_WRITABLE):
+        write_atomically(path, product)
+    return product
