@@ -1,0 +1,185 @@
+"""Attributes as users write them, checked and turned into the fields of a Kernel."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernvet.spec import expectations, ranges
+from kernvet.spec.arguments import parse_arguments
+from kernvet.spec.errors import InputError
+from kernvet.spec.evaluate import SizeValue, placed
+from kernvet.spec.expressions import names_in, parse
+from kernvet.spec.kernel import SizeChoices
+from kernvet.spec.sizes import size_value
+from kernvet.spec.text import abridged
+from kernvet.spec.type_names import find_type
+from kernvet.spec.user_code import split_location
+
+
+def _wrong(value: object, wanted: str) -> InputError:
+    return InputError(f"expected {wanted}, not {abridged(repr(value), 60)}")
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise _wrong(value, "a string")
+    return value
+
+
+def _items(value: object) -> list[Any]:
+    """A lone item stands for a list of one."""
+    if isinstance(value, Mapping):
+        raise _wrong(value, "a list")
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(text(item) for item in _items(value))
+
+
+def _pairs(value: object) -> list[tuple[str, Any]]:
+    if not isinstance(value, Mapping):
+        raise _wrong(value, "a dict")
+    return [(text(key), item) for key, item in value.items()]
+
+
+def path(value: object) -> Path:
+    """Absolute, so that a kernel means the same after a change of directory."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
+        raise _wrong(value, "a path")
+    return Path(value).absolute()
+
+
+def _paths(value: object) -> tuple[Path, ...]:
+    return tuple(path(item) for item in _items(value))
+
+
+def _expression(attribute: str, value: object) -> str:
+    if not isinstance(value, str | numbers.Real):
+        raise _wrong(value, "a number or an expression")
+    with placed(attribute, str(value)):
+        parse(str(value))
+    return str(value)
+
+
+def _launch(attribute: str, value: object) -> tuple[str, ...]:
+    lengths = tuple(_expression(attribute, item) for item in _items(value))
+    if not 1 <= len(lengths) <= 3:
+        raise _wrong(value, "one to three dimensions")
+    return lengths
+
+
+def _args(value: object) -> tuple[str, ...]:
+    texts = _texts(value)
+    parse_arguments(texts)
+    return texts
+
+
+def _identifier(name: str) -> str:
+    if not name.isidentifier():
+        raise InputError(f"`{name}` is not a name", remedy="Use letters, digits and underscores.")
+    return name
+
+
+def size(value: object) -> SizeValue:
+    """One value of a size. An expression over other sizes stays text until a case is made."""
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, np.dtype | type):
+        value = np.dtype(value).name
+    if not isinstance(value, str):
+        raise _wrong(value, "a number or a type")
+    if ".." in value:
+        raise InputError("a range cannot be an item of a list", remedy=f'Write "{value}" without the brackets.')
+    word = value.strip()
+    if find_type(word) is not None or "::" in word or any(names_in(parse(word))):
+        return word
+    return size_value(word, {})
+
+
+def _choices(name: str, value: object) -> SizeChoices:
+    with placed("sizes", f"{name}: {value}"):
+        if isinstance(value, range):
+            return ranges.checked(value)
+        items = _items(value)
+        if len(items) == 1 and isinstance(items[0], str) and ".." in items[0]:
+            return ranges.parse_range(items[0])
+        if not items:
+            raise InputError("there are no values, so nothing would be tested", remedy="List at least one.")
+        return tuple(size(item) for item in items)
+
+
+def _sizes(value: object) -> tuple[Mapping[str, SizeChoices], ...]:
+    grids = ([value] if value else []) if isinstance(value, Mapping) else _items(value)
+    return tuple({_identifier(name): _choices(name, choices) for name, choices in _pairs(grid)} for grid in grids)
+
+
+def _inputs(value: object) -> str | Callable[..., Any]:
+    if callable(value):
+        return value
+    file, function = split_location(text(value))
+    return f"{path(file)}:{function}"
+
+
+def _reasons(value: object, check_key: Callable[[str], object]) -> dict[str, str]:
+    reasons = dict(_pairs(value))
+    for key, reason in reasons.items():
+        check_key(key)
+        if not text(reason).strip():
+            raise InputError(f"`{key}` has no reason", remedy="Say why, for the next reader.")
+    return reasons
+
+
+def _defines(value: object) -> tuple[str, ...]:
+    return tuple(f"{name}={item}" for name, item in _pairs(value)) if isinstance(value, Mapping) else _texts(value)
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool | int):
+        raise _wrong(value, "True or False")
+    return bool(value)
+
+
+def _fraction(value: Any) -> float:
+    try:
+        fraction = float(value[:-1]) / 100 if str(value).endswith("%") else float(value)
+    except (TypeError, ValueError):
+        fraction = float("nan")
+    if not -1 <= fraction < 1:
+        raise _wrong(value, 'a fraction such as 0.02 or "2%"')
+    return fraction
+
+
+CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "name": text,
+    "src": path,
+    "entry": text,
+    "args": _args,
+    "grid": lambda value: _launch("grid", value),
+    "block": lambda value: _launch("block", value),
+    "shared_bytes": lambda value: _expression("shared_bytes", value),
+    "hdrs": _paths,
+    "includes": _paths,
+    "defines": _defines,
+    "copts": _texts,
+    "arch": text,
+    "deps": _paths,
+    "imports": _paths,
+    "sizes": _sizes,
+    "let": lambda value: {_identifier(name): _expression("let", item) for name, item in _pairs(value)},
+    "assume": lambda value: tuple(_expression("assume", item) for item in _texts(value)),
+    "inputs": _inputs,
+    "corpus": _paths,
+    "bind": lambda value: {name: text(item) for name, item in _pairs(value)},
+    "known_findings": lambda value: _reasons(value, lambda key: expectations.parse_known_finding(key, "")),
+    "allow_unknown": lambda value: _reasons(value, expectations.check_test),
+    "skip": lambda value: _reasons(value, expectations.check_test),
+    "strict": _flag,
+    "min_gain": _fraction,
+}

@@ -1,0 +1,100 @@
+"""The keys of `known_findings`, `allow_unknown` and `skip`."""
+
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kernvet.spec.errors import InputError
+from kernvet.spec.evaluate import placed
+from kernvet.spec.text import suggest
+from kernvet.spec.verdicts import Kind
+
+# `fuzz` and `layout` stand for that check on every executor.
+TESTS = (
+    *("fuzz", "fuzz_x86", "fuzz_gpu", "fuzz_tpu"),
+    *("equiv", "equiv_gpu", "equiv_tpu"),
+    *("layout", "layout_x86", "layout_gpu"),
+)
+
+_GRAMMAR = (
+    'Write "TEST: KIND", then any of `at PLACE`, `if jaxlib<0.12` and `flaky`, as in "fuzz_x86: race at k.cu:20".'
+)
+_CLAUSE = re.compile(r"\s+(at|if|flaky)(?=\s|$)")
+_CONDITION = re.compile(r"\s*(jaxlib)?\s*(<=|>=|==|!=|<|>)\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)\s*")
+_RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+@dataclass(frozen=True)
+class KnownFinding:
+    key: str
+    reason: str
+    test: str
+    kind: Kind
+    place: str = ""
+    # Relations to jaxlib's version that must all hold.
+    conditions: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    flaky: bool = False
+
+    def applies_to(self, jaxlib: str) -> bool:
+        """A bound compares as many parts as it has, so 0.12.1 is `==0.12` and `<=0.12`."""
+        version = (*(int(part) for part in re.findall(r"[0-9]+", jaxlib)[:3]), 0, 0, 0)
+        return all(_RELATIONS[relation](version[: len(bound)], bound) for relation, bound in self.conditions)
+
+
+def name_of_test(check: str, executor: str) -> str:
+    return "equiv" if (check, executor) == ("equiv", "x86") else f"{check}_{executor}"
+
+
+def covers(key: str, test: str) -> bool:
+    return key == test or (key in ("fuzz", "layout") and test.startswith(f"{key}_"))
+
+
+def reason_for(test: str, reasons: Mapping[str, str]) -> str:
+    """What `allow_unknown` or `skip` says of a test, or nothing."""
+    return reasons.get(test) or next((reason for key, reason in reasons.items() if covers(key, test)), "")
+
+
+def check_test(name: str) -> str:
+    if name not in TESTS:
+        raise InputError(f"unknown test `{name}`", remedy=suggest(name, TESTS))
+    return name
+
+
+def parse_known_finding(key: str, reason: str) -> KnownFinding:
+    with placed("known_findings", key):
+        test, colon, rest = key.partition(":")
+        if not colon:
+            raise InputError("the key names no test", remedy=_GRAMMAR)
+        # The manual's brackets mean "optional", but copying them does no harm.
+        kind, *pieces = _CLAUSE.split(re.sub(r"\[((?:at|if|flaky)\b.*?)\](?=\s|$)", r"\1", rest).strip())
+        kinds = [each.value for each in Kind]
+        if kind not in kinds:
+            raise InputError(
+                f"unknown kind of finding `{kind}`", remedy=_GRAMMAR if " " in kind else suggest(kind, kinds)
+            )
+        clauses = {word: text.strip() for word, text in zip(pieces[::2], pieces[1::2], strict=True)}
+        if 2 * len(clauses) != len(pieces) or any(bool(text) == (word == "flaky") for word, text in clauses.items()):
+            raise InputError("the key is malformed", remedy=_GRAMMAR)
+        conditions = _conditions(clauses["if"]) if "if" in clauses else ()
+        place = clauses.get("at", "")
+        return KnownFinding(key, reason, check_test(test.strip()), Kind(kind), place, conditions, "flaky" in clauses)
+
+
+def _conditions(text: str) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    conditions: list[tuple[str, tuple[int, ...]]] = []
+    for part in re.split(r",|\band\b", text):
+        match = _CONDITION.fullmatch(part)
+        if match is None or not (match[1] or conditions):
+            raise InputError(
+                f"unknown condition `{text}`", remedy="Write `if jaxlib<0.12` or `if jaxlib>=0.11,<0.12.1`."
+            )
+        conditions.append((match[2], tuple(int(number) for number in match[3].split("."))))
+    return tuple(conditions)

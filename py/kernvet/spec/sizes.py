@@ -1,0 +1,196 @@
+"""From a declaration's `sizes` and `let` to its cases."""
+
+import itertools
+import math
+import random
+import re
+from collections.abc import Iterator, Mapping
+
+from kernvet.spec import assume
+from kernvet.spec.arguments import parse_arguments
+from kernvet.spec.case import Case, Sizes
+from kernvet.spec.errors import InputError
+from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate, integer, placed
+from kernvet.spec.expressions import Name, names_in, parse
+from kernvet.spec.kernel import Kernel, SizeChoices
+from kernvet.spec.parameters import parameters_at, with_fixed_scalars
+from kernvet.spec.ranges import telling_values
+from kernvet.spec.type_names import find_type, in_source
+
+# The name of the only case of a kernel that has no sizes.
+ONLY_CASE = "default"
+MAX_CASES = 10_000
+_SAMPLES, _FEWEST_SAMPLES, _TRIES_PER_SAMPLE = 8, 4, 100
+
+_WORD = re.compile(r"""(?<![\w.])(?<!::)[^\W\d]\w*(?!\w|::)|"[^"]*\"""")
+_NOT_C = re.compile(r"\b(?:cdiv|next_pow2|min|max)\s*\(|\b(?:if|and|or|not)\b|//|\*\*\s*[\w(]")
+
+
+def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
+    """Every combination of listed sizes, with ranges sampled. The same seed always gives the same cases."""
+    if kernel.args is None:
+        return [Case(ONLY_CASE, ())]
+    grids = kernel.sizes or ({},)
+    if sum(_combinations(grid) for grid in grids) > MAX_CASES:
+        raise InputError(f"more than {MAX_CASES:,} cases", "sizes", 'List fewer values, or use a range like "1..4096".')
+    found = {case.name: case for grid in grids for case in _cases_of(kernel, grid, seed)}
+    if not found:
+        raise InputError("no choice of sizes satisfies `assume`", "sizes", "Add sizes that do.")
+    return list(found.values())
+
+
+def case_at(kernel: Kernel, sizes: Sizes) -> Case:
+    """Names that `let` derives are worked out afresh. A size left out may have just one declared value."""
+    case = _case(kernel, {**_only_choices(kernel, sizes), **sizes})
+    broken = assume.broken_by_sizes(kernel, case)
+    if broken is not None:
+        raise InputError(f"these sizes break the assumption `{broken}`", case.name, "Use other sizes.")
+    return case
+
+
+def derive(kernel: Kernel, sizes: Sizes) -> dict[str, SizeValue]:
+    """`sizes`, with any expressions among them worked out, followed by the names of `let`."""
+    scope: dict[str, SizeValue] = {}
+    for name, value in sizes.items():
+        if name not in kernel.let:
+            with placed("sizes", f"{name}: {value}"):
+                scope[name] = size_value(value, scope)
+    case = _name(kernel, scope)
+    for name, text in _in_order_of_use(kernel.let):
+        with placed("let", f"{name}: {text}", case):
+            scope[name] = _plain(evaluate(parse(text), scope))
+    return scope
+
+
+def size_value(value: SizeValue, earlier: Scope) -> SizeValue:
+    """Text is a type's name, an expression over earlier sizes, or any other word, such as a template argument."""
+    if not isinstance(value, str):
+        return _plain(value)
+    if value not in earlier and (find_type(value) is not None or "::" in value):
+        return value
+    tree = parse(value)
+    if isinstance(tree, Name) and tree.name not in earlier and tree.name not in NAMED_NUMBERS:
+        return tree.name
+    return _plain(evaluate(tree, earlier))
+
+
+def substitute(text: str, sizes: Sizes, cuda: bool = True) -> str:
+    """Fills sizes into `entry<ARGUMENTS>`, `NAME=VALUE` or a value alone. Types are spelt as CUDA, or else C, does."""
+    if template := re.fullmatch(r"(\s*[\w:]+\s*<)(.*)(>\s*)", text, re.DOTALL):
+        return template[1] + ",".join(_filled(part, sizes, cuda) for part in _split(template[2])) + template[3]
+    if definition := re.fullmatch(r"(\s*\w+(?:\([^)]*\))?\s*=)(?!=)(.*)", text, re.DOTALL):
+        return definition[1] + _filled(definition[2], sizes, cuda)
+    return _filled(text, sizes, cuda)
+
+
+def _filled(text: str, sizes: Sizes, cuda: bool) -> str:
+    def spelt(value: SizeValue) -> str:
+        if isinstance(value, str):
+            return in_source(value, cuda)
+        return f"({value})" if value < 0 else str(value)
+
+    if _NOT_C.search(text):
+        try:
+            return spelt(_plain(evaluate(parse(text), sizes)))
+        except InputError:
+            pass  # Not an expression of ours, so the compiler judges it.
+    return _WORD.sub(lambda word: spelt(sizes[word[0]]) if word[0] in sizes else word[0], text)
+
+
+def _split(arguments: str) -> list[str]:
+    """At the commas outside parentheses."""
+    parts: list[str] = []
+    for piece in arguments.split(","):
+        if parts and parts[-1].count("(") > parts[-1].count(")"):
+            parts[-1] += "," + piece
+        else:
+            parts.append(piece)
+    return parts
+
+
+def _plain(value: SizeValue) -> SizeValue:
+    return int(value) if isinstance(value, bool) else value
+
+
+def _name(kernel: Kernel, sizes: Sizes) -> str:
+    return " ".join(f"{name}={value}" for name, value in sizes.items() if name not in kernel.let)
+
+
+def _in_order_of_use(let: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Formatters sort a BUILD file's dicts, so a name may be used above its definition."""
+    waiting = dict(let)
+    while waiting:
+        ready = [name for name, text in waiting.items() if not waiting.keys() & set(names_in(parse(text)))]
+        if not ready:
+            raise InputError(f"circular definition of {', '.join(waiting)}", "let", "Derive each name from sizes.")
+        for name in ready:
+            yield name, waiting.pop(name)
+
+
+def _only_choices(kernel: Kernel, given: Sizes) -> dict[str, SizeValue]:
+    names = dict.fromkeys(name for grid in kernel.sizes for name in grid)
+    choices = {name: {value for grid in kernel.sizes for value in grid.get(name, ())[:2]} for name in names}
+    return {
+        name: given[name] if name in given else values.pop()
+        for name, values in choices.items()
+        if name in given or len(values) == 1
+    }
+
+
+def _combinations(grid: Mapping[str, SizeChoices]) -> int:
+    return math.prod(len(choices) for choices in grid.values() if not isinstance(choices, range))
+
+
+def _cases_of(kernel: Kernel, grid: Mapping[str, SizeChoices], seed: int) -> Iterator[Case]:
+    listed = {name: choices for name, choices in grid.items() if not isinstance(choices, range)}
+    ranges = {name: choices for name, choices in grid.items() if isinstance(choices, range)}
+    wanted = max(_FEWEST_SAMPLES, _SAMPLES // _combinations(grid)) if ranges else 1
+    wanted = min(wanted, math.prod(len(values) for values in ranges.values()))
+    for values in itertools.product(*listed.values()):
+        fixed = dict(zip(listed, values, strict=True))
+        found: dict[str, Case] = {}
+        samples = _samples(ranges, f"{seed} {fixed}")
+        for sample in itertools.islice(samples, wanted * _TRIES_PER_SAMPLE if ranges else 1):
+            case = _case(kernel, {name: {**fixed, **sample}[name] for name in grid})
+            if assume.broken_by_sizes(kernel, case) is None:
+                found[case.name] = case
+            if len(found) == wanted:
+                break
+        yield from sorted(found.values(), key=lambda case: math.prod(abs(int(case.sizes[name])) for name in ranges))
+
+
+def _samples(ranges: Mapping[str, range], seed: str) -> Iterator[dict[str, int]]:
+    """All the small ends first. Each large end comes in a sample of its own, since together they may be huge."""
+    streams = {}
+    for position, (name, values) in enumerate(ranges.items()):
+        stream = telling_values(values, random.Random(f"{seed} {name}"))
+        small, large, *others = itertools.islice(stream, _SAMPLES)
+        others.insert(position, large)
+        streams[name] = itertools.chain([small], others, stream)
+    while True:
+        yield {name: next(stream) for name, stream in streams.items()}
+
+
+def _case(kernel: Kernel, chosen: Sizes) -> Case:
+    sizes = derive(kernel, chosen)
+    name = _name(kernel, sizes)
+    arguments = parse_arguments(kernel.args or ())
+    scope = with_fixed_scalars(arguments, sizes, name)
+    with placed("shared_bytes", kernel.shared_bytes, name):
+        shared_bytes = integer(parse(kernel.shared_bytes), scope, "the number of bytes", least=0)
+    return Case(
+        name or ONLY_CASE,
+        parameters_at(arguments, scope, name),
+        sizes,
+        _dimensions("grid", kernel.grid, scope, name),
+        _dimensions("block", kernel.block, scope, name),
+        shared_bytes,
+    )
+
+
+def _dimensions(attribute: str, texts: tuple[str, ...], scope: Scope, case: str) -> tuple[int, int, int]:
+    lengths = [1, 1, 1]
+    for axis, text in enumerate(texts):
+        with placed(attribute, text, case):
+            lengths[axis] = integer(parse(text), scope, "a dimension of a launch", least=1)
+    return lengths[0], lengths[1], lengths[2]

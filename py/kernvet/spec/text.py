@@ -1,0 +1,82 @@
+"""Reading users' text files, and wording messages about what is in them."""
+
+import codecs
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernvet.spec.errors import InputError
+
+MAX_FILE_BYTES = 1 << 30
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def require_file(path: Path) -> None:
+    """Raises InputError, suggesting a neighbour, unless `path` is a regular file."""
+    try:
+        if path.is_file():
+            return
+        if path.exists():
+            raise InputError("not a regular file", shown(path), "Name a file, not a folder or a device.")
+        neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", shown(path)) from None
+    raise InputError("no such file", shown(path), did_you_mean(path.name, neighbours) or "Check the path.")
+
+
+def read_bytes(path: Path) -> bytes:
+    require_file(path)
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError("the file is larger than the limit of 1 GiB", shown(path))
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", shown(path)) from None
+
+
+def decode(data: bytes) -> str:
+    """Text with plain newlines. Bytes that are not UTF-8, usually in comments, become U+FFFD."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_source(path: Path | str) -> str:
+    return decode(read_bytes(Path(path)))
+
+
+def shown(path: Path | str) -> str:
+    """A path as a message gives it: relative, if it is below the working directory."""
+    try:
+        return str(Path(path).relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(path)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, or nothing if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"Did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""
+
+
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A remedy for a word that is not among `choices`."""
+    choices = list(choices)
+    listing = f"Choose from {', '.join(choices[:24])}." if choices else ""
+    return did_you_mean(word, choices) or " ".join(filter(None, [listing, otherwise]))
+
+
+def abridged(text: str, limit: int = 100) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
