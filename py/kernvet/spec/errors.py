@@ -1,4 +1,10 @@
-"""The three ways in which a check ends early. Each is shown as a message, never a traceback."""
+"""The ways in which a check or a run ends early. Each is shown as a message, never a traceback."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernvet.spec.proto.finding_pb2 import Finding
 
 
 class KernvetError(Exception):
@@ -25,3 +31,13 @@ class Unsupported(KernvetError):
 
 class Undecided(KernvetError):
     """A budget ran out, or a value had to be known and was not. The verdict is `unknown`."""
+
+
+class KernelFault(KernvetError):
+    """`kernvet.run` met a race, a stray access or another fault, so it has no outputs to give."""
+
+    findings: Sequence["Finding"] = ()
+
+
+class InternalError(KernvetError):
+    """A bug in kernvet. Exit status 4."""

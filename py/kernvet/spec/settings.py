@@ -1,10 +1,12 @@
 """How one case is to be checked."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernvet.spec.errors import Undecided
+from kernvet.spec.proto.finding_pb2 import Finding
 
 
 @dataclass(frozen=True)
@@ -39,3 +41,5 @@ class Settings:
     deadline: Deadline = Deadline()
     # Where reproducers and profiles go. With none, nothing is saved.
     out: Path | None = None
+    # Whether `known_findings` excuses a finding. A check reports such a one and goes on, lest it hide another.
+    excused: Callable[[Finding], bool] = lambda finding: False

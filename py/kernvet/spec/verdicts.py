@@ -10,6 +10,7 @@ class Verdict(StrEnum):
     FAILED = "failed"
     UNKNOWN = "unknown"
     UNSUPPORTED = "unsupported"
+    SKIPPED = "skipped"
 
 
 class Kind(StrEnum):

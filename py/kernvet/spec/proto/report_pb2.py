@@ -18,7 +18,7 @@ from kernvet.spec.proto import layout_pb2 as kernvet_dot_spec_dot_proto_dot_layo
 from kernvet.spec.proto import proof_pb2 as kernvet_dot_spec_dot_proto_dot_proof__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/report.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a kernvet/spec/proto/fuzzing.proto\x1a\x1fkernvet/spec/proto/layout.proto\x1a\x1ekernvet/spec/proto/proof.proto\"\xf7\x01\n\nCaseResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\"\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x08warnings\x18\x05 \x03(\x0b\x32\x10.kernvet.Finding\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12!\n\x07\x66uzzing\x18\x07 \x01(\x0b\x32\x10.kernvet.Fuzzing\x12\x1d\n\x05proof\x18\x08 \x01(\x0b\x32\x0e.kernvet.Proof\x12\x1f\n\x06layout\x18\t \x01(\x0b\x32\x0f.kernvet.Layout\"\xbc\x01\n\x06Report\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\r\n\x05\x63heck\x18\x03 \x01(\t\x12\x0f\n\x07verdict\x18\x04 \x01(\t\x12\"\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x08warnings\x18\x06 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x05\x63\x61ses\x18\x07 \x03(\x0b\x32\x13.kernvet.CaseResultb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/report.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a kernvet/spec/proto/fuzzing.proto\x1a\x1fkernvet/spec/proto/layout.proto\x1a\x1ekernvet/spec/proto/proof.proto\"\x87\x02\n\nCaseResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\"\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x08warnings\x18\x05 \x03(\x0b\x32\x10.kernvet.Finding\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12!\n\x07\x66uzzing\x18\x07 \x01(\x0b\x32\x10.kernvet.Fuzzing\x12\x1d\n\x05proof\x18\x08 \x01(\x0b\x32\x0e.kernvet.Proof\x12\x1f\n\x06layout\x18\t \x01(\x0b\x32\x0f.kernvet.Layout\x12\x0e\n\x06\x65xcuse\x18\n \x01(\t\"\x87\x02\n\x06Report\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12\r\n\x05\x63heck\x18\x03 \x01(\t\x12\x0f\n\x07verdict\x18\x04 \x01(\t\x12\"\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x08warnings\x18\x06 \x03(\x0b\x32\x10.kernvet.Finding\x12\"\n\x05\x63\x61ses\x18\x07 \x03(\x0b\x32\x13.kernvet.CaseResult\x12\n\n\x02ok\x18\x08 \x01(\x08\x12\r\n\x05stale\x18\t \x03(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12\x10\n\x08\x65xecutor\x18\x0b \x01(\t\x12\x0c\n\x04seed\x18\x0c \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -26,7 +26,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kernvet.spec.proto.report_p
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_CASERESULT']._serialized_start=178
-  _globals['_CASERESULT']._serialized_end=425
-  _globals['_REPORT']._serialized_start=428
-  _globals['_REPORT']._serialized_end=616
+  _globals['_CASERESULT']._serialized_end=441
+  _globals['_REPORT']._serialized_start=444
+  _globals['_REPORT']._serialized_end=707
 # @@protoc_insertion_point(module_scope)

@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CaseResult(_message.Message):
-    __slots__ = ("name", "verdict", "reason", "findings", "warnings", "seconds", "fuzzing", "proof", "layout")
+    __slots__ = ("name", "verdict", "reason", "findings", "warnings", "seconds", "fuzzing", "proof", "layout", "excuse")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,7 @@ class CaseResult(_message.Message):
     FUZZING_FIELD_NUMBER: _ClassVar[int]
     PROOF_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    EXCUSE_FIELD_NUMBER: _ClassVar[int]
     name: str
     verdict: str
     reason: str
@@ -29,10 +30,11 @@ class CaseResult(_message.Message):
     fuzzing: _fuzzing_pb2.Fuzzing
     proof: _proof_pb2.Proof
     layout: _layout_pb2.Layout
-    def __init__(self, name: _Optional[str] = ..., verdict: _Optional[str] = ..., reason: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., seconds: _Optional[float] = ..., fuzzing: _Optional[_Union[_fuzzing_pb2.Fuzzing, _Mapping]] = ..., proof: _Optional[_Union[_proof_pb2.Proof, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ...) -> None: ...
+    excuse: str
+    def __init__(self, name: _Optional[str] = ..., verdict: _Optional[str] = ..., reason: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., seconds: _Optional[float] = ..., fuzzing: _Optional[_Union[_fuzzing_pb2.Fuzzing, _Mapping]] = ..., proof: _Optional[_Union[_proof_pb2.Proof, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., excuse: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases")
+    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases", "ok", "stale", "reason", "executor", "seed")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     CHECK_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +42,11 @@ class Report(_message.Message):
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     CASES_FIELD_NUMBER: _ClassVar[int]
+    OK_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     kernel: str
     check: str
@@ -47,4 +54,9 @@ class Report(_message.Message):
     findings: _containers.RepeatedCompositeFieldContainer[_finding_pb2.Finding]
     warnings: _containers.RepeatedCompositeFieldContainer[_finding_pb2.Finding]
     cases: _containers.RepeatedCompositeFieldContainer[CaseResult]
-    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ...) -> None: ...
+    ok: bool
+    stale: _containers.RepeatedScalarFieldContainer[str]
+    reason: str
+    executor: str
+    seed: int
+    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ..., ok: bool = ..., stale: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., executor: _Optional[str] = ..., seed: _Optional[int] = ...) -> None: ...
