@@ -21,3 +21,6 @@ class Program(ABC):
     @abstractmethod
     def constants(self) -> tuple[float, ...]:
         """Numbers written in the program, which make telling inputs."""
+
+    def precompile(self) -> None:  # noqa: B027
+        """Produces the artifacts that loading left until they are first needed."""

@@ -1,0 +1,5 @@
+"""Turns a kernel in any language into a Program: PTX or HLO, which kernvet interprets."""
+
+from kernvet.frontends.loading import load, load_reference, precompile
+
+__all__ = ["load", "load_reference", "precompile"]

@@ -1,0 +1,57 @@
+"""The two cached builds of a CUDA kernel: the real one, and one with markers for elementary functions."""
+
+import json
+import re
+
+from kernvet import workers
+from kernvet.frontends import artifacts, line_tables
+from kernvet.frontends.cuda import headers, markers, toolkit
+from kernvet.frontends.cuda.nvrtc import Request, compile_ptx
+from kernvet.frontends.sources import gather
+from kernvet.spec.case import Sizes
+from kernvet.spec.errors import InputError, KernvetError
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.sizes import substitute
+
+DEFAULT_ARCH = "sm_80"
+_COMPILE_SECONDS = 120.0
+# Options in nvcc command lines that NVRTC rejects, and that leave the device code as it is.
+_HOST_ONLY = re.compile(r"-O[0-3]|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-Xcompiler[= ].*|-l(?!ineinfo)\w+")
+
+
+class Build:
+    def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
+        self._sources = gather(kernel, sizes)
+        self._entry = substitute(kernel.entry, sizes)
+        arch = (kernel.arch or DEFAULT_ARCH).replace("sm_", "compute_")
+        options = [option for option in self._sources.options if not _HOST_ONLY.fullmatch(option)]
+        self._options = (f"--gpu-architecture={arch}", "-lineinfo", *options)
+        self.ptx, self.symbol = self._compile(marked=False)
+
+    def marked_ptx(self) -> str | None:
+        """None if the real build serves as well, or if a marked one might be another program."""
+        if not markers.are_faithful(self._sources.texts):
+            return None
+        try:
+            ptx, symbol = self._compile(marked=True)
+        except KernvetError:
+            return None
+        ptx = markers.without_definitions(ptx)
+        return ptx if symbol == self.symbol and markers.occur_in(ptx) else None
+
+    def _compile(self, marked: bool) -> tuple[str, str]:
+        options = (*self._options, *markers.OPTIONS) if marked else self._options
+        request = Request(self._sources, self._entry, options, markers.DEFINITIONS if marked else "")
+
+        def produce() -> bytes:
+            try:
+                result = workers.shared("nvrtc").call(compile_ptx, request, seconds=_COMPILE_SECONDS)
+            except (workers.Crashed, workers.TimedOut) as error:
+                how = "crashed" if isinstance(error, workers.Crashed) else f"ran for over {_COMPILE_SECONDS:.0f} s"
+                remedy = "Simplify the kernel, or compile it with nvcc and declare a ptx_kernel."
+                raise InputError(f"NVRTC {how} on this file", str(self._sources.paths[0]), remedy) from None
+            return json.dumps(result).encode()
+
+        key = ("cuda 1", toolkit.version(), headers.FINGERPRINT, request.prelude, self._entry, *options)
+        ptx, symbol = json.loads(artifacts.cached((*key, *self._sources.key), produce))
+        return line_tables.with_files(ptx, self._sources.paths), symbol

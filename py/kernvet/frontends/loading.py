@@ -1,0 +1,43 @@
+"""Picks the front end for a kernel, importing only the one that is needed."""
+
+import importlib
+
+from kernvet.frontends.pairing import PairedReference, pair
+from kernvet.frontends.program import Program
+from kernvet.spec.case import Case
+from kernvet.spec.kernel import Kernel, Language
+
+_FRONT_ENDS = {
+    Language.CUDA: "kernvet.frontends.cuda",
+    Language.PTX: "kernvet.frontends.ptx",
+    Language.CC: "kernvet.frontends.cc",
+    Language.JAX: "kernvet.frontends.hlo",
+    Language.HLO: "kernvet.frontends.hlo",
+}
+
+
+def load(kernel: Kernel, case: Case) -> Program:
+    """Use the program's own `case` afterwards: an HLO module's comes from its signature."""
+    program: Program = importlib.import_module(_FRONT_ENDS[kernel.language]).load(kernel, case)
+    return program
+
+
+def load_reference(program: Program) -> Program | None:
+    """The reference at the same sizes and scalars, taking and giving the kernel's names and shapes."""
+    reference = program.kernel.reference
+    if reference is None:
+        return None
+    if reference.language in (Language.JAX, Language.HLO):
+        from kernvet.frontends import hlo
+
+        return hlo.load_as_reference(reference, program.case, program.kernel.bind)
+    pairing = pair(program.kernel, program.case, reference)
+    return PairedReference(load(reference, pairing.case), program.case, pairing)
+
+
+def precompile(kernel: Kernel, case: Case) -> None:
+    """Produces every artifact that the tests of this case will want, and so checks the declaration."""
+    program = load(kernel, case)
+    program.precompile()
+    if reference := load_reference(program):
+        reference.precompile()

@@ -1,0 +1,59 @@
+"""Programs that the PTX interpreter runs, and the front end for ready-made PTX."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+
+from kernvet import ptx
+from kernvet.frontends import symbols
+from kernvet.frontends.program import Program
+from kernvet.spec.case import Case
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.settings import Deadline
+from kernvet.spec.sizes import substitute
+from kernvet.spec.text import read_source
+from kernvet.values.domain import Domain, Value
+from kernvet.values.exact import Exact
+from kernvet.values.outcome import Outcome
+
+# Most kernels compile to the same text at every size.
+parse = lru_cache(maxsize=16)(ptx.parse)
+
+
+class PtxProgram(Program):
+    """`marked` gives the same program with elementary functions as single instructions, if there is one."""
+
+    def __init__(
+        self, kernel: Kernel, case: Case, module: ptx.Module, entry: str, marked: Callable[[], str | None] | None = None
+    ) -> None:
+        ptx.check_launch(module, entry, case)
+        self.kernel = kernel
+        self.case = case
+        self.module = module
+        self.entry = entry
+        self._marked = marked
+
+    @cached_property
+    def _for_reasoning(self) -> ptx.Module:
+        text = self._marked and self._marked()
+        return parse(text, f"{self.kernel.src}.ptx") if text else self.module
+
+    def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        module = self.module if isinstance(domain, Exact) else self._for_reasoning
+        return ptx.launch(module, self.entry, self.case, inputs, domain, deadline)
+
+    def constants(self) -> tuple[float, ...]:
+        # The marked build leaves out the coefficients of library routines, which tell nothing.
+        return tuple(self._for_reasoning.constants(self.entry))
+
+    def precompile(self) -> None:
+        if self._marked:
+            self._marked()
+
+
+def load(kernel: Kernel, case: Case) -> PtxProgram:
+    assert kernel.src is not None
+    module = parse(read_source(kernel.src), str(kernel.src))
+    kernels = [name for name, function in module.functions.items() if function.is_entry]
+    wanted = substitute(kernel.entry, case.sizes)
+    entry = wanted if wanted in module.functions else symbols.choose(wanted, kernels, str(kernel.src))
+    return PtxProgram(kernel, case, module, entry)

@@ -1,0 +1,73 @@
+"""The user's files that make up a C, C++ or CUDA kernel, and what the compiler is told about them."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernvet.spec.case import Sizes
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.sizes import substitute
+from kernvet.spec.text import read_source
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+_FOLDER_OPTIONS = ("--include-path=", "-isystem", "-iquote", "-I")
+
+
+@dataclass(frozen=True)
+class Sources:
+    # As the user gave them; the first is `src`.
+    paths: tuple[Path, ...]
+    texts: tuple[str, ...]
+    folders: tuple[Path, ...]
+    # `defines` and `copts`, less the include folders.
+    options: tuple[str, ...]
+    # Which file each #include found, so that the key needs no path.
+    links: str
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return (self.paths[0].name, self.links, "\0".join(self.options), *self.texts)
+
+
+def gather(kernel: Kernel, sizes: Sizes) -> Sources:
+    """Follows every #include that leads to a user's file, whether or not its #if is taken."""
+    assert kernel.src is not None
+    options, extra_folders = _split_options(kernel.copts)
+    # Headers are found by their name, or as under Bazel by their path from the working directory.
+    header_folders = [*(header.parent for header in kernel.hdrs), Path()]
+    folders = tuple(dict.fromkeys([*kernel.includes, *extra_folders, *header_folders]))
+    paths = list({os.path.abspath(path): path for path in (kernel.src, *kernel.hdrs)}.values())
+    numbers = {os.path.abspath(path): number for number, path in enumerate(paths)}
+    texts, links = [], []
+    for path in paths:  # Grows as headers are found.
+        texts.append(read_source(path))
+        for header in _included(texts[-1], path.parent, folders):
+            number = numbers.setdefault(os.path.abspath(header), len(paths))
+            if number == len(paths):
+                paths.append(header)
+            links.append(f"{len(texts) - 1}>{number}")
+    defines = [f"-D{substitute(define, sizes)}" for define in kernel.defines]
+    return Sources(tuple(paths), tuple(texts), folders, (*defines, *options), " ".join(links))
+
+
+def _included(text: str, beside: Path, folders: tuple[Path, ...]) -> Iterator[Path]:
+    for quoted, angled in _INCLUDE.findall(text):
+        for folder in (beside, *folders) if quoted else folders:
+            candidate = Path(os.path.normpath(folder / (quoted or angled)))
+            if os.path.isfile(candidate):
+                yield candidate
+                break
+
+
+def _split_options(copts: tuple[str, ...]) -> tuple[list[str], list[Path]]:
+    options, folders = [], []
+    words = iter(copts)
+    for word in words:
+        prefix = next((prefix for prefix in _FOLDER_OPTIONS if word.startswith(prefix)), None)
+        if prefix is None:
+            options.append(word)
+        else:
+            folders.append(Path(word.removeprefix(prefix) or next(words, ".")))
+    return options, folders
