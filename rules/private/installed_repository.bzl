@@ -1,0 +1,64 @@
+"""A repository that holds a conda environment or a set of Python packages, in the folder `root`."""
+
+_BUILD = """\
+load({runtime_bzl}, "installed_runtime")
+
+installed_runtime(
+    name = "runtime",
+    fingerprint = "fingerprint",
+    importable = {importable},
+    interpreter = {interpreter},
+    root = "root",
+    variables = {variables},
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _installed_repository_impl(ctx):
+    # Asking for a path may restart this function, so all of that comes before the work.
+    for script in ctx.attr._scripts + [ctx.attr.pins]:
+        ctx.watch(script)
+    arguments = [ctx.path(ctx.attr._scripts[0]), "--pins", ctx.path(ctx.attr.pins)]
+    if ctx.attr.python:
+        ctx.watch(ctx.attr.python)
+        arguments += ["--python", ctx.path(ctx.attr.python).dirname.get_child("root/bin/python3")]
+    arguments += ["--prune=" + pattern for pattern in ctx.attr.prune]
+
+    python = ctx.which("python3")
+    if not python:
+        fail("kernvet installs its tools with python3, which is not on PATH. Install Python 3.11 or newer.")
+    ctx.report_progress("Installing the packages in third_party/%s (once)" % ctx.attr.pins.name)
+    result = ctx.execute([python, "-B", "-E"] + arguments, timeout = 3600)
+    if result.return_code != 0:
+        fail("\n".join(["Could not install %s:" % ctx.attr.pins.name] + result.stderr.splitlines()[-20:]))
+    ctx.file("BUILD.bazel", executable = False, content = _BUILD.format(
+        runtime_bzl = repr(str(Label(":runtime.bzl"))),
+        importable = bool(ctx.attr.python),
+        interpreter = repr(ctx.attr.interpreter),
+        variables = repr(ctx.attr.variables),
+    ))
+
+_installed_repository = repository_rule(
+    implementation = _installed_repository_impl,
+    attrs = {
+        "interpreter": attr.string(doc = "The path of Python, if this is its environment."),
+        "pins": attr.label(mandatory = True),
+        "prune": attr.string_list(doc = "Patterns of files to leave out."),
+        "python": attr.label(doc = "For wheels: the fingerprint of the environment that will import them."),
+        "variables": attr.string_dict(doc = "Environment variables, each naming a path inside."),
+        "_scripts": attr.label_list(default = [":install/repository.py", ":install/conda.py"]),
+    },
+)
+
+def conda_repository(name, **attributes):
+    """Declares @kernvet_NAME from third_party/conda/NAME.txt."""
+    _installed_repository(name = "kernvet_" + name, pins = Label("//third_party:conda/%s.txt" % name), **attributes)
+
+def pip_repository(name, **attributes):
+    """Declares @kernvet_pip_NAME from third_party/pip/NAME.txt."""
+    _installed_repository(
+        name = "kernvet_pip_" + name,
+        pins = Label("//third_party:pip/%s.txt" % name),
+        python = "@kernvet_python//:fingerprint",
+        **attributes
+    )

@@ -1,0 +1,41 @@
+"""kernvet's pinned tools. Each is a repository of its own, fetched when a target first needs it."""
+
+load("//rules/private:installed_repository.bzl", "conda_repository", "pip_repository")
+
+# buildifier: disable=unnamed-macro
+def kernvet_repositories():
+    """Declares a repository for each list of pins in third_party/."""
+    conda_repository(
+        "python",
+        interpreter = "bin/python3",
+        prune = [
+            "include",
+            "lib/python3.*/config-*",
+            "lib/python3.*/ensurepip",
+            "lib/python3.*/idlelib",
+            "lib/python3.*/site-packages/*",
+            "lib/python3.*/test",
+            "lib/*.a",
+            "lib/*tcl*",
+            "lib/tk*",
+            "share",
+            "x86_64-conda*",
+        ],
+    )
+    conda_repository(
+        "llvm",
+        variables = {"KERNVET_LLVM": ""},
+        prune = ["x86_64-conda-linux-gnu/sysroot/usr/lib64/locale", "x86_64-conda-linux-gnu/sysroot/usr/share"],
+    )
+    conda_repository(
+        "valgrind",
+        variables = {"KERNVET_VALGRIND": "", "VALGRIND_LIB": "libexec/valgrind"},
+        prune = ["lib/valgrind/*.a"],
+    )
+    conda_repository("buildifier", variables = {"BUILDIFIER": "bin/buildifier"})
+
+    pip_repository("runtime", prune = ["numba/**/tests", "numpy/**/tests", "scipy/**/tests"])
+    pip_repository("cuda")
+    pip_repository("test")
+    pip_repository("lint")
+    pip_repository("protoc")

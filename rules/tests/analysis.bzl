@@ -1,0 +1,51 @@
+"""Asserts on what the rules made: the spec, the actions, the repositories used, and the targets."""
+
+load("//rules/private:kernel.bzl", "KernelInfo")
+load(":check_test.bzl", "check_test", "differs", "report")
+
+_ActionsInfo = provider(doc = "A target's own actions.", fields = ["actions"])
+_actions_aspect = aspect(implementation = lambda target, _: [_ActionsInfo(actions = target.actions)])
+
+def _repositories(files):
+    names = [file.owner.workspace_name.rpartition("kernvet_")[2] for file in files.to_list()]
+    return sorted({name: True for name in names if name})
+
+def _kernel_analysis_test_impl(ctx):
+    spec = ctx.attr.kernel[KernelInfo].spec
+    compiles = [action for action in ctx.attr.kernel[_ActionsInfo].actions if action.mnemonic == "KernvetCompile"]
+    failures = {"spec." + field: differs(spec.get(field), value) for field, value in json.decode(ctx.attr.spec).items()}
+    failures["repositories of the compile action"] = differs(
+        [_repositories(action.inputs) for action in compiles],
+        [ctx.attr.compiles_with] if ctx.attr.compiles_with else [],
+    )
+    for test, repositories in ctx.attr.tests.items():
+        runfiles = test[DefaultInfo].default_runfiles.files
+        failures["repositories of " + test.label.name] = differs(_repositories(runfiles), repositories.split(" "))
+    return [report(ctx, failures)]
+
+kernel_analysis_test = rule(
+    implementation = _kernel_analysis_test_impl,
+    attrs = {
+        "compiles_with": attr.string_list(doc = "Repositories, without `kernvet_`. None means no compile action."),
+        "kernel": attr.label(aspects = [_actions_aspect], providers = [KernelInfo]),
+        "spec": attr.string(default = "{}", doc = "As JSON, some fields of the spec."),
+        "tests": attr.label_keyed_string_dict(doc = "The repositories in each test's runfiles, between spaces."),
+    },
+    test = True,
+)
+
+def targets_test(name, expected, skipped):
+    """Checks the targets declared above it in the package.
+
+    Args:
+      name: of the test.
+      expected: from a kernel's name to the suffixes of its targets.
+      skipped: the tests that Bazel must report as SKIPPED.
+    """
+    targets = native.existing_rules()
+    failures = {
+        kernel: differs([target[len(kernel) + 1:] for target in sorted(targets) if target.startswith(kernel + ".")], suffixes)
+        for kernel, suffixes in expected.items()
+    }
+    failures["skipped"] = differs([each for each in sorted(targets) if targets[each].get("target_compatible_with")], skipped)
+    check_test(name = name, size = "small", failures = failures)

@@ -1,0 +1,1 @@
+#define INSIDE(i, n) ((i) < (n))

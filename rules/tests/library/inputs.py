@@ -1,0 +1,2 @@
+def counting(rng, n):
+    return {"x": rng.permutation(n).astype("float32")}

@@ -1,0 +1,5 @@
+from rules.tests.library.factor import FACTOR
+
+
+def scale(values):
+    return FACTOR * values
