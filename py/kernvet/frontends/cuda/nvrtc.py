@@ -9,13 +9,12 @@ from pathlib import Path
 
 from kernvet.frontends import line_tables, symbols
 from kernvet.frontends.cuda import headers, host_code, toolkit
-from kernvet.frontends.sources import Sources
+from kernvet.frontends.sources import Sources, alias, number_of
 from kernvet.spec.errors import InputError
 
 _MOST_ROUNDS = 12
 _PRELUDE = "kernvet_prelude.h"
 _ERROR = re.compile(r"^(?:(.+?)\((\d+)\): |.*?)(?:catastrophic |command-line )?error(?: #[\w-]+)? ?: (.*)", re.MULTILINE)
-_USER_FILE = re.compile(r"kernvet_source_(\d+)$")
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,6 @@ class _Attempt:
     symbol: str = ""
 
 
-def _number_of(file: str) -> int | None:
-    match = _USER_FILE.search(file)
-    return int(match[1]) if match else None
-
-
 def compile_ptx(request: Request) -> tuple[str, str]:
     """Localized PTX, and the entry's symbol."""
     with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
@@ -60,7 +54,7 @@ class _Compilation:
         self._earlier_errors: list[_Error] = []
 
     def run(self) -> tuple[str, str]:
-        entry, place = self._request.entry, str(self._sources.paths[0])
+        entry, place = self._request.entry, self._sources.names[0]
         # Naming the kernel instantiates a template, and keeps a static kernel that only host code used.
         name = symbols.source_name(entry)
         attempt = self._without_host_code(name)
@@ -79,7 +73,7 @@ class _Compilation:
             )
         named = attempt.symbol in kernels and name == entry
         symbol = attempt.symbol if named else symbols.choose(entry, kernels, place, templates)
-        return line_tables.localize(attempt.ptx, _number_of), symbol
+        return line_tables.localize(attempt.ptx), symbol
 
     def _names(self, kernels: Sequence[str]) -> bool:
         return any(self._request.entry in (symbol, symbols.source_name(symbol)) for symbol in kernels)
@@ -101,7 +95,7 @@ class _Compilation:
                 complaints = [
                     host_code.Complaint(error.line, "function" in error.message and "JIT mode" in error.message)
                     for error in attempt.errors
-                    if _number_of(error.file) == number
+                    if number_of(error.file) == number
                 ]
                 if complaints:
                     self._texts[number] = host_code.remove(text, complaints, device)
@@ -119,7 +113,7 @@ class _Compilation:
     def _stage(self) -> list[str]:
         """Writes the files, and gives the options by which NVRTC finds them."""
         files = {
-            self._staged(path): f'#line 1 "kernvet_source_{number}"\n{text}\n'
+            self._staged(path): f'#line 1 "{alias(number)}"\n{text}\n'
             for number, (path, text) in enumerate(zip(self._sources.paths, self._texts, strict=True))
         }
         included = set(re.findall(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)', "\n".join(self._texts)))
@@ -140,11 +134,11 @@ class _Compilation:
         error = errors[0]
         if undefined := re.search(r'identifier "(\w+)" is undefined', error.message):
             error = self._why_removed(undefined[1]) or error
-        number = _number_of(error.file)
+        number = number_of(error.file)
         if number is None:
             where = f"in {Path(error.file).name}:{error.line}: " if error.line else ""
             remedy = "Check `arch`, `copts`, `defines` and the template arguments."
-            return InputError(where + error.message, str(self._sources.paths[0]), remedy)
+            return InputError(where + error.message, self._sources.names[0], remedy)
         lines = self._sources.texts[number].split("\n")
         line = min(error.line, len(lines))
         message, remedy = error.message, lines[line - 1].strip()[:200]
@@ -152,12 +146,12 @@ class _Compilation:
             message, remedy = message.partition(" (no dir")[0], "List the header in `hdrs`, or its folder in `includes`."
         elif "JIT mode" in message:
             message, remedy = "device code needs this host code", "Mark it __device__, or move it to another file."
-        return InputError(message, f"{self._sources.paths[number]}:{line}", remedy)
+        return InputError(message, f"{self._sources.names[number]}:{line}", remedy)
 
     def _why_removed(self, identifier: str) -> _Error | None:
         """The complaint about a declaration that was taken for host code, and is now missed."""
         for error in self._earlier_errors:
-            number = _number_of(error.file)
+            number = number_of(error.file)
             if number is not None:
                 was, now = ("".join(t[number].split("\n")[error.line - 1 : error.line]) for t in self._versions())
                 if re.search(rf"\b{identifier}\b", was) and not now.strip():
@@ -172,8 +166,9 @@ def _invoke(source: bytes, path: bytes, name: bytes, options: list[bytes]) -> _A
     try:
         from cuda.bindings import nvrtc
 
+        toolkit.load_nvrtc()
         _, program = nvrtc.nvrtcCreateProgram(source, path, 0, [], [])
-    except (ImportError, RuntimeError):
+    except (ImportError, OSError, RuntimeError):
         raise toolkit.not_installed() from None
     try:
         if name:

@@ -1,5 +1,6 @@
 """Finds the pieces of the CUDA toolkit that the `cuda` extra installs."""
 
+import ctypes
 import importlib.metadata
 import sys
 from functools import cache
@@ -20,7 +21,20 @@ def version() -> str:
         raise not_installed() from None
 
 
-def include_folders() -> list[Path]:
+def _parts(name: str) -> list[Path]:
     # `nvidia` is a namespace package, whose parts may lie under several entries of the path.
-    roots = [Path(entry, "nvidia", "cu13", "include").absolute() for entry in sys.path]
-    return [folder for root in roots for folder in (root, root / "cccl") if folder.is_dir()]
+    return [Path(entry, "nvidia", "cu13", name).absolute() for entry in sys.path]
+
+
+def include_folders() -> list[Path]:
+    return [folder for root in _parts("include") for folder in (root, root / "cccl") if folder.is_dir()]
+
+
+@cache
+def load_nvrtc() -> None:
+    """cuda.bindings looks only in site-packages, so on PYTHONPATH it would miss ours or take the machine's own."""
+    for folder in _parts("lib"):
+        if (folder / "libnvrtc.so.13").is_file():
+            for library in (*folder.glob("libnvrtc-builtins.so.*"), folder / "libnvrtc.so.13"):
+                ctypes.CDLL(str(library))
+            return
