@@ -134,8 +134,8 @@ def _modified(tokens: Tokens, buffer: Argument) -> Argument:
         return replace(buffer, offset=offset)
     if tokens.peek() == "[":
         raise InputError("a shape has one pair of brackets", remedy="Write `f32[rows, cols]`.")
-    remedy = did_you_mean(tokens.peek(), _MODIFIERS)
-    tokens.fail("`= VALUE`, `partial`, `aliases NAME`, `strides(...)` or `offset(...)`", remedy)
+    advice = "After a shape may come `= VALUE`, `partial`, `aliases NAME`, `strides(...)` and `offset(...)`."
+    raise InputError(f"unexpected `{tokens.peek()}`", remedy=did_you_mean(tokens.peek(), _MODIFIERS) or advice)
 
 
 def _check_modifiers(buffer: Argument) -> None:

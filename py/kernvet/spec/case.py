@@ -10,6 +10,9 @@ from kernvet.spec.dtypes import DType
 
 Sizes: TypeAlias = Mapping[str, int | float | str]
 
+# The name of the only case of a kernel that has no sizes.
+ONLY_CASE = "default"
+
 
 class Role(StrEnum):
     IN = "in"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from kernvet.spec.attributes import CONVERTERS
@@ -71,7 +72,7 @@ KEYWORDS: dict[Language, frozenset[str]] = {
     Language.JAX: Jax.__optional_keys__ | {"src", "entry", "args"},
     Language.HLO: Checked.__optional_keys__ | {"src"},
 }
-_REQUIRED = {
+REQUIRED = {
     Language.CUDA: ("src", "entry", "args", "grid", "block"),
     Language.PTX: ("src", "entry", "args", "grid", "block"),
     Language.CC: ("src", "entry", "args"),
@@ -133,38 +134,37 @@ def check_executor(executor: str) -> None:
 
 
 def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
-    given = {
-        key: value for key, value in attributes.items() if not (value is None or isinstance(value, str) and not value)
-    }
+    """An attribute that is None or an empty string counts as not given."""
+    given = {key: value for key, value in attributes.items() if not isinstance(value, str | None) or value}
+    function = given.pop("src") if language is Language.JAX and callable(given.get("src")) else None
+    kernel = amended(Kernel(language, name="", function=function), given)
+    for key in REQUIRED[language] if function is None else ():
+        if key not in given:
+            raise InputError(f"`{key}` is missing", constructor_name(language), f"Add {key} = {_EXAMPLES[key]}.")
+    if kernel.src is not None:
+        require_file(kernel.src)
+    name = kernel.entry or (kernel.src.stem if kernel.src else getattr(function, "__name__", "function"))
+    return replace(kernel, name=kernel.name or name)
+
+
+def amended(kernel: Kernel, attributes: Mapping[str, Any]) -> Kernel:
+    """The same kernel with other values for some attributes."""
+    allowed = sorted(KEYWORDS[kernel.language])
     fields: dict[str, Any] = {}
-    if language is Language.JAX and callable(given.get("src")):
-        fields["function"] = given.pop("src")
-    _check_keywords(language, given, required=() if fields else _REQUIRED[language])
-    if "reference" in given:
-        fields["reference"] = as_kernel(given.pop("reference"))
-    for executor in given.pop("executors", ()):
-        check_executor(executor)
-    for key, value in given.items():
-        with placed(key):
-            fields[key] = CONVERTERS[key](value)
-    if "src" in fields:
-        require_file(fields["src"])
-        fields.setdefault("name", fields.get("entry") or fields["src"].stem)
-    else:
-        fields.setdefault("name", getattr(fields["function"], "__name__", "function"))
-    kernel = Kernel(language, **fields)
+    for key, value in attributes.items():
+        if key not in allowed:
+            remedy = did_you_mean(key, allowed) or f"It takes {', '.join(allowed)}."
+            raise InputError(f"there is no attribute `{key}`", constructor_name(kernel.language), remedy)
+        if key == "reference":
+            fields[key] = as_kernel(value)
+        elif key == "executors":
+            for executor in [value] if isinstance(value, str) else value:
+                check_executor(executor)
+        else:
+            with placed(key):
+                fields[key] = CONVERTERS[key](value)
+    kernel = replace(kernel, **fields)
     for name in kernel.let:
         if any(name in grid for grid in kernel.sizes):
             raise InputError(f"`{name}` is in both `sizes` and `let`", "let", "Remove one of the two.")
     return kernel
-
-
-def _check_keywords(language: Language, given: Mapping[str, Any], required: tuple[str, ...]) -> None:
-    allowed = sorted(KEYWORDS[language])
-    for key in given:
-        if key not in allowed:
-            remedy = did_you_mean(key, allowed) or f"It takes {', '.join(allowed)}."
-            raise InputError(f"there is no attribute `{key}`", constructor_name(language), remedy)
-    for key in required:
-        if key not in given:
-            raise InputError(f"`{key}` is missing", constructor_name(language), f"Add {key} = {_EXAMPLES[key]}.")

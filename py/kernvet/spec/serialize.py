@@ -24,7 +24,7 @@ _MAPS = ("bind", "known_findings", "allow_unknown", "skip")
 
 
 def to_spec(kernel: Kernel, spell: Callable[[Path], str] = str) -> KernelSpec:
-    """`spell` says how to write each path. A function given directly is named by its file, or left out if it has none."""
+    """`spell` writes each path. A function given directly is named by its file, or left out if it has none."""
     fields: dict[str, Any] = {name: getattr(kernel, name) for name in (*_TEXTS, *_LISTS, *_MAPS, "strict", "min_gain")}
     fields |= {name: [spell(path) for path in getattr(kernel, name)] for name in _PATH_LISTS}
     if kernel.src is not None:
@@ -76,9 +76,8 @@ def from_spec(spec: KernelSpec, root: Path) -> Kernel:
     return declare(Language(spec.language), attributes)
 
 
-def read_spec(path: Path, root: Path) -> Kernel:
-    """A KernelSpec written as JSON."""
-    return from_spec(parse_json(read_source(path), KernelSpec(), FORMAT_VERSION, shown(path)), root)
+def read_spec(path: Path) -> KernelSpec:
+    return parse_json(read_source(path), KernelSpec(), FORMAT_VERSION, shown(path))
 
 
 def _axis(name: str, choices: SizeChoices) -> SizeAxis:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from kernvet.spec import assume
 from kernvet.spec.arguments import parse_arguments
-from kernvet.spec.case import Case, Sizes
+from kernvet.spec.case import ONLY_CASE, Case, Sizes
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate, integer, placed
 from kernvet.spec.expressions import Name, names_in, parse
@@ -17,8 +17,6 @@ from kernvet.spec.parameters import parameters_at, with_fixed_scalars
 from kernvet.spec.ranges import telling_values
 from kernvet.spec.type_names import find_type, in_source
 
-# The name of the only case of a kernel that has no sizes.
-ONLY_CASE = "default"
 MAX_CASES = 10_000
 _SAMPLES, _FEWEST_SAMPLES, _TRIES_PER_SAMPLE = 8, 4, 100
 
@@ -77,7 +75,7 @@ def size_value(value: SizeValue, earlier: Scope) -> SizeValue:
 def substitute(text: str, sizes: Sizes, cuda: bool = True) -> str:
     """Fills sizes into `entry<ARGUMENTS>`, `NAME=VALUE` or a value alone. Types are spelt as CUDA, or else C, does."""
     if template := re.fullmatch(r"(\s*[\w:]+\s*<)(.*)(>\s*)", text, re.DOTALL):
-        return template[1] + ",".join(_filled(part, sizes, cuda) for part in _split(template[2])) + template[3]
+        return template[1] + ",".join(_filled(part, sizes, cuda) for part in split_list(template[2])) + template[3]
     if definition := re.fullmatch(r"(\s*\w+(?:\([^)]*\))?\s*=)(?!=)(.*)", text, re.DOTALL):
         return definition[1] + _filled(definition[2], sizes, cuda)
     return _filled(text, sizes, cuda)
@@ -97,7 +95,7 @@ def _filled(text: str, sizes: Sizes, cuda: bool) -> str:
     return _WORD.sub(lambda word: spelt(sizes[word[0]]) if word[0] in sizes else word[0], text)
 
 
-def _split(arguments: str) -> list[str]:
+def split_list(arguments: str) -> list[str]:
     """At the commas outside parentheses."""
     parts: list[str] = []
     for piece in arguments.split(","):

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from kernvet.spec.proto.report_pb2 import CaseResult
+
 
 class Verdict(StrEnum):
     PROVED = "proved"
@@ -29,3 +31,16 @@ class Kind(StrEnum):
     NONDETERMINISM = "nondeterminism"
     CRASH = "crash"
     TIMEOUT = "timeout"
+    ORDER_NOT_APPLIED = "order_not_applied"
+    INSUFFICIENT_GAIN = "insufficient_gain"
+
+
+ACCEPTED = (Verdict.PROVED, Verdict.SAFE, Verdict.PASSED)
+UNDECIDED = (Verdict.UNKNOWN, Verdict.UNSUPPORTED)
+
+
+def case_is_ok(case: CaseResult) -> bool:
+    """Whether the case lets its test pass."""
+    if case.verdict == Verdict.FAILED:
+        return bool(case.findings) and all(finding.excuse for finding in case.findings)
+    return case.verdict in ACCEPTED or bool(case.excuse)

@@ -1,0 +1,5 @@
+import sys
+
+from kernvet.cli.main import main
+
+sys.exit(main())

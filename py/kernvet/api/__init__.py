@@ -1,0 +1,1 @@
+"""The public functions, and the driver that they share with the command line and Bazel."""

@@ -1,0 +1,180 @@
+"""One check over all of a kernel's cases. The Python functions, the command line and Bazel's tests all come here."""
+
+import importlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kernvet.api.endings import OutOfTime, our_bugs_named
+from kernvet.api.excuses import Excuses
+from kernvet.api.selection import Selection
+from kernvet.api.sources import Sources
+from kernvet.report.model import FORMAT_VERSION, Report
+from kernvet.spec import sizes
+from kernvet.spec.case import Case
+from kernvet.spec.declare import check_executor
+from kernvet.spec.errors import InputError, InternalError, Undecided, Unsupported
+from kernvet.spec.expectations import name_of_test, reason_for
+from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.proto import report_pb2
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.report_pb2 import CaseResult
+from kernvet.spec.settings import Settings
+from kernvet.spec.verdicts import UNDECIDED, Verdict, case_is_ok
+from kernvet.workers import Crashed
+
+DEFAULT_SECONDS = 300.0
+
+Checker = Callable[[Kernel, Case, Settings], CaseResult]
+
+_PACKAGES = {"fuzz": "kernvet.fuzz", "equiv": "kernvet.prove", "layout": "kernvet.layout"}
+_WORST_FIRST = (Verdict.FAILED, Verdict.UNSUPPORTED, Verdict.UNKNOWN, Verdict.PASSED, Verdict.SAFE, Verdict.PROVED)
+
+
+def checker_for(check: str) -> Checker:
+    checker: Checker = importlib.import_module(_PACKAGES[check]).check_case
+    return checker
+
+
+def drive(
+    kernel: Kernel,
+    check: str,
+    settings: Settings,
+    selection: Selection | None = None,
+    label: str = "",
+    progress: Callable[[int, int, Case], None] = lambda done, total, case: None,
+) -> Report:
+    """Bad input raises InputError, and a bug of ours InternalError. Everything else is in the report."""
+    with our_bugs_named():
+        check_executor(settings.executor)
+        selection = selection or Selection()
+        report = _empty_report(label or kernel.name, check, settings)
+        test = _Test(kernel, check, settings)
+        if reason := reason_for(test.name, kernel.skip):
+            report.verdict, report.reason, report.ok = Verdict.SKIPPED, reason, True
+            return Report(report)
+        mine, others = selection.split(cases_of(kernel, settings.seed))
+        # A known finding may live in another shard, so one shard looks there before it calls the finding stale.
+        judges_staleness = selection.judges_staleness and bool(test.excuses.missing_from([]))
+        reserve = len(others) if judges_staleness else 0
+        for done, case in enumerate(mine):
+            progress(done, len(mine), case)
+            report.cases.append(test.run(case, cases_left=len(mine) - done + reserve))
+        if judges_staleness:
+            report.stale.extend(test.stale(report.cases, others))
+        return _concluded(report)
+
+
+def replay(directory: Path, settings: Settings, strict: bool = False) -> Report:
+    """Nothing is excused: whoever replays a finding wants to see it."""
+    with our_bugs_named():
+        from kernvet.fuzz import reproducer
+
+        check_executor(settings.executor)
+        kernel, result = reproducer.replay(directory, settings)
+        kernel = replace(kernel, known_findings={}, allow_unknown={}, strict=strict or kernel.strict)
+        report = _empty_report(kernel.name, "replay", settings)
+        report.cases.append(_Test(kernel, "replay", settings).judged(result, result.name))
+        return _concluded(report)
+
+
+def cases_of(kernel: Kernel, seed: int) -> list[Case]:
+    require_runnable(kernel)
+    return sizes.cases(kernel, seed)
+
+
+def require_runnable(kernel: Kernel) -> None:
+    if not isinstance(kernel, Kernel):
+        remedy = "Declare it first, with kernvet.jax_kernel, cuda_kernel or a sibling."
+        raise InputError(f"expected a kernel, not a {type(kernel).__name__}", remedy=remedy)
+    if kernel.args is None and kernel.language is not Language.HLO:
+        remedy = 'Add them, as in args = ["y: out f32[n]", "x: in f32[n]"].'
+        raise InputError("a JAX function without `args` is only a reference", kernel.name, remedy)
+
+
+class _Test:
+    def __init__(self, kernel: Kernel, check: str, settings: Settings) -> None:
+        self.name = name_of_test(check, settings.executor)
+        self.excuses = Excuses(kernel, self.name)
+        self._kernel = kernel
+        self._check = check
+        self._settings = settings
+        self._sources = Sources(kernel)
+
+    def run(self, case: Case, cases_left: int) -> CaseResult:
+        # Cases differ in cost and most leave their time unused, so each may take up to three even shares.
+        deadline = self._settings.deadline.share(3 / (cases_left + 2))
+        settings = replace(self._settings, deadline=deadline, excused=lambda finding: self._is_excused(finding, case))
+        started = time.monotonic()
+        try:
+            self._settings.deadline.check("checking the cases before this one")
+            result = checker_for(self._check)(self._kernel, case, settings)
+        except Unsupported as error:
+            result = CaseResult(verdict=Verdict.UNSUPPORTED, reason=str(error))
+        except (Undecided, Crashed) as error:
+            result = CaseResult(verdict=Verdict.UNKNOWN, reason=str(error))
+        except OutOfTime:
+            result = CaseResult(verdict=Verdict.UNKNOWN, reason=str(OutOfTime.as_error()))
+        except MemoryError:
+            result = CaseResult(verdict=Verdict.UNKNOWN, reason="ran out of memory\n  Use smaller sizes.")
+        result.seconds = round(time.monotonic() - started, 3)
+        return self.judged(result, case.name)
+
+    def judged(self, result: CaseResult, name: str) -> CaseResult:
+        """Applies `strict`, `known_findings` and `allow_unknown`."""
+        if result.verdict not in _WORST_FIRST:
+            raise InternalError(f"the check gave the verdict `{result.verdict}`")
+        result.name = name
+        if self._kernel.strict:
+            result.findings.extend(result.warnings)
+            del result.warnings[:]
+        for finding in (*result.findings, *result.warnings):
+            finding.case = finding.case or name
+            self._sources.annotate(finding)
+        for finding in result.findings:
+            finding.excuse = self.excuses.reason_for(finding)
+        # An excused finding must not turn a case that was not decided into one that passes.
+        if result.findings and not (result.verdict in UNDECIDED and all(each.excuse for each in result.findings)):
+            result.verdict = Verdict.FAILED
+        if result.verdict in UNDECIDED:
+            result.excuse = reason_for(self.name, self._kernel.allow_unknown)
+        return result
+
+    def stale(self, results: Sequence[CaseResult], others: Sequence[Case]) -> list[str]:
+        results = list(results)
+
+        def missing() -> list[str]:
+            return self.excuses.missing_from(each for case in results for each in (*case.findings, *case.warnings))
+
+        self._settings = replace(self._settings, out=None)
+        for done, case in enumerate(others):
+            if missing():
+                results.append(self.run(case, cases_left=len(others) - done))
+        # A case that was not decided may hold the finding still.
+        return [] if any(case.verdict in UNDECIDED for case in results) else missing()
+
+    def _is_excused(self, finding: Finding, case: Case) -> bool:
+        placed = Finding(case=case.name)
+        placed.MergeFrom(finding)
+        self._sources.annotate(placed)
+        return bool(self.excuses.reason_for(placed))
+
+
+def _empty_report(name: str, check: str, settings: Settings) -> report_pb2.Report:
+    return report_pb2.Report(
+        format_version=FORMAT_VERSION, kernel=name, check=check, executor=settings.executor, seed=settings.seed
+    )
+
+
+def _concluded(report: report_pb2.Report) -> Report:
+    findings = [finding for case in report.cases for finding in case.findings]
+    report.findings.extend(sorted(findings, key=lambda finding: bool(finding.excuse)))
+    report.warnings.extend(warning for case in report.cases for warning in case.warnings)
+    report.ok = not report.stale and all(case_is_ok(case) for case in report.cases)
+    if not report.cases:
+        report.verdict, report.reason = Verdict.SKIPPED, "every case belongs to another shard"
+        return Report(report)
+    worst = min(report.cases, key=lambda case: (case_is_ok(case), _WORST_FIRST.index(Verdict(case.verdict))))
+    report.verdict, report.reason = worst.verdict, worst.reason
+    return Report(report)

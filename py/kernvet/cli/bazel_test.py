@@ -1,0 +1,76 @@
+"""One check of one kernel, as a Bazel test."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernvet.api.checks import save_report, settings_for
+from kernvet.api.driver import drive
+from kernvet.api.endings import our_bugs_named
+from kernvet.cli import bazel_protocol as bazel
+from kernvet.cli.exits import Status, cut_off_after, describe, guarded, status_of
+from kernvet.frontends import artifacts
+from kernvet.report import junit, text
+from kernvet.report.model import Report
+from kernvet.spec.declare import EXECUTORS
+from kernvet.spec.errors import InternalError, KernvetError
+from kernvet.spec.serialize import from_spec, read_spec
+
+
+def run_test(options: argparse.Namespace) -> Status:
+    # The file stays if anything, such as the user's code, ends the process early. Bazel then fails the test.
+    bazel.write("TEST_PREMATURE_EXIT_FILE", "")
+    bazel.write("TEST_SHARD_STATUS_FILE", "")
+    try:
+        with our_bugs_named():
+            status = _publish(_check(options), options.label)
+    except KernvetError as error:
+        message, status = describe(error)
+        print(f"FAILED {options.label}\n{message}")
+        bazel.write("XML_OUTPUT_FILE", junit.render_error(options.label, message))
+        if isinstance(error, InternalError) or options.executor not in EXECUTORS:
+            bazel.write("TEST_INFRASTRUCTURE_FAILURE_FILE", f"kernvet\n{message.splitlines()[0]}\n")
+    bazel.remove("TEST_PREMATURE_EXIT_FILE")
+    return status
+
+
+def _check(options: argparse.Namespace) -> Report:
+    seconds, cut_off = bazel.time_limits()
+    seed = bazel.seed() if options.seed is None else options.seed
+    settings = settings_for(options.executor, seed, seconds, bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"))
+    with cut_off_after(cut_off):
+        artifacts.use(options.artifacts, writable=False)
+        kernel = from_spec(read_spec(options.spec), Path())
+        return drive(kernel, options.check, settings, bazel.selection(), options.label)
+
+
+def _publish(report: Report, label: str) -> Status:
+    message = report.message
+    if out := bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"):
+        for holder in (message, *message.cases):
+            for finding in (*holder.findings, *holder.warnings):
+                if Path(finding.reproducer).is_relative_to(out):
+                    finding.reproducer = str(bazel.outputs_as_seen(label) / Path(finding.reproducer).relative_to(out))
+    print(report)
+    save_report(report, out)
+    bazel.write("XML_OUTPUT_FILE", junit.render(message))
+    if message.warnings:
+        bazel.write("TEST_WARNINGS_OUTPUT_FILE", text.render_warnings(message) + "\n")
+    return status_of(report)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spec", type=Path, required=True)
+    parser.add_argument("--check", choices=["fuzz", "equiv", "layout"], required=True)
+    parser.add_argument("--executor", default="x86")
+    parser.add_argument("--label", required=True)
+    parser.add_argument("--artifacts", type=Path)
+    parser.add_argument("--seed", type=int, help="for --test_arg; it takes the place of TEST_RANDOM_SEED")
+    options = parser.parse_args(arguments)
+    return guarded(lambda: run_test(options))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,118 @@
+"""The subcommands of `kernvet`."""
+
+import argparse
+import contextlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import kernvet
+from kernvet.api import driver
+from kernvet.api.checks import save_report, settings_for
+from kernvet.cli.exits import Status, cut_off_after, status_of
+from kernvet.cli.flags import add_declaration_flags
+from kernvet.cli.kernels import kernel_from
+from kernvet.report.model import Report
+from kernvet.spec.case import Case
+from kernvet.spec.errors import InputError
+from kernvet.spec.settings import Settings
+
+_CHECKS = {
+    "fuzz": "run a kernel on generated inputs, and judge it against its reference",
+    "equiv": "prove a kernel equal to its reference for all inputs",
+    "layout": "profile a kernel, reorder its basic blocks and measure the change",
+}
+_STATUSES = "Exit status: 0 proved, safe or passed; 1 failed; 2 bad input; 3 unknown or unsupported; 4 internal error."
+_FILE = (
+    "HLO or StableHLO (.hlo .mlir .pb), CUDA (.cu), PTX (.ptx), JAX (.py), C or C++ (.c .cc), or a KernelSpec (.json)"
+)
+_GRACE_SECONDS = 5.0
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message, remedy=f"See `{self.prog} --help`.")
+
+
+def dispatch(arguments: Sequence[str]) -> Status:
+    parser = _parser()
+    if not arguments:
+        parser.print_help(sys.stderr)
+        return Status.BAD_INPUT
+    options = parser.parse_args(arguments)
+    # With no --out, reproducers go to a temporary folder, which stays only if a finding points into it.
+    out = Path(options.out or tempfile.mkdtemp(prefix="kernvet-"))
+    keep = bool(options.out)
+    try:
+        settings = settings_for(options.executor, options.seed, options.seconds, out)
+        # Users' code may print, and standard output is for the report alone.
+        with cut_off_after(options.seconds + _GRACE_SECONDS), contextlib.redirect_stdout(sys.stderr):
+            report = _report(options, settings)
+        keep = keep or any(
+            Path(finding.reproducer).is_relative_to(out) for finding in report.findings + report.warnings
+        )
+        save_report(report, out)
+    finally:
+        if sys.stderr.isatty():
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        if not keep:
+            shutil.rmtree(out, ignore_errors=True)
+    print(report.to_json() if options.json else report)
+    return status_of(report)
+
+
+def _report(options: argparse.Namespace, settings: Settings) -> Report:
+    if options.command == "replay":
+        return driver.replay(Path(options.directory), settings, options.strict)
+    return driver.drive(kernel_from(options), options.command, settings, progress=_show_progress)
+
+
+def _show_progress(done: int, total: int, case: Case) -> None:
+    if sys.stderr.isatty():
+        line = f"[{done + 1}/{total}] {case.name}"[: shutil.get_terminal_size().columns - 1]
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+
+def _parser() -> argparse.ArgumentParser:
+    summary = "Fuzz tests, equivalence proofs and layout benchmarks for kernels."
+    parser = _Parser(prog="kernvet", description=summary, epilog=_STATUSES, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"kernvet {kernvet.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add_command(name: str, purpose: str, operands: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose.capitalize() + ".",
+            usage=f"kernvet {name} {operands} [options]",
+            epilog=_STATUSES,
+            allow_abbrev=False,
+        )
+        _add_common_flags(command)
+        return command
+
+    for check, purpose in _CHECKS.items():
+        command = add_command(check, purpose, "FILE" if check == "layout" else "FILE [REFERENCE]")
+        command.add_argument("file", metavar="FILE", help=_FILE)
+        if check != "layout":
+            command.add_argument("second_file", nargs="?", metavar="REFERENCE", help="a file of any of those kinds")
+        add_declaration_flags(command, check)
+    command = add_command("replay", "run a saved finding again", "DIR")
+    command.add_argument("directory", metavar="DIR", help="the folder that a report names after `replay:`")
+    return parser
+
+
+def _add_common_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print the report as JSON")
+    command.add_argument("--out", metavar="DIR", help="where to save report.json, reproducers and profiles")
+    command.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="chooses inputs and sampled sizes (default 0)"
+    )
+    command.add_argument("--executor", default="x86", metavar="NAME", help="where the kernel runs (default x86)")
+    command.add_argument("--strict", action="store_true", help="fail on warnings too")
+    seconds_help = "the time limit, after which the verdict is unknown (default %(default).0f)"
+    command.add_argument("--seconds", type=float, default=driver.DEFAULT_SECONDS, metavar="N", help=seconds_help)

@@ -1,0 +1,91 @@
+"""From the command line's files and flags to a Kernel."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from kernvet.cli.entries import lone_entry
+from kernvet.cli.flags import FLAGS, attributes_of, spelling
+from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
+from kernvet.spec.errors import InputError
+from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.serialize import from_spec, read_spec
+from kernvet.spec.text import require_file
+
+_SUFFIXES = {
+    Language.HLO: (".hlo", ".mlir", ".pb", ".mlirbc", ".stablehlo", ".txt"),
+    Language.CUDA: (".cu", ".cuh"),
+    Language.PTX: (".ptx",),
+    Language.JAX: (".py",),
+    Language.CC: (".c", ".cc", ".cpp", ".cxx"),
+}
+_EXAMPLES = {
+    "args": '{flag} "y: out f32[n]" {flag} "x: in f32[n]", one for each parameter, and --size n=1,100',
+    "grid": '{flag} "cdiv(n, 128)"',
+    "block": "{flag} 128",
+}
+_REFERENCE = "reference_"
+
+
+def kernel_from(options: argparse.Namespace) -> Kernel:
+    path = Path(options.file)
+    kernel = _declared(path, attributes_of(options))
+    files = [file for file in (getattr(options, name, None) for name in ("second_file", "reference")) if file]
+    if len(files) > 1:
+        raise InputError("the reference is given twice", remedy="Give a second FILE or --reference, not both.")
+    attributes = attributes_of(options, _REFERENCE)
+    changes: dict[str, Any] = {"strict": True} if options.strict else {}
+    if files or attributes:
+        source = Path(files[0]) if files else kernel.src or path
+        changes["reference"] = _declared(source, _inherited(kernel, source) | attributes, _REFERENCE)
+    return amended(kernel, changes)
+
+
+def _is_spec(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _language_of(path: Path) -> Language:
+    require_file(path)
+    for language, suffixes in _SUFFIXES.items():
+        if path.suffix.lower() in suffixes:
+            return language
+    known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
+    raise InputError("the file's name does not show its language", str(path), f"Use one of {known} .json")
+
+
+def _inherited(kernel: Kernel, source: Path) -> dict[str, Any]:
+    """A JAX or HLO reference takes its shapes from the kernel by itself."""
+    if _is_spec(source) or (language := _language_of(source)) in (Language.JAX, Language.HLO):
+        return {}
+    shared = {flag.attribute for flag in FLAGS if flag.for_reference} & KEYWORDS[language] - {"entry"}
+    if language is not kernel.language:
+        shared -= {"copts"}
+    return {name: value for name in sorted(shared) if (value := getattr(kernel, name))}
+
+
+def _declared(path: Path, attributes: dict[str, Any], prefix: str = "") -> Kernel:
+    if _is_spec(path):
+        spec = read_spec(path)
+        kernel = from_spec(spec, path.parent if (path.parent / spec.src).exists() else Path())
+        _check_flags_apply(path, kernel.language, attributes, prefix)
+        return amended(kernel, attributes)
+    language = _language_of(path)
+    _check_flags_apply(path, language, attributes, prefix)
+    if "entry" in REQUIRED[language] and not attributes.get("entry"):
+        attributes["entry"] = lone_entry(path, language, spelling("entry", prefix))
+    required = ("args",) if language is Language.JAX and not prefix else REQUIRED[language]
+    missing = [name for name in _EXAMPLES if name in required and name not in attributes]
+    if missing:
+        flags = [spelling(name, prefix) for name in missing]
+        examples = (_EXAMPLES[name].format(flag=flag) for name, flag in zip(missing, flags, strict=True))
+        raise InputError(f"missing {', '.join(flags)}", str(path), f"For example: {'; '.join(examples)}.")
+    return declare(language, {"src": path, **attributes})
+
+
+def _check_flags_apply(path: Path, language: Language, attributes: dict[str, Any], prefix: str) -> None:
+    for attribute in attributes:
+        if attribute not in KEYWORDS[language]:
+            raise InputError(
+                f"{spelling(attribute, prefix)} does not apply to this kind of file", str(path), "Remove it."
+            )
