@@ -9,6 +9,8 @@ def kernvet_repositories():
         "python",
         interpreter = "bin/python3",
         prune = [
+            "bin/pip*",
+            "bin/wheel",
             "include",
             "lib/python3.*/config-*",
             "lib/python3.*/ensurepip",

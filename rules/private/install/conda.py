@@ -52,8 +52,7 @@ def create(prefix: Path, specs: list[str], written_prefix: str | None = None) ->
     if micromamba:
         packages = tools_directory() / "micromamba"
         command = [micromamba, "create", "--yes", "--no-pyc", "--override-channels", "--root-prefix", str(packages)]
-        # micromamba would otherwise list the environment in ~/.conda for ever.
-        environment = {"CONDA_PKGS_DIRS": str(packages / "pkgs"), "MAMBA_REGISTER_ENVS": "false"}
+        environment = {"CONDA_PKGS_DIRS": str(packages / "pkgs")}
     else:
         python = _install_once("rattler", THIRD_PARTY / "pip" / "rattler.txt", _install_rattler) / "bin" / "python"
         command = [str(python), "-I", str(Path(__file__).with_name("rattler_create.py"))]

@@ -14,6 +14,7 @@ import conda
 
 # Stands for the real prefix inside files, so that they do not depend on where the checkout is.
 _WRITTEN_PREFIX = "/nonexistent/kernvet"
+_CONDA_LEFTOVERS = ["CACHEDIR.TAG", "conda-meta", "etc/conda", "man", "share/doc", "share/man", "**/__pycache__"]
 
 
 def install_wheels(root: Path, requirements: Path, python: Path) -> None:
@@ -71,7 +72,7 @@ def main() -> None:
         install_wheels(root, options.pins, options.python)
     else:
         conda.create(root, conda.read_pins(options.pins), _WRITTEN_PREFIX)
-        prune(root, ["conda-meta", "etc/conda", "man", "share/doc", "share/info", "share/man", "**/__pycache__"])
+        prune(root, _CONDA_LEFTOVERS)
     prune(root, options.prune)
     python = options.python or root / "bin" / "python3"
     if python.exists():
