@@ -48,10 +48,10 @@ def _check(options: argparse.Namespace) -> Report:
 def _publish(report: Report, label: str) -> Status:
     message = report.message
     if out := bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"):
-        for holder in (message, *message.cases):
-            for finding in (*holder.findings, *holder.warnings):
-                if Path(finding.reproducer).is_relative_to(out):
-                    finding.reproducer = str(bazel.outputs_as_seen(label) / Path(finding.reproducer).relative_to(out))
+        in_cases = [finding for case in report.cases for finding in (*case.findings, *case.warnings)]
+        for finding in (*report.findings, *report.warnings, *in_cases):
+            if Path(finding.reproducer).is_relative_to(out):
+                finding.reproducer = str(bazel.outputs_as_seen(label) / Path(finding.reproducer).relative_to(out))
     print(report)
     save_report(report, out)
     bazel.write("XML_OUTPUT_FILE", junit.render(message))

@@ -1,5 +1,6 @@
 """A finding as text, read like a compiler's error: what, where, the smallest input, what to do next."""
 
+import re
 import shlex
 from collections.abc import Iterable
 
@@ -10,7 +11,7 @@ _LONGEST_SOURCE_LINE = 160
 
 
 def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The same fault at many sizes is one group. Its first member is the one to show: the first that can be replayed."""
+    """The same fault at many sizes is one group. The first that can be replayed leads it, and is shown."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         places = frozenset((site.role, site.file, site.line, site.instruction) for site in finding.sites)
@@ -20,9 +21,8 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def headline(finding: Finding) -> str:
     """Always begins with the kind, which is the word that `known_findings` takes."""
-    for spelling in (finding.kind, finding.kind.replace("_", " "), finding.kind.replace("_", "-", 2).replace("_", " ")):
-        if finding.message.startswith(spelling):
-            return finding.kind + finding.message.removeprefix(spelling)
+    if re.match(finding.kind.replace("_", "[-_ ]") + r"\b", finding.message):
+        return finding.kind + finding.message[len(finding.kind) :]
     return f"{finding.kind}: {finding.message}"
 
 

@@ -42,7 +42,7 @@ def stale_lines(name: str, key: str) -> list[str]:
     return [
         f"STALE {name}",
         f'the known finding "{key}" did not occur',
-        "  Remove it from known_findings. If it comes and goes, add `flaky`; if it depends on XLA, `if jaxlib<VERSION`.",
+        "  Remove it from known_findings, or add `flaky` or `if jaxlib<VERSION` if it does not always occur.",
     ]
 
 
@@ -100,12 +100,13 @@ def _summary(report: Report) -> list[str]:
     verdicts = [case.verdict for case in report.cases]
     tally = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts))
     notes = [counted(len(verdicts), "case") + (f": {tally}" if len(set(verdicts)) > 1 else "")]
+    word = report.verdict.upper()
     if report.stale:
-        notes.append(f"but {counted(len(report.stale), 'known finding')} did not occur")
+        word = "FAILED"
+        notes.append(f"{counted(len(report.stale), 'known finding')} did not occur")
     elif report.ok and report.verdict not in ACCEPTED:
-        notes.append("as expected, so the test passes")
-    word = "OK" if report.ok and report.verdict not in ACCEPTED else report.verdict.upper() if report.ok else ""
-    word = word or (Verdict.FAILED if report.stale else report.verdict).upper()
+        word = "EXCUSED"
+        notes.append(f"{report.verdict}, as the declaration expects")
     shown = [case for case in report.cases if case.verdict in ACCEPTED or case.layout.summary]
     return [f"{word} {title(report)}  ({'; '.join(notes)})", *_evidence(shown)]
 

@@ -62,7 +62,7 @@ def broken_by_sizes(kernel: Kernel, case: Case) -> str | None:
 
 
 def _all(kernel: Kernel, case: Case) -> list[Assumption]:
-    if not case.parameters:
+    if kernel.args is None and not case.parameters:
         return []  # An HLO module's inputs are not known until it is read.
     inputs = {each.name: each for each in case.inputs}
     fixed = {scalar.name: scalar.value for scalar in case.scalars if scalar.value is not None}

@@ -1,0 +1,93 @@
+"""Each test that depends on what has been imported runs in a Python of its own."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kernvet
+
+PACKAGE = Path(kernvet.__file__).parent
+LAYERS = [
+    {"spec"},
+    {"workers"},
+    {"values"},
+    {"ptx", "hlo"},
+    {"frontends"},
+    {"executors"},
+    {"fuzz"},
+    {"prove"},
+    {"layout"},
+    {"report"},
+    {"api"},
+    {"__init__"},
+    {"cli"},
+    {"__main__"},
+]
+RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+
+
+def run_python(code):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def all_imports():
+    for path in sorted(PACKAGE.rglob("*.py")):
+        importer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        yield from ((path.relative_to(PACKAGE), importer, name.split(".")) for name in imports_of(path))
+
+
+def test_imports_point_one_way():
+    wrong = []
+    for path, importer, name in all_imports():
+        imported = name[1] if len(name) > 1 and name[1] in RANK else "__init__"
+        if name[0] == "kernvet" and imported != importer and RANK[imported] >= RANK[importer]:
+            wrong.append(f"{path} imports {'.'.join(name)}")
+    assert wrong == []
+
+
+def test_only_the_prover_knows_z3():
+    assert {importer for _, importer, name in all_imports() if name[0] == "z3"} <= {"prove"}
+
+
+def test_importing_the_package_or_asking_for_help_loads_no_compiler():
+    loaded = "print(*{'numpy', 'jax', 'numba', 'z3', 'cuda'} & set(sys.modules))"
+    assert run_python(f"import sys, kernvet; {loaded}") == []
+    assert run_python(f"import sys, kernvet.cli.commands; kernvet.fuzz, kernvet.run; {loaded}") == ["numpy"]
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(kernvet, name).__doc__ for name in kernvet.__all__ if name != "KernvetError")
+    assert [name for name in dir(kernvet) if not name.startswith("__")] == sorted(kernvet.__all__)
+    assert not hasattr(kernvet, "cuda_kernal")
+
+
+@pytest.mark.parametrize("before", ["", "early = kernvet.fuzz, kernvet.layout"])
+def test_fuzz_and_layout_stay_functions_when_their_subpackages_are_imported(before):
+    printed = run_python(f"""
+import inspect, pickle, kernvet
+{before}
+from kernvet.fuzz.trial import Trial
+import kernvet.layout.propeller as propeller
+from kernvet import fuzz, layout
+kernel = kernvet.jax_kernel(abs, args=[], skip={{"fuzz": "why", "layout": "why"}})
+print(kernvet.fuzz(kernel).verdict, layout(kernel).verdict, propeller.__name__)
+assert fuzz is kernvet.fuzz is pickle.loads(pickle.dumps(fuzz)) and "seed" in inspect.signature(fuzz).parameters
+assert kernvet.fuzz.trial.Trial is Trial
+""")
+    assert printed == ["skipped", "skipped", "kernvet.layout.propeller"]
