@@ -8,7 +8,7 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(*signatures: str) -> Callable[[_Function], _Function]:
+def compiled(*signatures: object) -> Callable[[_Function], _Function]:
     """Compiles on import for the given argument types, so that importing a module fills the cache."""
     return lambda function: cast(_Function, numba.njit(list(signatures), cache=True, nogil=True)(function))
 

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\"<\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\"e\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x12\x15\n\rdistributions\x18\x04 \x03(\t\x12\x10\n\x08variants\x18\x05 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,5 +22,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kernvet.spec.proto.fuzzing_
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_FUZZING']._serialized_start=45
-  _globals['_FUZZING']._serialized_end=105
+  _globals['_FUZZING']._serialized_end=146
 # @@protoc_insertion_point(module_scope)

@@ -18,6 +18,7 @@ from kernvet.values.ops import NEAREST, TESTS, Mode, Op, Rounding
 _SUMS = frozenset({Op.ADD, Op.SUB, Op.FMA})
 _COMPILED = _SUMS | {Op.MUL, Op.DIV, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM}
 _TF32 = (8, 10)
+_COST_OF_A_CALL = 1000
 
 
 class Bounds(Domain):
@@ -32,9 +33,11 @@ class Bounds(Domain):
         self._credited = credited
         self._words = Words(credited)
         self._reals = self._words.reals
-        # The float types that results were rounded into, and whether `narrow` was used.
+        # The float types that results were rounded into, and the fewest significant bits that `narrow` left.
         self.rounded_types: set[DType] = set()
         self.narrowest_bits = precision(F64)
+        # A measure of the run's cost that is the same on every machine, in elements.
+        self.work = 0
 
     @property
     def overflow_escaped(self) -> bool:
@@ -49,6 +52,7 @@ class Bounds(Domain):
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
         dtype = operands[0].dtype
+        self.work += _COST_OF_A_CALL + operands[0].size
         if not dtypes.is_float(dtype):
             for operand in operands:
                 if isinstance(operand, Abstract):
@@ -153,7 +157,9 @@ class Bounds(Domain):
             a, b = self._reals.unpack(first), self._reals.unpack(second)
             result = hull(np.minimum(a.low, b.low), np.maximum(a.high, b.high), a.flags | b.flags | LOOSE_ZERO)
             agree = np.isnan(a.mid) == np.isnan(b.mid)
-            return where(first.cells == second.cells, first, where(agree, self._reals.pack(result, dtype), unknown((), dtype)))
+            return where(
+                first.cells == second.cells, first, where(agree, self._reals.pack(result, dtype), unknown((), dtype))
+            )
         (a_low, a_high), (b_low, b_high) = (integers.interval(self._words, side) for side in (first, second))
         merged = integers.from_interval(np.minimum(a_low, b_low), np.maximum(a_high, b_high), dtype)
         # An integer register may hold a float.
@@ -171,6 +177,7 @@ class Bounds(Domain):
         self.rounded_types.add(wide)
         with np.errstate(all="ignore"):
             product = products.matmul(self._reals.unpack(left), self._reals.unpack(right), self._reals.format(wide))
+        self.work += 4 * (left.size + right.size + product.size) + product.size * left.shape[-1] // 64
         return self.convert(product, dtype)
 
     def join(self, low: Value, high: Value) -> Value:

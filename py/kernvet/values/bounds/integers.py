@@ -47,7 +47,9 @@ def interval(words: Words, value: Value) -> tuple[Array, Array]:
     # An interval survives a change of signedness only where both readings agree.
     ranged = np.isin(record["form"], integer_forms) & (low >= least) & (high <= greatest)
     exact = bits.astype(F64)
-    return np.where(certain, exact, np.where(ranged, low, least)), np.where(certain, exact, np.where(ranged, high, greatest))
+    return np.where(certain, exact, np.where(ranged, low, least)), np.where(
+        certain, exact, np.where(ranged, high, greatest)
+    )
 
 
 def from_interval(low: Array, high: Array, dtype: DType) -> Abstract:

@@ -264,7 +264,9 @@ def compare(op: int, first: Array, second: Array, out: Array, format_: Array, de
             holds = math.isfinite(a[0])
         else:
             doubtful |= radius > 0 and abs(a[0] - b[0]) <= radius
-            holds = a[0] == b[0] if op == _EQ else a[0] != b[0] if op == _NE else a[0] < b[0] if op == _LT else a[0] <= b[0]
+            holds = (
+                a[0] == b[0] if op == _EQ else a[0] != b[0] if op == _NE else a[0] < b[0] if op == _LT else a[0] <= b[0]
+            )
         out[i] = MAYBE if doubtful else YES if holds else NO
         status |= DOUBTFUL if doubtful else TAINTED if (a[2] | b[2]) & OVERFLOW else 0
     return status
@@ -281,7 +283,9 @@ def unpack(cells: Array, mid: Array, radius: Array, flags: Array, format_: Array
     return status
 
 
-@compiled(numba.void(_reads(numba.float64), _reads(numba.float64), _reads(numba.uint8), numba.float64, _RECORDS_OUT, _LIMITS))
+@compiled(
+    numba.void(_reads(numba.float64), _reads(numba.float64), _reads(numba.uint8), numba.float64, _RECORDS_OUT, _LIMITS)
+)
 def pack(mid: Array, radius: Array, flags: Array, error: float, out: Array, format_: Array) -> None:
     """Rounds with a relative `error`, but not a certain number that the type holds. An error of 0 rounds nothing."""
     limits = format_[0]

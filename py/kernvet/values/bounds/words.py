@@ -9,7 +9,18 @@ from kernvet.spec.dtypes import BF16, F32, PRED, Array, DType
 from kernvet.spec.errors import Undecided
 from kernvet.values.bounds import records
 from kernvet.values.bounds.reals import Reals
-from kernvet.values.bounds.records import BITS, CELL, HIGH_HALF, LOW_HALF, PAIR, RECORD, TYPE_OF, cells_of, forms, payload
+from kernvet.values.bounds.records import (
+    BITS,
+    CELL,
+    HIGH_HALF,
+    LOW_HALF,
+    PAIR,
+    RECORD,
+    TYPE_OF,
+    cells_of,
+    forms,
+    payload,
+)
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.exact import EXACT
 

@@ -1,0 +1,162 @@
+"""The fuzz test of one case: which runs to make, and what to do with a failure."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from kernvet import executors, frontends
+from kernvet.fuzz import reproducer, shrink, wording
+from kernvet.fuzz.distributions import DISTRIBUTIONS, Distribution
+from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.oracle import Difference
+from kernvet.fuzz.tally import Tally
+from kernvet.fuzz.trial import Judgement, Trial
+from kernvet.spec.case import Case
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import Undecided
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.report_pb2 import CaseResult
+from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.verdicts import Kind
+from kernvet.values.outcome import Outcome
+
+# Work is counted in elements computed, so that a seed makes the same runs on any machine.
+_WORK_BUDGET = 40_000_000
+_WORK_PER_CELL = 20
+_MIN_DRAWS = 6
+# A module with few cells sees few values in a run, and its runs are cheap.
+_FEW_CELLS = 256
+_ROUNDS_FOR_FEW_CELLS = 4
+_THOROUGH_DRAWS = 2
+_DRAWS_PER_VARIANT = 2
+_REPEATS_ON_XLA = 2
+# An extreme integer may be a loop's count. Such a run is dropped once it takes this much longer than the first.
+_PATIENCE = 50
+_MIN_PATIENCE_SECONDS = 10
+
+
+class _Run(NamedTuple):
+    label: str
+    inputs: Mapping[str, Array]
+    distribution: Distribution | None
+    number: int
+
+
+def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
+    program = frontends.load(kernel, case)
+    trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
+    return _Campaign(trial, settings).run()
+
+
+class _Campaign:
+    def __init__(self, trial: Trial, settings: Settings) -> None:
+        self._trial, self._settings = trial, settings
+        self._source = InputSource(trial.program, settings.seed, trial.reference)
+        self._tally = Tally(trial)
+        self._cells = sum(buffer.size for buffer in trial.program.case.buffers)
+        self._work = 0
+        self._first_seconds: float | None = None
+        self._has_failed = False
+
+    def run(self) -> CaseResult:
+        for run in self._runs():
+            started = time.monotonic()
+            try:
+                self._try(run)
+            except Undecided:
+                if self._tally.findings:
+                    break
+                raise
+            if self._has_failed:
+                break
+            if self._first_seconds is None:
+                self._first_seconds = time.monotonic() - started
+        return self._tally.result()
+
+    def _runs(self) -> Iterator[_Run]:
+        for label, inputs in self._source.corpus():
+            yield _Run(label, inputs, None, 0)
+        few_cells = self._trial.runs_on_xla and self._cells <= _FEW_CELLS
+        plan = DISTRIBUTIONS * (_ROUNDS_FOR_FEW_CELLS if few_cells else 1)
+        for number, distribution in enumerate(plan if self._trial.program.case.inputs else plan[:1]):
+            spent = number >= _MIN_DRAWS and self._work > _WORK_BUDGET
+            if spent and (self._tally.is_enough or not distribution.vouches):
+                continue
+            if (drawn := self._source.draw(distribution, number)) is not None:
+                yield _Run(distribution.label, drawn, distribution, number)
+
+    def _try(self, run: _Run) -> None:
+        vouches = run.distribution is None or run.distribution.vouches
+        thorough = run.number < _THOROUGH_DRAWS or (vouches and not self._tally.is_enough)
+        if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
+            return
+        repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0
+        variants = executors.variants(self._trial.program) if run.number < _DRAWS_PER_VARIANT else ("",)
+        first: Judgement | None = None
+        for variant in itertools.chain([""] * repeats, variants):
+            judgement = self._trial.check(run.inputs, variant, thorough)
+            if first is None:
+                first = judgement
+                self._work += judgement.work + _WORK_PER_CELL * self._cells
+            elif not variant:
+                judgement.warnings += self._instabilities(first, judgement)
+            for warning in self._tally.count(judgement, run.label, variant, vouches):
+                warning.details.append(f"on {run.label} inputs")
+                if self._trial.program.kernel.strict:
+                    reproducer.save(self._settings.out, self._trial.program, run.inputs, warning)
+            for finding in judgement.findings:
+                if not any(shrink.is_same(finding, seen) for seen in self._tally.findings):
+                    self._report(finding, run, variant)
+            if self._has_failed:
+                return
+
+    def _ends_in_time(self, run: _Run, thorough: bool) -> bool:
+        """Whether the module as written finishes on these inputs. If it does not, that is no fault of XLA's."""
+        if self._first_seconds is None:
+            return True
+        deadline, patience = self._settings.deadline, max(_MIN_PATIENCE_SECONDS, _PATIENCE * self._first_seconds)
+        self._trial.deadline = Deadline.after(min(deadline.seconds_left, patience))
+        try:
+            self._trial.expectation(run.inputs, thorough)
+        except Undecided:
+            deadline.check("fuzzing")
+            return False
+        finally:
+            self._trial.deadline = deadline
+        return True
+
+    def _instabilities(self, first: Judgement, again: Judgement) -> Iterator[Finding]:
+        """Sums may be taken in any order, so a change that stays within bounds is only a warning."""
+        for buffer in self._trial.program.case.outputs if first.outputs and again.outputs else ():
+            before, after = first.outputs[buffer.name], again.outputs[buffer.name]
+            changed = (before != after) & ((before == before) | (after == after))
+            if changed.any():
+                difference = Difference(Kind.NONDETERMINISM, changed, "The inputs and the executable were the same.")
+                yield wording.at_cell(buffer, difference, Outcome(), "changes from one run to the next")
+
+    def _report(self, finding: Finding, run: _Run, variant: str) -> None:
+        trial, inputs, origin = self._trial, run.inputs, f"found on {run.label} inputs"
+        if (
+            finding.kind == Kind.TIMEOUT
+            and self._settings.deadline.seconds_left == 0
+            and self._first_seconds is not None
+        ):
+            raise Undecided("ran out of time while fuzzing", remedy="Use smaller sizes, or allow more time.")
+        if not self._settings.excused(finding):
+            # Further findings of the same run are mostly consequences of the first.
+            if not self._has_failed:
+                smaller = run.distribution and shrink.smaller_sizes(
+                    trial, run.distribution, finding, self._settings, variant
+                )
+                if smaller:
+                    trial, inputs, finding = smaller
+                    origin += f", and shown at the smaller sizes {trial.program.case.name}"
+                inputs, finding = shrink.simplify(trial, inputs, finding, variant)
+            self._has_failed = True
+        if finding.kind in (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE):
+            finding.details.extend(wording.describe_inputs(inputs))
+        finding.details.append(origin)
+        reproducer.save(self._settings.out, trial.program, inputs, finding)
+        self._tally.findings.append(finding)

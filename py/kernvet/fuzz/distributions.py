@@ -1,0 +1,172 @@
+"""The kinds of input that bring faults out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import F32, F64, PRED, S64, Array, DType
+from kernvet.values.exact import EXACT
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A request for the values of one input."""
+
+    rng: np.random.Generator
+    shape: tuple[int, ...]
+    dtype: DType
+    # The program's constants and scalars.
+    landmarks: tuple[float, ...]
+    # The lengths of the buffers' axes, around which indices go out of range.
+    lengths: tuple[int, ...]
+    # Whether any integer is a fair input. A wide one in C or CUDA may be a count, or overflow with no defined result.
+    any_integer: bool
+
+    def normal(self) -> Array:
+        return np.asarray(self.rng.standard_normal(self.shape))
+
+    def between(self, low: int, high: int) -> Array:
+        return np.asarray(self.rng.integers(low, high, self.shape, endpoint=True))
+
+    def among(self, choices: object) -> Array:
+        pool = np.asarray(choices).ravel()
+        return np.asarray(pool[self.between(0, len(pool) - 1)])
+
+    def sometimes(self, share: float, values: Array, otherwise: Array | int) -> Array:
+        return np.where(self.rng.random(self.shape) < share, values, otherwise)
+
+
+def _signs(draw: Draw) -> Array:
+    return draw.among([-1, 1] if dtypes.is_float(draw.dtype) or dtypes.is_signed(draw.dtype) else [0, 1])
+
+
+def _small_integers(draw: Draw) -> Array:
+    return draw.between(-3, 3) if dtypes.is_float(draw.dtype) or dtypes.is_signed(draw.dtype) else draw.between(0, 6)
+
+
+def _large(draw: Draw) -> Array:
+    """Short significands, so that it is their size that tells, and not the rounding of their squares."""
+    return np.clip(np.rint(32 * draw.normal()), -150, 150) * 64
+
+
+def _sparse(values: Callable[[Draw], Array]) -> Callable[[Draw], Array]:
+    return lambda draw: draw.sometimes(0.1 if np.prod(draw.shape) > 32 else 0.5, values(draw), 0)
+
+
+def _near_landmarks(draw: Draw) -> Array:
+    with np.errstate(all="ignore"):
+        points = np.array([0.0, 1.0, *draw.landmarks]).astype(draw.dtype)
+        points = points[np.isfinite(points)]
+        bits = points[points != 0].view(dtypes.unsigned_of(draw.dtype))
+        neighbours = np.concatenate([bits - 1, bits + 1]).view(draw.dtype).astype(F64)
+    chosen = draw.sometimes(0.7, draw.among(points.astype(F64)), draw.among(neighbours[np.isfinite(neighbours)]))
+    return chosen * draw.among([-1, 1, 1])
+
+
+def _halves(draw: Draw) -> Array:
+    """Ties for maxima and sorts, and for roundings to integers."""
+    return draw.among(draw.rng.integers(-7, 8, 4) / 2)
+
+
+def _spread(low: float, high: float) -> Callable[[Draw], Array]:
+    """Magnitudes between these shares of the type's range of exponents."""
+
+    def values(draw: Draw) -> Array:
+        exponents = draw.rng.uniform(low, high, draw.shape) * (int(ml_dtypes.finfo(draw.dtype).maxexp) - 2)
+        return np.asarray(draw.among([-1, 1]) * np.exp2(exponents))
+
+    return values
+
+
+def _non_finite(draw: Draw) -> Array:
+    share = min(0.6, 3 / max(1, max(draw.shape, default=1)))
+    return draw.sometimes(share, draw.among([np.nan, np.nan, np.inf, -np.inf, -0.0]), draw.normal())
+
+
+def _ordinary_integers(draw: Draw) -> Array:
+    if dtypes.width(draw.dtype) <= 8:
+        return _any_bits(draw)
+    return draw.between(-100 if dtypes.is_signed(draw.dtype) else 0, 100)
+
+
+def _any_bits(draw: Draw) -> Array:
+    if draw.dtype.itemsize > 2 and not draw.any_integer and (dtypes.is_signed(draw.dtype) or not draw.shape):
+        return draw.between(-1000 if dtypes.is_signed(draw.dtype) else 0, 1000)
+    return draw.between(-(2**63), 2**63 - 1)
+
+
+def _extreme_integers(draw: Draw) -> Array:
+    if not draw.any_integer:
+        return _any_bits(draw)
+    half = 2 ** (dtypes.width(draw.dtype) - 1)
+    return draw.among([-half, -half + 1, half - 1, half - 2, half // 2, -1, 0, 1])
+
+
+def _indices(draw: Draw) -> Array:
+    longest = max(1, int(draw.rng.choice(draw.lengths or (1,))))
+    return draw.between(-2, longest + 1) if draw.any_integer else draw.between(0, longest - 1)
+
+
+def _integer_landmarks(draw: Draw) -> Array:
+    whole = [int(point) for point in draw.landmarks if point == int(point) and (draw.any_integer or abs(point) < 2**16)]
+    return draw.among([0, *whole]) + draw.among([-1, 0, 0, 1] if dtypes.is_signed(draw.dtype) else [0, 0, 1])
+
+
+def _negative_integers(draw: Draw) -> Array:
+    return draw.between(-7, -1) if dtypes.is_signed(draw.dtype) else _ordinary_integers(draw)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    label: str
+    floats: Callable[[Draw], Array]
+    integers: Callable[[Draw], Array]
+    # Whether agreement on it says that a cell is right. On constant inputs, for one, a wrong index goes unseen.
+    vouches: bool = True
+
+    def sample(self, draw: Draw) -> Array:
+        if draw.dtype == PRED:
+            return np.asarray(draw.rng.random(draw.shape) < (0.5 if self.vouches else draw.rng.choice([0.0, 0.1, 1.0])))
+        if dtypes.is_integer(draw.dtype):
+            return EXACT.convert(np.asarray(self.integers(draw), S64), draw.dtype)
+        if draw.dtype.kind == "c":
+            part = Draw(draw.rng, (*draw.shape, 2), F32 if draw.dtype.itemsize == 8 else F64, draw.landmarks, (), False)
+            return np.ascontiguousarray(self.sample(part)).view(draw.dtype).reshape(draw.shape)
+        return to_float(np.asarray(self.floats(draw), F64), draw.dtype)
+
+
+def to_float(values: Array, dtype: DType) -> Array:
+    """A finite number stays finite."""
+    largest = float(ml_dtypes.finfo(dtype).max)
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(values), np.clip(values, -largest, largest), values).astype(dtype)
+
+
+ORDINARY = Distribution("ordinary", Draw.normal, _ordinary_integers)
+
+# The most telling come first, since a large case gets only the first few.
+DISTRIBUTIONS = (
+    ORDINARY,
+    Distribution("signs", _signs, _signs),
+    Distribution("tiny", lambda draw: 1e-3 * draw.normal(), _indices),
+    Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False),
+    Distribution("large", _large, _any_bits, vouches=False),
+    Distribution("negative", lambda draw: -0.25 - np.abs(draw.normal()), _negative_integers),
+    Distribution("small integers", _small_integers, _small_integers),
+    Distribution("positive", lambda draw: draw.rng.uniform(0.05, 1, draw.shape), _indices),
+    Distribution("sparse", _sparse(_signs), _sparse(_ordinary_integers)),
+    Distribution("tied", _halves, lambda draw: draw.among(draw.rng.integers(0, 8, 3)), vouches=False),
+    Distribution(
+        "constant",
+        lambda draw: np.full(draw.shape, draw.rng.choice([-1.5, 0.75, 3.0])),
+        lambda draw: np.full(draw.shape, draw.rng.integers(0, 4)),
+        vouches=False,
+    ),
+    Distribution("far below zero", lambda draw: -64 - np.abs(_large(draw)), _extreme_integers, vouches=False),
+    Distribution("non-finite", _non_finite, _indices, vouches=False),
+    Distribution("minute", _spread(-0.3, -0.25), _indices, vouches=False),
+    Distribution("huge", _spread(0.25, 1), _extreme_integers, vouches=False),
+)

@@ -1,0 +1,143 @@
+"""What a program's outputs may be on given inputs, according to the bounds domain."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernvet.frontends.program import Program
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import F32, F64, Array, DType
+from kernvet.spec.errors import Undecided
+from kernvet.spec.settings import Deadline
+from kernvet.values.bounds import Bounds, Enclosure
+from kernvet.values.bounds.accuracy import Accuracy
+from kernvet.values.bounds.formats import precision
+from kernvet.values.bounds.records import OVERFLOW
+from kernvet.values.bounds.sampling import SIGMAS, noisy_domains
+from kernvet.values.domain import Value
+
+JUDGED_SHARE = 0.9
+_NOISY_RUNS = 8
+_SHORT_PRECISION = 11
+
+
+def as_real(value: Value) -> Value:
+    """A complex array as its parts, along a last axis of two."""
+    if value.dtype.kind != "c" or not isinstance(value, np.ndarray):
+        return value
+    return np.stack([value.real, value.imag], -1)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output, in the kernel's type."""
+
+    enclosure: Enclosure
+    # The bits of the cells that are certain: a float64 midpoint cannot hold every integer.
+    bits: Array
+    certain: Array
+    # The widest radius, relative to the value, that still tells right from wrong.
+    tolerance: float
+
+    @cached_property
+    def allowance(self) -> Array:
+        size = np.abs(self.enclosure.mid)
+        usable = np.isfinite(size) & np.isfinite(self.enclosure.radius)
+        median = np.median(size[usable]) if usable.any() else 0.0
+        return np.asarray(self.tolerance * np.maximum(np.where(usable, size, 0.0), median))
+
+    @cached_property
+    def judged(self) -> Array:
+        """A NaN or an infinity that the reference itself makes can only ever give a warning, so it judges nothing."""
+        _, radius, flags = self.enclosure
+        if not dtypes.is_float(self.bits.dtype):
+            return np.asarray(radius <= 0.5)
+        return np.asarray((radius <= self.allowance) & (flags & OVERFLOW == 0))
+
+    def contains(self, got: Array) -> Array:
+        mid, radius, _ = self.enclosure
+        with np.errstate(all="ignore"):
+            value = got.astype(F64)
+            inside = (
+                (np.abs(value - mid) <= radius) | (value == mid) | np.isinf(radius) | np.isnan(value) & np.isnan(mid)
+            )
+        return np.asarray(inside) if dtypes.is_float(got.dtype) else np.where(self.certain, got == self.bits, inside)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    outputs: Mapping[str, Expected]
+    written: Mapping[str, Array]
+    # The coarsest float type that the program rounds into.
+    narrowest: DType | None
+    rounds_narrowly: bool
+    overflow_escaped: bool
+    work: int
+
+    @property
+    def judged_share(self) -> float:
+        masks = [expected.judged for expected in self.outputs.values() if expected.judged.size]
+        return min((float(mask.mean()) for mask in masks), default=1.0)
+
+
+def expect(program: Program, domain: Bounds, inputs: Mapping[str, Array], deadline: Deadline) -> Expectation:
+    """Raises Undecided where an address or a loop is in doubt."""
+    outcome = program.interpret(domain, inputs, deadline)
+    if outcome.faults and not outcome.outputs:
+        raise Undecided(f"`{program.kernel.name}` may stop early: {outcome.faults[0].message}")
+    values = {name: as_real(value) for name, value in outcome.outputs.items()}
+    floats = domain.rounded_types | {value.dtype for value in values.values() if dtypes.is_float(value.dtype)}
+    narrowest = min(floats, key=lambda dtype: (precision(dtype), dtype.name), default=None)
+    bits = min(domain.narrowest_bits, precision(narrowest or F64))
+    outputs = {}
+    for buffer in program.case.outputs:
+        value = values[buffer.name]
+        if buffer.dtype.kind != "c":
+            value = domain.convert(value, buffer.dtype)
+        short = min(bits, precision(value.dtype) if dtypes.is_float(value.dtype) else bits) <= _SHORT_PRECISION
+        outputs[buffer.name] = Expected(domain.enclose(value), *domain.known(value), 2.0**-3 if short else 2.0**-7)
+    narrowly = bits < precision(F32)
+    return Expectation(outputs, outcome.written, narrowest, narrowly, domain.overflow_escaped, domain.work)
+
+
+def capped(
+    sound: Expectation,
+    program: Program,
+    accuracy: Accuracy,
+    credited: DType | None,
+    inputs: Mapping[str, Array],
+    deadline: Deadline,
+) -> Expectation:
+    """Where a sound radius is too wide to judge by, takes 8 sigma over runs with errors injected, if that is less."""
+    runs = (expect(program, domain, inputs, deadline) for domain in noisy_domains(accuracy, credited))
+    nominal, samples = next(runs), list(itertools.islice(runs, 2))
+    if _judged_cells(_narrowed(sound, nominal, samples)) > _judged_cells(sound):
+        samples += itertools.islice(runs, _NOISY_RUNS - len(samples))
+        return _narrowed(sound, nominal, samples)
+    return sound
+
+
+def _judged_cells(expectation: Expectation) -> int:
+    return sum(int(expected.judged.sum()) for expected in expectation.outputs.values())
+
+
+def _narrowed(sound: Expectation, nominal: Expectation, samples: list[Expectation]) -> Expectation:
+    outputs = {}
+    for name, expected in sound.outputs.items():
+        centre = nominal.outputs[name].enclosure
+        noisy = [sample.outputs[name].enclosure for sample in samples]
+        with np.errstate(all="ignore"):
+            sigma = np.sqrt(np.mean([(np.abs(each.mid - centre.mid) + each.radius) ** 2 for each in noisy], 0))
+        sigma = np.where(np.isfinite(sigma + centre.radius), sigma, np.inf)
+        # In a few cells the errors cancel in every run, by chance.
+        typical = np.median(sigma[np.isfinite(sigma)]) if np.isfinite(sigma).any() else 0.0
+        radius = SIGMAS * np.maximum(sigma, typical)
+        better = ~expected.judged & (radius < expected.enclosure.radius)
+        flags = np.bitwise_or.reduce([each.flags for each in (centre, *noisy)])
+        parts = zip((centre.mid, radius, flags), expected.enclosure, strict=True)
+        outputs[name] = replace(expected, enclosure=Enclosure(*(np.where(better, new, old) for new, old in parts)))
+    escaped = any(each.overflow_escaped for each in (nominal, *samples))
+    return replace(sound, outputs=outputs, overflow_escaped=escaped)

@@ -1,0 +1,100 @@
+"""The inputs of a fuzz test."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from kernvet.frontends.program import Program
+from kernvet.fuzz import constraints, supplied
+from kernvet.fuzz.distributions import DISTRIBUTIONS, ORDINARY, Distribution, Draw
+from kernvet.spec.assume import assumptions
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import InputError
+from kernvet.spec.kernel import Language
+from kernvet.spec.text import shown
+
+# Sentinels such as -FLT_MAX are no thresholds, and as inputs they would only overflow.
+_LANDMARK_RANGE = (2.0**-50, 2.0**50)
+
+
+class InputSource:
+    """The same seed gives the same inputs, whichever are asked for and in whatever order."""
+
+    def __init__(self, program: Program, seed: int = 0, reference: Program | None = None) -> None:
+        self._program, self._reference, self._seed = program, reference, seed % 2**64
+        self._case = program.case
+        self._assumptions = assumptions(program.kernel, program.case)
+
+    @cached_property
+    def fixed(self) -> dict[str, Array]:
+        """The arguments that the kernel's `inputs` function provides for the first draw."""
+        return supplied.from_function(self._program.kernel, self._case, self._rng(0, 0))
+
+    def __iter__(self) -> Iterator[tuple[str, dict[str, Array]]]:
+        """The corpus, and then each distribution once, around `fixed`."""
+        yield from self.corpus()
+        for number, distribution in enumerate(DISTRIBUTIONS):
+            if (inputs := self.draw(distribution, number, self.fixed)) is not None:
+                yield distribution.label, inputs
+
+    def corpus(self) -> Iterator[tuple[str, dict[str, Array]]]:
+        for path in self._program.kernel.corpus:
+            saved = supplied.from_file(path, self._case)
+            if saved is not None:
+                inputs = self._generate(ORDINARY, self._rng(0, 1), self.fixed | saved)
+                if constraints.repair(self._assumptions, inputs, self.fixed | saved, self._rng(0, 2)) is None:
+                    yield f"corpus {shown(path)}", inputs
+
+    def draw(
+        self, distribution: Distribution, number: int, held: Mapping[str, Array] | None = None
+    ) -> dict[str, Array] | None:
+        """None if it could not be made to satisfy `assume`. Without `held`, the `inputs` function is called anew."""
+        if held is None:
+            held = supplied.from_function(self._program.kernel, self._case, self._rng(number, 0))
+        rng = self._rng(number, 1)
+        inputs = self._generate(distribution, rng, held)
+        unmet = constraints.repair(self._assumptions, inputs, held, rng)
+        if unmet is None:
+            return inputs
+        if all(name in held for name in unmet.names):
+            raise InputError(f"the `inputs` function breaks `{unmet.text}`", "assume", "Make the two agree.")
+        if number == 0:
+            remedy = "Check that it can hold, or provide these arguments with `inputs`."
+            raise InputError(f"found no inputs that satisfy `{unmet.text}`", "assume", remedy)
+        return None
+
+    def allows(self, inputs: Mapping[str, Array]) -> bool:
+        return constraints.broken(self._assumptions, inputs) is None
+
+    def _rng(self, number: int, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, number, purpose])
+
+    @cached_property
+    def _landmarks(self) -> tuple[float, ...]:
+        written = {*self._program.constants(), *(self._reference.constants() if self._reference else ())}
+        scalars = [scalar.value for scalar in self._case.scalars if scalar.value is not None]
+        # A scalar is the likeliest threshold, so it is drawn as often as all of the constants together.
+        return _moderate([*sorted(_moderate(list(written))), *scalars * max(1, len(written) // max(1, len(scalars)))])
+
+    def _generate(
+        self, distribution: Distribution, rng: np.random.Generator, held: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        inputs = dict(held)
+        lengths = tuple(length for buffer in self._case.buffers for length in buffer.shape)
+        any_integer = self._program.kernel.language in (Language.HLO, Language.JAX)
+        landmarks = self._landmarks if distribution.label == "landmarks" else ()
+        # Scalars come first, so that buffers can equal them.
+        for argument in sorted(self._case.inputs, key=lambda argument: math.prod(supplied.shape_of(argument))):
+            shape = supplied.shape_of(argument)
+            if argument.name not in inputs:
+                draw = Draw(rng, shape, argument.dtype, landmarks, lengths, any_integer)
+                inputs[argument.name] = np.asarray(distribution.sample(draw))
+            if not shape and argument.dtype.kind != "c":
+                landmarks += _moderate([float(inputs[argument.name])]) * max(1, len(landmarks) // 2)
+        return {argument.name: inputs[argument.name] for argument in self._case.inputs}
+
+
+def _moderate(numbers: list[float]) -> tuple[float, ...]:
+    return tuple(float(number) for number in numbers if _LANDMARK_RANGE[0] < abs(number) < _LANDMARK_RANGE[1])

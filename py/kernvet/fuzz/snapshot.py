@@ -1,0 +1,65 @@
+"""Copies the files that a kernel is made from, so that it loads from anywhere."""
+
+import ast
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernvet.frontends.sources import gather
+from kernvet.spec.case import Sizes
+from kernvet.spec.files import write_atomically
+from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.proto.kernel_pb2 import KernelSpec
+from kernvet.spec.serialize import to_spec
+from kernvet.spec.text import read_bytes
+
+
+def copy_kernel(kernel: Kernel, sizes: Sizes, folder: Path) -> KernelSpec:
+    """The declaration, with paths relative to `folder`. Files keep their positions relative to one another."""
+    kernel = _self_contained(kernel, sizes)
+    paths: list[Path] = []
+    to_spec(kernel, lambda path: str(paths.append(_absolute(path))))
+    folders = [path for path in paths if path.is_dir()]
+    files = list(dict.fromkeys(path for path in paths if not path.is_dir()))
+    for file in files:  # Grows as imports are found.
+        files += [found for found in dict.fromkeys(_imported_by(file, folders)) if found not in files]
+    root = os.path.commonpath([*folders, *(file.parent for file in files)] or ["."])
+    for path in folders:
+        (folder / path.relative_to(root)).mkdir(parents=True, exist_ok=True)
+    for file in files:
+        write_atomically(folder / file.relative_to(root), read_bytes(file))
+    return to_spec(kernel, lambda path: _absolute(path).relative_to(root).as_posix())
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))
+
+
+def _self_contained(kernel: Kernel, sizes: Sizes) -> Kernel:
+    """Names every header that the source includes. A replay is to show the finding, so nothing excuses it."""
+    reference = kernel.reference and _self_contained(kernel.reference, sizes)
+    kernel = dataclasses.replace(kernel, reference=reference, corpus=(), known_findings={}, allow_unknown={}, skip={})
+    if kernel.language not in (Language.CUDA, Language.CC):
+        return kernel
+    sources = gather(dataclasses.replace(kernel, defines=()), sizes)
+    headers = sources.paths[1:]
+    searched = [folder for folder in sources.folders if any(_absolute(folder) in _absolute(h).parents for h in headers)]
+    return dataclasses.replace(kernel, hdrs=headers, includes=tuple(searched), copts=sources.options)
+
+
+def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
+    """The modules of the user's own that a Python file imports."""
+    try:
+        tree = ast.parse(read_bytes(file) if file.suffix == ".py" else b"")
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package = (node.module or "").split(".") if isinstance(node, ast.ImportFrom) else []
+        for alias in node.names:
+            parts = [part for part in (*package, *alias.name.split(".")) if part]
+            for base in (file.parent, *folders):
+                for stem in (base.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1)):
+                    yield from (path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file())

@@ -1,0 +1,101 @@
+"""Inputs that the user supplies: from an `inputs` function, or saved in a file."""
+
+import inspect
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from kernvet.spec import dtypes
+from kernvet.spec.case import Buffer, Case, Scalar
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import InputError
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.text import read_bytes, shown, suggest
+from kernvet.spec.user_code import load_function, split_location, user_error
+
+INPUTS_FILE = "inputs.npz"
+
+
+def shape_of(argument: Buffer | Scalar) -> tuple[int, ...]:
+    return argument.shape if isinstance(argument, Buffer) else ()
+
+
+def from_function(kernel: Kernel, case: Case, rng: np.random.Generator) -> dict[str, Array]:
+    if kernel.inputs is None:
+        return {}
+    if isinstance(kernel.inputs, str):
+        path, name = split_location(kernel.inputs)
+        function = load_function(path, name, kernel.imports)
+    else:
+        function, name = kernel.inputs, getattr(kernel.inputs, "__name__", "inputs")
+        path = Path(getattr(getattr(function, "__code__", None), "co_filename", "inputs"))
+    parameters = inspect.signature(function).parameters
+    takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    offered = {scalar.name: scalar.value for scalar in case.scalars if scalar.value is not None} | dict(case.sizes)
+    sizes = {key: value for key, value in offered.items() if key in parameters or (takes_all and key in case.sizes)}
+    try:
+        made = function(rng, **sizes)
+    except (Exception, SystemExit) as error:
+        raise user_error(error, path, f"`{name}` at {case.name}") from None
+    place = f"{shown(path)}: {name}"
+    if not isinstance(made, Mapping):
+        raise InputError(f"it returned a {type(made).__name__}", place, 'Return a dict, as in {"offsets": offsets}.')
+    arguments = {argument.name: argument for argument in case.inputs}
+    for key in made:
+        if key not in arguments:
+            raise InputError(f"`{key}` is not an input of the kernel", place, suggest(str(key), arguments))
+    return {key: _as_declared(value, arguments[key], place) for key, value in made.items()}
+
+
+def _as_declared(value: object, argument: Buffer | Scalar, place: str) -> Array:
+    shape, type_name = shape_of(argument), dtypes.name_of(argument.dtype)
+    try:
+        given = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.asarray(value)
+        with np.errstate(all="ignore"):
+            array = given.astype(argument.dtype)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"`{argument.name}` is not an array of {type_name}", place) from None
+    if array.size != np.prod(shape):
+        message = f"`{argument.name}` has shape {list(array.shape)}, but is declared as {list(shape)}"
+        raise InputError(message, place, "Pad it to that size, or change `args`.")
+    if dtypes.is_integer(argument.dtype) and not np.array_equal(array.astype(given.dtype), given):
+        raise InputError(f"`{argument.name}` holds values that do not fit {type_name}", place)
+    return array.reshape(shape)
+
+
+def to_npz(inputs: Mapping[str, Array]) -> bytes:
+    """A type that numpy lacks, such as bf16, is stored as its bits."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, array in inputs.items():
+            portable = array if array.dtype.isbuiltin == 1 else array.view(dtypes.unsigned_of(array.dtype))
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(portable), allow_pickle=False)
+    return stream.getvalue()
+
+
+def from_file(path: Path, case: Case) -> dict[str, Array] | None:
+    """The inputs in an .npz file or a reproducer's folder, or None if they are for other sizes."""
+    path = path / INPUTS_FILE if path.is_dir() else path
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(read_bytes(path)), allow_pickle=False) as archive:
+            stored = {name: np.asarray(archive[name]) for name in archive.files}
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError("not an .npz file of plain arrays", shown(path), "Write it with numpy.savez.") from None
+    present = [argument for argument in case.inputs if argument.name in stored]
+    if case.inputs and not present:
+        names = ", ".join(argument.name for argument in case.inputs)
+        raise InputError("it holds none of the kernel's inputs", shown(path), f"Name its arrays {names}.")
+    inputs = {}
+    for argument in present:
+        array, size = stored[argument.name], np.prod(shape_of(argument))
+        if array.dtype.kind in "uV" and array.nbytes == size * argument.dtype.itemsize:
+            array = np.frombuffer(array.tobytes(), argument.dtype)
+        if array.size != size:
+            return None
+        inputs[argument.name] = _as_declared(array, argument, shown(path))
+    return inputs

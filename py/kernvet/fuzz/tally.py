@@ -1,0 +1,83 @@
+"""Adds up the runs of one case into a verdict."""
+
+import numpy as np
+
+from kernvet.fuzz.expectation import JUDGED_SHARE
+from kernvet.fuzz.trial import Judgement, Trial
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.fuzzing_pb2 import Fuzzing
+from kernvet.spec.proto.report_pb2 import CaseResult
+from kernvet.spec.verdicts import Verdict
+
+
+class Tally:
+    def __init__(self, trial: Trial) -> None:
+        self.findings: list[Finding] = []
+        self.warnings: list[Finding] = []
+        self.runs = 0
+        self._case = trial.program.case
+        self._has_reference = trial.reference is not None
+        outputs = self._case.outputs if self._has_reference else ()
+        self._judged = {buffer.name: np.zeros(buffer.shape, bool) for buffer in outputs}
+        self._labels: dict[str, None] = {}
+        self._variants: dict[str, None] = {}
+        self._obstacle = ""
+
+    def count(self, judgement: Judgement, label: str, variant: str, vouches: bool) -> list[Finding]:
+        """Returns the warnings that are the first of their kind for an output."""
+        self.runs += 1
+        self._labels[label] = self._variants[variant] = None
+        self._obstacle = self._obstacle or judgement.obstacle
+        for name, judged in judgement.judged.items() if vouches else ():
+            self._judged[name] |= judged
+        known = len(self.warnings)
+        for warning in judgement.warnings:
+            if not any((seen.kind, seen.buffer) == (warning.kind, warning.buffer) for seen in self.warnings):
+                self.warnings.append(warning)
+        return self.warnings[known:]
+
+    @property
+    def is_enough(self) -> bool:
+        return self._cells_judged >= JUDGED_SHARE * self._cells and all(
+            m.any() for m in self._judged.values() if m.size
+        )
+
+    @property
+    def _cells(self) -> int:
+        return sum(mask.size for mask in self._judged.values())
+
+    @property
+    def _cells_judged(self) -> int:
+        return sum(int(mask.sum()) for mask in self._judged.values())
+
+    def result(self) -> CaseResult:
+        verdict, reason = Verdict.PASSED, ""
+        if self.findings:
+            verdict = Verdict.FAILED
+        elif not self._has_reference:
+            reason = "no reference: the runs were checked for faults, and their values were not"
+        elif not self.is_enough:
+            verdict, reason = Verdict.UNKNOWN, self._shortfall()
+        fuzzing = Fuzzing(
+            runs=self.runs,
+            cells=self._cells,
+            cells_judged=self._cells_judged,
+            distributions=list(self._labels),
+            variants=[variant for variant in self._variants if variant],
+        )
+        return CaseResult(
+            name=self._case.name,
+            verdict=verdict,
+            reason=reason,
+            findings=self.findings,
+            warnings=self.warnings,
+            fuzzing=fuzzing,
+        )
+
+    def _shortfall(self) -> str:
+        name, mask = min(((n, m) for n, m in self._judged.items() if m.size), key=lambda output: output[1].mean())
+        cause = self._obstacle or "the reference's error bounds are too wide there, or its values are not finite"
+        return (
+            f"only {int(mask.sum()):,} of the {mask.size:,} cells of `{name}` could be judged: {cause}. "
+            "Use smaller sizes, or keep the inputs in the kernel's range with `assume`."
+        )

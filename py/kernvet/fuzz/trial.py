@@ -1,0 +1,197 @@
+"""One real run of a kernel, judged against its reference."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from kernvet import executors
+from kernvet.frontends.program import Program
+from kernvet.fuzz import wording
+from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
+from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.oracle import Comparison, Difference, scale_of
+from kernvet.spec.case import Buffer
+from kernvet.spec.dtypes import Array, DType
+from kernvet.spec.errors import KernvetError, Undecided, Unsupported
+from kernvet.spec.kernel import Language
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.settings import Deadline
+from kernvet.spec.verdicts import Kind
+from kernvet.values.bounds import Bounds
+from kernvet.values.bounds.accuracy import LIBM, XLA_CPU
+from kernvet.values.bounds.faithful import Faithful
+from kernvet.values.exact import EXACT
+from kernvet.values.outcome import Outcome
+
+
+@dataclass
+class Judgement:
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    # By output, the cells in which a wrong value would have been noticed.
+    judged: dict[str, Array] = field(default_factory=dict)
+    # Why the reference could not be bounded, if it could not.
+    obstacle: str = ""
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+    work: int = 0
+
+
+class Trial:
+    """An HLO or JAX program with no reference is its own. Any other is then checked for faults alone."""
+
+    def __init__(self, program: Program, reference: Program | None, deadline: Deadline, executor: str = "x86") -> None:
+        self.program = program
+        self.runs_on_xla = program.kernel.language in (Language.HLO, Language.JAX)
+        self.reference = reference or (program if self.runs_on_xla else None)
+        self.deadline = deadline
+        self._executor = executor
+        self._accuracy = XLA_CPU if self.runs_on_xla else LIBM
+        self._last: tuple[list[Array], bool, Expectation | Undecided] | None = None
+
+    @cached_property
+    def source(self) -> InputSource:
+        return InputSource(self.program)
+
+    def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
+        """Only a thorough check caps the radii of a deep graph and looks for lost roundings, which takes more runs."""
+        real = executors.execute(self.program, inputs, self.deadline, self._executor, variant)
+        judgement = Judgement(findings=list(real.faults), outputs=cast(Mapping[str, Array], real.outputs))
+        if self.reference is not None and not real.faults:
+            expectation = self.expectation(inputs, thorough)
+            if isinstance(expectation, Undecided):
+                judgement.obstacle = expectation.message
+            else:
+                judgement.work = expectation.work
+                self._compare(inputs, real, expectation, judgement, thorough)
+            if isinstance(expectation, Undecided) or (thorough and expectation.judged_share < JUDGED_SHARE):
+                self._credit_equal_bits(inputs, judgement)
+        if variant:
+            for finding in (*judgement.findings, *judgement.warnings):
+                finding.details.append(f"with the compiler variant `{variant}`")
+        return judgement
+
+    def expectation(self, inputs: Mapping[str, Array], thorough: bool) -> Expectation | Undecided:
+        """The reference's bounds, which are kept for further runs on the same arrays."""
+        assert self.reference is not None
+        arrays = list(inputs.values())
+        if self._last and self._last[1] >= thorough and list(map(id, self._last[0])) == list(map(id, arrays)):
+            return self._last[2]
+        result: Expectation | Undecided
+        try:
+            result = self._bound(self.reference, None, inputs, thorough)
+        except Undecided as obstacle:
+            self.deadline.check("bounding the reference")
+            result = obstacle
+        self._last = (arrays, thorough, result)
+        return result
+
+    def _bound(self, program: Program, credited: DType | None, inputs: Mapping[str, Array], cap: bool) -> Expectation:
+        sound = expect(program, Bounds(self._accuracy, credited), inputs, self.deadline)
+        if cap and sound.judged_share < JUDGED_SHARE:
+            with contextlib.suppress(Undecided):
+                return capped(sound, program, self._accuracy, credited, inputs, self.deadline)
+        return sound
+
+    def _compare(
+        self, inputs: Mapping[str, Array], real: Outcome, expectation: Expectation, judgement: Judgement, thorough: bool
+    ) -> None:
+        # What an `inputs` function provides, such as a mask of -inf, is ordinary for this kernel.
+        scale = scale_of(cast(Array, as_real(array)) for name, array in inputs.items() if name not in self.source.fixed)
+        comparisons = {}
+        for buffer in self.program.case.outputs:
+            got = cast(Array, as_real(real.outputs[buffer.name]))
+            compared = np.broadcast_to(real.written.get(buffer.name, True) | _starts_defined(buffer), got.shape)
+            expected = expectation.outputs[buffer.name]
+            comparisons[buffer] = Comparison(got, expected, compared, (), scale, expectation.overflow_escaped)
+        if any(comparison.outside.any() for comparison in comparisons.values()):
+            own = self._own_expectations(inputs, expectation.narrowest, thorough)
+            escaped = any(each.overflow_escaped for each in (expectation, *own) if each)
+            for buffer, comparison in comparisons.items():
+                enclosures = [each.outputs[buffer.name] if each else None for each in own]
+                comparisons[buffer] = replace(comparison, own=enclosures, overflow_escaped=escaped)
+        for buffer, comparison in comparisons.items():
+            for difference in comparison.differences():
+                finding = wording.wrong_cell(buffer, difference, real, comparison.got, comparison.expected)
+                (judgement.warnings if difference.is_warning else judgement.findings).append(finding)
+            judged = comparison.judged
+            judgement.judged[buffer.name] = judged.all(-1) if buffer.dtype.kind == "c" else judged
+            if buffer.partial and not _starts_defined(buffer):
+                self._compare_written(buffer, real, expectation, judgement)
+        if thorough and expectation.rounds_narrowly and not judgement.findings:
+            with contextlib.suppress(Undecided):
+                judgement.warnings += self._lost_roundings(inputs, real, comparisons)
+
+    def _own_expectations(
+        self, inputs: Mapping[str, Array], credited: DType | None, cap: bool
+    ) -> list[Expectation | None]:
+        """An optimised kernel rounds in its own way, which may take it outside the reference's bounds."""
+        programs = [] if self.reference is self.program else [self.program]
+        own: list[Expectation | None] = []
+        for program in (*programs, *self._optimized):
+            try:
+                own.append(self._bound(program, credited, inputs, cap))
+            except (Undecided, Unsupported):
+                self.deadline.check("bounding the kernel")
+                if program is self.program:
+                    own.append(None)
+        return own
+
+    @cached_property
+    def _optimized(self) -> tuple[Program, ...]:
+        if not self.runs_on_xla:
+            return ()
+        from kernvet.executors import xla
+
+        try:
+            return (xla.optimized(self.program, self.deadline),)
+        except KernvetError:
+            return ()
+
+    def _compare_written(self, buffer: Buffer, real: Outcome, expectation: Expectation, judgement: Judgement) -> None:
+        ours, theirs = (
+            np.broadcast_to(side.written.get(buffer.name, True), buffer.shape) for side in (real, expectation)
+        )
+        # A store under a comparison in doubt leaves a cell whose value is not known.
+        surely_written = theirs & np.isfinite(expectation.outputs[buffer.name].enclosure.radius)
+        cause = "A `partial` output must have just the cells written that the reference writes."
+        for kind, cells, predicate in (
+            (Kind.UNWRITTEN_OUTPUT, surely_written & ~ours, "is never written, but the reference writes it"),
+            (Kind.WRONG_VALUE, ours & ~theirs, "is written, but the reference leaves it alone"),
+        ):
+            if cells.any():
+                judgement.findings.append(wording.at_cell(buffer, Difference(kind, cells, cause), real, predicate))
+        judgement.judged[buffer.name] = judgement.judged[buffer.name] | ~ours & ~theirs
+
+    def _lost_roundings(
+        self, inputs: Mapping[str, Array], real: Outcome, comparisons: Mapping[Buffer, Comparison]
+    ) -> list[Finding]:
+        assert self.reference is not None
+        faithful = expect(self.reference, Faithful(self._accuracy), inputs, self.deadline)
+        warnings = []
+        for buffer, comparison in comparisons.items():
+            expected = faithful.outputs[buffer.name]
+            cells = comparison.compared & ~comparison.outside & ~expected.contains(comparison.got)
+            if cells.any():
+                cause = "A rounding into a narrow type was dropped or moved, as excess precision allows."
+                difference = Difference(Kind.LOST_ROUNDING, cells, cause)
+                warnings.append(wording.wrong_cell(buffer, difference, real, comparison.got, expected))
+        return warnings
+
+    def _credit_equal_bits(self, inputs: Mapping[str, Array], judgement: Judgement) -> None:
+        """Bounds may say nothing about a cell, but one that equals the reference's exact result is right."""
+        assert self.reference is not None
+        exact = self.reference.interpret(EXACT, inputs, self.deadline)
+        for buffer in self.program.case.outputs if exact.outputs else ():
+            theirs = exact.outputs[buffer.name]
+            equal = judgement.outputs[buffer.name] == (
+                theirs if theirs.dtype == buffer.dtype else EXACT.convert(theirs, buffer.dtype)
+            )
+            judgement.judged[buffer.name] = judgement.judged.get(buffer.name, False) | equal
+
+
+def _starts_defined(buffer: Buffer) -> bool:
+    return buffer.is_input or buffer.fill is not None
