@@ -116,6 +116,8 @@ class _Test:
             result = CaseResult(verdict=Verdict.UNKNOWN, reason=str(error))
         except OutOfTime:
             result = CaseResult(verdict=Verdict.UNKNOWN, reason=str(OutOfTime.as_error()))
+        except SystemExit as error:
+            raise InputError(f"the kernel's Python code called exit({error.code})", self._kernel.name) from None
         except MemoryError:
             result = CaseResult(verdict=Verdict.UNKNOWN, reason="ran out of memory\n  Use smaller sizes.")
         result.seconds = round(time.monotonic() - started, 3)

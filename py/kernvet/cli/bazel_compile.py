@@ -10,7 +10,10 @@ from kernvet import frontends
 from kernvet.api.driver import cases_of
 from kernvet.cli.exits import Status, guarded
 from kernvet.frontends import artifacts
+from kernvet.spec.case import Case
 from kernvet.spec.errors import Undecided, Unsupported
+from kernvet.spec.expectations import reason_for
+from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.workers import Crashed
 
@@ -24,7 +27,15 @@ def compile_kernel(spec: Path, out: Path) -> Status:
         for case in cases_of(kernel, seed=0):
             with contextlib.suppress(Unsupported):
                 frontends.precompile(kernel, case)
+                _precompile_layout(kernel, case)
     return Status.OK
+
+
+def _precompile_layout(kernel: Kernel, case: Case) -> None:
+    if kernel.language is Language.CC and not reason_for("layout_x86", kernel.skip):
+        from kernvet.layout import precompile
+
+        precompile(kernel, case)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

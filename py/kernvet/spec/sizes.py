@@ -1,5 +1,6 @@
 """From a declaration's `sizes` and `let` to its cases."""
 
+import graphlib
 import itertools
 import math
 import random
@@ -11,7 +12,7 @@ from kernvet.spec.arguments import parse_arguments
 from kernvet.spec.case import ONLY_CASE, Case, Sizes
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate, integer, placed
-from kernvet.spec.expressions import Name, names_in, parse
+from kernvet.spec.expressions import Name, parse
 from kernvet.spec.kernel import Kernel, SizeChoices
 from kernvet.spec.parameters import parameters_at, with_fixed_scalars
 from kernvet.spec.ranges import telling_values
@@ -48,20 +49,21 @@ def case_at(kernel: Kernel, sizes: Sizes) -> Case:
 
 def derive(kernel: Kernel, sizes: Sizes) -> dict[str, SizeValue]:
     """`sizes`, with any expressions among them worked out, followed by the names of `let`."""
+    chosen = {name: value for name, value in sizes.items() if name not in kernel.let}
     scope: dict[str, SizeValue] = {}
-    for name, value in sizes.items():
-        if name not in kernel.let:
-            with placed("sizes", f"{name}: {value}"):
-                scope[name] = size_value(value, scope)
+    for name in _in_order_of_use("sizes", chosen):
+        with placed("sizes", f"{name}: {chosen[name]}"):
+            scope[name] = size_value(chosen[name], scope)
+    scope = {name: scope[name] for name in chosen}
     case = _name(kernel, scope)
-    for name, text in _in_order_of_use(kernel.let):
-        with placed("let", f"{name}: {text}", case):
-            scope[name] = _plain(evaluate(parse(text), scope))
+    for name in _in_order_of_use("let", kernel.let):
+        with placed("let", f"{name}: {kernel.let[name]}", case):
+            scope[name] = _plain(evaluate(parse(kernel.let[name]), scope))
     return scope
 
 
 def size_value(value: SizeValue, earlier: Scope) -> SizeValue:
-    """Text is a type's name, an expression over earlier sizes, or any other word, such as a template argument."""
+    """Text is a type's name, an expression over other sizes, or any other word, such as a template argument."""
     if not isinstance(value, str):
         return _plain(value)
     if value not in earlier and (find_type(value) is not None or "::" in value):
@@ -114,15 +116,16 @@ def _name(kernel: Kernel, sizes: Sizes) -> str:
     return " ".join(f"{name}={value}" for name, value in sizes.items() if name not in kernel.let)
 
 
-def _in_order_of_use(let: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _in_order_of_use(attribute: str, definitions: Mapping[str, SizeValue]) -> list[str]:
     """Formatters sort a BUILD file's dicts, so a name may be used above its definition."""
-    waiting = dict(let)
-    while waiting:
-        ready = [name for name, text in waiting.items() if not waiting.keys() & set(names_in(parse(text)))]
-        if not ready:
-            raise InputError(f"circular definition of {', '.join(waiting)}", "let", "Derive each name from sizes.")
-        for name in ready:
-            yield name, waiting.pop(name)
+    uses = {
+        name: [word for word in _WORD.findall(value) if word in definitions] if isinstance(value, str) else []
+        for name, value in definitions.items()
+    }
+    try:
+        return list(graphlib.TopologicalSorter(uses).static_order())
+    except graphlib.CycleError as error:
+        raise InputError(f"circular definition: {' needs '.join(reversed(error.args[1]))}", attribute) from None
 
 
 def _only_choices(kernel: Kernel, given: Sizes) -> dict[str, SizeValue]:

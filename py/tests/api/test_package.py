@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import kernvet
+from kernvet.spec.files import write_atomically
 
 PACKAGE = Path(kernvet.__file__).parent
 LAYERS = [
@@ -91,3 +92,22 @@ assert fuzz is kernvet.fuzz is pickle.loads(pickle.dumps(fuzz)) and "seed" in in
 assert kernvet.fuzz.trial.Trial is Trial
 """)
     assert printed == ["skipped", "skipped", "kernvet.layout.propeller"]
+
+
+def test_a_type_checker_sees_the_function_too(tmp_path, monkeypatch):
+    mypy = pytest.importorskip("mypy.api", reason="mypy is not installed")
+    # The real top-level file among small stand-ins, since checking the whole package would take a minute.
+    files = {
+        "kernvet/__init__.py": (PACKAGE / "__init__.py").read_text("utf-8"),
+        "kernvet/api/__init__.py": "",
+        "kernvet/api/checks.py": "def fuzz(kernel: int) -> str: return ''\nequiv = layout = fuzz",
+        "kernvet/fuzz/__init__.py": "",
+        "kernvet/fuzz/trial.py": "class Trial: ...",
+        "user.py": "import kernvet\nfrom kernvet.fuzz.trial import Trial\nfrom kernvet import fuzz\n"
+        "a: str = kernvet.fuzz(1)\nb: str = fuzz(1)\nkernvet.fuzz('wrong')",
+    }
+    for name, text in files.items():
+        write_atomically(tmp_path / name, text)
+    monkeypatch.chdir(tmp_path)
+    printed, _, _ = mypy.run(["user.py", "--ignore-missing-imports", "--no-site-packages", "--no-error-summary"])
+    assert [line.split(": error")[0] for line in printed.splitlines()] == ["user.py:6"]

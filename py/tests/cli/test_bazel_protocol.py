@@ -105,10 +105,10 @@ def test_warnings_reach_bazel(run_test, tmp_path):
     assert "special_value on y" in (tmp_path / "warnings").read_text()
 
 
-def test_an_early_exit_leaves_the_file_that_fails_the_test(run_test):
-    with pytest.raises(SystemExit):
-        run_test({2: SystemExit(0)})
-    assert os.path.exists("premature")
+def test_the_file_that_reveals_an_early_exit_exists_while_checks_run(run_test):
+    present = []
+    run_test({2: lambda settings: present.append(os.path.exists("premature")) or CaseResult(verdict="passed")})
+    assert present == [True]
 
 
 def test_our_faults_are_infrastructure_failures_and_the_users_are_not(run_test, tmp_path, capsys):

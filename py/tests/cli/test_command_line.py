@@ -79,6 +79,7 @@ def test_a_spec_file_needs_no_flags_and_may_be_amended(kernel_of):
         (CaseResult(verdict="safe"), 0),
         (failed(finding()), 1),
         (kernvet.InputError("syntax error"), 2),
+        (SystemExit(0), 2),
         (kernvet.Undecided("slow"), 3),
         (kernvet.Unsupported("tex"), 3),
         (ZeroDivisionError(), 4),

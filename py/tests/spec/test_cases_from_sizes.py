@@ -23,8 +23,8 @@ def test_a_kernel_with_no_sizes_has_one_case():
     assert names() == ["default"]
 
 
-def test_values_may_be_text_numpy_or_expressions_over_earlier_sizes():
-    case = only_case(sizes={"a": "2**4", "b": np.int64(3), "c": "a + b", "T": np.float16, "Op": "Sum", "on": True})
+def test_values_may_be_text_numpy_or_expressions_over_other_sizes():
+    case = only_case(sizes={"c": "a + b", "a": "2**4", "b": np.int64(3), "T": np.float16, "Op": "Sum", "on": True})
     assert case.sizes == {"a": 16, "b": 3, "c": 19, "T": "float16", "Op": "Sum", "on": 1}
 
 
