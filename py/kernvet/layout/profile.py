@@ -1,0 +1,136 @@
+"""Counts by address, from any profiler, and the graph that they make of a binary."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from kernvet.layout.binary import Binary
+from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
+from kernvet.spec.errors import InputError
+
+
+@dataclass
+class Profile:
+    name: str
+    executions: Counter[int] = field(default_factory=Counter)
+    # Taken jumps and calls, by the addresses of their source and target.
+    transfers: Counter[tuple[int, int]] = field(default_factory=Counter)
+    # An address that ran in each function.
+    seen_at: dict[str, int] = field(default_factory=dict)
+    instructions: int = 0
+    taken_branches: int = 0
+    instruction_cache_misses: int = 0
+
+
+def graph_of(binary: Binary, profiles: Sequence[Profile]) -> Graph:
+    """Adds up the profiles. One that is empty, or was not taken from this binary, is an InputError."""
+    code = _Code(binary)
+    counts = [0] * len(code.blocks)
+    edges: Counter[tuple[int, int, Transfer]] = Counter()
+    for profile in profiles:
+        code.check_names(profile)
+        ran = [profile.executions[block.address] if block.size or block.falls_through else 0 for block in code.blocks]
+        taken = code.taken_edges(profile)
+        if not any(ran):
+            remedy = "Check that the workload reaches the code that was compiled with -fbasic-block-address-map."
+            raise InputError("the profile is empty: no block with an address map ran", profile.name, remedy)
+        counts = [total + count for total, count in zip(counts, ran, strict=True)]
+        edges.update(taken)
+    edges.update(dict(code.fall_throughs(counts, edges)))
+    edges.update(code.returns(counts, edges))
+
+    names = Counter(function.name for function in code.functions)
+    for function in code.functions:
+        if names[function.name] > 1 and any(counts[index] for index in function.blocks):
+            remedy = "Compile with -funique-internal-linkage-names."
+            raise InputError(f"several functions are called {function.name}", str(binary.path), remedy)
+    blocks = [
+        Block(owner, block.id, block.size, count, block.is_landing_pad)
+        for owner, block, count in zip(code.owner, code.blocks, counts, strict=True)
+    ]
+    return Graph(code.functions, blocks, [Edge(source, target, n, kind) for (source, target, kind), n in edges.items()])
+
+
+class _Code:
+    """A binary's blocks, numbered as the graph's will be."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.blocks = [block for function in binary.functions for block in function.blocks]
+        self.functions: list[Function] = []
+        self.owner: list[int] = []
+        for number, function in enumerate(binary.functions):
+            first = len(self.owner)
+            self.owner += [number] * len(function.blocks)
+            self.functions.append(Function(function.name, range(first, len(self.owner))))
+        solid = (index for index, block in enumerate(self.blocks) if block.size)
+        self.by_address = sorted(solid, key=lambda index: self.blocks[index].address)
+        self.addresses = [self.blocks[index].address for index in self.by_address]
+        # An empty block shares its address with the next, and is taken to be passed through.
+        self.starting_at = {
+            block.address: index
+            for index, block in reversed(list(enumerate(self.blocks)))
+            if block.size or block.falls_through
+        }
+
+    def holding(self, address: int) -> int | None:
+        position = bisect_right(self.addresses, address) - 1
+        if position < 0:
+            return None
+        index = self.by_address[position]
+        return index if address < self.blocks[index].address + self.blocks[index].size else None
+
+    def check_names(self, profile: Profile) -> None:
+        names = {function.name for function in self.functions}
+        for name, address in profile.seen_at.items():
+            block = self.holding(address)
+            if name in names and (block is None or self.functions[self.owner[block]].name != name):
+                raise _stale(profile, f"it has {name} at {address:#x}, and the binary does not")
+
+    def taken_edges(self, profile: Profile) -> Counter[tuple[int, int, Transfer]]:
+        edges: Counter[tuple[int, int, Transfer]] = Counter()
+        for (origin, destination), count in profile.transfers.items():
+            source, target = self.holding(origin), self.starting_at.get(destination)
+            if source is None:
+                continue
+            if target is not None:
+                is_call = self.functions[self.owner[target]].blocks.start == target
+                if is_call or self.owner[source] == self.owner[target]:
+                    edges[source, target, Transfer.CALL if is_call else Transfer.BRANCH] += count
+            # Inline assembly may jump within its block.
+            elif self.holding(destination) not in (None, source):
+                raise _stale(profile, f"it has a jump to {destination:#x}, where no block begins")
+        return edges
+
+    def fall_throughs(
+        self, counts: Sequence[int], taken: Counter[tuple[int, int, Transfer]]
+    ) -> Iterator[tuple[tuple[int, int, Transfer], int]]:
+        """The executions of a block that no jump explains came from the block before it."""
+        jumps_into: Counter[int] = Counter()
+        for (_, target, _), count in taken.items():
+            jumps_into[target] += count
+        for function in self.functions:
+            for before, block in pairwise(function.blocks):
+                count = min(counts[before], counts[block] - jumps_into[block])
+                if count > 0 and self.blocks[before].falls_through and not self.blocks[block].is_landing_pad:
+                    yield (before, block, Transfer.BRANCH), count
+
+    def returns(
+        self, counts: Sequence[int], edges: Counter[tuple[int, int, Transfer]]
+    ) -> Counter[tuple[int, int, Transfer]]:
+        """Returns are not recorded, so each call is taken to end at its callee's exits in the usual proportions."""
+        exits: dict[int, list[int]] = defaultdict(list)
+        for index, block in enumerate(self.blocks):
+            if block.returns and counts[index]:
+                exits[self.owner[index]].append(index)
+        returns: Counter[tuple[int, int, Transfer]] = Counter()
+        for (caller, entry, kind), count in edges.items():
+            if kind is Transfer.CALL and counts[entry]:
+                for block_index in exits[self.owner[entry]]:
+                    returns[block_index, caller, Transfer.RETURN] += count * counts[block_index] // counts[entry]
+        return +returns
+
+
+def _stale(profile: Profile, evidence: str) -> InputError:
+    return InputError(f"the profile is stale: {evidence}", profile.name, "Profile this build of the program.")

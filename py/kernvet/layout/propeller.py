@@ -1,0 +1,99 @@
+"""Propeller's two profile files: clusters of blocks for the compiler, and an order of symbols for the linker."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernvet.layout.graph import Order, Piece
+from kernvet.spec.errors import InputError
+from kernvet.spec.files import write_atomically
+from kernvet.spec.text import read_source
+
+CLUSTERS = "cc_profile.txt"
+SYMBOLS = "ld_profile.txt"
+_COLD = ".cold"
+_FORMAT = "A cluster file has `v1`, then for each function `f NAME` and a line such as `c0 2 1` for each piece."
+
+
+@dataclass
+class _Function:
+    names: list[str]
+    clusters: list[tuple[int, ...]]
+
+
+def write(order: Order, folder: Path) -> tuple[Path, Path]:
+    clusters = ["v1"]
+    symbol_of: dict[Piece, str] = {}
+    for name, pieces in order.by_function().items():
+        clusters.append(f"f {name}")
+        for number, piece in enumerate(pieces):
+            clusters.append("c" + " ".join(map(str, piece.blocks)))
+            symbol_of[piece] = _symbol(name, number, piece.blocks)
+    symbols = [symbol_of[piece] for piece in order.pieces] + [name + _COLD for name in order.cold]
+    for file, lines in ((CLUSTERS, clusters), (SYMBOLS, symbols)):
+        write_atomically(folder / file, "".join(line + "\n" for line in lines).encode())
+    return folder / CLUSTERS, folder / SYMBOLS
+
+
+def read(clusters: Path, symbols: Path) -> Order:
+    """Reads versions 0 and 1. Pieces that the symbol order leaves out come last."""
+    pieces: dict[str, Piece] = {}
+    cold: dict[str, str] = {}
+    for function in _read_clusters(clusters):
+        for alias in function.names:
+            cold[alias + _COLD] = function.names[0]
+            for number, blocks in enumerate(function.clusters):
+                pieces[_symbol(alias, number, blocks)] = Piece(function.names[0], blocks)
+    listed = [line for _, line in _lines(symbols)]
+    ordered = [pieces[symbol] for symbol in listed if symbol in pieces]
+    return Order(
+        pieces=tuple(dict.fromkeys([*ordered, *pieces.values()])),
+        cold=tuple(dict.fromkeys(cold[symbol] for symbol in listed if symbol in cold)),
+    )
+
+
+def _symbol(function: str, number: int, blocks: tuple[int, ...]) -> str:
+    return function if 0 in blocks else f"{function}.__part.{number}"
+
+
+def _lines(path: Path) -> list[tuple[str, str]]:
+    """Each line that is neither blank nor a comment, after its place."""
+    lines = enumerate((line.strip() for line in read_source(path).splitlines()), 1)
+    return [(f"{path}:{number}", line) for number, line in lines if line and not line.startswith("#")]
+
+
+def _read_clusters(path: Path) -> list[_Function]:
+    lines = _lines(path)
+    if lines and re.fullmatch(r"v\d+", lines[0][1]):
+        place, version = lines.pop(0)
+        if version != "v1":
+            raise InputError(f"this is a {version} cluster file, and kernvet reads up to v1", place, _FORMAT)
+    else:
+        lines = [(place, _upgraded(place, line)) for place, line in lines]
+    functions: list[_Function] = []
+    placed: set[int] = set()
+    for place, line in lines:
+        letter, words = line[0], line[1:].split()
+        if letter == "f" and words:
+            functions.append(_Function(words, []))
+            placed = set()
+        elif letter == "c" and functions and words and all(word.isdecimal() for word in words):
+            blocks = tuple(map(int, words))
+            if len(set(blocks) - placed) < len(blocks):
+                raise InputError(f"a block of {functions[-1].names[0]} is placed twice", place, _FORMAT)
+            placed.update(blocks)
+            functions[-1].clusters.append(blocks)
+        elif letter == "p":
+            raise InputError("cloned paths are not supported", place, "Make the profile without path cloning.")
+        elif letter not in "mgh":  # a module's name, edge counts and block hashes have no bearing on the order
+            raise InputError(f"cannot read `{line[:60]}`", place, _FORMAT)
+    return functions
+
+
+def _upgraded(place: str, line: str) -> str:
+    """Version 0 has `!name/alias M=module` and `!!0 2 1`."""
+    if line.startswith("!!"):
+        return "c" + line[2:]
+    if line.startswith("!"):
+        return "f " + line[1:].partition(" ")[0].replace("/", " ")
+    raise InputError(f"cannot read `{line[:60]}`", place, _FORMAT)
