@@ -1,0 +1,83 @@
+"""The calls into XLA:CPU. They can abort the process, so only a worker imports this."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.extend.backend
+import jax.extend.xla
+import numpy as np
+from jaxlib import _hlo, _jax, xla_client
+
+from kernvet.executors.xla_plan import Plan, Rejected
+from kernvet.frontends.hlo_formats import to_text
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.spec.text import abridged
+
+_NOT_IMPLEMENTED = ("UNIMPLEMENTED", "NOT_FOUND", "not supported", "nsupported", "not implemented")
+
+
+def prepare(plan: Plan) -> None:
+    _executable(plan)
+
+
+def run(plan: Plan, arrays: list[Array]) -> list[Array]:
+    executable = _executable(plan)
+    with jax.enable_x64(True), _explained(plan):
+        return [np.asarray(result) for result in executable.execute([jax.device_put(array) for array in arrays])]
+
+
+def optimized_text(plan: Plan) -> str:
+    return to_text(_executable(plan).hlo_modules()[0])
+
+
+@lru_cache(maxsize=32)
+def _executable(plan: Plan) -> Any:
+    if "lapack_" in plan.text:
+        # Lowering any decomposition is what makes jaxlib look up LAPACK's routines.
+        jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
+    if not plan.stub:
+        return _compile(plan.text, plan)
+    # XLA compiles only from StableHLO, which cannot hold an optimised module.
+    module, stage = _proto(plan.text, plan), jax.extend.xla.PipelineStage.POST_SCHEDULER
+    jax.extend.xla.register_hlo_module_transformation(lambda _: module, name="kernvet", stage=stage, platforms="cpu")
+    try:
+        return _compile(plan.stub, plan)
+    finally:
+        jax.extend.xla.clear_hlo_module_transformation("kernvet", stage=stage, platforms="cpu")
+
+
+def _proto(text: str, plan: Plan) -> bytes:
+    try:
+        return bytes(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"XLA's parser rejects the module: {abridged(str(error), 300)}", plan.place) from None
+
+
+def _compile(text: str, plan: Plan) -> Any:
+    proto = _proto(text, plan)
+    try:
+        stablehlo = _jax.mlir.hlo_to_stablehlo(proto)
+    except (RuntimeError, ValueError) as error:
+        raise Unsupported(f"XLA cannot import the module: {abridged(str(error), 300)}", plan.place) from None
+    backend, options = jax.extend.backend.get_backend("cpu"), xla_client.CompileOptions()
+    options.env_option_overrides = list(plan.options)
+    with _explained(plan):
+        return backend.compile_and_load(stablehlo, xla_client.DeviceList((backend.devices()[0],)), options)
+
+
+@contextlib.contextmanager
+def _explained(plan: Plan) -> Iterator[None]:
+    """Tells what XLA declines to do from its own failures."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        message = abridged(str(error), 300)
+        if "RESOURCE_EXHAUSTED" in message:
+            raise Undecided(f"XLA:CPU ran out of memory: {message}", plan.place, "Use smaller sizes.") from None
+        if any(word in message for word in _NOT_IMPLEMENTED) or not message.startswith("INTERNAL"):
+            raise Unsupported(f"XLA:CPU cannot run the module: {message}", plan.place) from None
+        raise Rejected(message) from None

@@ -1,0 +1,110 @@
+"""Calls, branches and loops."""
+
+import itertools
+
+import numpy as np
+
+from kernvet.hlo import tensors
+from kernvet.hlo.machine import Handler, Machine, constant
+from kernvet.hlo.module import Instruction
+from kernvet.hlo.ops import sorting
+from kernvet.hlo.tensors import Tree, real_only
+from kernvet.spec.dtypes import PRED, S32, Array
+from kernvet.spec.errors import Undecided
+from kernvet.values.domain import Abstract, Value
+from kernvet.values.ops import Op
+
+MOST_ITERATIONS = 1 << 18
+# Custom calls that say where a value lives, and leave it as it is.
+ANNOTATIONS = frozenset({"Sharding", "LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"})
+
+
+class EndlessLoop(Undecided):
+    """A `while` came back to a state that it had been in."""
+
+    instruction: Instruction
+
+
+def _call(machine: Machine, instruction: Instruction, *arguments: Tree) -> Tree:
+    return machine.call(instruction.body, arguments)
+
+
+def _custom_call(machine: Machine, instruction: Instruction, *operands: Tree) -> Tree:
+    target = instruction.text("custom_call_target")
+    if target in ANNOTATIONS and [operand.shape for operand in instruction.operands] == [instruction.shape]:
+        return operands[0]
+    if target == "TopK" and len(operands) == 1 and not isinstance(operands[0], tuple):
+        return sorting.top_k(machine, instruction, operands[0])
+    raise instruction.unsupported(f"the custom call `{target}`")
+
+
+def _merge(machine: Machine, instruction: Instruction, condition: Value, if_true: Tree, if_false: Tree) -> Tree:
+    pairs = zip(tensors.leaves(if_true), tensors.leaves(if_false), strict=True)
+    return tensors.build(instruction.shape, lambda _: machine.select(condition, *next(pairs)))
+
+
+def _conditional(machine: Machine, instruction: Instruction, selector: Value, *arguments: Tree) -> Tree:
+    """Runs every branch that may be taken. An index out of range takes the last."""
+    branches, taken = instruction.branches, []
+    for index, (branch, argument) in enumerate(zip(branches, arguments, strict=True)):
+        if index == len(branches) - 1:
+            condition: Value = np.array(True)
+        else:
+            condition = (
+                selector if selector.dtype == PRED else machine.domain.apply(Op.EQ, selector, constant(index, S32))
+            )
+        if machine.possibly(condition):
+            taken.append((condition, machine.call(branch, [argument])))
+        if machine.certainly(condition):
+            break
+    _, result = taken.pop()
+    for condition, alternative in reversed(taken):
+        result = _merge(machine, instruction, condition, alternative, result)
+    return result
+
+
+def _contents(state: Tree) -> list[Array]:
+    values = (part for leaf in tensors.leaves(state) for part in tensors.parts(leaf))
+    return sorted((value.cells if isinstance(value, Abstract) else value for value in values), key=np.size)
+
+
+def _is_same_state(earlier: list[Array], state: Tree) -> bool:
+    pairs = zip(earlier, _contents(state), strict=True)
+    return all(old is new or (old.dtype == new.dtype and old.tobytes() == new.tobytes()) for old, new in pairs)
+
+
+def _while(machine: Machine, instruction: Instruction, state: Tree) -> Tree:
+    condition, body, place = instruction.callee("condition"), instruction.callee("body"), str(instruction.place)
+    earlier = _contents(state)
+    for iteration in itertools.count(1):
+        goes_on = machine.domain.settle(real_only(machine.call(condition, [state])))
+        if isinstance(goes_on, Abstract):
+            raise Undecided(
+                f"cannot tell how many times the loop `{instruction.name}` runs",
+                place,
+                "Its condition depends on the inputs. Make its bound a size or a fixed scalar.",
+            )
+        if not goes_on:
+            break
+        if iteration > MOST_ITERATIONS:
+            raise Undecided(
+                f"the loop `{instruction.name}` is still running after {MOST_ITERATIONS:,} iterations", place
+            )
+        state = machine.call(body, [state])
+        # Brent's method: any cycle comes back to a state saved at a power of two.
+        if _is_same_state(earlier, state):
+            endless = EndlessLoop(f"the loop `{instruction.name}` never ends: it repeats an earlier state", place)
+            endless.instruction = instruction
+            raise endless
+        if iteration.bit_count() == 1:
+            earlier = _contents(state)
+    return state
+
+
+HANDLERS: dict[str, Handler] = {
+    "call": _call,
+    "fusion": _call,
+    "custom-call": _custom_call,
+    "conditional": _conditional,
+    "while": _while,
+}

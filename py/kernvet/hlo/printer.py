@@ -1,0 +1,83 @@
+"""Writes modules back out as text that XLA's ordinary pipeline accepts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernvet.hlo.module import Computation, Instruction, Module
+from kernvet.hlo.shapes import ArrayShape, Shape, spell
+from kernvet.spec import dtypes
+
+# They belong to one backend's schedule, or to a mesh of devices.
+_DROPPED = frozenset({"backend_config", "control-predecessors", "frontend_attributes", "metadata", "sharding", "kind"})
+
+
+def portable_text(module: Module) -> str:
+    """The same computation with no backend's choices in it: no layouts, fusions, bitcasts or schedule."""
+    blocks = [_computation(computation, computation is module.entry) for computation in module.computations]
+    return "\n\n".join([f"HloModule {module.name}", *blocks]) + "\n"
+
+
+def stub_text(module: Module) -> str:
+    """A trivial module with the same signature."""
+    lines = [f"p{index} = {spell(p.shape)} parameter({index})" for index, p in enumerate(module.entry.parameters)]
+
+    def zeros(shape: Shape) -> str:
+        if isinstance(shape, tuple):
+            value = f"tuple({', '.join(map(zeros, shape))})"
+        else:
+            lines.append(f"z{len(lines)} = {shape.element}[] constant({'(0, 0)' if shape.is_complex else 0})")
+            value = f"broadcast(z{len(lines) - 1}), dimensions={{}}"
+        lines.append(f"v{len(lines)} = {spell(shape)} {value}")
+        return f"v{len(lines) - 1}"
+
+    zeros(module.entry.root.shape)
+    return "\n".join(["HloModule stub", "ENTRY main {", *lines, "}"])
+
+
+def _computation(computation: Computation, is_entry: bool) -> str:
+    lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
+    for instruction in computation.instructions:
+        *steps, last = _bitcast(instruction) if instruction.opcode == "bitcast" else [_instruction(instruction)]
+        lines += [f"  {step}" for step in steps]
+        lines.append(f"  {'ROOT ' * (instruction is computation.root)}{last}")
+    return "\n".join([*lines, "}"])
+
+
+def _instruction(instruction: Instruction) -> str:
+    opcode, called = instruction.opcode, instruction.called
+    if opcode == "fusion":
+        opcode, called = "call", {"to_apply": called["calls"]}
+    operands = instruction.argument or ", ".join(f"%{operand.name}" for operand in instruction.operands)
+    attributes = [f"{key}={value}" for key, value in instruction.attributes.items() if key not in _DROPPED]
+    for key, callees in called.items():
+        names = ", ".join(f"%{callee.name}" for callee in callees)
+        attributes.append(f"{key}={{{names}}}" if key.endswith("computations") else f"{key}={names}")
+    return ", ".join([f"%{instruction.name} = {spell(instruction.shape)} {opcode}({operands})", *attributes])
+
+
+def _bitcast(instruction: Instruction) -> list[str]:
+    steps = list(_bitcast_steps(instruction))
+    names = [instruction.operands[0].name, *(f"{instruction.name}.step{n}" for n in range(1, len(steps)))]
+    names.append(instruction.name)
+    return [f"%{names[n + 1]} = {shape} {opcode}(%{names[n]}){rest}" for n, (shape, opcode, rest) in enumerate(steps)]
+
+
+def _bitcast_steps(instruction: Instruction) -> Iterator[tuple[ArrayShape, str, str]]:
+    """Into memory order, to the new type and dimensions, and out of memory order."""
+    old, new = instruction.operands[0].array, instruction.array
+
+    def stored(shape: ArrayShape) -> ArrayShape:
+        return ArrayShape(shape.element, tuple(shape.dims[axis] for axis in shape.major_to_minor))
+
+    def dimensions(axes: tuple[int, ...]) -> str:
+        return f", dimensions={{{','.join(map(str, axes))}}}"
+
+    yield stored(old), "transpose", dimensions(old.major_to_minor)
+    if old.element != new.element:
+        old_bits, new_bits = dtypes.width(old.dtype), dtypes.width(new.dtype)
+        count = min(old.size, new.size)
+        yield ArrayShape(old.element, (count,) + (new_bits // old_bits,) * (new_bits > old_bits)), "reshape", ""
+        yield ArrayShape(new.element, (count,) + (old_bits // new_bits,) * (old_bits > new_bits)), "bitcast-convert", ""
+    yield stored(new), "reshape", ""
+    yield new, "transpose", dimensions(tuple(np.argsort(new.major_to_minor).tolist()))
