@@ -28,7 +28,7 @@ def record(program: Path, workload: Workload, deadline: Deadline) -> Profile:
     valgrind = tools.find("valgrind")
     with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
         # A child that the program forks writes a file of its own, and ends before the program does.
-        command = [valgrind, *_OPTIONS, *region, "--callgrind-out-file=callgrind.out", *workload.command(program)]
+        command = [str(valgrind), *_OPTIONS, *region, "--callgrind-out-file=callgrind.out", *workload.command(program)]
         done = run_tool(command, deadline.seconds_left, cwd=Path(folder), env=_environment(valgrind))
         if done.returncode == -4 or "unhandled instruction" in done.stderr:
             remedy = "Valgrind has no AVX-512. Add -mno-avx512f to copts, or skip the layout test."

@@ -52,7 +52,7 @@ def _driver(signature: Signature) -> bytes:
     source = Path(__file__).with_name("driver.c").read_text() + _call_text(signature)
 
     def produce() -> bytes:
-        argv = [tools.find("clang"), "-O2", "-w", "-fno-inline", "-c", "-x", "c", "-", "-o", "-"]
+        argv = [str(tools.find("clang")), "-O2", "-w", "-fno-inline", "-c", "-x", "c", "-", "-o", "-"]
         done = run_tool(argv, _COMPILE_SECONDS, input=source, text=False)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip().splitlines()[:3]

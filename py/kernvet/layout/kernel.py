@@ -7,6 +7,9 @@ from pathlib import Path
 
 from kernvet import executors, frontends
 from kernvet.frontends.cc.program import CcProgram
+from kernvet.fuzz import reproducer
+from kernvet.fuzz.distributions import ORDINARY
+from kernvet.fuzz.inputs import InputSource
 from kernvet.layout import driver, pipeline
 from kernvet.spec.case import Case
 from kernvet.spec.errors import Undecided, Unsupported
@@ -20,6 +23,7 @@ from kernvet.workers import tools
 _TOOLS = ("clang", "ld.lld", "llvm-readobj", "valgrind")
 # Several calls on different inputs, so that neither the profile nor the branch predictor learns just one.
 _MOST_CALLS = 8
+_MOST_DRAWS = 64
 _BYTES_A_WORKLOAD = 1 << 19
 _PATIENCE_SECONDS = 5.0
 
@@ -67,25 +71,24 @@ def _load(kernel: Kernel, case: Case) -> CcProgram:
 
 
 def _draw(program: CcProgram, seed: int) -> tuple[list[driver.Inputs], list[driver.Inputs]]:
-    """Two samples of the most ordinary distribution, which comes first."""
-    from kernvet.fuzz.inputs import InputSource
-
+    """Two samples of ordinary inputs. The profiled one starts with the corpus."""
+    source = InputSource(program, seed)
     size = sum(buffer.extent * buffer.dtype.itemsize for buffer in program.case.buffers)
     calls = max(1, min(_MOST_CALLS, _BYTES_A_WORKLOAD // max(size, 1)))
-    seeds = itertools.count(2 * _MOST_CALLS * seed)
-    drawn: list[driver.Inputs] = [next(iter(InputSource(program, next(seeds))))[1] for _ in range(2 * calls)]
-    return drawn[:calls], drawn[calls:]
+    draws = (source.draw(ORDINARY, number) for number in range(_MOST_DRAWS))
+    drawn: list[driver.Inputs] = list(itertools.islice((inputs for inputs in draws if inputs is not None), 2 * calls))
+    if len(drawn) < 2:
+        remedy = "Provide the arguments that `assume` constrains with `inputs`."
+        raise Undecided("found only one input that satisfies `assume`, so none can be held out", remedy=remedy)
+    return [*(inputs for _, inputs in source.corpus()), *drawn[::2]], drawn[1::2]
 
 
 def _diagnosed(symptom: Finding, program: CcProgram, workload: driver.KernelWorkload, settings: Settings) -> Finding:
     """The executor finds the input and line at fault. Its limit is on CPU time, which load does not inflate."""
-    from kernvet.fuzz import reproducer
-
     for inputs in workload.calls:
         faults = executors.execute(program, inputs, settings.deadline).faults
         if causes := [fault for fault in faults if fault.kind not in (Kind.UNWRITTEN_OUTPUT, Kind.INPUT_MODIFIED)]:
-            if settings.out is not None:
-                reproducer.save(settings.out, program, inputs, causes[0])
+            reproducer.save(settings.out, program, inputs, causes[0])
             return causes[0]
     if symptom.kind == Kind.TIMEOUT:
         raise Undecided(f"{symptom.message}, which is too slow to simulate", remedy="Use smaller sizes.")
