@@ -1,0 +1,214 @@
+"""From declared `args` to a kernel's parameters and buffers, and from buffers back to outputs."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from kernvet.ptx.grid import MAX_BLOCKS
+from kernvet.ptx.machine import Machine
+from kernvet.ptx.memory import shadow
+from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.syntax import Function, Module, Variable
+from kernvet.spec import dtypes
+from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Struct
+from kernvet.spec.dtypes import PRED, U8, U64, Array
+from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.spec.verdicts import Kind
+from kernvet.values.domain import Abstract, Value
+from kernvet.values.ops import Op
+from kernvet.values.outcome import Outcome
+
+_MAX_THREADS = 1024
+_POINTER = 8
+
+
+def _alignment(parameter: Parameter) -> int:
+    if isinstance(parameter, Struct):
+        return max(map(_alignment, parameter.fields), default=1)
+    return parameter.dtype.itemsize if isinstance(parameter, Scalar) else _POINTER
+
+
+def _layout(parameter: Parameter) -> tuple[list[tuple[int, Buffer | Scalar | Null]], int]:
+    """Each field with its offset, and the size of the whole, as C lays them out."""
+    if not isinstance(parameter, Struct):
+        return [(0, parameter)], _alignment(parameter)
+    fields, size = [], 0
+    for member in parameter.fields:
+        inner, length = _layout(member)
+        size += -size % _alignment(member)
+        fields += [(size + offset, leaf) for offset, leaf in inner]
+        size += length
+    return fields, size + -size % _alignment(parameter)
+
+
+def _what(parameter: Parameter) -> str:
+    if isinstance(parameter, Scalar):
+        return f"a scalar of type {dtypes.name_of(parameter.dtype)}"
+    return f"a struct of {_layout(parameter)[1]} bytes" if isinstance(parameter, Struct) else "a pointer"
+
+
+def _fits(parameter: Parameter, formal: Variable, is_entry: bool) -> bool:
+    size = _layout(parameter)[1]
+    if isinstance(parameter, Struct):
+        return formal.size == size + -size % formal.align
+    if not is_entry and size < 4 and formal.size == 4:
+        return not dtypes.is_float(formal.dtype)
+    is_float = isinstance(parameter, Scalar) and dtypes.is_float(parameter.dtype)
+    return formal.size == size and (is_float or not dtypes.is_float(formal.dtype))
+
+
+def check_launch(module: Module, entry: str, case: Case) -> None:
+    function = module.functions.get(entry)
+    if function is None or function.body is None:
+        known = ", ".join(name for name, other in module.functions.items() if other.is_entry) or "none"
+        raise InputError(f"there is no kernel called {entry}", module.path, f"Set `entry` to one of: {known}.")
+    place, formals = str(function.place), function.parameters
+    if len(formals) != len(case.parameters):
+        message = f"the kernel has {len(formals)} parameters, but `args` lists {len(case.parameters)}"
+        raise InputError(message, place, "List one argument for each parameter, in order.")
+    for position, (parameter, formal) in enumerate(zip(case.parameters, formals, strict=True), 1):
+        if not isinstance(formal, Variable):
+            raise Unsupported("a kernel with parameters in registers is not modelled", place)
+        if not _fits(parameter, formal, function.is_entry):
+            actual = dtypes.name_of(formal.dtype) if dtypes.is_float(formal.dtype) else f"{formal.size} bytes wide"
+            message = f"`{parameter.name}` is declared as {_what(parameter)}, but parameter {position} is {actual}"
+            raise InputError(message, place, "Check the order and the types in `args`.")
+    _check_shape(function, case)
+
+
+def _check_shape(function: Function, case: Case) -> None:
+    place, threads = str(function.place), math.prod(case.block)
+    if not 0 < threads <= _MAX_THREADS or case.block[2] > 64:
+        raise InputError(
+            f"no GPU runs a block of {list(case.block)}", place, "Use 1 to 1,024 threads, and 64 at most in z."
+        )
+    if min(case.grid) < 1 or max(case.grid[1:]) > 65_535:
+        raise InputError(
+            f"no GPU runs a grid of {list(case.grid)}", place, "Use 1 or more blocks, and 65,535 at most in y and z."
+        )
+    if math.prod(case.grid) > MAX_BLOCKS:
+        raise Unsupported(f"grids of more than {MAX_BLOCKS:,} blocks are not modelled", place, "Use smaller sizes.")
+    if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != case.block:
+        raise InputError(f"the kernel requires a block of {list(required)}", place, f"Write block = {list(required)}.")
+    if threads > (most := math.prod(function.directives.get("maxntid", (_MAX_THREADS,)))):
+        raise InputError(
+            f"the kernel's launch bounds allow {most} threads, not {threads}", place, "Use a smaller block."
+        )
+
+
+def _cells_of(buffer: Buffer) -> Array:
+    """Where each cell lies in the allocation, in elements."""
+    if buffer.strides is None:
+        return np.arange(buffer.offset, buffer.offset + buffer.size).reshape(buffer.shape)
+    steps = (np.arange(length) * step for length, step in zip(buffer.shape, buffer.steps, strict=True))
+    return np.asarray(buffer.offset + sum(np.ix_(*steps), np.zeros((), np.int64)))
+
+
+class Arguments:
+    def __init__(self, machine: Machine, function: Function, inputs: Mapping[str, Value]) -> None:
+        self._machine = machine
+        self._function = function
+        self._inputs = inputs
+        self._regions: dict[str, Region] = {}
+        buffers = machine.case.buffers
+        for buffer in buffers:
+            if buffer.aliases is None:
+                self._allocate(buffer, [other for other in buffers if other.aliases == buffer.name])
+        self.parameters = dict(self._parameters())
+
+    def _allocate(self, buffer: Buffer, aliases: list[Buffer]) -> None:
+        machine, views, item = self._machine, [buffer, *aliases], buffer.dtype.itemsize
+        if any(dtypes.width(view.dtype) == 4 or view.dtype.kind == "c" for view in views):
+            remedy = "Declare the buffer by the words that hold them, such as u8 or f32."
+            raise Unsupported("4-bit and complex elements have no layout in PTX", f"`{buffer.name}`", remedy)
+        size = max(view.extent * view.dtype.itemsize for view in views)
+        given = self._inputs[buffer.name] if buffer.is_input else None
+        is_read_only = all(view.role == Role.IN for view in views)
+        is_dense = all(view.strides is None and view.offset == 0 for view in views)
+        shares = is_read_only and is_dense and not aliases and isinstance(given, np.ndarray)
+        data = np.ascontiguousarray(given).reshape(-1).view(U8) if shares else None  # type: ignore[arg-type]
+        region = Region(machine.domain, buffer.name, "global", size, Owner.LAUNCH, data=data)
+        region.buffer, region.is_read_only = buffer, is_read_only
+        region.is_initialized = given is not None or buffer.fill is not None
+        if not is_dense:
+            region.valid = np.zeros(-(-size // item), U8)
+            for view in views:
+                starts = _cells_of(view)[..., None] * view.dtype.itemsize
+                region.valid[(starts + np.arange(0, view.dtype.itemsize, item)) // item] = 1
+        if region.is_initialized and not shares and buffer.size:
+            value = np.full(buffer.shape, buffer.fill, buffer.dtype) if given is None else given
+            region.contents.put(_cells_of(buffer), self._as_stored(value))
+        machine.addresses.place(region)
+        self._regions |= dict.fromkeys((view.name for view in views), region)
+
+    def _as_stored(self, value: Value) -> Value:
+        return self._machine.domain.convert(value, U8) if value.dtype == PRED else value
+
+    def _parameters(self) -> Iterator[tuple[Variable, Region]]:
+        machine = self._machine
+        for parameter, formal in zip(machine.case.parameters, self._function.parameters, strict=True):
+            assert isinstance(formal, Variable) and formal.size is not None
+            region = Region(machine.domain, parameter.name, "param", formal.size, Owner.LAUNCH)
+            region.is_initialized, region.is_read_only = (
+                True,
+                self._function.is_entry or not isinstance(parameter, Struct),
+            )
+            for offset, leaf in _layout(parameter)[0]:
+                value = self._as_stored(self._value_of(leaf))
+                if leaf is parameter and value.dtype.itemsize < formal.size and dtypes.is_integer(value.dtype):
+                    value = machine.domain.convert(value, np.dtype(f"{value.dtype.kind}{formal.size}"))
+                region.contents.put(np.array([offset // value.dtype.itemsize]), value)
+            yield formal, machine.addresses.place(region)
+
+    def _value_of(self, leaf: Buffer | Scalar | Null) -> Value:
+        if isinstance(leaf, Buffer):
+            return np.array([self._regions[leaf.name].base + leaf.offset * leaf.dtype.itemsize], U64)
+        if isinstance(leaf, Null):
+            return np.zeros(1, U64)
+        if leaf.value is not None:
+            return np.array([leaf.value], leaf.dtype)
+        given = self._inputs[leaf.name]
+        return given.reshape(1) if isinstance(given, Abstract) else np.asarray(given).reshape(1)
+
+    def collect(self, outcome: Outcome) -> None:
+        machine = self._machine
+        for buffer in machine.case.outputs:
+            region, cells, size = self._regions[buffer.name], _cells_of(buffer), buffer.dtype.itemsize
+            value = region.contents.get(cells, size)
+            if machine.keeps_shadows:
+                parts = region.last_writes(cells, size) != 0
+                outcome.written[buffer.name] = np.asarray(parts.any(axis=-1))
+                if not (complete := np.asarray(parts.all(axis=-1))).all():
+                    if not region.is_initialized:
+                        value = machine.domain.select(complete, value, machine.domain.undefined((), value.dtype))
+                    if buffer.role == Role.OUT and buffer.fill is None and not buffer.partial:
+                        outcome.faults.append(self._unwritten(buffer, complete))
+            if buffer.dtype == PRED:
+                value = machine.domain.apply(Op.NE, value, np.zeros((), U8))
+            outcome.outputs[buffer.name] = value.view(buffer.dtype)
+
+    def writer(self, name: str, flat_index: int) -> Site:
+        buffer = next((buffer for buffer in self._machine.case.outputs if buffer.name == name), None)
+        if buffer is not None and self._machine.keeps_shadows:
+            index = np.unravel_index(flat_index, buffer.shape) if buffer.shape else ()
+            cell = buffer.offset + sum(int(i) * step for i, step in zip(index, buffer.steps, strict=True))
+            if record := int(self._regions[name].last_writes(np.array([cell]), buffer.dtype.itemsize).max()):
+                instruction = self._machine.ordering.instruction_of(record)
+                return self._machine.site("write", instruction, record & shadow.THREAD_MASK)
+        return Site(role="never written by", file=self._function.place.file, line=self._function.place.line)
+
+    def _unwritten(self, buffer: Buffer, complete: Array) -> Finding:
+        first = int(np.argmin(complete))
+        index = [int(i) for i in np.unravel_index(first, buffer.shape)] if buffer.shape else []
+        missing = complete.size - np.count_nonzero(complete)
+        message = f"{buffer.name}{index} is never written ({missing:,} of {complete.size:,} cells are not)"
+        finding = Finding(kind=Kind.UNWRITTEN_OUTPUT, message=message, buffer=buffer.name, index=index)
+        finding.sites.append(self.writer(buffer.name, first))
+        if complete.any():
+            nearest = first - 1 if first else int(np.argmax(complete))
+            finding.sites.append(self.writer(buffer.name, nearest))
+            finding.sites[-1].role = "nearest write"
+        finding.details.append(f"If that is intended, declare {buffer.name} `partial`, or with a fill such as `= 0`.")
+        return finding

@@ -1,0 +1,63 @@
+"""A branch whose condition is not known runs both ways, and the results are merged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernvet.ptx.lanes import Lanes, pick, spread
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import Undecided
+from kernvet.values.domain import Abstract, Value
+from kernvet.values.ops import Op
+
+# Each level takes several Python frames, and a loop that ends on data nests one level for each round.
+_MAX_DEPTH = 96
+
+# Runs some lanes, and tells whether any of them came out at the other end.
+Side = Callable[[Lanes], bool]
+
+
+@dataclass(frozen=True)
+class Path:
+    """One side of branches that depend on data: its lanes, and the condition on which each is there."""
+
+    index: Array
+    condition: Value
+    depth: int
+    # Whether the sides meet again only where the kernel ends.
+    is_final: bool
+
+
+def both_ways(
+    lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, live: int = -1, is_final: bool = False
+) -> bool:
+    """Stores are merged as they happen, under the side's guard; registers in the bit set `live` are merged here."""
+    machine, domain = lanes.machine, lanes.machine.domain
+    outer, outer_guard = machine.path, lanes.guard
+    depth = outer.depth + 1 if outer else 1
+    if depth > _MAX_DEPTH:
+        remedy = "Fix the values that steer it with `inputs`, or use smaller sizes."
+        raise Undecided("a loop runs for a number of rounds that depends on data", str(domain.place), remedy)
+    holds = spread(domain, condition, lanes.count)
+    bits, certain = domain.known(holds)
+    place, sides = domain.place, []
+    for run, possible, when in ((if_true, bits, holds), (if_false, ~bits, None)):
+        selection = None if (mask := possible | ~certain).all() else np.flatnonzero(mask)
+        domain.place = place
+        guard = domain.select(certain, possible, domain.apply(Op.NOT, holds) if when is None else when)
+        if outer_guard is not None:
+            guard = domain.select(guard, outer_guard, np.zeros(1, bool))
+        own = lanes.subset(selection)
+        machine.path = Path(own.index, pick(guard, selection), depth, is_final and (outer is None or outer.is_final))
+        try:
+            if run(own):
+                sides.append(own)
+        finally:
+            machine.path = outer
+    domain.place = place
+    for number in sorted({number for side in sides for number in side.written(live)}):
+        values = [side.merged(number) if number in side else lanes[number] for side in sides]
+        dtype = next((value.dtype for value in values if isinstance(value, Abstract)), values[0].dtype)
+        lanes[number] = domain.select(holds, *(value.view(dtype) for value in values)) if values[1:] else values[0]
+    return bool(sides)

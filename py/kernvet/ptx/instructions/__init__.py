@@ -1,0 +1,68 @@
+"""The meaning of each instruction, written once for all value domains."""
+
+import numpy as np
+
+from kernvet.ptx.flow import Flow
+from kernvet.ptx.forks import both_ways
+from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registers it)
+    atomics,
+    bits,
+    comparisons,
+    conversions,
+    floating,
+    integer,
+    moves,
+    synchronization,
+    warp,
+)
+from kernvet.ptx.instructions.decoder import DECODERS, Decoder, Step, predicate
+from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.syntax import Instruction, Module, Negated, Register
+from kernvet.spec.errors import Unsupported
+from kernvet.values.domain import Abstract, Domain
+
+_CONTROL = frozenset({"bra", "brx", "call", "exit", "ret", "trap"})
+
+
+def check_opcodes(module: Module, entry: str) -> None:
+    for instruction in module.instructions(entry):
+        if instruction.opcode not in DECODERS and instruction.opcode not in _CONTROL:
+            raise Unsupported(f"the instruction `{instruction.name}` is not modelled", str(instruction.place))
+
+
+def decode(instruction: Instruction, flow: Flow, domain: Domain) -> Step:
+    decoder = Decoder(instruction, flow, domain)
+    try:
+        step = DECODERS[instruction.opcode](decoder)
+        decoder.finish()
+    except Unsupported as error:
+        if instruction.guard is None:
+            raise
+        step = _refusal(error)
+    return step if instruction.guard is None else _guarded(step, instruction.guard)
+
+
+def _refusal(error: Unsupported) -> Step:
+    def step(lanes: Lanes) -> None:
+        raise error
+
+    return step
+
+
+def _guarded(step: Step, guard: Register | Negated) -> Step:
+    def run(lanes: Lanes) -> bool:
+        step(lanes)
+        return True
+
+    def guarded(lanes: Lanes) -> None:
+        condition = predicate(lanes, guard)
+        if isinstance(condition, Abstract):
+            both_ways(lanes, condition, run, lambda lanes: True)
+        elif (count := np.count_nonzero(condition)) == len(condition):
+            step(lanes)
+        elif count:
+            some = lanes.subset(np.flatnonzero(condition))
+            step(some)
+            some.publish()
+
+    return guarded

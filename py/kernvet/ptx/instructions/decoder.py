@@ -1,0 +1,276 @@
+"""The tools with which an instruction's modifiers and operands become a step that lanes can run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from kernvet.ptx.flow import Flow, results
+from kernvet.ptx.grid import SPECIAL_REGISTERS
+from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.syntax import (
+    TYPES,
+    Address,
+    Group,
+    Immediate,
+    Instruction,
+    Name,
+    Negated,
+    Operand,
+    Register,
+    Sink,
+    Symbol,
+    encode,
+)
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import PRED, S64, Array, DType
+from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.values.domain import Abstract, Domain, Value
+from kernvet.values.exact import Exact
+from kernvet.values.ops import NEAREST, Mode, Op, Rounding
+
+Step: TypeAlias = Callable[[Lanes], None]
+Reader: TypeAlias = Callable[[Lanes], Value]
+Writer: TypeAlias = Callable[[Lanes, Value], None]
+Function: TypeAlias = Callable[..., Value]
+_T = TypeVar("_T")
+
+DECODERS: dict[str, Callable[["Decoder"], Step]] = {}
+
+ROUNDINGS = {
+    "rn": Rounding.NEAREST_EVEN,
+    "rna": Rounding.NEAREST_AWAY,
+    "rz": Rounding.ZERO,
+    "rm": Rounding.DOWN,
+    "rp": Rounding.UP,
+}
+
+
+def decodes(*opcodes: str) -> Callable[[Callable[["Decoder"], Step]], Callable[["Decoder"], Step]]:
+    def register(decode: Callable[["Decoder"], Step]) -> Callable[["Decoder"], Step]:
+        DECODERS.update(dict.fromkeys(opcodes, decode))
+        return decode
+
+    return register
+
+
+def do_nothing(lanes: Lanes) -> None:
+    pass
+
+
+def predicate(lanes: Lanes, operand: Register | Negated) -> Value:
+    domain = lanes.machine.domain
+    register = operand.register if isinstance(operand, Negated) else operand
+    if register.dtype != PRED:
+        raise InputError(f"{register.name} is not a predicate", str(domain.place), "Check the PTX.")
+    value = domain.settle(lanes[register.number])
+    if isinstance(operand, Register):
+        return value
+    return domain.apply(Op.NOT, value) if isinstance(value, Abstract) else ~value
+
+
+def known(lanes: Lanes, value: Value, what: str) -> Array:
+    domain = lanes.machine.domain
+    if isinstance(value, Abstract) and isinstance(value := domain.settle(value), Abstract):
+        remedy = "Fix the values that it comes from with `inputs`."
+        raise Undecided(f"{what} depends on data", str(domain.place), remedy)
+    return value
+
+
+def constant(value: int | float, dtype: DType) -> Array:
+    return np.array([value], dtype) if dtypes.is_float(dtype) else encode(Immediate(value), dtype)
+
+
+class Decoder:
+    """Every modifier must be taken by the time of `finish`, so none is ever ignored by accident."""
+
+    def __init__(self, instruction: Instruction, flow: Flow, domain: Domain) -> None:
+        self.instruction = instruction
+        self.opcode = instruction.opcode
+        self.flow = flow
+        self.domain = domain
+        self.modifiers = list(instruction.modifiers)
+
+    def unsupported(self, what: str = "") -> Unsupported:
+        subject = f"{what} in `{self.instruction.name}`" if what else f"the instruction `{self.instruction.name}`"
+        return Unsupported(f"{subject} is not modelled", str(self.instruction.place))
+
+    def malformed(self, why: str) -> InputError:
+        return InputError(f"{why} in `{self.instruction.place.text}`", str(self.instruction.place), "Check the PTX.")
+
+    def finish(self) -> None:
+        if self.modifiers:
+            raise self.unsupported(f"`.{self.modifiers[0]}`")
+
+    def take(self, *choices: str) -> str:
+        """The first modifier that is one of the choices, or the empty string."""
+        for modifier in self.modifiers:
+            if modifier in choices:
+                self.modifiers.remove(modifier)
+                return modifier
+        return ""
+
+    def require(self, *choices: str) -> str:
+        if not (modifier := self.take(*choices)):
+            raise self.unsupported()
+        return modifier
+
+    def choose(self, table: Mapping[str, _T]) -> _T:
+        return table[self.require(*table)]
+
+    def drop(self, is_hint: Callable[[str], object]) -> None:
+        self.modifiers = [modifier for modifier in self.modifiers if not is_hint(modifier)]
+
+    def peek_type(self) -> str:
+        return next((modifier for modifier in self.modifiers if modifier in TYPES), "")
+
+    def mode(self) -> Mode:
+        rounding = ROUNDINGS.get(self.take(*ROUNDINGS), Rounding.NEAREST_EVEN)
+        return Mode(rounding, bool(self.take("ftz")), bool(self.take("approx", "full")))
+
+    def operands(self, *counts: int) -> tuple[Operand, ...]:
+        if len(self.instruction.operands) not in counts:
+            raise self.malformed(f"expected {' or '.join(map(str, counts))} operands")
+        return self.instruction.operands
+
+    def items(self, operand: Operand, count: int) -> tuple[Operand, ...]:
+        """The elements of a vector. One alone may be written with or without braces."""
+        items = operand.items if isinstance(operand, Group) else (operand,)
+        if len(items) != count:
+            raise self.malformed(f"expected {count} elements")
+        return items
+
+    def integer(self, operand: Operand) -> int:
+        if not isinstance(operand, Immediate) or not isinstance(operand.value, int):
+            raise self.malformed("expected a number")
+        return operand.value
+
+    @property
+    def result_is_used(self) -> bool:
+        return bool(results(self.instruction) & self.flow.used)
+
+    def function(self, op: Op, dtype: DType, mode: Mode = NEAREST) -> Function:
+        """`op` on operands of `dtype`. Integers that are known need no domain, which keeps addresses cheap."""
+        exact, general = Exact.function(op, dtype, mode), partial(self.domain.apply, op, mode=mode)
+        if isinstance(self.domain, Exact):
+            return exact
+        if dtypes.is_float(dtype):
+            return general
+        return lambda *operands: general(*operands) if Abstract in map(type, operands) else exact(*operands)
+
+    def apply(self, op: Op, first: Value, *others: Value | int) -> Value:
+        """For steps made of several operations. A Python integer takes the type of the first operand."""
+        operands = [constant(other, first.dtype) if isinstance(other, int) else other for other in others]
+        return self.function(op, first.dtype)(first, *operands)
+
+    def resize(self, value: Value, dtype: DType) -> Value:
+        """Between integer types: truncates, or extends by the value's own sign."""
+        if value.dtype.itemsize == dtype.itemsize and value.dtype != PRED:
+            return value.view(dtype)
+        return self.domain.convert(value, dtype) if isinstance(value, Abstract) else value.astype(dtype)
+
+    def low_bits(self, value: Value, dtype: DType) -> Value:
+        """Through `split`, which finds an abstract half again."""
+        while isinstance(value, Abstract) and value.dtype.itemsize > dtype.itemsize:
+            value = self.domain.split(value)[0]
+        return self.resize(value.view(dtypes.unsigned_of(value.dtype)), dtypes.unsigned_of(dtype)).view(dtype)
+
+    def unpack(self, value: Value, count: int) -> list[Value]:
+        """Equal parts, the lowest first."""
+        return (
+            [value] if count == 1 else [p for half in self.domain.split(value) for p in self.unpack(half, count // 2)]
+        )
+
+    def pack(self, parts: Sequence[Value]) -> Value:
+        half = len(parts) // 2
+        return self.domain.join(self.pack(parts[:half]), self.pack(parts[half:])) if half else parts[0]
+
+    def reader(self, operand: Operand, dtype: DType) -> Reader:
+        if isinstance(operand, Group) and len(operand.items) == 1:
+            return self.reader(operand.items[0], dtype)
+        if isinstance(operand, Immediate):
+            value = encode(operand, dtype)
+            return lambda lanes: value
+        if isinstance(operand, Register):
+            return self._register_reader(operand, dtype)
+        if isinstance(operand, Negated) and dtype == PRED:
+            return partial(predicate, operand=operand)
+        if isinstance(operand, Symbol) and dtypes.is_integer(dtype):
+            return self._symbol_reader(operand, dtype)
+        if isinstance(operand, Name) and dtypes.is_integer(dtype):
+            return self._name_reader(operand.text, dtype)
+        raise self.malformed(f"{operand.text} is not declared" if isinstance(operand, Name) else "a bad operand")
+
+    def _register_reader(self, register: Register, dtype: DType) -> Reader:
+        number = register.number
+        self._check_fit(register, dtype)
+        if register.dtype.itemsize > dtype.itemsize:
+            return lambda lanes: self.low_bits(lanes[number], dtype)
+
+        def read(lanes: Lanes) -> Value:
+            value = lanes[number]
+            return value if value.dtype is dtype else value.view(dtype)
+
+        return read
+
+    def _symbol_reader(self, symbol: Symbol, dtype: DType) -> Reader:
+        if dtype.itemsize < 8 and symbol.variable.space != "shared":
+            raise self.unsupported("a 32-bit address outside shared memory")
+        return lambda lanes: np.array([lanes.frame.region(symbol.variable).base + symbol.offset], dtype)
+
+    def _name_reader(self, name: str, dtype: DType) -> Reader:
+        def read(lanes: Lanes) -> Value:
+            machine = lanes.machine
+            if name in SPECIAL_REGISTERS:
+                value = np.asarray(machine.state(SPECIAL_REGISTERS[name]))
+                return (value[lanes.index] if value.ndim else value.reshape(1)).astype(dtype)
+            if name == "%dynamic_smem_size":
+                return constant(machine.case.shared_bytes, dtype)
+            if name in machine.module.functions:
+                return constant(machine.variables.function_address(name), dtype)
+            if name.startswith(("%clock", "%globaltimer", "%envreg", "%pm", "%sm", "%nsm", "%clus", "%nclus", "%grid")):
+                raise self.unsupported(f"the register {name}")
+            raise self.malformed(f"{name} is not declared")
+
+        return read
+
+    def _check_fit(self, register: Register, dtype: DType) -> None:
+        if register.dtype.itemsize > 8:
+            raise self.unsupported("a 128-bit register")
+        if register.dtype.itemsize < dtype.itemsize or (register.dtype == PRED) != (dtype == PRED):
+            raise self.malformed(f"{register.name} has the wrong type")
+
+    def writer(self, operand: Operand, dtype: DType) -> Writer:
+        if isinstance(operand, Group) and len(operand.items) == 1:
+            return self.writer(operand.items[0], dtype)
+        if isinstance(operand, Sink):
+            return lambda lanes, value: None
+        if not isinstance(operand, Register):
+            raise self.malformed(f"{operand.text} is not declared" if isinstance(operand, Name) else "a bad result")
+        self._check_fit(operand, dtype)
+        number, size = operand.number, operand.dtype.itemsize
+        if size == dtype.itemsize:
+            return lambda lanes, value: lanes.__setitem__(number, value)
+        narrow = dtype if dtypes.is_signed(dtype) else dtypes.unsigned_of(dtype)
+        wide = np.dtype(f"{narrow.kind}{size}")
+        return lambda lanes, value: lanes.__setitem__(number, self.resize(value.view(narrow), wide))
+
+    def address(self, operand: Operand) -> tuple[Reader, int]:
+        """A reader of 64-bit addresses, and the offset to add to them."""
+        if not isinstance(operand, Address):
+            raise self.malformed("expected an address in brackets")
+        is_short = isinstance(operand.base, Register) and operand.base.dtype.itemsize == 4
+        read = self.reader(operand.base, dtypes.S32 if is_short else S64)
+        offset = (operand.offset + 2**31) % 2**32 - 2**31 if is_short else (operand.offset + 2**63) % 2**64 - 2**63
+        return (lambda lanes: self.resize(read(lanes), S64)) if is_short else read, offset
+
+    def computes(self, function: Function, result: DType, *sources: DType) -> Step:
+        """The step `d = function(a, b...)`, on operands of these types."""
+        target, *operands = self.operands(1 + len(sources))
+        write = self.writer(target, result)
+        reads = [self.reader(operand, dtype) for operand, dtype in zip(operands, sources, strict=True)]
+        if len(reads) == 2:
+            first, second = reads
+            return lambda lanes: write(lanes, function(first(lanes), second(lanes)))
+        return lambda lanes: write(lanes, function(*[read(lanes) for read in reads]))

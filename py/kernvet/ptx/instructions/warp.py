@@ -1,0 +1,155 @@
+"""Instructions that exchange values between the lanes of a warp."""
+
+import numpy as np
+
+from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, known
+from kernvet.ptx.instructions.segments import fold_teams
+from kernvet.ptx.instructions.synchronization import lanes_present, members_of
+from kernvet.ptx.lanes import Lanes, spread
+from kernvet.ptx.suspects import Suspicion
+from kernvet.ptx.syntax import TYPES, Group, Operand, Sink
+from kernvet.spec.dtypes import PRED, U32, Array
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
+from kernvet.values.domain import Value
+from kernvet.values.ops import Op
+
+
+def _pair(decoder: Decoder, operand: Operand) -> tuple[Operand, ...]:
+    """`d` or `d|p`."""
+    return decoder.items(operand, 2) if isinstance(operand, Group) else (operand, Sink())
+
+
+def _teams(lanes: Lanes, decoder: Decoder) -> Array:
+    return np.asarray(lanes.warps << 32 | members_of(lanes, decoder.instruction))
+
+
+def _from_lanes(lanes: Lanes, decoder: Decoder, value: Value, source: Array) -> Value:
+    """Each lane's copy of the value in lane `source` of its warp, which is undefined if that takes no part."""
+    wanted = lanes.index - lanes.lane_ids + source
+    is_whole_batch = lanes.count == len(lanes.machine.batch.lanes)
+    position = np.minimum(wanted if is_whole_batch else np.searchsorted(lanes.index, wanted), lanes.count - 1)
+    members = members_of(lanes, decoder.instruction)
+    absent = (lanes.index[position] != wanted) | (lanes.warps[position] != lanes.warps) | (members >> source & 1 == 0)
+    value = spread(decoder.domain, value, lanes.count)[position]
+    if not absent.any():
+        return value
+    machine, lane = lanes.machine, int(np.argmax(absent))
+    suspicion = Suspicion.at(Kind.UNDEFINED_VALUE, decoder.instruction.place)
+    message = f"shuffle from lane {source[lane]}, which takes no part in it"
+    site = machine.site("shuffle", decoder.instruction, int(lanes.threads[lane]))
+    machine.suspects.note(suspicion, lambda: Finding(kind=suspicion.kind, message=message, sites=[site]))
+    value = decoder.domain.select(absent, np.zeros(1, value.dtype), value)
+    return machine.suspects.spoil(suspicion, value, absent.astype(np.uint8))
+
+
+@decodes("shfl")
+def _shuffle(decoder: Decoder) -> Step:
+    mode = decoder.require("up", "down", "bfly", "idx")
+    decoder.require("b32")
+    operands = decoder.operands(5 if decoder.take("sync") else 4)
+    write, write_validity = map(decoder.writer, _pair(decoder, operands[0]), (U32, PRED))
+    read, read_lane, read_limits = (decoder.reader(operand, U32) for operand in operands[1:4])
+
+    def step(lanes: Lanes) -> None:
+        own = lanes.lane_ids
+        operand = known(lanes, read_lane(lanes), "the lane of a shuffle").astype(np.int64) & 31
+        limits = known(lanes, read_limits(lanes), "the width of a shuffle").astype(np.int64)
+        segment = limits >> 8 & 31
+        limit = own & segment | limits & 31 & ~segment
+        if mode == "up":
+            source = own - operand
+        else:
+            source = (
+                own + operand
+                if mode == "down"
+                else own ^ operand
+                if mode == "bfly"
+                else own & segment | operand & ~segment
+            )
+        is_valid = source >= limit if mode == "up" else source <= limit
+        write(lanes, _from_lanes(lanes, decoder, read(lanes), np.where(is_valid, source, own)))
+        write_validity(lanes, is_valid)
+
+    return step
+
+
+@decodes("vote")
+def _vote(decoder: Decoder) -> Step:
+    mode = decoder.require("all", "any", "uni", "ballot")
+    dtype, operands = TYPES[decoder.require("pred", "b32")], decoder.operands(3 if decoder.take("sync") else 2)
+    write, read = decoder.writer(operands[0], dtype), decoder.reader(operands[1], PRED)
+
+    def step(lanes: Lanes) -> None:
+        votes, teams = spread(decoder.domain, read(lanes), lanes.count), _teams(lanes, decoder)
+        if mode == "ballot":
+            bits = decoder.domain.select(votes, (1 << lanes.lane_ids).astype(U32), constant(0, U32))
+            write(lanes, fold_teams(decoder, Op.OR, bits, teams))
+        elif mode == "uni":
+            write(lanes, decoder.apply(Op.EQ, *(fold_teams(decoder, op, votes, teams) for op in (Op.AND, Op.OR))))
+        else:
+            write(lanes, fold_teams(decoder, Op.AND if mode == "all" else Op.OR, votes, teams))
+
+    return step
+
+
+@decodes("redux")
+def _reduce_warp(decoder: Decoder) -> Step:
+    decoder.require("sync")
+    op = Op[decoder.require("add", "min", "max", "and", "or", "xor").upper()]
+    dtype, operands = TYPES[decoder.require("s32", "u32", "b32")], decoder.operands(3)
+    write, read = decoder.writer(operands[0], dtype), decoder.reader(operands[1], dtype)
+    return lambda lanes: write(
+        lanes, fold_teams(decoder, op, spread(decoder.domain, read(lanes), lanes.count), _teams(lanes, decoder))
+    )
+
+
+@decodes("match")
+def _match(decoder: Decoder) -> Step:
+    decoder.require("sync")
+    needs_all, dtype = decoder.require("any", "all") == "all", TYPES[decoder.require("b32", "b64")]
+    operands = decoder.operands(3)
+    write, write_agreement = map(decoder.writer, _pair(decoder, operands[0]), (U32, PRED))
+    read = decoder.reader(operands[1], dtype)
+
+    def step(lanes: Lanes) -> None:
+        values = np.broadcast_to(known(lanes, read(lanes), "a value to match"), lanes.count)
+        teams, own_bit = _teams(lanes, decoder), (1 << lanes.lane_ids).astype(U32)
+        _, classes = np.unique(np.stack([teams, values.astype(np.int64)], axis=1), axis=0, return_inverse=True)
+        peers = fold_teams(decoder, Op.OR, own_bit, classes.ravel())
+        if needs_all:
+            agree = decoder.apply(Op.EQ, peers, fold_teams(decoder, Op.OR, own_bit, teams))
+            peers = decoder.domain.select(agree, peers, constant(0, U32))
+            write_agreement(lanes, agree)
+        write(lanes, peers)
+
+    return step
+
+
+@decodes("activemask")
+def _active_mask(decoder: Decoder) -> Step:
+    decoder.require("b32")
+    write = decoder.writer(decoder.operands(1)[0], U32)
+
+    def step(lanes: Lanes) -> None:
+        bits = (1 << lanes.lane_ids).astype(U32)
+        if (guard := lanes.guard) is not None:
+            write(lanes, fold_teams(decoder, Op.OR, decoder.domain.select(guard, bits, constant(0, U32)), lanes.warps))
+        else:
+            write(lanes, lanes_present(lanes)[lanes.warps].astype(U32))
+
+    return step
+
+
+@decodes("elect")
+def _elect(decoder: Decoder) -> Step:
+    decoder.require("sync")
+    write, write_elected = map(decoder.writer, _pair(decoder, decoder.operands(2)[0]), (U32, PRED))
+
+    def step(lanes: Lanes) -> None:
+        own = lanes.lane_ids.astype(U32)
+        leader = fold_teams(decoder, Op.MIN, own, _teams(lanes, decoder))
+        write(lanes, leader)
+        write_elected(lanes, decoder.apply(Op.EQ, leader, own))
+
+    return step

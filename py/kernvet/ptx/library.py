@@ -1,0 +1,97 @@
+"""Functions that PTX declares and leaves to the linker: libm, libdevice and a little of the C library."""
+
+import numpy as np
+
+from kernvet.ptx.instructions.decoder import known
+from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.syntax import Call, Instruction, Operand, Register, Symbol
+from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
+from kernvet.spec.errors import Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
+from kernvet.values.domain import Value
+from kernvet.values.ops import Op
+
+_SAME_NAME = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma log
+    log1p log2 pow rsqrt sin sinh sqrt tan tanh trunc"""
+_MATH: dict[str, Op] = {name: Op[name.upper()] for name in _SAME_NAME.split()} | {
+    "fabs": Op.ABS,
+    "fmax": Op.MAX_NUM,
+    "fmin": Op.MIN_NUM,
+    "fmod": Op.REM,
+    "nearbyint": Op.ROUND_EVEN,
+    "rint": Op.ROUND_EVEN,
+    "round": Op.ROUND_AWAY,
+}
+_ABORTS = {"__assertfail": "an assertion fails", "__assert_fail": "an assertion fails", "abort": "the kernel aborts"}
+_MAX_COPY_BYTES = 1 << 28
+
+
+def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
+    call, machine = Call.of(instruction), lanes.machine
+    plain = name.removeprefix("__nv_")
+    op, dtype = (_MATH[plain], F64) if plain in _MATH else (_MATH.get(plain.removesuffix("f")), F32)
+    result: Value
+    if op is not None:
+        result = machine.domain.apply(
+            op, *(_argument(lanes, instruction, operand, dtype) for operand in call.arguments)
+        )
+    elif name in _ABORTS:
+        site = machine.site("call", instruction, int(lanes.threads[0]))
+        machine.fault(lanes, np.ones(lanes.count, bool), Finding(kind=Kind.CRASH, message=_ABORTS[name], sites=[site]))
+        return
+    elif name == "vprintf":
+        result = np.zeros(1, S32)
+    elif name in ("memcpy", "memmove", "memset") and len(call.arguments) == 3:
+        result = _fill_bytes(lanes, instruction, name == "memset")
+    else:
+        remedy = "Define it in the kernel's source or headers."
+        raise Unsupported(f"the function {name} has no definition here", str(instruction.place), remedy)
+    for operand in call.results:
+        if isinstance(operand, Register):
+            lanes[operand.number] = result
+        elif isinstance(operand, Symbol):
+            store(lanes, Access(instruction, "param", result.dtype.itemsize), _address(lanes, operand), 0, [result])
+
+
+def _address(lanes: Lanes, symbol: Symbol) -> np.ndarray:
+    return np.array([lanes.frame.region(symbol.variable).base])
+
+
+def _argument(lanes: Lanes, instruction: Instruction, operand: Operand, dtype: DType) -> Value:
+    if isinstance(operand, Symbol):
+        return load(lanes, Access(instruction, "param", dtype.itemsize), _address(lanes, operand))[0].view(dtype)
+    if isinstance(operand, Register) and operand.dtype.itemsize == dtype.itemsize:
+        return lanes[operand.number].view(dtype)
+    raise Unsupported("this way of passing an argument is not modelled", str(instruction.place))
+
+
+def _fill_bytes(lanes: Lanes, instruction: Instruction, is_memset: bool) -> Value:
+    """Moves the widest words that alignment allows, so that abstract values stay whole."""
+    target, source, length = Call.of(instruction).arguments
+    pointer = known(lanes, _argument(lanes, instruction, target, U64), "an address")
+    lengths = known(lanes, _argument(lanes, instruction, length, U64), "a length")
+    second = _argument(lanes, instruction, source, S32 if is_memset else U64)
+    origins = pointer if is_memset else known(lanes, second, "an address")
+    for lane in range(lanes.count):
+        one = lanes.subset(np.array([lane]))
+        to, start, count = (int(values.view(np.int64)[lane % len(values)]) for values in (pointer, origins, lengths))
+        count = min(count % 2**64, _MAX_COPY_BYTES)
+        region = lanes.machine.addresses.find(start)
+        size = (
+            1
+            if is_memset
+            else min(
+                region.granule or region.item_size if region else 1, (to | start | count) & -(to | start | count) or 1
+            )
+        )
+        if count:
+            access = Access(instruction, "", size, count // size, alignment=size)
+            if is_memset:
+                words = [lanes.machine.domain.convert(second[lane % second.shape[0] :][:1], U8)] * count
+            else:
+                loaded = load(one, access, np.array([start]))
+                words = [loaded[k] for k in range(access.count)]
+            store(one, access, np.array([to]), 0, words)
+    return pointer

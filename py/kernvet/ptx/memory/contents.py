@@ -1,0 +1,82 @@
+"""The bytes of a region, and the abstract values that stand in for some of them."""
+
+import numpy as np
+
+from kernvet.ptx.lanes import blend
+from kernvet.spec.dtypes import Array
+from kernvet.values.domain import Abstract, Domain, Value
+
+_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
+
+class Contents:
+    """Read and written as unsigned words of any size, by index in units of that size.
+
+    An abstract value is kept whole as a piece, and cut up or joined only when an access of another size needs it.
+    """
+
+    def __init__(self, domain: Domain, data: Array) -> None:
+        self._domain = domain
+        self._words = {size: data[: len(data) // size * size].view(word) for size, word in _WORDS.items()}
+        self._unit = 0
+        # By unit: the size of the piece that covers it, or 0 for plain bytes; and that piece, in its first unit.
+        self._piece_sizes = np.zeros(0, np.uint8)
+        self._pieces = np.zeros(0)
+
+    def get(self, index: Array, size: int) -> Value:
+        if not self._unit:
+            return np.asarray(self._words[size].take(index))
+        self._refine(size)
+        return self._domain.settle(self._assemble(index.ravel(), size).reshape(index.shape))
+
+    def put(self, index: Array, value: Value) -> None:
+        size = value.dtype.itemsize
+        if self._unit:
+            self._refine(size)
+            self._cut_larger_pieces(index.ravel(), size)
+        elif isinstance(value, Abstract):
+            self._unit = size
+            self._piece_sizes = np.zeros(len(self._words[size]), np.uint8)
+            self._pieces = np.zeros(len(self._words[size]), value.cells.dtype)
+        self._overwrite(index, value)
+
+    def _overwrite(self, index: Array, value: Value) -> None:
+        size = value.dtype.itemsize
+        if isinstance(value, Abstract):
+            self._pieces[index * (size // self._unit)] = value.cells
+        else:
+            self._words[size][index] = value.view(_WORDS[size])
+        if self._unit:
+            self._piece_sizes[self._units(index, size)] = size if isinstance(value, Abstract) else 0
+
+    def _units(self, index: Array, size: int) -> Array:
+        count = size // self._unit
+        return index[..., None] * count + np.arange(count)
+
+    def _refine(self, size: int) -> None:
+        if size < self._unit:
+            self._piece_sizes = np.repeat(self._piece_sizes, self._unit // size)
+            self._pieces = np.repeat(self._pieces, self._unit // size)
+            self._unit = size
+
+    def _assemble(self, index: Array, size: int) -> Value:
+        domain, first = self._domain, index * (size // self._unit)
+        sizes = self._piece_sizes[first] if size == self._unit else self._piece_sizes[self._units(index, size)].max(-1)
+        if np.all(sizes == size):
+            return Abstract(self._pieces[first], _WORDS[size])
+        value: Value = self._words[size].take(index)
+        if len(chosen := np.flatnonzero(sizes == size)):
+            value = blend(domain, value, chosen, Abstract(self._pieces[first[chosen]], _WORDS[size]), index.shape)
+        if len(chosen := np.flatnonzero(sizes > size)):
+            low, high = domain.split(self._assemble(index[chosen] // 2, 2 * size))
+            value = blend(domain, value, chosen, domain.select(index[chosen] % 2 == 1, high, low), index.shape)
+        if len(chosen := np.flatnonzero((sizes > 0) & (sizes < size))):
+            low, high = (self._assemble(2 * index[chosen] + half, size // 2) for half in (0, 1))
+            value = blend(domain, value, chosen, domain.join(low, high), index.shape)
+        return value
+
+    def _cut_larger_pieces(self, index: Array, size: int) -> None:
+        while (largest := int((sizes := self._piece_sizes[index * (size // self._unit)]).max(initial=0))) > size:
+            pieces = np.unique(index[sizes == largest] // (largest // size))
+            for half, value in enumerate(self._domain.split(self._assemble(pieces, largest))):
+                self._overwrite(2 * pieces + half, value)

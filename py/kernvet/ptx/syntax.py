@@ -1,0 +1,220 @@
+"""A parsed PTX module, with every name resolved to its declaration."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import Array, DType
+from kernvet.spec.errors import InputError
+from kernvet.values.domain import Place
+
+# Packed types map to the word that holds them.
+TYPES: dict[str, DType] = {
+    **{
+        f"{letter}{bits}": np.dtype(f"{kind}{bits // 8}")
+        for letter, kind in ("bu", "uu", "si")
+        for bits in (8, 16, 32, 64)
+    },
+    **{name: dtypes.BY_NAME[name] for name in ("pred", "f16", "bf16", "f32", "f64")},
+    **dict.fromkeys(("f16x2", "bf16x2", "s16x2", "u16x2"), dtypes.U32),
+    **dict.fromkeys(("e4m3x2", "e5m2x2"), dtypes.U16),
+    "tf32": dtypes.F32,
+    "f32x2": dtypes.U64,
+}
+
+
+@dataclass(frozen=True)
+class Register:
+    """`number` is unique in its function; 0 is the carry flag."""
+
+    number: int
+    name: str
+    dtype: DType
+
+
+CARRY = Register(0, "the carry flag", dtypes.U32)
+
+
+@dataclass(frozen=True)
+class Immediate:
+    """A float written in hexadecimal keeps its bits, as a numpy scalar."""
+
+    value: int | float | np.floating
+
+
+def encode(immediate: Immediate, dtype: DType) -> Array:
+    """One element of `dtype`. A float is converted to another float type, and gives any other type its bits."""
+    value = immediate.value
+    with np.errstate(all="ignore"):
+        if dtype == dtypes.PRED:
+            return np.array([value != 0])
+        if isinstance(value, int):
+            if dtype in (dtypes.F32, dtypes.F64) and abs(value) < 1 << 24:
+                return np.array([value], dtype)
+            return np.array([value % 2**64], dtypes.U64).astype(dtypes.unsigned_of(dtype)).view(dtype)
+        if dtypes.is_float(dtype):
+            return np.array([value]).astype(dtype)
+        return np.array([value]).astype(f"f{max(2, dtype.itemsize)}").view(dtype)[:1]
+
+
+@dataclass(eq=False)
+class Variable:
+    """Storage in a state space. An extern shared array has no size of its own."""
+
+    name: str
+    space: str
+    dtype: DType
+    size: int | None
+    align: int
+    place: Place
+    initial: list["Immediate | Symbol | Name"] | None = None
+
+    @property
+    def source_name(self) -> str:
+        """`_ZZ6matmulE4tile` is the variable `tile`."""
+        if self.name.startswith("_Z"):
+            for match in reversed(list(re.finditer(r"(?=([1-9]\d*)([A-Za-z_]\w*))", self.name))):
+                length, rest = int(match[1]), match[2]
+                if len(rest) >= length and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
+                    return rest[:length]
+        return self.name
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """The address of a variable, plus an offset in bytes."""
+
+    variable: Variable
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Name:
+    """A label, a function or a special register."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Sink:
+    """`_`, a result that is thrown away."""
+
+
+@dataclass(frozen=True)
+class Negated:
+    register: Register
+
+
+@dataclass(frozen=True)
+class Address:
+    base: "Operand"
+    offset: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """`{a, b}`, `(a, b)` or `a|b`."""
+
+    items: tuple["Operand", ...]
+
+
+Operand: TypeAlias = Register | Immediate | Symbol | Name | Sink | Negated | Address | Group
+
+
+def parts_of(operand: Operand) -> Iterator[Operand]:
+    """The registers, numbers and names in an operand."""
+    if isinstance(operand, Group):
+        for item in operand.items:
+            yield from parts_of(item)
+    elif isinstance(operand, Address):
+        yield from parts_of(operand.base)
+    else:
+        yield operand.register if isinstance(operand, Negated) else operand
+
+
+@dataclass(eq=False)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    guard: Register | Negated | None
+    place: Place
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+
+class Call(NamedTuple):
+    """The operands of `call (results), target, (arguments)`."""
+
+    results: tuple[Operand, ...]
+    target: Name | Register
+    arguments: tuple[Operand, ...]
+
+    @staticmethod
+    def of(instruction: Instruction) -> "Call":
+        operands = list(instruction.operands)
+        results = first.items if operands and isinstance(first := operands[0], Group) else None
+        target, *rest = operands[results is not None :] or [Sink()]
+        if not isinstance(target, Name | Register):
+            raise InputError("this call names no function", str(instruction.place), "Check the PTX.")
+        return Call(results or (), target, rest[0].items if rest and isinstance(rest[0], Group) else ())
+
+
+@dataclass(eq=False)
+class Function:
+    """A declaration has no body. `labels` gives positions in the body, and `tables` those for `brx`."""
+
+    name: str
+    is_entry: bool
+    place: Place
+    parameters: list[Variable | Register] = field(default_factory=list)
+    results: list[Variable | Register] = field(default_factory=list)
+    body: list[Instruction] | None = None
+    labels: dict[str, int] = field(default_factory=dict)
+    tables: dict[str, list[str]] = field(default_factory=dict)
+    registers: list[Register] = field(default_factory=lambda: [CARRY])
+    # Such as reqntid and maxntid.
+    directives: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # The executor's decoded form, kept from one run to the next.
+    prepared: object = None
+
+
+@dataclass(eq=False)
+class Module:
+    path: str
+    functions: dict[str, Function] = field(default_factory=dict)
+
+    def reachable(self, entry: str) -> list[Function]:
+        """The entry, and the functions that it may call."""
+        found = {entry: self.functions[entry]}
+        pending = [found[entry]]
+        while pending:
+            for instruction in pending.pop().body or ():
+                for operand in instruction.operands:
+                    if isinstance(operand, Name) and operand.text in self.functions and operand.text not in found:
+                        found[operand.text] = self.functions[operand.text]
+                        pending.append(found[operand.text])
+        return list(found.values())
+
+    def instructions(self, entry: str) -> Iterator[Instruction]:
+        for function in self.reachable(entry):
+            yield from function.body or ()
+
+    def constants(self, entry: str) -> tuple[float, ...]:
+        """Finite numbers that the kernel computes with: first those that it compares with."""
+        compared: dict[float, None] = {}
+        others: dict[float, None] = {}
+        for instruction in self.instructions(entry):
+            for operand in instruction.operands:
+                if isinstance(operand, Immediate) and np.isfinite(float(operand.value)):
+                    if instruction.opcode in ("setp", "set", "min", "max"):
+                        compared[float(operand.value)] = None
+                    elif not isinstance(operand.value, int):
+                        others[float(operand.value)] = None
+        return tuple(compared | others)
