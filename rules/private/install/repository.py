@@ -45,6 +45,15 @@ def prune(root: Path, patterns: list[str]) -> None:
             path.unlink()
 
 
+def unshare(root: Path) -> None:
+    """Installers make hard links to their caches. Bazel would take each later link for an edit, and fetch again."""
+    for path in list(root.rglob("*")):
+        if path.is_file() and not path.is_symlink() and path.stat().st_nlink > 1:
+            copy = path.with_name(".copy")
+            shutil.copy2(path, copy)
+            copy.replace(path)
+
+
 def compile_bytecode(root: Path, python: Path) -> None:
     """Sandboxes are read-only, so without this every test would compile jax again.
 
@@ -74,6 +83,7 @@ def main() -> None:
         conda.create(root, conda.read_pins(options.pins), _WRITTEN_PREFIX)
         prune(root, _CONDA_LEFTOVERS)
     prune(root, options.prune)
+    unshare(root)
     python = options.python or root / "bin" / "python3"
     if python.exists():
         compile_bytecode(root, python)
