@@ -1,0 +1,91 @@
+"""One case of `.equiv`: refute, then prove, then look harder for a counterexample."""
+
+import contextlib
+from functools import cached_property
+
+from kernvet import frontends
+from kernvet.frontends.program import Program
+from kernvet.prove.explaining import explain
+from kernvet.prove.field import TooLarge
+from kernvet.prove.goals import Goals
+from kernvet.prove.refuting import Runs
+from kernvet.prove.symbolic import SymbolicRun, run_both
+from kernvet.spec.assume import assumptions
+from kernvet.spec.case import Case
+from kernvet.spec.errors import Undecided, Unsupported
+from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.proto.report_pb2 import CaseResult
+from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.verdicts import Kind, Verdict
+
+_ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
+_SHARE_FOR_PROVING = 0.8
+_SECONDS_TO_EXPLAIN = 20.0
+
+
+def check(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
+    return _Check(kernel, case, settings).result()
+
+
+class _Check:
+    def __init__(self, kernel: Kernel, case: Case, settings: Settings) -> None:
+        self._settings = settings
+        self._program = frontends.load(kernel, case)
+        self._reference = frontends.load_reference(self._program)
+        self._validates = self._reference is None and kernel.language in (Language.JAX, Language.HLO)
+        self._assumed = assumptions(kernel, self._program.case)
+        self._runs = Runs(self._program, self._reference, settings)
+        self._result = CaseResult(name=case.name)
+        self._run: SymbolicRun | None = None
+
+    def result(self) -> CaseResult:
+        result, runs = self._result, self._runs
+        try:
+            if not runs.start():
+                self._prove()
+        except (Undecided, Unsupported):
+            with contextlib.suppress(Undecided):
+                runs.search()
+            if not runs.failed:
+                raise
+        if runs.findings:
+            self._explain()
+            runs.save()
+            result.verdict, result.reason = Verdict.FAILED, ""
+        result.findings.extend(runs.findings)
+        result.warnings.extend(runs.warnings)
+        return result
+
+    @cached_property
+    def _sides(self) -> tuple[Program, Program | None]:
+        if not self._validates:
+            return self._program, self._reference
+        from kernvet.executors import xla
+
+        return xla.optimized(self._program, self._settings.deadline), self._program
+
+    def _symbolic(self, deadline: Deadline) -> SymbolicRun:
+        if self._run is None:
+            self._run = run_both(*self._sides, self._runs.fixed, deadline)
+        return self._run
+
+    def _prove(self) -> None:
+        deadline = self._settings.deadline.share(_SHARE_FOR_PROVING)
+        run = self._symbolic(deadline)
+        goals = Goals(run, self._assumed, self._runs, self._settings.seed, deadline)
+        if reason := goals.why_unproved():
+            self._result.verdict, self._result.reason = Verdict.UNKNOWN, reason
+            with contextlib.suppress(Undecided):
+                self._runs.search()
+        elif not self._runs.failed:
+            self._result.verdict = Verdict.SAFE if run.theirs is None else Verdict.PROVED
+            self._result.proof.CopyFrom(goals.proof)
+
+    def _explain(self) -> None:
+        """A finding stands without its explanation."""
+        deadline = Deadline.after(min(_SECONDS_TO_EXPLAIN, self._settings.deadline.seconds_left / 2))
+        labels = ("optimised module", "module as written") if self._validates else ("kernel", "reference")
+        with contextlib.suppress(Undecided, Unsupported, TooLarge):
+            for finding in self._runs.findings:
+                if finding.kind in _ABOUT_VALUES:
+                    explain(finding, self._symbolic(deadline), labels, deadline)

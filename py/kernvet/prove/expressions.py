@@ -1,0 +1,112 @@
+"""Scalar expressions over reals, truth values and machine words, and how to walk them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum, auto
+from typing import Any, TypeVar
+
+from kernvet.values.ops import Op
+
+# The width of an expression is one of these, or else the bits of a word. Words have no sign of their own.
+REAL = 0
+TRUTH = 1
+
+NO_PLACE = -1
+
+
+class Node(IntEnum):
+    """The expressions that are not an `Op`, and their `data`. That of an `Op` on words is whether it is signed."""
+
+    CONSTANT = 200  # a finite float, or an unsigned integer
+    INPUT = auto()  # a name and a flat index
+    SELECT = auto()
+    ROUND = auto()  # exponent bits and mantissa bits
+    SIGN_BIT = auto()  # of a real: as `x < 0`, but either way at zero
+    JOIN = auto()
+    LOW_HALF = auto()
+    HIGH_HALF = auto()
+    SIGN_EXTEND = auto()  # to twice the width
+    TO_REAL = auto()  # whether the word is signed, and the significant bits kept (0 for all)
+    TO_WORD = auto()  # whether the word is signed
+    BITS_OF = auto()  # a float type
+    FROM_BITS = auto()  # a float type
+
+
+# Traits say what occurs anywhere in an expression. They are plain bits, since every node has them.
+PARTIAL = 1  # an operation that may leave the finite reals, such as a division by something that may be zero
+ALGEBRAIC = 2  # exp, log or sqrt
+JUMPS = 4  # a comparison, a word or another discontinuity
+ROUNDS = 8  # a rounding to a narrower format
+
+
+class Expr:
+    """Interned by a `Graph`, so equal expressions are the same object."""
+
+    __slots__ = ("args", "data", "op", "place", "serial", "traits", "width")
+
+    def __init__(
+        self, op: int, width: int, args: tuple["Expr", ...], data: Any, traits: int, place: int, serial: int
+    ) -> None:
+        self.op = op
+        self.width = width
+        self.args = args
+        self.data = data
+        self.traits = traits
+        self.place = place  # a position in `Terms.places`
+        self.serial = serial
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op is Node.CONSTANT
+
+    def equals(self, number: float) -> bool:
+        return self.op is Node.CONSTANT and bool(self.data == number)
+
+
+COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.MUL_HIGH})
+
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
+
+
+def arguments(expr: Expr) -> tuple[Expr, ...]:
+    return expr.args
+
+
+def fold(
+    root: _Key, memo: dict[_Key, _Result], needs: Callable[[_Key], Iterable[_Key]], compute: Callable[[_Key], _Result]
+) -> _Result:
+    """Fills `memo` bottom up, without recursion: a sum can be 100,000 deep."""
+    stack = [(root, False)]
+    while stack:
+        key, ready = stack.pop()
+        if key in memo:
+            continue
+        if ready:
+            memo[key] = compute(key)
+            continue
+        stack.append((key, True))
+        for needed in needs(key):
+            if needed not in memo:
+                stack.append((needed, False))
+    return memo[root]
+
+
+def walk(roots: Iterable[Expr], below: Callable[[Expr], Iterable[Expr]] = arguments) -> Iterator[Expr]:
+    """Each expression under the roots once, the nearest first."""
+    queue = list(dict.fromkeys(roots))
+    seen = set(queue)
+    for expr in queue:
+        yield expr
+        for arg in below(expr):
+            if arg not in seen:
+                seen.add(arg)
+                queue.append(arg)
+
+
+def flatten(expr: Expr, op: Op) -> list[Expr]:
+    """The operands of a tree of one associative operation."""
+    return [part for part in walk([expr], lambda part: part.args if part.op is op else ()) if part.op is not op]
+
+
+def signed_value(bits: int, width: int) -> int:
+    return bits - (1 << width) if bits >> (width - 1) else bits

@@ -1,0 +1,190 @@
+"""All that must be shown about a symbolic run: no fault can happen, and each cell is defined and right."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernvet.prove.bitcasts import float_format
+from kernvet.prove.expressions import Expr
+from kernvet.prove.facts import Facts
+from kernvet.prove.floats import Special, Split
+from kernvet.prove.grouping import compact, leaders
+from kernvet.prove.prover import IDENTICAL, Prover, Refuter
+from kernvet.prove.reading import Reader
+from kernvet.prove.symbolic import SymbolicRun
+from kernvet.spec import dtypes
+from kernvet.spec.assume import Assumption
+from kernvet.spec.case import Buffer
+from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.proof_pb2 import Proof
+from kernvet.spec.settings import Deadline
+from kernvet.values.outcome import Outcome
+
+SYMBOLIC = "symbolic execution of every thread"
+RENAMING = "one cell for each group of validated renamings"
+NUMBERS = "floats are finite reals, and integers are machine words"
+
+_MOST_UNDECIDED_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class _Group:
+    output: Buffer
+    leader: int
+    cells: int
+    pair: tuple[Split, Split]
+
+
+def read_pair(reader: Reader, nodes: Sequence[int], types: Sequence[DType]) -> tuple[Split, Split]:
+    """Integers of different types are compared by value."""
+    values = [reader.read(int(node), dtype) for node, dtype in zip(nodes, types, strict=True)]
+    if types[0] != types[1] and not dtypes.is_float(types[0]):
+        width = 2 * max(8, *map(dtypes.width, types))
+
+        def widen(value: Split, dtype: DType) -> Split:
+            return reader.floats.each(lambda word: reader.words.resize(word, dtypes.is_signed(dtype), width), value)
+
+        values = list(map(widen, values, types))
+    return values[0], values[1]
+
+
+def _written(outcome: Outcome, output: Buffer) -> Array:
+    return outcome.written.get(output.name, np.ones(output.shape, PRED)).reshape(output.shape)
+
+
+def _describe(fault: Finding) -> str:
+    place = f" at {fault.sites[0].file}:{fault.sites[0].line}" if fault.sites else ""
+    return f"{fault.kind}{place} ({fault.message})"
+
+
+class Goals:
+    def __init__(
+        self, run: SymbolicRun, assumed: Sequence[Assumption], refuter: Refuter, seed: int, deadline: Deadline
+    ) -> None:
+        self._run = run
+        self._assumed = assumed
+        self._refuter = refuter
+        self._deadline = deadline
+        self._sides = [run.ours] if run.theirs is None else [run.ours, run.theirs]
+        self._hazards = [(side, hazard) for side in self._sides for hazard in side.hazards]
+        self._outputs = run.case.outputs if all(side.outputs for side in self._sides) else ()
+        roots = [run.terms.cells(hazard.condition) for _, hazard in self._hazards]
+        for output in self._outputs:
+            cells = [run.terms.cells(side.outputs[output.name]) for side in (self._sides[0], self._sides[-1])]
+            roots.append(np.stack([each.reshape(output.shape) for each in cells], -1))
+        self._tape = compact(run.terms.nodes, roots)
+        self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
+        facts = Facts(self._reader, run.case, assumed, run.fixed)
+        self._pinned = np.array([name in facts.related for name in run.terms.input_names], PRED)
+        self._prover = Prover(self._reader, facts, refuter, seed, deadline)
+        self._methods = {SYMBOLIC: None}
+        self._groups = 0
+
+    @property
+    def proof(self) -> Proof:
+        assumptions = [NUMBERS, *(f"assumed: {each.text}" for each in self._assumed), *self._prover.assumptions]
+        if self._run.fixed:
+            assumptions.append(f"held fixed at the values that `inputs` gives: {', '.join(self._run.fixed)}")
+        return Proof(
+            methods=list(self._methods | self._prover.methods),
+            assumptions=assumptions,
+            cells=sum(output.size for output in self._outputs),
+            groups=self._groups,
+            solver_calls=self._prover.solver.calls,
+        )
+
+    def why_unproved(self) -> str | None:
+        """None if every goal is met. It stops early once the refuter has a failure."""
+        # A doubt of one kind must not keep a counterexample of another from being found.
+        reasons = []
+        for step in (self._why_hazardous, self._why_faulty, self._why_written_differently, self._why_unequal):
+            if not self._refuter.failed and (reason := step()):
+                reasons.append(reason)
+        return "; ".join(reasons) or None
+
+    def _whose(self, side: Outcome) -> str:
+        return "" if side is self._run.ours else "in the reference, "
+
+    def _why_faulty(self) -> str | None:
+        for side in self._sides:
+            for fault in side.faults:
+                return f"{self._whose(side)}{_describe(fault)} is possible, but no run showed it"
+        return None
+
+    def _why_hazardous(self) -> str | None:
+        undecided = []
+        for (side, hazard), roots in zip(self._hazards, self._tape.roots, strict=False):
+            for condition in self._conditions(np.unique(roots)):
+                if reason := self._prover.why_possible(condition):
+                    undecided.append(f"{self._whose(side)}{_describe(hazard.fault)} may be possible: {reason}")
+                    break
+            if self._refuter.failed or len(undecided) >= _MOST_UNDECIDED_GROUPS:
+                break
+        return undecided[0] if undecided else None
+
+    def _conditions(self, roots: Array) -> Iterator[Expr]:
+        graph, floats = self._reader.graph, self._reader.floats
+        part = compact(self._tape.nodes, [roots])
+        for leader in np.unique(leaders(part.nodes, part.roots[0][:, None], self._pinned)):
+            yield floats.finite(self._reader.read(int(roots[leader]), PRED), otherwise=graph.true)
+
+    def _why_written_differently(self) -> str | None:
+        for output in self._outputs:
+            if output.partial and not output.is_input and output.fill is None:
+                masks = [_written(side, output) for side in self._sides]
+                for flat_index in np.flatnonzero(masks[0] != masks[-1]):
+                    return f"one side alone writes {self._run.cell_text(output.name, int(flat_index))}"
+        return None
+
+    def _why_unequal(self) -> str | None:
+        roots = self._tape.roots[len(self._hazards) :]
+        groups = [group for pair in zip(self._outputs, roots, strict=True) for group in self._group(*pair)]
+        self._groups = len(groups)
+        self._prover.expect([group.pair for group in groups])
+        undecided: list[tuple[_Group, str]] = []
+        for count, group in enumerate(groups):
+            self._deadline.check("deciding cells")
+            if reason := self._why_group_fails(group):
+                undecided.append((group, reason))
+            if self._refuter.failed or len(undecided) >= _MOST_UNDECIDED_GROUPS:
+                undecided += [(later, "") for later in groups[count + 1 :]]
+                break
+        if not undecided:
+            return None
+        (first, reason), left = undecided[0], sum(group.cells for group, _ in undecided)
+        total, cell = self.proof.cells, self._run.cell_text(first.output.name, first.leader)
+        return f"{left:,} of {total:,} cells are left; for {cell}, {reason}"
+
+    def _why_group_fails(self, group: _Group) -> str | None:
+        if self._run.theirs is None:
+            reason = self._prover.why_possible(self._reader.floats.when(group.pair[0], Special.UNDEFINED))
+            return reason and f"the value may be undefined: {reason}"
+        declared = [group.output.dtype, self._run.theirs.outputs[group.output.name].dtype]
+        declared += [each.dtype for each in self._run.case.inputs]
+        bits = min((float_format(dtype)[1] for dtype in declared if dtypes.is_float(dtype)), default=0)
+        return self._prover.why_unequal(*group.pair, bits)
+
+    def _group(self, output: Buffer, roots: Array) -> list[_Group]:
+        types = [side.outputs[output.name].dtype for side in (self._sides[0], self._sides[-1])]
+        is_open = (
+            self._tape.reaches_undefined[roots].any(-1) | (roots[..., 0] != roots[..., 1]) | (types[0] != types[1])
+        )
+        if output.partial and not output.is_input and output.fill is None:
+            is_open &= _written(self._sides[0], output) & _written(self._sides[-1], output)
+        if self._run.theirs is not None and not is_open.all():
+            self._methods[IDENTICAL] = None
+        if not is_open.any():
+            return []
+        # Cells with nothing to show all look alike, so that the rest keep their rows.
+        part = compact(self._tape.nodes, [np.where(is_open[..., None], roots, 0)])
+        marked = leaders(part.nodes, part.roots[0], self._pinned)[is_open.ravel()]
+        _, first, counts = np.unique(marked, return_index=True, return_counts=True)
+        cells, flat = np.flatnonzero(is_open)[first], roots.reshape(-1, 2)
+        if len(cells) < len(marked):
+            self._methods[RENAMING] = None
+        return [
+            _Group(output, int(cell), int(count), read_pair(self._reader, flat[cell], types))
+            for cell, count in zip(cells, counts, strict=True)
+        ]

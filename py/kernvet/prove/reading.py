@@ -1,0 +1,169 @@
+"""Reads nodes of a tape as typed scalar expressions."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from kernvet.prove.bitcasts import Bitcasts, float_format, float_value
+from kernvet.prove.expressions import REAL, Expr, Node, fold
+from kernvet.prove.floats import Floats, Leaf, Special, Split
+from kernvet.prove.graph import Graph
+from kernvet.prove.ranges import Range
+from kernvet.prove.reals import Reals
+from kernvet.prove.words import Words
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.errors import Unsupported
+from kernvet.spec.settings import Deadline
+from kernvet.values.exact import EXACT
+from kernvet.values.ops import TESTS, Op
+from kernvet.values.terms import TYPES, Form
+
+# A node, and the position in TYPES of the type that it is read as.
+_Key: TypeAlias = tuple[int, int]
+
+_OPS = {int(op): op for op in Op}
+_IS_FLOAT = [dtypes.is_float(dtype) for dtype in TYPES]
+_PRED = TYPES.index(PRED)
+_NEVER_ROUND = TESTS | {Op.NEG, Op.ABS, Op.SIGN, Op.COPYSIGN, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.REM}
+_NEVER_ROUND |= {Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY}
+_NODES_BETWEEN_DEADLINE_CHECKS = 4096
+
+
+class Reader:
+    """`facts` is told of each input when it is first read, before anything is concluded about it."""
+
+    def __init__(self, nodes: Array, input_names: Sequence[str], deadline: Deadline) -> None:
+        self.graph = Graph()
+        self.reals = Reals(self.graph)
+        self.words = Words(self.graph)
+        self.floats = Floats(self.graph, self.reals)
+        self.bitcasts = Bitcasts(self.graph, self.words, self.floats)
+        self.facts: Callable[[Expr], None] = lambda variable: None
+        self.input_types: dict[Expr, DType] = {}
+        # The fewest mantissa bits with which each real constant was written.
+        self.constant_precision: dict[Expr, int] = {}
+        self._nodes = nodes
+        self._input_names = input_names
+        self._deadline = deadline
+        self._memo: dict[_Key, Split] = {}
+
+    def read(self, node: int, dtype: DType) -> Split:
+        return fold((node, TYPES.index(dtype)), self._memo, self._needs, self._compute)
+
+    def input(self, name: str, index: int, dtype: DType) -> Expr:
+        is_real = dtypes.is_float(dtype)
+        variable = self.graph.make(Node.INPUT, REAL if is_real else dtypes.width(dtype), (), (name, index))
+        if variable not in self.input_types:
+            self.input_types[variable] = dtype
+            if is_real:
+                largest = float(ml_dtypes.finfo(dtype).max)
+                self.graph.ranges.declare(variable, Range(-largest, largest))
+            self.facts(variable)
+        return variable
+
+    def _needs(self, key: _Key) -> Sequence[_Key]:
+        node, wanted = key
+        op, made, reads, a, b, c, _ = self._nodes.item(node)
+        if op == Form.SELECT:  # so that bits pass through it untouched, whatever its own type
+            return (c, wanted), (b, wanted), (a, _PRED)
+        if op in (Form.CONSTANT, Form.UNDEFINED):
+            return ()
+        if made != wanted:
+            return ((node, made),)
+        if op == Form.INPUT:
+            return ()
+        if b < 0 or op == Form.NARROW:
+            return ((a, reads),)
+        return ((b, reads), (a, reads)) if c < 0 else ((c, reads), (b, reads), (a, reads))
+
+    def _compute(self, key: _Key) -> Split:
+        node, wanted = key
+        op, made, reads, a, b, c, self.graph.place = self._nodes.item(node)
+        memo = self._memo
+        if len(memo) % _NODES_BETWEEN_DEADLINE_CHECKS == 0:
+            self._deadline.check("reading the kernel's expressions")
+        if op == Form.SELECT:
+            return self.floats.select(memo[a, _PRED], memo[b, wanted], memo[c, wanted])
+        if op == Form.CONSTANT:
+            return self._constant(a & 0xFFFFFFFF | (b & 0xFFFFFFFF) << 32, TYPES[wanted])
+        if op == Form.UNDEFINED:
+            return self.floats.always(Special.UNDEFINED)
+        if made != wanted:
+            return self._lifted(lambda leaf: self._bitcast(leaf, TYPES[made], TYPES[wanted]), memo[node, made])
+        if TYPES[made].kind == "c":
+            raise Unsupported("complex numbers are not modelled in proofs")
+        if op == Form.INPUT:
+            return self.input(self._input_names[a], b, TYPES[made])
+        if op == Form.NARROW:
+            return self._round(memo[a, reads], b, c)
+        operands = [memo[operand, reads] for operand in (a, b, c) if operand >= 0]
+        if op in _OPS:
+            return self._operation(_OPS[op], reads, operands)
+        if op == Form.CONVERT:
+            return self._convert(operands[0], TYPES[reads], TYPES[made])
+        if op == Form.JOIN:
+            return self._lifted(self.words.join, *operands)
+        return self._lifted(lambda word: self.words.half(word, op == Form.HIGH_HALF), *operands)
+
+    def _lifted(self, compute: Callable[..., Split], *operands: Split) -> Split:
+        if all(isinstance(operand, Expr) for operand in operands):
+            return compute(*operands)
+        return self.floats.each(compute, *operands)
+
+    def _operation(self, op: Op, reads: int, operands: list[Split]) -> Split:
+        dtype = TYPES[reads]
+        if not _IS_FLOAT[reads]:
+            return self._lifted(lambda *words: self.words.apply(op, dtypes.is_signed(dtype), *words), *operands)
+        result = self.floats.apply(op, *operands)
+        return self._round(result, *float_format(dtype)) if dtype.itemsize < 4 and op not in _NEVER_ROUND else result
+
+    def _constant(self, bits: int, dtype: DType) -> Split:
+        if dtype == PRED:
+            return self.graph.truth(bits != 0)
+        if not dtypes.is_float(dtype):
+            return self.graph.word(bits, dtypes.width(dtype))
+        value = self.floats.number(float_value(bits, dtype))
+        if isinstance(value, Expr):
+            precision = float_format(dtype)[1]
+            self.constant_precision[value] = min(precision, self.constant_precision.get(value, precision))
+        return value
+
+    def _round(self, value: Split, exponent_bits: int, mantissa_bits: int) -> Split:
+        def rounded(leaf: Leaf) -> Split:
+            if isinstance(leaf, Special):
+                return self.floats.always(leaf)
+            return self.reals.round(leaf, exponent_bits, mantissa_bits)
+
+        return self._lifted(rounded, value)
+
+    def _bitcast(self, leaf: Leaf, source: DType, target: DType) -> Split:
+        word = self.bitcasts.bits_of(leaf, source) if dtypes.is_float(source) else leaf
+        assert isinstance(word, Expr)
+        word = self.words.resize(word, False, dtypes.width(target))
+        return self.bitcasts.from_bits(word, target) if dtypes.is_float(target) else word
+
+    def _convert(self, value: Split, source: DType, target: DType) -> Split:
+        if not dtypes.is_float(source):
+            signed = dtypes.is_signed(source)
+            if dtypes.is_float(target):
+                return self._lifted(lambda word: self.words.to_real(word, signed, float_format(target)[1] + 1), value)
+            return self._lifted(lambda word: self.words.resize(word, signed, dtypes.width(target)), value)
+        if target == PRED:
+            return self.floats.apply(Op.NE, value, self.graph.zero)
+        return self._lifted(lambda leaf: self._convert_float(leaf, source, target), value)
+
+    def _convert_float(self, leaf: Leaf, source: DType, target: DType) -> Split:
+        if isinstance(leaf, Special) or (leaf.is_constant and not dtypes.is_float(target)):
+            number = float(leaf.value) if isinstance(leaf, Special) else leaf.data
+            result = EXACT.convert(np.array(number), target)
+            if dtypes.is_float(target):
+                return self.floats.number(float(result.astype(np.float64)))
+            return self.graph.word(int(result), dtypes.width(target))
+        if not dtypes.is_float(target):
+            return self.graph.make(Node.TO_WORD, dtypes.width(target), (leaf,), dtypes.is_signed(target))
+        known = float_format(self.input_types.get(leaf, source))
+        widens = all(new >= old for new, old in zip(float_format(target), known, strict=True))
+        return leaf if widens else self.reals.round(leaf, *float_format(target))

@@ -1,0 +1,110 @@
+"""Real runs, the only source of findings."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kernvet.frontends.program import Program
+from kernvet.fuzz import reproducer
+from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.shrink import simplify
+from kernvet.fuzz.trial import Trial
+from kernvet.prove.solver import Assignment
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import Array
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.settings import Settings
+from kernvet.spec.verdicts import Kind
+
+_FIRST_RUNS = 2
+_WIDER_RUNS = 24
+_SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.kind, finding.buffer, *((site.file, site.line) for site in finding.sites)
+
+
+class Runs:
+    def __init__(self, program: Program, reference: Program | None, settings: Settings) -> None:
+        self._program = program
+        self._settings = settings
+        self._trial = Trial(program, reference, settings.deadline)
+        source = InputSource(program, settings.seed, reference)
+        self._allowed = source.allows
+        self.fixed: Mapping[str, Array] = source.fixed
+        self._samples = (inputs for _, inputs in source)
+        self._ordinary = next(self._samples)
+        self._searched = False
+        self._found: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+        self._warnings: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for _, finding in self._found.values()]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [warning for _, warning in self._warnings.values()]
+
+    @property
+    def failed(self) -> bool:
+        """A known finding does not count, lest it hide another."""
+        return not all(map(self._settings.excused, self.findings))
+
+    def start(self) -> bool:
+        first = itertools.chain([self._ordinary], itertools.islice(self._samples, _FIRST_RUNS - 1))
+        return any(map(self._check, first))
+
+    def search(self) -> bool:
+        """The other distributions, then each float input scaled, for what ordinary inputs hide inside rounding."""
+        if self._searched:
+            return self.failed
+        self._searched = True
+        floats = [name for name, array in self._ordinary.items() if dtypes.is_float(array.dtype)]
+        floats = [name for name in floats if name not in self.fixed]
+        choices = [floats] + ([[name] for name in floats[:4]] if len(floats) > 1 else [])
+        scaled = (self._scaled(names, scale) for names in choices if names for scale in _SCALES)
+        samples = itertools.chain(itertools.islice(self._samples, _WIDER_RUNS), filter(self._allowed, scaled))
+        return self.failed or any(map(self._check, samples))
+
+    def replay(self, assignment: Assignment) -> bool:
+        """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it."""
+        for fills in (False, True):
+            inputs = {name: np.array(array) for name, array in self._ordinary.items()}
+            for name, value in {name: value for (name, _), value in assignment.items()}.items() if fills else ():
+                inputs[name][...] = value
+            for (name, flat_index), value in assignment.items():
+                inputs[name].flat[flat_index] = value
+            if self._allowed(inputs):
+                return self._check(inputs)
+        return self.failed
+
+    def confirm_lost_rounding(self) -> bool:
+        """To a run this is excess precision, a warning. It is a failure once the residual is known to be used."""
+        for identity, (_, warning) in list(self._warnings.items()):
+            if warning.kind == Kind.LOST_ROUNDING:
+                warning.details.append("The residual of that rounding is used, and comes out as 0 on one side.")
+                self._found[identity] = self._warnings.pop(identity)
+        return self.failed
+
+    def save(self) -> None:
+        for inputs, finding in self._found.values():
+            reproducer.save(self._settings.out, self._program, inputs, finding)
+
+    def _scaled(self, names: Sequence[str], scale: float) -> dict[str, Array]:
+        inputs = dict(self._ordinary)
+        with np.errstate(over="ignore", under="ignore"):
+            for name in names:
+                inputs[name] = np.asarray(inputs[name].astype(np.float64) * scale).astype(inputs[name].dtype)
+        return inputs
+
+    def _check(self, inputs: Mapping[str, Array]) -> bool:
+        judgement = self._trial.check(inputs)
+        for warning in judgement.warnings:
+            self._warnings.setdefault(_identity(warning), (inputs, warning))
+        for finding in judgement.findings:
+            if _identity(finding) not in self._found:
+                self._found[_identity(finding)] = simplify(self._trial, inputs, finding)
+        return self.failed

@@ -1,0 +1,46 @@
+"""Conversions between floats are the identity on reals. This finds where reading them so would mislead."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kernvet.prove.expressions import REAL, ROUNDS, Expr, Node, fold
+from kernvet.prove.field import Residue
+from kernvet.prove.normal_form import NormalForm
+from kernvet.values.ops import Op
+
+
+class Rounded(NamedTuple):
+    # Exponent bits and mantissa bits.
+    formats: frozenset[tuple[int, int]] = frozenset()
+    # Whether it looks at what a rounding left out, as `x - bf16(x)` does.
+    has_residual: bool = False
+
+
+def _rounded_arguments(expr: Expr) -> Iterable[Expr]:
+    return expr.args if expr.traits & ROUNDS else ()
+
+
+class Roundings:
+    def __init__(self, ignoring: NormalForm[Residue], keeping: NormalForm[Residue]) -> None:
+        self._ignoring = ignoring
+        self._keeping = keeping
+        self._memo: dict[Expr, Rounded] = {}
+
+    def of(self, expr: Expr) -> Rounded:
+        return fold(expr, self._memo, _rounded_arguments, self._compute)
+
+    def _compute(self, expr: Expr) -> Rounded:
+        inner = [self._memo[arg] for arg in _rounded_arguments(expr)]
+        if not inner:
+            return Rounded()
+        formats = inner[0].formats.union(
+            *(part.formats for part in inner), [expr.data] if expr.op is Node.ROUND else []
+        )
+        return Rounded(formats, any(part.has_residual for part in inner) or self._is_residual(expr))
+
+    def _is_residual(self, expr: Expr) -> bool:
+        if expr.op in (Op.ADD, Op.SUB) and expr.width == REAL:
+            return self._ignoring.key(expr) == 0 and self._keeping.key(expr) != 0
+        if expr.op in (Op.EQ, Op.LT, Op.LE):
+            return self._ignoring.equal(*expr.args) and not self._keeping.equal(*expr.args)
+        return False

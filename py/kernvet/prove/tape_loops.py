@@ -1,0 +1,149 @@
+"""Compiled passes over a tape, seen as rows of five int32: the op and both types, three fields, and the place."""
+
+import numpy as np
+
+from kernvet.spec.dtypes import Array
+from kernvet.values.compiled import compiled, inlined
+from kernvet.values.ops import Op
+from kernvet.values.terms import Form
+
+_HEAD = 0xFFFFFF  # the fourth byte is padding
+_CONSTANT, _INPUT, _UNDEFINED, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.UNDEFINED, Form.NARROW))
+_COMMUTES = np.isin(np.arange(256), [Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.AND, Op.OR, Op.XOR])
+_MIXER = 0x5851F42D4C957F2D
+_MOST_STORED_TOKENS = 1 << 26
+_DISCOUNT_FOR_A_MATCH = 64
+
+
+@inlined
+def _arity(rows: Array, node: int) -> int:
+    op = rows[node, 0] & 0xFF
+    if _CONSTANT <= op <= _UNDEFINED:
+        return 0
+    if op == _NARROW or rows[node, 2] < 0:
+        return 1
+    return 2 if rows[node, 3] < 0 else 3
+
+
+@compiled("i8(i8, i8)")
+def _mix(digest: int, token: int) -> int:
+    mixed = (digest ^ token) * _MIXER
+    return mixed ^ mixed >> 29
+
+
+@compiled("i4[::1](i8)")
+def _empty_table(entries: int) -> Array:
+    size = 4
+    while 2 * size < 3 * entries + 2:
+        size *= 2
+    return np.full(size, -1, np.int32)
+
+
+@compiled("Tuple((i4[:, ::1], i4[::1], b1[::1]))(i4[:, ::1], i4[::1])")
+def number_values(rows: Array, roots: Array) -> tuple[Array, Array, Array]:
+    """What the roots need, with equal nodes merged; the roots in it; and which nodes reach an undefined one."""
+    renamed = np.zeros(len(rows), np.int32)
+    for root in roots:
+        renamed[root] = 1
+    needed = 0
+    for node in range(len(rows) - 1, -1, -1):
+        if renamed[node]:
+            needed += 1
+            for field in range(_arity(rows, node)):
+                renamed[rows[node, 1 + field]] = 1
+    kept = np.empty((needed, 5), np.int32)
+    tainted = np.zeros(needed, np.bool_)
+    table = _empty_table(needed)
+    count = 0
+    for node in range(len(rows)):
+        if not renamed[node]:
+            continue
+        head, a, b, c = rows[node, 0] & _HEAD, rows[node, 1], rows[node, 2], rows[node, 3]
+        arity = _arity(rows, node)
+        a, b, c = renamed[a] if arity > 0 else a, renamed[b] if arity > 1 else b, renamed[c] if arity > 2 else c
+        if _COMMUTES[head & 0xFF] and a > b:
+            a, b = b, a
+        slot = _mix(_mix(_mix(_mix(0, head), a), b), c) & (len(table) - 1)
+        while table[slot] >= 0:
+            same = table[slot]
+            if kept[same, 0] == head and kept[same, 1] == a and kept[same, 2] == b and kept[same, 3] == c:
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        same = table[slot]
+        if same < 0:
+            same = table[slot] = count
+            kept[same, 0], kept[same, 1], kept[same, 2], kept[same, 3], kept[same, 4] = head, a, b, c, rows[node, 4]
+            tainted[same] = head & 0xFF == _UNDEFINED
+            for field in range(arity):
+                tainted[same] |= tainted[kept[same, 1 + field]]
+            count += 1
+        renamed[node] = same
+    return kept[:count], renamed[roots], tainted[:count]
+
+
+@compiled("i8(i4[:, ::1], i4[::1], b1[::1], i8, i4[:, ::1], i4[::1], i4[::1])")
+def _serialise(rows: Array, roots: Array, pinned: Array, visit: int, marks: Array, stack: Array, tokens: Array) -> int:
+    """Depth first. A node met again is written as its number in this visit, and an input without its index."""
+    length = numbered = 0
+    for root in roots:
+        stack[0], depth = root, 1
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            if marks[node, 0] == visit:
+                tokens[length] = -1 - marks[node, 1]
+                length += 1
+                continue
+            marks[node, 0], marks[node, 1] = visit, numbered
+            numbered += 1
+            op = rows[node, 0] & 0xFF
+            tokens[length] = rows[node, 0]
+            length += 1
+            if op in (_CONSTANT, _INPUT):
+                tokens[length] = rows[node, 1]
+                tokens[length + 1] = rows[node, 2] if op == _CONSTANT or pinned[rows[node, 1]] else 0
+                length += 2
+            elif op == _NARROW:
+                tokens[length], tokens[length + 1] = rows[node, 2], rows[node, 3]
+                length += 2
+            for field in range(_arity(rows, node)):
+                stack[depth] = rows[node, 1 + field]
+                depth += 1
+    return length
+
+
+@compiled("i8[::1](i4[:, ::1], i4[:, ::1], b1[::1], i8)")
+def find_renamings(rows: Array, chunks: Array, pinned: Array, worth: int) -> Array:
+    """For each chunk of roots, the first one that it is a renaming of, by a comparison of every token.
+
+    Chunks that share their nodes cost more to tell apart than to decide together. So the search stops when it has
+    taken `worth` steps for each node of the tape, counting little for the chunks that matched.
+    """
+    leaders = np.arange(len(chunks))
+    marks = np.full((len(rows), 2), -1, np.int32)
+    stack = np.empty(2 * len(rows) + 4, np.int32)
+    tokens = np.empty(6 * len(rows) + chunks.shape[1], np.int32)
+    stored = np.empty(min(_MOST_STORED_TOKENS, len(tokens) * len(chunks)), np.int32)
+    spans = np.zeros((len(chunks), 2), np.int64)
+    table = _empty_table(len(chunks))
+    used = steps = 0
+    for chunk in range(len(chunks)):
+        length = _serialise(rows, chunks[chunk], pinned, chunk, marks, stack, tokens)
+        digest = 0
+        for token in tokens[:length]:
+            digest = _mix(digest, token)
+        slot = digest & (len(table) - 1)
+        while table[slot] >= 0:
+            other = table[slot]
+            if np.array_equal(stored[spans[other, 0] : spans[other, 1]], tokens[:length]):
+                leaders[chunk] = other
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        steps += length if table[slot] < 0 else length // _DISCOUNT_FOR_A_MATCH
+        if steps > worth * len(rows):
+            break
+        if table[slot] < 0 and used + length <= len(stored):
+            stored[used : used + length] = tokens[:length]
+            table[slot], spans[chunk, 0], spans[chunk, 1] = chunk, used, used + length
+            used += length
+    return leaders

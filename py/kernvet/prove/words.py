@@ -1,0 +1,154 @@
+"""Operations on machine words. Packing and unpacking cancel, so that floats moved as bits are seen again."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kernvet.prove.expressions import REAL, TRUTH, Expr, Node, fold, signed_value
+from kernvet.prove.graph import Graph
+from kernvet.values.exact import EXACT
+from kernvet.values.ops import TESTS, Op
+
+_BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
+_SIGNLESS = _BITWISE | {Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.NOT, Op.EQ, Op.SHIFT_LEFT, Op.POPCOUNT, Op.LEADING_ZEROS}
+_ALIASES = {Op.MIN_NUM: Op.MIN, Op.MAX_NUM: Op.MAX}
+
+
+def arms(expr: Expr) -> tuple[Expr, ...]:
+    return expr.args[1:] if expr.op is Node.SELECT else ()
+
+
+class Words:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._pushed: dict[object, dict[Expr, Expr]] = {}
+
+    def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
+        graph, width = self._graph, args[0].width
+        op = _ALIASES.get(op, op)
+        if width == TRUTH:
+            return self._logic(op, *args)
+        if op is Op.FMA:
+            return self.apply(Op.ADD, signed, self.apply(Op.MUL, signed, *args[:2]), args[2])
+        if op is Op.NE:
+            return graph.negation(self.apply(Op.EQ, signed, *args))
+        if op is Op.LE:
+            return graph.negation(self.apply(Op.LT, signed, args[1], args[0]))
+        if op in (Op.IS_NAN, Op.IS_FINITE):
+            return graph.truth(op is Op.IS_FINITE)
+        if width in (8, 16, 32, 64) and all(arg.is_constant for arg in args):
+            return self._evaluate(op, signed, args)
+        if len(args) == 2 and (simpler := self._simplify(op, signed, *args)):
+            return simpler
+        return graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
+
+    def join(self, low: Expr, high: Expr) -> Expr:
+        if low.is_constant and high.is_constant:
+            return self._graph.word(low.data | high.data << low.width, 2 * low.width)
+        if low.op is Node.LOW_HALF and high.op is Node.HIGH_HALF and low.args == high.args:
+            return low.args[0]
+        return self._graph.make(Node.JOIN, 2 * low.width, (low, high))
+
+    def half(self, whole: Expr, high: bool) -> Expr:
+        def take(word: Expr) -> Expr:
+            width = word.width // 2
+            if word.is_constant:
+                return self._graph.word(word.data >> width * high, width)
+            if word.op is Node.JOIN or (word.op is Node.SIGN_EXTEND and not high):
+                return word.args[high]
+            return self._graph.make(Node.HIGH_HALF if high else Node.LOW_HALF, width, (word,))
+
+        return self._through_selects(whole, ("half", high), take)
+
+    def resize(self, word: Expr, signed: bool, width: int) -> Expr:
+        graph = self._graph
+        if word.width == width:
+            return word
+        if width == TRUTH:
+            return self.apply(Op.NE, signed, word, graph.word(0, word.width))
+        if word.width == TRUTH:
+            return graph.select(word, graph.word(1, width), graph.word(0, width))
+        while word.width > width:
+            word = self.half(word, high=False)
+        while word.width < width:
+            word = self._through_selects(word, ("widen", signed), lambda part: self._widen(part, signed))
+        return word
+
+    def to_real(self, whole: Expr, signed: bool, significant_bits: int) -> Expr:
+        """Rounded to so many bits, or exact if that is 0."""
+
+        def convert(word: Expr) -> Expr:
+            has_sign = signed
+            if word.width == TRUTH:
+                return self._graph.select(word, self._graph.one, self._graph.zero)
+            if word.is_constant:
+                number = signed_value(word.data, word.width) if signed else word.data
+                if abs(number) <= 1 << min(significant_bits or 53, 53):
+                    return self._graph.real(float(number))
+            while (word.op is Node.SIGN_EXTEND and has_sign) or (word.op is Node.JOIN and word.args[1].equals(0)):
+                word, has_sign = word.args[0], word.op is Node.SIGN_EXTEND
+            kept = significant_bits if word.width - has_sign > significant_bits else 0
+            return self._graph.make(Node.TO_REAL, REAL, (word,), (has_sign, kept))
+
+        return self._through_selects(whole, ("real", signed, significant_bits), convert)
+
+    def _widen(self, word: Expr, signed: bool) -> Expr:
+        if not signed or (word.op is Node.JOIN and word.args[1].equals(0)):
+            return self.join(word, self._graph.word(0, word.width))
+        if word.is_constant:
+            return self._graph.word(signed_value(word.data, word.width), 2 * word.width)
+        return self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,))
+
+    def _through_selects(self, root: Expr, purpose: object, change: Callable[[Expr], Expr]) -> Expr:
+        memo = self._pushed.setdefault(purpose, {})
+
+        def compute(expr: Expr) -> Expr:
+            if expr.op is Node.SELECT:
+                return self._graph.select(expr.args[0], memo[expr.args[1]], memo[expr.args[2]])
+            return change(expr)
+
+        return fold(root, memo, arms, compute)
+
+    def _logic(self, op: Op, a: Expr, b: Expr | None = None) -> Expr:
+        graph = self._graph
+        if b is None:
+            return graph.negation(a) if op is Op.NOT else a
+        if op in (Op.AND, Op.MIN, Op.MUL):
+            return graph.both(a, b)
+        if op in (Op.OR, Op.MAX, Op.ADD):
+            return graph.either(a, b)
+        if op is Op.LT:
+            return graph.both(graph.negation(a), b)
+        if op is Op.LE:
+            return graph.either(graph.negation(a), b)
+        return {Op.XOR: graph.differ(a, b), Op.NE: graph.differ(a, b), Op.EQ: graph.negation(graph.differ(a, b))}[op]
+
+    def _evaluate(self, op: Op, signed: bool, args: tuple[Expr, ...]) -> Expr:
+        size = args[0].width // 8
+        arrays = [np.array(arg.data, f"u{size}").view(f"{'i' if signed else 'u'}{size}") for arg in args]
+        return self._graph.word(int(EXACT.apply(op, *arrays)), TRUTH if op in TESTS else args[0].width)
+
+    def _simplify(self, op: Op, signed: bool, a: Expr, b: Expr) -> Expr | None:
+        graph, width = self._graph, a.width
+        if a is b and op in (Op.EQ, Op.LT):
+            return graph.truth(op is Op.EQ)
+        if a.is_constant and (op in _BITWISE or op in (Op.ADD, Op.MUL, Op.EQ)):
+            a, b = b, a
+        if op in _BITWISE and a.op is Node.JOIN and (b.op is Node.JOIN or b.is_constant):
+            return self.join(*(self.apply(op, False, a.args[high], self.half(b, high)) for high in (False, True)))
+        if not b.is_constant:
+            return None
+        if a.op is Node.SELECT and a.args[1].is_constant and a.args[2].is_constant:
+            return graph.select(a.args[0], *(self.apply(op, signed, arm, b) for arm in a.args[1:]))
+        ones = (1 << width) - 1
+        if b.data == 0 and op in (Op.ADD, Op.SUB, Op.OR, Op.XOR, Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
+            return a
+        if (op, b.data) in ((Op.AND, ones), (Op.MUL, 1)):
+            return a
+        if (op, b.data) in ((Op.AND, 0), (Op.MUL, 0), (Op.OR, ones)):
+            return b
+        if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT) and b.data == width // 2 and a.op is Node.JOIN:
+            if op is Op.SHIFT_LEFT:
+                return self.join(graph.word(0, width // 2), a.args[0])
+            return self._widen(a.args[1], signed)
+        return None
