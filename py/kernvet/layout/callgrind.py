@@ -1,6 +1,7 @@
 """Runs a program under callgrind, which needs no hardware counters, and reads what it recorded."""
 
 import re
+import signal
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,10 +28,9 @@ def record(program: Path, workload: Workload, deadline: Deadline) -> Profile:
     region = [f"--toggle-collect={workload.region}"] if workload.region else []
     valgrind = tools.find("valgrind")
     with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
-        # A child that the program forks writes a file of its own, and ends before the program does.
         command = [str(valgrind), *_OPTIONS, *region, "--callgrind-out-file=callgrind.out", *workload.command(program)]
         done = run_tool(command, deadline.seconds_left, cwd=Path(folder), env=_environment(valgrind))
-        if done.returncode == -4 or "unhandled instruction" in done.stderr:
+        if done.returncode == -signal.SIGILL or "unhandled instruction" in done.stderr:
             remedy = "Valgrind has no AVX-512. Add -mno-avx512f to copts, or skip the layout test."
             raise Unsupported("valgrind cannot run one of the program's instructions", remedy=remedy)
         if done.returncode:

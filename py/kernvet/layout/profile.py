@@ -34,7 +34,7 @@ def graph_of(binary: Binary, profiles: Sequence[Profile]) -> Graph:
         ran = [profile.executions[block.address] if block.size or block.falls_through else 0 for block in code.blocks]
         taken = code.taken_edges(profile)
         if not any(ran):
-            remedy = "Check that the workload reaches the code that was compiled with -fbasic-block-address-map."
+            remedy = "Check that the workload reaches the code, and that no section attribute takes it out of .text."
             raise InputError("the profile is empty: no block with an address map ran", profile.name, remedy)
         counts = [total + count for total, count in zip(counts, ran, strict=True)]
         edges.update(taken)

@@ -23,6 +23,7 @@ CONFIDENCE = 0.99
 # With fewer, not even the whole range of the gains holds their median with that confidence.
 FEWEST_PAIRS = 8
 _MOST_PAIRS = 24
+_MOST_ROUNDS = 1 << 30
 _SECONDS_A_RUN = 0.025
 _SECONDS_IN_ALL = 2 * _MOST_PAIRS * _SECONDS_A_RUN
 _SYSTEM = Path("/sys/devices/system/cpu")
@@ -70,7 +71,7 @@ def _calibrate(program: Path, workload: Workload, core: int, deadline: Deadline)
     rounds = 1
     while True:
         [seconds] = _run_together([workload.command(program, rounds)], core, deadline)
-        if not workload.repeats or seconds > 0.7 * _SECONDS_A_RUN:
+        if not workload.repeats or seconds > 0.7 * _SECONDS_A_RUN or rounds > _MOST_ROUNDS:
             return rounds, seconds
         rounds = math.ceil(rounds * _SECONDS_A_RUN / seconds)
 
