@@ -128,7 +128,7 @@ class Arguments:
         is_read_only = all(view.role == Role.IN for view in views)
         is_dense = all(view.strides is None and view.offset == 0 for view in views)
         shares = is_read_only and is_dense and not aliases and isinstance(given, np.ndarray)
-        data = np.ascontiguousarray(given).reshape(-1).view(U8) if shares else None  # type: ignore[arg-type]
+        data = np.ascontiguousarray(given).reshape(-1).view(U8) if shares else None
         region = Region(machine.domain, buffer.name, "global", size, Owner.LAUNCH, data=data)
         region.buffer, region.is_read_only = buffer, is_read_only
         region.is_initialized = given is not None or buffer.fill is not None

@@ -202,7 +202,8 @@ class Barriers:
         return np.asarray(here & np.isin(warps, waiting))
 
     def _check_same_barrier(self, parties: list[Party]) -> None:
-        blocks, seen = self._machine.batch.block_in_batch, {}
+        blocks = self._machine.batch.block_in_batch
+        seen: dict[int, tuple[str, Instruction, int]] = {}
         for party in filter(lambda party: _is_whole_block(party.instruction), parties):
             found, first = np.unique(blocks[party.index], return_index=True)
             for block, lane in zip(found, party.index[first], strict=True):

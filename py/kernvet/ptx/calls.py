@@ -1,6 +1,6 @@
 """Entering and leaving functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,20 @@ from kernvet.ptx.frames import Frame
 from kernvet.ptx.instructions.decoder import known
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.library import run_library_call
-from kernvet.ptx.syntax import Call, Function, Immediate, Instruction, Name, Register, Symbol, Variable, encode
+from kernvet.ptx.syntax import (
+    Call,
+    Formal,
+    Function,
+    Group,
+    Immediate,
+    Instruction,
+    Name,
+    Operand,
+    Register,
+    Symbol,
+    Variable,
+    encode,
+)
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
@@ -54,6 +67,14 @@ def enter(lanes: Lanes, block: Block, code_of: Callable[[Function], Code]) -> li
     return parties
 
 
+def _pairs(formals: Sequence[Formal | Operand], actuals: Sequence[Operand]) -> Iterator[tuple[object, Operand]]:
+    for formal, actual in zip(formals, actuals, strict=False):
+        if isinstance(formal, Group) and isinstance(actual, Group):
+            yield from _pairs(formal.items, actual.items)
+        else:
+            yield formal, actual
+
+
 def _enter(lanes: Lanes, block: Block, code: Code) -> Party:
     machine, caller, function, instruction = lanes.machine, lanes.frame, code.flow.function, block.last
     assert instruction is not None
@@ -69,14 +90,15 @@ def _enter(lanes: Lanes, block: Block, code: Code) -> Party:
     frame = caller.callees[block.rank, function.name]
     frame.population += lanes.count
     own = frame.registers.with_lanes(lanes.index)
-    for formal, actual in zip(function.parameters + function.results, call.arguments + call.results, strict=False):
+    inputs = [formal for formal, _ in _pairs(function.parameters, call.arguments)]
+    for formal, actual in _pairs(function.parameters + function.results, call.arguments + call.results):
         if isinstance(formal, Variable) and isinstance(actual, Symbol):
             frame.regions[formal] = caller.region(actual.variable)
         elif not isinstance(formal, Register) or not isinstance(actual, Register | Immediate):
             raise Unsupported("passing a register as a `.param`, or the reverse, is not modelled", place)
         elif isinstance(actual, Register) and actual.dtype.itemsize != formal.dtype.itemsize:
             raise mismatch
-        elif formal in function.parameters:
+        elif formal in inputs:
             own[formal.number] = lanes[actual.number] if isinstance(actual, Register) else encode(actual, formal.dtype)
     if own is not frame.registers:
         own.publish()
@@ -88,7 +110,7 @@ def leave(lanes: Lanes) -> Party:
     caller, block, function = frame.caller, frame.call, frame.code.flow.function
     assert caller is not None and block is not None and block.last is not None
     back = caller.registers.with_lanes(lanes.index)
-    for formal, actual in zip(function.results, Call.of(block.last).results, strict=False):
+    for formal, actual in _pairs(function.results, Call.of(block.last).results):
         if isinstance(formal, Register) and isinstance(actual, Register):
             back[actual.number] = lanes[formal.number]
     if back is not caller.registers:

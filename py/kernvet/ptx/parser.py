@@ -12,6 +12,7 @@ from kernvet.ptx.scopes import Scope
 from kernvet.ptx.syntax import (
     TYPES,
     Address,
+    Formal,
     Function,
     Group,
     Immediate,
@@ -65,6 +66,7 @@ class _Parser:
         self.jumps: list[tuple[Instruction, Scope, int]] = []
         # In a call, round brackets hold a list; elsewhere, a constant expression.
         self.in_call = False
+        self.in_address = False
 
     def module(self) -> Module:
         tokens, module = self.tokens, Module(self.tokens.path)
@@ -119,8 +121,8 @@ class _Parser:
         self.scope = outer
         return function
 
-    def _parameters(self) -> list[Variable | Register]:
-        parameters: list[Variable | Register] = []
+    def _parameters(self) -> list[Formal]:
+        parameters: list[Formal] = []
         if self.tokens.accept("("):
             while not self.tokens.accept(")"):
                 if parameters:
@@ -129,7 +131,7 @@ class _Parser:
                     raise self.tokens.unexpected("`.param` or `.reg`")
                 declared = self._declare(*self._storage())
                 if declared is None:
-                    raise Unsupported("vector registers as parameters are not modelled", str(self._place()))
+                    raise self.tokens.error("a parameter must be one register or variable")
                 parameters.append(declared)
         return parameters
 
@@ -193,7 +195,7 @@ class _Parser:
             self._declare(*storage)
         self.tokens.expect(";")
 
-    def _declare(self, space: str, dtype: DType, length: int, align: int) -> Variable | Register | None:
+    def _declare(self, space: str, dtype: DType, length: int, align: int) -> Formal | None:
         tokens, place = self.tokens, self._place()
         name = tokens.name()
         if space == "reg":
@@ -215,7 +217,7 @@ class _Parser:
             raise tokens.error(f"{name} has more initial values than elements")
         return variable
 
-    def _declare_register(self, name: str, dtype: DType, length: int) -> Register | None:
+    def _declare_register(self, name: str, dtype: DType, length: int) -> Register | Group | None:
         if self.tokens.accept("<"):
             count = self.tokens.integer()
             self.tokens.expect(">")
@@ -224,7 +226,7 @@ class _Parser:
             for number in range(min(count, 10_000) if length > 1 else 0):
                 self.scope.add_vector(f"{name}{number}", dtype, length)
         elif length > 1:
-            self.scope.add_vector(name, dtype, length)
+            return self.scope.add_vector(name, dtype, length)
         else:
             return self.scope.add_register(name, dtype)
         return None
@@ -345,6 +347,8 @@ class _Parser:
         if name == "WARP_SZ":
             return Immediate(32)
         found = self.scope.find(name)
+        if isinstance(found, Register) and self.tokens.next == "+" and not self.in_address:
+            raise Unsupported("a register plus a number as an operand is not modelled", str(self._place()))
         if not isinstance(found, Variable):
             return found or Name(name)
         if self.tokens.accept("["):
@@ -355,7 +359,10 @@ class _Parser:
 
     def _address(self) -> Operand:
         tokens = self.tokens
-        address = Address(self._operand(), self._integer() if tokens.next in ("+", "-") else 0)
+        self.in_address = True
+        base = self._operand()
+        self.in_address = False
+        address = Address(base, self._integer() if tokens.next in ("+", "-") else 0)
         # Textures and tensor maps list coordinates after the address.
         coordinates = self._operands() if tokens.accept(",") else []
         tokens.expect("]")

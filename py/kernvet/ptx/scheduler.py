@@ -151,7 +151,8 @@ class Scheduler:
         if block.condition is not None:
             return self._branch(lanes, block)
         if last.opcode == "brx":
-            return self._jump_through_table(lanes, block)
+            self._jump_through_table(lanes, block)
+            return None
         if last.opcode == "call" and calls.run_library_function(lanes, last):
             return block.successors[0]
         if last.opcode == "call":
@@ -206,7 +207,8 @@ class Scheduler:
             return run
 
         is_final = join is frame.code.flow.exit and frame.caller is None
-        return join if both_ways(lanes, condition, *map(side, block.successors), join.live, is_final) else None
+        taken, not_taken = map(side, block.successors)
+        return join if both_ways(lanes, condition, taken, not_taken, join.live, is_final) else None
 
     def _repeat(self, lanes: Lanes, latch: Block) -> Block | None:
         loop, frame = latch.latch_of, lanes.frame

@@ -26,10 +26,11 @@ class Scope:
         self.names[name] = register
         return register
 
-    def add_vector(self, name: str, dtype: DType, length: int) -> None:
+    def add_vector(self, name: str, dtype: DType, length: int) -> Group:
         parts = tuple(self.add_register(f"{name}.{letter}", dtype) for letter in "xyzw4567"[:length])
         self.names |= {f"{name}.{letter}": part for letter, part in zip("rgba", parts, strict=False)}
-        self.names[name] = Group(parts)
+        self.names[name] = vector = Group(parts)
+        return vector
 
     def find(self, name: str) -> Register | Group | Variable | None:
         scope: Scope | None = self

@@ -123,6 +123,8 @@ class Group:
 
 
 Operand: TypeAlias = Register | Immediate | Symbol | Name | Sink | Negated | Address | Group
+# A parameter or result of a function. A group is a vector register.
+Formal: TypeAlias = Variable | Register | Group
 
 
 def parts_of(operand: Operand) -> Iterator[Operand]:
@@ -173,8 +175,8 @@ class Function:
     name: str
     is_entry: bool
     place: Place
-    parameters: list[Variable | Register] = field(default_factory=list)
-    results: list[Variable | Register] = field(default_factory=list)
+    parameters: list[Formal] = field(default_factory=list)
+    results: list[Formal] = field(default_factory=list)
     body: list[Instruction] | None = None
     labels: dict[str, int] = field(default_factory=dict)
     tables: dict[str, list[str]] = field(default_factory=dict)

@@ -20,7 +20,7 @@ def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 @compiled("(f4[::1], f4[::1], f4[::1], f4[::1])", "(f8[::1], f8[::1], f8[::1], f8[::1])")
 def _fill(result: Array, a: Array, b: Array, c: Array) -> None:
     for i in range(len(result)):
-        result[i] = _fma(a[i], b[i], c[i])
+        result[i] = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
 
 
 def _flat(array: Array, shape: tuple[int, ...]) -> Array:

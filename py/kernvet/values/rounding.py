@@ -41,7 +41,9 @@ def round_to_grid(
     return np.where(np.isfinite(value), np.copysign(np.ldexp(steps + outward, exponent), value), value)
 
 
-def round_to(value: Array, dtype: DType, rounding: Rounding = Rounding.NEAREST_EVEN, rest: Array | None = None) -> Array:
+def round_to(
+    value: Array, dtype: DType, rounding: Rounding = Rounding.NEAREST_EVEN, rest: Array | None = None
+) -> Array:
     """Rounds float64 `value + rest` to `dtype`."""
     if rounding == Rounding.NEAREST_EVEN and (dtype == F64 or (dtype == F32 and rest is None)):
         return np.asarray(value).astype(dtype, copy=False)

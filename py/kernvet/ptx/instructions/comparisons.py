@@ -1,5 +1,7 @@
 """Comparing and selecting."""
 
+from collections.abc import Callable
+
 import ml_dtypes
 import numpy as np
 
@@ -43,7 +45,7 @@ def _relation(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function
     return lambda a, b: decoder.apply(Op.NOT, opposite(a, b))
 
 
-def _tests(decoder: Decoder, source: str) -> tuple[Function, Function]:
+def _tests(decoder: Decoder, source: str) -> tuple[Callable[[Lanes], list[Value]], Callable[[Lanes, Value], Value]]:
     """A function from lanes to the test's result for each packed element, and one that combines it with `c`."""
     dtype, mode = element_of(source), Mode(flush=bool(decoder.take("ftz")))
     compare = _relation(decoder, decoder.require(*_RELATIONS), dtype, mode)
@@ -57,9 +59,9 @@ def _tests(decoder: Decoder, source: str) -> tuple[Function, Function]:
 
     test = test_halves if source.endswith("x2") else lambda lanes: [compare(first(lanes), second(lanes))]
     if not combiner:
-        return test, lambda lanes, result: result  # type: ignore[return-value]
+        return test, lambda lanes, result: result
     combine, third = decoder.function(Op[combiner.upper()], PRED), decoder.reader(operands[3], PRED)
-    return test, lambda lanes, result: combine(result, third(lanes))  # type: ignore[return-value]
+    return test, lambda lanes, result: combine(result, third(lanes))
 
 
 @decodes("setp")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernvet.ptx.instructions.decoder import Decoder, Function, Step, decodes
+from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.instructions.floating import FLOAT_TYPES, element_of, float_arithmetic, on_halves
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import CARRY, TYPES
@@ -39,6 +39,16 @@ def _saturating(decoder: Decoder, op: Op, dtype: DType) -> Function:
     return lambda a, b: saturate(decoder, decoder.apply(op, decoder.resize(a, S64), decoder.resize(b, S64)), dtype)
 
 
+def _remainder(decoder: Decoder, dtype: DType) -> Function:
+    """By zero, hardware gives all ones, as it does for a quotient."""
+    remainder, ones = decoder.function(Op.REM, dtype), constant(-1, dtype)
+    return lambda a, b: decoder.domain.select(decoder.apply(Op.EQ, b, 0), ones, remainder(a, b))
+
+
+def _at_least_zero(decoder: Decoder, function: Function) -> Function:
+    return lambda a, b: decoder.apply(Op.MAX, function(a, b), 0)
+
+
 @decodes(*_OPS)
 def _arithmetic(decoder: Decoder) -> Step:
     if decoder.peek_type() in FLOAT_TYPES and decoder.opcode != "rem":
@@ -47,16 +57,13 @@ def _arithmetic(decoder: Decoder) -> Step:
         return _with_carry(decoder)
     name, op = decoder.require(*INTEGER_TYPES, "s16x2", "u16x2"), _OPS[decoder.opcode]
     dtype = element_of(name)
-    function = plain = decoder.function(op, dtype)
+    function = decoder.function(op, dtype)
     if name == "s32" and op in (Op.ADD, Op.SUB) and decoder.take("sat"):
         function = _saturating(decoder, op, dtype)
     if op in (Op.MIN, Op.MAX) and decoder.take("relu"):
-        function = lambda a, b: decoder.apply(Op.MAX, plain(a, b), 0)  # noqa: E731
+        function = _at_least_zero(decoder, function)
     if op == Op.REM:
-        # Hardware gives all ones for a remainder by zero too.
-        function = lambda a, b: decoder.domain.select(
-            decoder.apply(Op.EQ, b, 0), np.full(1, -1).astype(dtype), plain(a, b)
-        )  # noqa: E731
+        function = _remainder(decoder, dtype)
     if name.endswith("x2"):
         function = on_halves(decoder, function, dtype)
     return decoder.computes(function, TYPES[name], *[TYPES[name]] * (1 if op in (Op.NEG, Op.ABS) else 2))

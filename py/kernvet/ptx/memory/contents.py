@@ -51,7 +51,7 @@ class Contents:
 
     def _units(self, index: Array, size: int) -> Array:
         count = size // self._unit
-        return index[..., None] * count + np.arange(count)
+        return np.asarray(index[..., None] * count + np.arange(count))
 
     def _refine(self, size: int) -> None:
         if size < self._unit:
