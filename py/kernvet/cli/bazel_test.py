@@ -48,16 +48,25 @@ def _check(options: argparse.Namespace) -> Report:
 def _publish(report: Report, label: str) -> Status:
     message = report.message
     if out := bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"):
-        in_cases = [finding for case in report.cases for finding in (*case.findings, *case.warnings)]
-        for finding in (*report.findings, *report.warnings, *in_cases):
-            if Path(finding.reproducer).is_relative_to(out):
-                finding.reproducer = str(bazel.outputs_as_seen(label) / Path(finding.reproducer).relative_to(out))
+        _move_paths(report, out, bazel.outputs_as_seen(label))
     print(report)
     save_report(report, out)
     bazel.write("XML_OUTPUT_FILE", junit.render(message))
     if message.warnings:
         bazel.write("TEST_WARNINGS_OUTPUT_FILE", text.render_warnings(message) + "\n")
     return status_of(report)
+
+
+def _move_paths(report: Report, folder: Path, seen: Path) -> None:
+    def moved(text: str) -> str:
+        return text.replace(f"{folder}/", f"{seen}/")
+
+    in_cases = [finding for case in report.cases for finding in (*case.findings, *case.warnings)]
+    for finding in (*report.findings, *report.warnings, *in_cases):
+        finding.reproducer = moved(finding.reproducer)
+    for layout in (case.layout for case in report.cases if case.HasField("layout")):
+        layout.files[:] = [moved(file) for file in layout.files]
+        layout.summary[:] = [moved(line) for line in layout.summary]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

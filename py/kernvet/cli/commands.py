@@ -44,7 +44,7 @@ def dispatch(arguments: Sequence[str]) -> Status:
         parser.print_help(sys.stderr)
         return Status.BAD_INPUT
     options = parser.parse_args(arguments)
-    # With no --out, reproducers go to a temporary folder, which stays only if a finding points into it.
+    # With no --out, files go to a temporary folder, which stays only if the report points into it.
     out = Path(options.out or tempfile.mkdtemp(prefix="kernvet-"))
     keep = bool(options.out)
     try:
@@ -52,9 +52,7 @@ def dispatch(arguments: Sequence[str]) -> Status:
         # Users' code may print, and standard output is for the report alone.
         with cut_off_after(options.seconds + _GRACE_SECONDS), contextlib.redirect_stdout(sys.stderr):
             report = _report(options, settings)
-        keep = keep or any(
-            Path(finding.reproducer).is_relative_to(out) for finding in report.findings + report.warnings
-        )
+        keep = keep or _names_files_in(report, out)
         save_report(report, out)
     finally:
         if sys.stderr.isatty():
@@ -69,6 +67,12 @@ def _report(options: argparse.Namespace, settings: Settings) -> Report:
     if options.command == "replay":
         return driver.replay(Path(options.directory), settings, options.strict)
     return driver.drive(kernel_from(options), options.command, settings, progress=_show_progress)
+
+
+def _names_files_in(report: Report, folder: Path) -> bool:
+    reproducers = [finding.reproducer for finding in (*report.findings, *report.warnings)]
+    profiles = [file for case in report.cases for file in case.layout.files]
+    return any(Path(path).is_relative_to(folder) for path in (*reproducers, *profiles))
 
 
 def _show_progress(done: int, total: int, case: Case) -> None:

@@ -26,7 +26,9 @@ def render(report: Report) -> str:
     if report.verdict == Verdict.SKIPPED:
         return _joined([[f"SKIPPED {name}", report.reason]])
     stale = [stale_lines(name, key) for key in report.stale]
-    return _joined([*_problems(name, report.cases), *stale, _summary(report)])
+    problems, summary = _problems(name, report.cases), _summary(report)
+    says_nothing_new = len(report.cases) == len(problems) == len(summary) == 1 and not report.ok and not stale
+    return _joined([*problems, *stale, *([] if says_nothing_new else [summary])])
 
 
 def render_case(name: str, case: CaseResult) -> str:
@@ -127,7 +129,8 @@ def _evidence(cases: Sequence[CaseResult]) -> list[str]:
             lines.append(f"method: {', '.join(methods)}")
         if cells := sum(proof.cells for proof in proofs):
             groups, calls = sum(proof.groups for proof in proofs), sum(proof.solver_calls for proof in proofs)
-            lines.append(f"{counted(cells, 'cell')} in {counted(groups, 'group')}, {counted(calls, 'solver call')}")
+            grouping = f" in {counted(groups, 'group')}" if groups else ""
+            lines.append(f"{counted(cells, 'cell')}{grouping}, {counted(calls, 'solver call')}")
         lines += [f"assumes: {assumption}" for assumption in assumptions[:_MOST_ASSUMPTIONS]]
         if len(assumptions) > _MOST_ASSUMPTIONS:
             lines.append(f"assumes: {len(assumptions) - _MOST_ASSUMPTIONS} more things, which the JSON report lists")

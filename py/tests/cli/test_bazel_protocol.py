@@ -65,6 +65,11 @@ def test_the_replay_path_is_the_one_that_the_user_will_see(run_test, tmp_path, c
     assert report["findings"][0]["reproducer"] == report["cases"][1]["findings"][0]["reproducer"] == seen
 
 
+def test_so_is_the_path_of_a_layout_profile(run_test, capsys):
+    run_test({1: lambda settings: CaseResult(verdict="passed", layout={"summary": [f"see {settings.out}/cc.txt"]})})
+    assert "see bazel-testlogs/k/mm.fuzz_x86/run_2_of_3/test.outputs/cc.txt" in capsys.readouterr().out
+
+
 def test_where_outputs_are_elsewhere_the_label_gives_the_path(monkeypatch):
     for variable, value in {
         "TEST_UNDECLARED_OUTPUTS_DIR": "/o",

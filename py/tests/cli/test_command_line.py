@@ -101,8 +101,15 @@ def test_json_is_alone_on_standard_output_and_is_saved(monkeypatch, capsys):
     assert json.loads(Path("résultats 1/report.json").read_text()) == printed
 
 
-def test_reproducers_outlive_a_run_with_no_out(monkeypatch):
-    script_checks(monkeypatch, {1: lambda settings: failed(finding(reproducer=str(settings.out / "race")))})
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda settings: failed(finding(reproducer=str(settings.out / "race"))),
+        lambda settings: CaseResult(verdict="passed", layout={"files": [str(settings.out / "cc.txt")]}),
+    ],
+)
+def test_files_that_a_report_names_outlive_a_run_with_no_out(monkeypatch, answer):
+    script_checks(monkeypatch, {1: answer})
     main(["fuzz", "k.cu", *LAUNCH])
     assert len(list(Path("temporary").glob("*/report.json"))) == 1
 

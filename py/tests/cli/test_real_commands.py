@@ -1,8 +1,13 @@
 """The commands, with real compilers and checks behind them."""
 
 import json
+import os
 import shlex
 import shutil
+import signal
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -47,3 +52,42 @@ def test_bad_input_is_a_short_error(capsys, arguments, message):
     Path("broken.cu").write_text("__global__ void k(float *y) {\n  y[0] = ;\n}")
     assert main(arguments) == 2
     assert message in capsys.readouterr().err
+
+
+def start(*arguments, **environment):
+    environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEST", "XML_"))}
+    command = [sys.executable, "-m", *arguments]
+    return subprocess.Popen(
+        command, env=inherited | environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_is_quiet(interruption):
+    Path("slow.py").write_text(
+        "import time\ndef inputs(rng, **sizes):\n    open('started', 'w').close()\n    time.sleep(999)"
+    )
+    os.mkfifo("started")
+    process = start("kernvet", "fuzz", "reverse.cu", "--entry=right", *FLAGS, "--inputs=slow.py:inputs", "--out=out")
+    try:
+        started = threading.Thread(target=Path("started").read_text, daemon=True)
+        started.start()
+        started.join(timeout=300)
+        process.send_signal(interruption)
+        assert (process.communicate(timeout=300), process.returncode) == (("", ""), 130)
+    finally:
+        process.kill()
+    assert os.listdir("out") == []
+
+
+def test_bazels_two_steps_work_together():
+    spec = {"language": "cuda", "src": "reverse.cu", "entry": "racy", "args": ARGS, "grid": ["1"], "block": ["128"]}
+    Path("k.json").write_text(json.dumps(spec | {"sizes": [{"axes": [{"name": "n", "values": ["100"]}]}]}))
+    build = start("kernvet.cli.bazel_compile", "--spec=k.json", "--out=artifacts")
+    assert (build.communicate(timeout=300), build.returncode) == (("", ""), 0)
+    assert os.listdir("artifacts")
+    arguments = ["--spec=k.json", "--check=fuzz", "--label=//k:racy.fuzz_x86", "--artifacts=artifacts"]
+    test = start("kernvet.cli.bazel_test", *arguments, TEST_UNDECLARED_OUTPUTS_DIR=os.path.abspath("outputs"))
+    assert "kernvet replay bazel-testlogs/k/racy.fuzz_x86/test.outputs/race\n" in test.communicate(timeout=300)[0]
+    assert (test.returncode, main(["replay", "outputs/race"])) == (1, 1)
