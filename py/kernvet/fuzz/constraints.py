@@ -32,11 +32,8 @@ def repair(
         related = [each for each in assumptions if name in each.names]
         current = inputs[name]
         wrong = _onto(~assumption.holds(inputs), current.shape)
-        if attempt < len(assumptions):
-            # A mirror image keeps the distribution's character.
-            proposal = -current.astype(F64)
-        else:
-            proposal = _propose(name, related, inputs, rng)
+        # A mirror image comes first, since it keeps the distribution's character.
+        proposal = -current.astype(F64) if attempt < len(assumptions) else _propose(name, related, inputs, rng)
         inputs[name] = np.where(wrong, _cast(proposal, current.dtype), current)
     return broken(assumptions, inputs)
 

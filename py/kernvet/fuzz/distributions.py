@@ -81,9 +81,16 @@ def _spread(low: float, high: float) -> Callable[[Draw], Array]:
     return values
 
 
-def _non_finite(draw: Draw) -> Array:
-    share = min(0.6, 3 / max(1, max(draw.shape, default=1)))
-    return draw.sometimes(share, draw.among([np.nan, np.nan, np.inf, -np.inf, -0.0]), draw.normal())
+def _sprinkled(*specials: float) -> Callable[[Draw], Array]:
+    """So few that most results depend on at most one."""
+
+    def values(draw: Draw) -> Array:
+        result = draw.sometimes(0.5 / max(1, max(draw.shape, default=1)), draw.among(specials), draw.normal())
+        if result.size > 1:
+            result.flat[draw.rng.integers(result.size)] = draw.rng.choice(specials)
+        return result
+
+    return values
 
 
 def _ordinary_integers(draw: Draw) -> Array:
@@ -166,7 +173,8 @@ DISTRIBUTIONS = (
         vouches=False,
     ),
     Distribution("far below zero", lambda draw: -64 - np.abs(_large(draw)), _extreme_integers, vouches=False),
-    Distribution("non-finite", _non_finite, _indices, vouches=False),
+    Distribution("NaN", _sprinkled(np.nan), _indices, vouches=False),
+    Distribution("infinite", _sprinkled(np.inf, -np.inf, -0.0), _any_bits, vouches=False),
     Distribution("minute", _spread(-0.3, -0.25), _indices, vouches=False),
     Distribution("huge", _spread(0.25, 1), _extreme_integers, vouches=False),
 )

@@ -114,14 +114,16 @@ def capped(
     """Where a sound radius is too wide to judge by, takes 8 sigma over runs with errors injected, if that is less."""
     runs = (expect(program, domain, inputs, deadline) for domain in noisy_domains(accuracy, credited))
     nominal, samples = next(runs), list(itertools.islice(runs, 2))
-    if _judged_cells(_narrowed(sound, nominal, samples)) > _judged_cells(sound):
+    if _is_much_tighter(_narrowed(sound, nominal, samples), sound):
         samples += itertools.islice(runs, _NOISY_RUNS - len(samples))
         return _narrowed(sound, nominal, samples)
     return sound
 
 
-def _judged_cells(expectation: Expectation) -> int:
-    return sum(int(expected.judged.sum()) for expected in expectation.outputs.values())
+def _is_much_tighter(new: Expectation, old: Expectation) -> bool:
+    return any(
+        (4 * new.outputs[name].enclosure.radius < each.enclosure.radius).any() for name, each in old.outputs.items()
+    )
 
 
 def _narrowed(sound: Expectation, nominal: Expectation, samples: list[Expectation]) -> Expectation:

@@ -84,12 +84,15 @@ class Comparison:
         if not outside.any():
             return
         mid, _, flags = self.expected.enclosure
+        finite = np.isfinite(self.got.astype(F64)), np.isfinite(mid)
+        overflowed = (flags & OVERFLOW != 0) | self.overflow_escaped
+        # Whether overflow ends in an infinity or in NaN depends on the order of evaluation.
+        outside = outside & ~(overflowed & ~finite[0] & ~finite[1])
         if self.scale == Scale.NON_FINITE:
             yield Difference(Kind.SPECIAL_VALUE, outside, "It needs an input that is not finite.", is_warning=True)
             return
-        special = outside & ~(np.isfinite(self.got.astype(F64)) & np.isfinite(mid))
-        overflowed = (flags & OVERFLOW != 0) | self.overflow_escaped
-        plain = special & ~overflowed & (self.scale <= Scale.ORDINARY)
+        special = outside & ~(finite[0] & finite[1])
+        plain = special & (self.scale <= Scale.ORDINARY and not overflowed.any())
         yield Difference(Kind.SPECIAL_VALUE, plain, "The inputs are ordinary, and nothing overflows in the reference.")
 
         excused, unclear, disjoint, own_flags = self._second_opinion()
@@ -124,7 +127,7 @@ class Comparison:
             unclear |= ~bounded
             disjoint |= bounded & ~meets
             flags |= own.enclosure.flags
-        return excused, unclear & ~disjoint, disjoint, flags
+        return excused, np.asarray(unclear & ~disjoint), disjoint, flags
 
     @property
     def _ulp(self) -> float:

@@ -19,12 +19,17 @@ def copy_kernel(kernel: Kernel, sizes: Sizes, folder: Path) -> KernelSpec:
     """The declaration, with paths relative to `folder`. Files keep their positions relative to one another."""
     kernel = _self_contained(kernel, sizes)
     paths: list[Path] = []
-    to_spec(kernel, lambda path: str(paths.append(_absolute(path))))
+
+    def note(path: Path) -> str:
+        paths.append(_absolute(path))
+        return ""
+
+    to_spec(kernel, note)
     folders = [path for path in paths if path.is_dir()]
     files = list(dict.fromkeys(path for path in paths if not path.is_dir()))
     for file in files:  # Grows as imports are found.
         files += [found for found in dict.fromkeys(_imported_by(file, folders)) if found not in files]
-    root = os.path.commonpath([*folders, *(file.parent for file in files)] or ["."])
+    root = os.path.commonpath([*folders, *(file.parent for file in files)] or [Path()])
     for path in folders:
         (folder / path.relative_to(root)).mkdir(parents=True, exist_ok=True)
     for file in files:

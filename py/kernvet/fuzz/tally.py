@@ -10,6 +10,11 @@ from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.verdicts import Verdict
 
 
+def _topic(warning: Finding) -> tuple[str, str, str]:
+    cause = warning.details[0].partition(". ")[2]
+    return warning.kind, warning.buffer, cause
+
+
 class Tally:
     def __init__(self, trial: Trial) -> None:
         self.findings: list[Finding] = []
@@ -32,7 +37,7 @@ class Tally:
             self._judged[name] |= judged
         known = len(self.warnings)
         for warning in judgement.warnings:
-            if not any((seen.kind, seen.buffer) == (warning.kind, warning.buffer) for seen in self.warnings):
+            if _topic(warning) not in map(_topic, self.warnings):
                 self.warnings.append(warning)
         return self.warnings[known:]
 

@@ -190,7 +190,9 @@ class Trial:
             equal = judgement.outputs[buffer.name] == (
                 theirs if theirs.dtype == buffer.dtype else EXACT.convert(theirs, buffer.dtype)
             )
-            judgement.judged[buffer.name] = judgement.judged.get(buffer.name, False) | equal
+            # Fewer would be chance, and would add up over the runs.
+            if np.count_nonzero(equal) >= JUDGED_SHARE * buffer.size:
+                judgement.judged[buffer.name] = judgement.judged.get(buffer.name, False) | equal
 
 
 def _starts_defined(buffer: Buffer) -> bool:

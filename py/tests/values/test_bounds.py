@@ -102,7 +102,10 @@ def test_matmul_encloses_special_and_inexact_operands(seed, dtype):
 
 def test_sums_of_small_integers_are_exact():
     signs, domain = np.random.default_rng(0).choice([-1, 1], (8, 4096)).astype(F32), Bounds()
-    for value, exact in ((domain.matmul(signs, signs.T), signs @ signs.T), (domain.reduce(Op.ADD, signs), signs.sum(1))):
+    for value, exact in (
+        (domain.matmul(signs, signs.T), signs @ signs.T),
+        (domain.reduce(Op.ADD, signs), signs.sum(1)),
+    ):
         bits, certain = domain.known(value)
         assert certain.all() and (bits == exact).all()
 

@@ -167,6 +167,19 @@ class Bounds(Domain):
             merged = where(which, self._either(first.view(real), second.view(real)).view(dtype), merged)
         return where(first.cells == second.cells, first, merged)
 
+    def reduce(self, op: Op, value: Value) -> Value:
+        result = super().reduce(op, value)
+        if op != Op.MUL or not dtypes.is_float(value.dtype):
+            return result
+        # In another order, the large factors or the small ones may meet first.
+        factors, form = self._reals.unpack(value), self._reals.format(value.dtype)
+        mid, radius, flags = self._reals.unpack(result)
+        with np.errstate(all="ignore"):
+            size = np.where(factors.mid == 0, 1.0, np.abs(factors.mid))
+            flags = flags | (np.maximum(size, 1).prod(-1) >= form("limit")) * OVERFLOW
+            flags = flags | (np.minimum(size, 1).prod(-1) < form("normal")) * UNDERFLOW
+        return self._reals.pack(Enclosure(mid, radius, flags), value.dtype)
+
     def matmul(self, left: Value, right: Value) -> Value:
         dtype = left.dtype
         if not dtypes.is_float(dtype):

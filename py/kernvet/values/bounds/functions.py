@@ -64,7 +64,7 @@ def _is_irregular(op: Op, operands: list[Enclosure]) -> Array | bool:
 def _spread(op: Op, operands: list[Enclosure], mid: Array) -> Array:
     """How far the real function moves over its operands' intervals. NaN or infinite where that is not known."""
     if op in (Op.SIN, Op.COS):
-        return np.minimum(operands[0].radius, 2.0)  # type: ignore[no-any-return]
+        return np.minimum(operands[0].radius, 2.0)
     function, radius = floats.function(op, F64), np.zeros(mid.shape)
     for corner in itertools.product(*((x.low, x.high) if x.radius.any() else (x.mid,) for x in operands)):
         value = function(*corner)
