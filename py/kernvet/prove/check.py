@@ -8,6 +8,7 @@ from kernvet.frontends.program import Program
 from kernvet.prove.explaining import explain
 from kernvet.prove.field import TooLarge
 from kernvet.prove.goals import Goals
+from kernvet.prove.prover import EXPONENTIAL
 from kernvet.prove.refuting import Runs
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.assume import assumptions
@@ -17,6 +18,7 @@ from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.values.terms import MAX_NODES
 
 _ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
 _SHARE_FOR_PROVING = 0.8
@@ -27,10 +29,20 @@ def check(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
     return _Check(kernel, case, settings).result()
 
 
+def _check_size(case: Case) -> None:
+    for buffer in case.buffers:
+        if buffer.size > MAX_NODES:
+            raise Undecided(
+                f"`{buffer.name}` has {buffer.size:,} cells, too many for a proof",
+                remedy="Use smaller sizes, or declare with `strides` just the cells that the kernel uses.",
+            )
+
+
 class _Check:
     def __init__(self, kernel: Kernel, case: Case, settings: Settings) -> None:
         self._settings = settings
         self._program = frontends.load(kernel, case)
+        _check_size(self._program.case)
         self._reference = frontends.load_reference(self._program)
         self._validates = self._reference is None and kernel.language in (Language.JAX, Language.HLO)
         self._assumed = assumptions(kernel, self._program.case)
@@ -77,7 +89,7 @@ class _Check:
             self._result.verdict, self._result.reason = Verdict.UNKNOWN, reason
             with contextlib.suppress(Undecided):
                 self._runs.search()
-        elif not self._runs.failed:
+        elif not self._runs.failed and not (EXPONENTIAL in goals.proof.methods and self._runs.stress()):
             self._result.verdict = Verdict.SAFE if run.theirs is None else Verdict.PROVED
             self._result.proof.CopyFrom(goals.proof)
 

@@ -27,9 +27,9 @@ def explain(finding: Finding, run: SymbolicRun, labels: tuple[str, str], deadlin
     for label, value in zip(labels, pair, strict=True):
         finding.details.append(f"the {label} computes {_text(reader, run, value)}")
     ours, theirs = pair
-    if not isinstance(ours, Expr) or not isinstance(theirs, Expr):
+    if not isinstance(theirs, Expr):
         return
-    position = parting_place(reader, ours, theirs, deadline)
+    position = parting_place(reader, ours, theirs, deadline) if isinstance(ours, Expr) else reader.floats.first_invalid
     if position != NO_PLACE and (place := run.terms.places[position]).file:
         if any((site.file, site.line) == (place.file, place.line) for site in finding.sites):
             return

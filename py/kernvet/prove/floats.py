@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernvet.prove.expressions import PARTIAL, Expr
+from kernvet.prove.expressions import NO_PLACE, PARTIAL, Expr
 from kernvet.prove.graph import Graph
 from kernvet.prove.reals import Reals
 from kernvet.spec.errors import Undecided
@@ -24,7 +24,7 @@ class Special(Enum):
 
 
 Leaf: TypeAlias = Expr | Special
-# Conditions that exclude each other and leave nothing out, with at most one for each special value and one for the rest.
+# Conditions that exclude each other and leave nothing out: one at most for each special value, and one for the rest.
 Cases: TypeAlias = tuple[tuple[Expr, Leaf], ...]
 Split: TypeAlias = Expr | Cases
 
@@ -35,6 +35,8 @@ class Floats:
     def __init__(self, graph: Graph, reals: Reals) -> None:
         self._graph = graph
         self._reals = reals
+        # Where a NaN first came from operands that were not.
+        self.first_invalid = NO_PLACE
 
     def always(self, special: Special) -> Cases:
         return ((self._graph.true, special),)
@@ -122,6 +124,8 @@ class Floats:
             for leaf in leaves
         ]
         result = EXACT.apply(op, *(np.array(number, np.float64) for number in numbers))
+        if self.first_invalid == NO_PLACE and np.isnan(result) and not any(map(math.isnan, numbers)):
+            self.first_invalid = self._graph.place
         return self._graph.truth(bool(result)) if op in TESTS else self.number(float(result))
 
     def _finite_case(self, value: Split) -> tuple[Expr, Expr] | None:

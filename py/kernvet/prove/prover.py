@@ -158,10 +158,7 @@ class Prover:
         if not (ours.traits | theirs.traits) & JUMPS and self._refuter.search():
             return "a counterexample was found"
         pair = self._matched(True, ours, theirs)
-        if ours.width == TRUTH:
-            differ = graph.differ(*pair)
-        else:
-            differ = graph.negation(graph.make(Op.EQ, TRUTH, pair))
+        differ = graph.differ(*pair) if ours.width == TRUTH else graph.negation(graph.make(Op.EQ, TRUTH, pair))
         if reason := self._solve(differ, pair, form, apart=True):
             self._try_branches(pair, form)
             return f"the normal forms differ, and {reason}"

@@ -4,8 +4,11 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 
+import numpy as np
+
 from kernvet.prove.expressions import PARTIAL, REAL, TRUTH, Expr, Node
 from kernvet.prove.graph import Graph
+from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
 
 _LARGEST_POWER = 64
@@ -15,6 +18,7 @@ _ARITHMETIC: dict[Op, Callable[[Fraction, Fraction], Fraction]] = {
     Op.MUL: operator.mul,
     Op.DIV: operator.truediv,
 }
+_WHOLE = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY})
 _SOMETIMES_UNDEFINED = frozenset({Op.REM, Op.ASIN, Op.ACOS, Op.ACOSH, Op.ATANH})
 
 
@@ -60,6 +64,10 @@ class Reals:
     def apply(self, op: Op, *args: Expr) -> Expr:
         if rule := self._rules.get(op):
             return rule(*args)
+        if all(arg.is_constant and (op in _WHOLE or arg.data == 0) for arg in args):
+            result = float(EXACT.apply(op, *(np.array(arg.data) for arg in args)))
+            if result.is_integer():  # and so exact, as cos(0) is
+                return self._graph.real(result)
         return self._graph.make(op, REAL, args, None, PARTIAL if op in _SOMETIMES_UNDEFINED else 0)
 
     def add(self, a: Expr, b: Expr) -> Expr:

@@ -1,7 +1,8 @@
 """Real runs, the only source of findings."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from kernvet.spec.verdicts import Kind
 
 _FIRST_RUNS = 2
 _WIDER_RUNS = 24
+_STRESSES = (partial(np.multiply, 512.0), partial(np.add, -1000.0))
 _SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
 
 
@@ -36,6 +38,8 @@ class Runs:
         self.fixed: Mapping[str, Array] = source.fixed
         self._samples = (inputs for _, inputs in source)
         self._ordinary = next(self._samples)
+        free = {name: array for name, array in self._ordinary.items() if name not in self.fixed}
+        self._floats = [name for name, array in free.items() if dtypes.is_float(array.dtype)]
         self._searched = False
         self._found: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
         self._warnings: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
@@ -62,12 +66,16 @@ class Runs:
         if self._searched:
             return self.failed
         self._searched = True
-        floats = [name for name, array in self._ordinary.items() if dtypes.is_float(array.dtype)]
-        floats = [name for name in floats if name not in self.fixed]
+        floats = self._floats
         choices = [floats] + ([[name] for name in floats[:4]] if len(floats) > 1 else [])
-        scaled = (self._scaled(names, scale) for names in choices if names for scale in _SCALES)
+        scaled = (self._changed(names, partial(np.multiply, scale)) for names in choices if names for scale in _SCALES)
         samples = itertools.chain(itertools.islice(self._samples, _WIDER_RUNS), filter(self._allowed, scaled))
         return self.failed or any(map(self._check, samples))
+
+    def stress(self) -> bool:
+        """Large inputs of each sign. Over the reals a softmax need not subtract its maximum; in floats it must."""
+        samples = (self._changed(self._floats, change) for change in _STRESSES)
+        return any(map(self._check, filter(self._allowed, samples)))
 
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it."""
@@ -93,11 +101,11 @@ class Runs:
         for inputs, finding in self._found.values():
             reproducer.save(self._settings.out, self._program, inputs, finding)
 
-    def _scaled(self, names: Sequence[str], scale: float) -> dict[str, Array]:
+    def _changed(self, names: Sequence[str], change: Callable[[Array], Array]) -> dict[str, Array]:
         inputs = dict(self._ordinary)
         with np.errstate(over="ignore", under="ignore"):
             for name in names:
-                inputs[name] = np.asarray(inputs[name].astype(np.float64) * scale).astype(inputs[name].dtype)
+                inputs[name] = np.asarray(change(inputs[name].astype(np.float64))).astype(inputs[name].dtype)
         return inputs
 
     def _check(self, inputs: Mapping[str, Array]) -> bool:

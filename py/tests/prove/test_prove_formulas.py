@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from support.formulas import attempt
 
 from kernvet.values.ops import Op
+from support.formulas import attempt
 
 LOG2E = math.log2(math.e)
 
@@ -31,7 +31,9 @@ def attention(q, k, v):
     return (weights[:, None, :] * v[None]).fold()[..., 0]
 
 
-def flash(normalises_each_step, scale=LOG2E / math.sqrt(8)):
+def flash(normalises_each_step):
+    scale = LOG2E / math.sqrt(8)
+
     def kernel(q, k, v):
         top, total, out = q.like(-math.inf), q.like(0), q.like(0)
         for start in range(0, k.value.shape[0], 8):

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+
 from support.formulas import attempt
 
 INF = math.inf

@@ -125,8 +125,8 @@ class Attempt:
 
 
 def attempt(ours, theirs, shape=(2,), dtype="f32", assume=(), seconds=60):
-    """The inputs are the parameters of `ours`. `shape` is that of all, or a dict."""
-    names = ours.__code__.co_varnames[: ours.__code__.co_argcount]
+    """The inputs are the parameters of `theirs`. `shape` is that of all, or a dict."""
+    names = theirs.__code__.co_varnames[: theirs.__code__.co_argcount]
     shapes = shape if isinstance(shape, dict) else dict.fromkeys(names, shape)
     case = Case("", tuple(Buffer(name, Role.IN, dtypes.BY_NAME[dtype], shapes[name]) for name in names))
     sample = Formula(ours, case).interpret(EXACT, {each.name: np.ones(each.shape, each.dtype) for each in case.inputs})
