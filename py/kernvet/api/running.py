@@ -44,10 +44,20 @@ def run(
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)
         program = frontends.load(kernel, _case(kernel, inputs, sizes or {}))
+        pairs = program.complex_pairs()
+        inputs = {name: _as_pairs(value) if name in pairs else value for name, value in inputs.items()}
         outcome = executors.execute(program, _checked(program.case, inputs), deadline, executor)
         if outcome.faults:
             raise _fault(kernel, program.case, outcome.faults)
-        return {output.name: np.array(outcome.outputs[output.name]) for output in program.case.outputs}
+        outputs = {output.name: np.array(outcome.outputs[output.name]) for output in program.case.outputs}
+        return {name: a.view(f"c{2 * a.itemsize}")[..., 0] if name in pairs else a for name, a in outputs.items()}
+
+
+def _as_pairs(value: Any) -> Any:
+    if not np.iscomplexobj(value):
+        return value
+    pairs = np.stack([np.real(value), np.imag(value)], -1)
+    return pairs if hasattr(value, "dtype") else pairs.tolist()
 
 
 def _check_is_dict_of_arrays(inputs: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ import jax
 import jax.extend.backend
 import jax.extend.xla
 import numpy as np
-from jaxlib import _hlo, _jax, xla_client
+from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 
 from kernvet.executors.xla_plan import Plan, Rejected
 from kernvet.frontends.hlo_formats import to_text

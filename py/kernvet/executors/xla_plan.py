@@ -1,5 +1,6 @@
 """Decides in what form a module is handed to XLA:CPU."""
 
+import re
 from dataclasses import dataclass
 
 from kernvet import hlo
@@ -7,6 +8,7 @@ from kernvet.frontends.hlo_program import HloProgram, parameter_arrays, result_a
 from kernvet.hlo import printer
 from kernvet.hlo.ops.control import ANNOTATIONS
 from kernvet.hlo.shapes import arrays_in
+from kernvet.spec import dtypes
 from kernvet.spec.errors import KernvetError, Unsupported
 
 _NEED_OTHER_DEVICES = (
@@ -14,6 +16,7 @@ _NEED_OTHER_DEVICES = (
     *("infeed", "outfeed", "send", "recv"),
 )
 _ONLY_AFTER_PASSES = frozenset({"fusion", "bitcast"})
+_BARE_NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
 _GPU_CONFIG = ("operation_queue_id", "triton", "cudnn", "cublas")
 
 
@@ -32,32 +35,51 @@ class Plan:
 
 def plans_for(program: HloProgram) -> list[Plan]:
     """In order of preference."""
-    module = program.module
-    _require_runnable(module)
-    place = module.entry.root.place.file
-    if not module.is_scheduled and not any(i.opcode in _ONLY_AFTER_PASSES for i in module.instructions):
-        # The printed form also spares XLA's parser whatever only ours accepts, and drops the sharding.
-        is_sharded = any("sharding" in instruction.attributes for instruction in module.instructions)
-        return [Plan(program.text, place)] * (not is_sharded) + [Plan(printer.portable_text(module), place)]
-    portable = Plan(printer.portable_text(module), place)
-    return [Plan(program.text, place, printer.stub_text(module)), portable] if _suits_the_cpu(module) else [portable]
-
-
-def _require_runnable(module: hlo.Module) -> None:
-    for instruction in module.instructions:
-        if instruction.opcode.startswith(_NEED_OTHER_DEVICES):
-            raise instruction.unsupported(f"`{instruction.opcode}`, which talks to other devices,")
-        if instruction.opcode == "custom-call":
-            # Any other target is code of the process that made the module, and may be a pointer into it.
-            target = instruction.text("custom_call_target")
-            if target not in (*ANNOTATIONS, "TopK") and not target.startswith("lapack_"):
-                raise instruction.unsupported(f"the custom call `{target}`")
-        if instruction.opcode == "bitcast" and not instruction.unmodelled_shape:
-            if "T(" in instruction.array.layout_details + instruction.operands[0].array.layout_details:
-                raise instruction.unsupported("a bitcast of a tiled layout")
+    module, place = program.module, program.module.entry.root.place.file
+    for computation in module.computations:
+        for instruction, _ in computation.steps:
+            if obstacle := _obstacle(instruction):
+                raise instruction.unsupported(obstacle)
     for instruction in (*module.entry.parameters, module.entry.root):
         if any(array.element == "token" for array in arrays_in(instruction.shape)):
             raise Unsupported("a module that takes or returns a token cannot be run", str(instruction.place))
+
+    # This form leaves out sharding, whatever the result does not need, and syntax that only our parser reads.
+    portable = Plan(_with_signed_zeros(printer.portable_text(module), module), place)
+    if any(_obstacle(instruction) or "sharding" in instruction.attributes for instruction in module.instructions):
+        return [portable]
+    text = _with_signed_zeros(program.text, module)
+    if not module.is_scheduled and not any(i.opcode in _ONLY_AFTER_PASSES for i in module.instructions):
+        return [Plan(text, place), portable]
+    return [Plan(text, place, printer.stub_text(module)), portable] if _suits_the_cpu(module) else [portable]
+
+
+def _with_signed_zeros(text: str, module: hlo.Module) -> str:
+    """XLA prints a negative zero as `-0`, but reads that back as the integer 0."""
+    written = {
+        instruction.argument
+        for instruction in module.instructions
+        if any(not dtypes.is_integer(literal.dtype) for literal in instruction.literals)
+    }
+    for argument in filter(_BARE_NEGATIVE_ZERO.search, written):
+        text = text.replace(f"({argument})", f"({_BARE_NEGATIVE_ZERO.sub('-0.0', argument)})")
+    return text
+
+
+def _obstacle(instruction: hlo.Instruction) -> str:
+    """What keeps an instruction from running here, if anything."""
+    if instruction.opcode.startswith(_NEED_OTHER_DEVICES):
+        return f"`{instruction.opcode}`, which talks to other devices,"
+    if instruction.opcode == "custom-call":
+        # Any other target is code of the process that made the module, and may be a pointer into it.
+        target = instruction.text("custom_call_target")
+        if target not in (*ANNOTATIONS, "TopK") and not target.startswith("lapack_"):
+            return f"the custom call `{target}`"
+    if instruction.opcode == "bitcast":
+        arrays = arrays_in((instruction.shape, *(operand.shape for operand in instruction.operands)))
+        if any("T(" in array.layout_details for array in arrays):
+            return "a bitcast of a tiled layout"
+    return ""
 
 
 def _suits_the_cpu(module: hlo.Module) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from typing import Any
 
-from jaxlib import _hlo, _jax
+from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 
 from kernvet.spec.errors import InputError
 from kernvet.spec.text import abridged

@@ -71,6 +71,12 @@ class HloProgram(Program):
                     numbers.update(dict.fromkeys(flat[np.isfinite(flat)].tolist()))
         return tuple(numbers)
 
+    def complex_pairs(self) -> frozenset[str]:
+        shapes = (*parameter_arrays(self.module), *result_arrays(self.module))
+        named = zip((*self.input_names, *self.output_names), shapes, strict=True)
+        real = {buffer.name for buffer in self.case.buffers if buffer.dtype.kind != "c"}
+        return frozenset(name for name, shape in named if shape.is_complex and name in real)
+
     def arrays(self, inputs: Mapping[str, Array]) -> list[Array]:
         """The inputs as XLA takes them."""
         return [

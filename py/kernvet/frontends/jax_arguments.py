@@ -136,7 +136,7 @@ def _leaf_value(leaf: Any, arrays: Mapping[str, Any]) -> Any:
         return np.array(leaf.value, leaf.dtype).item()
     import jax.numpy as jnp
 
-    return jnp.full(leaf.shape, leaf.fill, leaf.dtype)
+    return jnp.full(leaf.shape, np.array(leaf.fill, leaf.dtype))
 
 
 def results_by_name(request: Request, result: Any, place: str) -> dict[str, Any]:

@@ -27,7 +27,12 @@ from kernvet.spec.text import shown
 from kernvet.spec.user_code import load_function, user_error
 
 _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
+_TO_32_BITS = re.compile(r"= [su]32\S* convert\(")
+_ASKED_FOR_F64 = re.compile("requested dtype.*float64")
 _PACKAGE = Path(__file__).parents[1]
+# JAX leaves these untyped.
+_config: Any = jax.config
+_Placeholder: Any = jax.ShapeDtypeStruct
 
 for _ours in (__file__, jax_arguments.__file__):
     jax.extend.source_info_util.register_exclusion(_ours)
@@ -36,7 +41,7 @@ for _ours in (__file__, jax_arguments.__file__):
 def trace_file(src: Path, entry: str, imports: Sequence[Path], request: Request) -> dict[str, Any]:
     with _leaving_no_trace([src.parent, *imports]):
         # One frame, so that the text does not depend on who asked for it.
-        jax.config.update("jax_traceback_in_locations_limit", 1)
+        _config.update("jax_traceback_in_locations_limit", 1)
         return trace(load_function(src, entry, imports), request, src)
 
 
@@ -45,17 +50,8 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
     file, line = _definition(function, src)
     place = f"{shown(file)}:{line}"
     call = Call(function, request, place)
-    # With 64-bit types on, `jnp.zeros(n)` is f64 and would quietly widen f32 code.
-    declared = [argument.dtype for argument in (*call.inputs, *request.case.outputs)]
-    needs_x64 = any(dtypes.width(dtype) >= 64 and dtype != jnp.complex64 for dtype in declared)
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            text = _lower(call, request, place, needs_x64 or bool(jax.config.read("jax_enable_x64")))
-        if request.as_reference and any(
-            "requested dtype" in str(w.message) and "float64" in str(w.message) for w in caught
-        ):
-            text = _lower(call, request, place, x64=True)
+        text = _lower_at_right_width(call, request, place)
     except KernvetError:
         raise
     except (Exception, SystemExit) as error:
@@ -63,6 +59,39 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
         raise InputError(failure.message, failure.place if ":" in failure.place else place, failure.remedy) from None
     inputs = [argument.name for argument in call.inputs]
     return {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
+
+
+def _lower_at_right_width(call: Call, request: Request, place: str) -> str:
+    """With 64-bit types on, `jnp.zeros(n)` is f64 and quietly widens f32 code. With them off, they are cut to 32."""
+    declared = {dtypes.name_of(argument.dtype) for argument in (*call.inputs, *request.case.outputs)}
+    if declared & {"f64", "c128"} or _config.read("jax_enable_x64"):
+        return _lower(call, request, place, x64=True)
+    if declared & {"s64", "u64"}:
+        wide = _lower(call, request, place, x64=True)
+        if " f64[" not in wide:
+            return wide
+        # JAX can also keep the 64-bit types that it is given, with 32-bit defaults, but not in every function.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="error"), _keeping_explicit_types():
+            mixed = _lower(call, request, place, x64=False)
+            if len(_TO_32_BITS.findall(mixed)) <= len(_TO_32_BITS.findall(wide)):
+                return mixed
+        return wide
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        text = _lower(call, request, place, x64=False)
+    # A kernel is checked as its users run it, but a reference that asks for f64 means it.
+    if request.as_reference and any(_ASKED_FOR_F64.search(str(warning.message)) for warning in caught or ()):
+        return _lower(call, request, place, x64=True)
+    return text
+
+
+@contextlib.contextmanager
+def _keeping_explicit_types() -> Iterator[None]:
+    before = _config.jax_explicit_x64_dtypes
+    _config.update("jax_explicit_x64_dtypes", "allow")
+    try:
+        yield
+    finally:
+        _config.update("jax_explicit_x64_dtypes", before)
 
 
 def _lower(call: Call, request: Request, place: str, x64: bool) -> str:
@@ -78,7 +107,7 @@ def _lower(call: Call, request: Request, place: str, x64: bool) -> str:
         return [_checked(results.get(output.name), output, request, place) for output in request.case.outputs]
 
     with jax.enable_x64(x64):
-        shapes = [jax.ShapeDtypeStruct(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
+        shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
         lowered: Any = jax.jit(flat, keep_unused=True).trace(*shapes).lower(lowering_platforms=("cpu",))
         return to_text(lowered.compiler_ir("hlo").get_hlo_module())
 
@@ -124,13 +153,13 @@ def _with_relative_names(text: str, folder: Path) -> str:
 @contextlib.contextmanager
 def _leaving_no_trace(folders: Sequence[Path]) -> Iterator[None]:
     """The worker is shared, so one file's settings and helper modules must not reach the next."""
-    settings, modules = dict(jax.config.values), set(sys.modules)
+    settings, modules = dict(_config.values), set(sys.modules)
     try:
         yield
     finally:
         for name, value in settings.items():
-            if jax.config.values[name] != value:
-                jax.config.update(name, value)
+            if _config.values[name] != value:
+                _config.update(name, value)
         for name in set(sys.modules) - modules:
             file = Path(getattr(sys.modules[name], "__file__", None) or "/")
             is_library = "site-packages" in file.parts or file.is_relative_to(_PACKAGE)

@@ -22,5 +22,9 @@ class Program(ABC):
     def constants(self) -> tuple[float, ...]:
         """Numbers written in the program, which make telling inputs."""
 
+    def complex_pairs(self) -> frozenset[str]:
+        """The real buffers whose last dimension holds the two parts of a complex number."""
+        return frozenset()
+
     def precompile(self) -> None:  # noqa: B027
         """Produces the artifacts that loading left until they are first needed."""

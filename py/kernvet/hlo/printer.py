@@ -37,7 +37,7 @@ def stub_text(module: Module) -> str:
 
 def _computation(computation: Computation, is_entry: bool) -> str:
     lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
-    for instruction in computation.instructions:
+    for instruction in (*computation.parameters, *(step for step, _ in computation.steps)):
         *steps, last = _bitcast(instruction) if instruction.opcode == "bitcast" else [_instruction(instruction)]
         lines += [f"  {step}" for step in steps]
         lines.append(f"  {'ROOT ' * (instruction is computation.root)}{last}")

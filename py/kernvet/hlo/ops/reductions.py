@@ -60,18 +60,21 @@ def _fold(machine: Machine, reducer: Computation, rows: Sequence[Tensor], initia
         return [machine.broadcast(value, dims) for value in initial]
     if ops := reducers.recognise(reducer):
         return [_fold_operation(machine, *group) for group in zip(ops, rows, initial, strict=True)]
-    rows = [
-        machine.concatenate([machine.broadcast(value, (*dims, 1)), row], -1)
-        for value, row in zip(initial, rows, strict=True)
-    ]
-    results = _fold_pairwise(machine, reducer, rows)
+
+    def fold_by(step: int) -> list[Tensor]:
+        whole = [
+            machine.concatenate([machine.broadcast(value, (*dims, 1)), machine.index(row, np.s_[..., ::step])], -1)
+            for value, row in zip(initial, rows, strict=True)
+        ]
+        return _fold_pairwise(machine, reducer, whole)
+
+    results = fold_by(1)
     if not machine.covers_open_results:
         return results
     # The order is XLA's to choose, so a reducer that minds it has no one result.
-    backwards = _fold_pairwise(machine, reducer, [machine.index(row, np.s_[..., ::-1]) for row in rows])
     return [
         machine.leave_open(result, _certainly_differs(machine, result, other))
-        for result, other in zip(results, backwards, strict=True)
+        for result, other in zip(results, fold_by(-1), strict=True)
     ]
 
 

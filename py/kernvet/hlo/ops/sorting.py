@@ -110,8 +110,8 @@ def _leave_ties_open(machine: Machine, order: _Order, rows: Rows) -> list[Tensor
     broken, results = _has_no_order(machine, order, rows), []
     runs = np.cumsum(np.pad(~ties, ((0, 0), (1, 0)), constant_values=True)).reshape(rows[0].shape)
     for row, before, after in zip(rows, first, second, strict=True):
-        mixed = runs[:, 1:][ties & machine.possibly(machine.differs(before, after))] if ties.any() else []
-        results.append(machine.leave_open(row, broken | np.isin(runs, mixed)))
+        mixed = ties & machine.possibly(machine.differs(before, after)) if ties.any() else ties
+        results.append(machine.leave_open(row, broken | np.isin(runs, runs[:, 1:][mixed])))
     return results
 
 
