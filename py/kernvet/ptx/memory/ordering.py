@@ -26,11 +26,15 @@ class Ordering:
         self.now = 0
         # Set when some lanes of a warp, or some warps of a block, synchronise without the rest.
         self.is_partial = False
+        # For the time in the record of an asynchronous read, when it was issued.
+        self.issue_times: dict[int, int] = {}
         self._published = np.zeros(0, np.int32)
 
     def start(self, batch: Batch) -> None:
         self._batch = batch
         warps = batch.warps_per_block
+        # The time up to which every block of the batch has passed a barrier.
+        self.last_full_barrier = self.now
         # [block, warp, other warp]
         self.warp_clocks = np.full((batch.blocks, warps, warps), self.now, np.int32)
         # The next two are by thread, and are made on first use: [thread, other lane] and [kind, thread].
@@ -64,7 +68,10 @@ class Ordering:
         return np.asarray(self.warp_clocks[(threads >> BLOCK_SHIFT) - self._batch.first_block, threads >> 5 & 31])
 
     def sync_blocks(self, blocks: Array | slice) -> None:
+        """A slice stands for all blocks."""
         self.warp_clocks[blocks] = self.now
+        if isinstance(blocks, slice):
+            self.last_full_barrier = self.now
         if self._flags.size:
             acquired = self._by_block(shadow.ACQUIRED)
             acquired[blocks] = acquired[blocks].max(axis=1, keepdims=True)

@@ -44,6 +44,8 @@ class Races:
         self.late_writes: LateWrites = {}
         # The record of the latest access, less its thread.
         self.stamp = 0
+        # Asynchronous accesses, with their stamps and whether they write, until `transfers` takes them.
+        self.issued: list[tuple[Target, Access, int, bool]] = []
 
     def check_read(self, target: Target, access: Access, value: Value, remember: bool) -> Value:
         machine, region = self._machine, target.region
@@ -51,6 +53,13 @@ class Races:
             return value
         parts = region.granules_in(access.size)
         self.stamp = machine.ordering.tick(access.instruction, access.strength)
+        if remember and region.owner is Owner.BLOCK and not self._foreseen:
+            when = (target.lanes.threads, self.stamp, machine.ordering.last_full_barrier)
+            if shadow.note_settled_reads(target.elements, parts, *when, region.writes, region.readers):
+                return value
+        if access.strength == shadow.IN_FLIGHT:
+            self.issued.append((target, access, self.stamp, False))
+            machine.ordering.issue_times[machine.ordering.now] = machine.ordering.now
         suspect = np.empty(target.elements.shape, np.uint16)
         status = shadow.note_reads(
             target.elements,
@@ -84,6 +93,8 @@ class Races:
             return False
         parts = region.granules_in(access.size)
         self.stamp = machine.ordering.tick(access.instruction, access.strength)
+        if access.strength == shadow.IN_FLIGHT:
+            self.issued.append((target, access, self.stamp, True))
         rivals = np.zeros((2, *elements.shape), np.int64)
         tables = (region.writes, region.readers, region.writers, machine.ordering.tables)
         status = shadow.note_writes(elements, parts, target.lanes.threads, self.stamp, *tables, rivals)
@@ -114,7 +125,7 @@ class Races:
         elif thread ^ other >= 1 << BLOCK_SHIFT:
             cause = "between blocks"
         else:
-            cause = "with no barrier between" if thread ^ other >= 32 else "within a warp, with no __syncwarp between"
+            cause = "with no barrier between"
         finding = self._finding(Kind.RACE, f"race on {{}}, {cause}", target, access, at)
         finding.sites.append(machine.site(roles[0], machine.ordering.instruction_of(rival), other))
         finding.sites.append(machine.site(roles[1], access.instruction, thread))
@@ -184,6 +195,9 @@ class Races:
         elements, first = np.unique(target.elements[element, lane], return_index=True)
         threads = target.lanes.threads[lane[first]]
         clocks = machine.ordering.clocks_of(threads)
+        # An asynchronous read took its value when it was issued, perhaps several barriers ago.
+        for time in machine.ordering.issue_times.keys() & set(np.unique(rivals[racing] >> shadow.TIME_SHIFT).tolist()):
+            clocks = np.minimum(clocks, machine.ordering.issue_times[time] - 1)
         earliest = 0 if target.region.owner is Owner.LAUNCH else int(clocks.min())
         late = LateWrite(suspicion, machine.ordering.now, earliest, access.size, elements, threads, clocks)
         self.late_writes.setdefault(target.region.base, []).append(late)

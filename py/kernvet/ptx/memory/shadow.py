@@ -9,6 +9,9 @@ before a write by barriers, one of those four is not. Writes that are concurrent
 
 from typing import Any
 
+# An unsigned index spares numba the test for a negative one.
+from numpy import uint64
+
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled, inlined
 
@@ -18,6 +21,7 @@ PLAIN, VOLATILE, ATOMIC, IN_FLIGHT = range(4)
 # Set in a granule's last write when the roster of writers is in use.
 MORE_WRITERS = 1 << 34
 TIME_SHIFT = 35
+_NOT_PLAIN = MORE_WRITERS | 3 << STRENGTH_SHIFT
 ROSTER = 4
 
 # Bits of the status that the loops return.
@@ -59,15 +63,15 @@ def _may_overlap(record: int, stamp: int) -> bool:
 
 
 @inlined
-def _enrol(roster: Array, granule: int, record: int) -> None:
+def _enrol(roster: Array, granule: Any, record: int) -> None:
     latest = roster[granule, 0]
     distance = (latest ^ record) & THREAD_MASK
     if latest != 0 and distance != 0:
-        roster[granule, 1 if distance < 32 else 2 if distance < 1024 else 3] = latest
+        roster[granule, uint64(1 + (distance >= 32) + (distance >= 1024))] = latest
     roster[granule, 0] = record
 
 
-@compiled("(i8[::1], i8, i8, i8, i8, i8[::1], i8, u1[::1], i8, i8[:, ::1])")
+@compiled("(i8[::1], i8, i8, i8, i8, i8[::1], i8, u1[::1], i8, i8[:, ::1])", allocates=False)
 def locate(
     addresses: Array,
     offset: int,
@@ -101,7 +105,27 @@ def locate(
     return faults
 
 
-@compiled(f"(i8[:, ::1], i8, i8[::1], i8, b1, b1, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, u2[:, ::1])")
+@compiled("(i8[:, ::1], i8, i8[::1], i8, i8, i8[::1], i8[:, ::1])", allocates=False)
+def note_settled_reads(
+    elements: Array, parts: int, threads: Array, stamp: int, horizon: int, writes: Array, readers: Array
+) -> bool:
+    """The usual case, in which all that is read was plainly written up to time `horizon`. Else it does nothing."""
+    limit, unsettled = uint64((horizon + 1 << TIME_SHIFT) - 1), 0
+    for k in range(elements.shape[0]):
+        for part in range(parts):
+            for lane in range(elements.shape[1]):
+                last = writes[uint64(elements[k, lane] * parts + part)]
+                unsettled |= last & _NOT_PLAIN | int(uint64(last - 1) >= limit)
+    if unsettled:
+        return False
+    for k in range(elements.shape[0]):
+        for part in range(parts):
+            for lane in range(elements.shape[1]):
+                _enrol(readers, uint64(elements[k, lane] * parts + part), stamp | threads[lane])
+    return True
+
+
+@compiled(f"(i8[:, ::1], i8, i8[::1], i8, b1, b1, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, u2[:, ::1])", allocates=False)
 def note_reads(
     elements: Array,
     parts: int,
@@ -127,7 +151,7 @@ def note_reads(
                     if not initialized:
                         flags |= 1 << part
                         status |= UNINITIALIZED
-                elif shared:
+                elif shared and (last & MORE_WRITERS or not _ordered(last, thread, order)):
                     for slot in range(-1, ROSTER if last & MORE_WRITERS else 0):
                         record = last if slot < 0 else writers[granule, slot]
                         # A plain write in the roster stored the same value as `last`.
@@ -144,7 +168,7 @@ def note_reads(
     return status
 
 
-@compiled(f"(i8[:, ::1], i8, i8[::1], i8, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, i8[:, :, ::1])")
+@compiled(f"(i8[:, ::1], i8, i8[::1], i8, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, i8[:, :, ::1])", allocates=False)
 def note_writes(
     elements: Array,
     parts: int,
@@ -200,15 +224,17 @@ def note_writes(
                             status |= READ_RIVAL
                     elif slot > 0 and (other ^ thread) & THREAD_MASK < 1024:
                         # Only a barrier of the whole warp, or block, also covers the readers that it displaced.
-                        clocks = warp_clocks[own >> 10, own >> 5 & 31]
-                        if other >> TIME_SHIFT > (clocks[other >> 5 & 31] if slot == 1 else clocks.min()):
-                            status |= FORGOTTEN
+                        low, high = (other >> 5 & 31, other >> 5 & 31) if slot == 1 else (0, warp_clocks.shape[2] - 1)
+                        for warp in range(low, high + 1):
+                            if other >> TIME_SHIFT > warp_clocks[own >> 10, own >> 5 & 31, warp]:
+                                status |= FORGOTTEN
                 if all_ordered and not writes[granule] & MORE_WRITERS:
-                    readers[granule, :] = 0
+                    for slot in range(ROSTER):
+                        readers[granule, slot] = 0
     return status
 
 
-@compiled(f"(i8[::1], i8[::1], {_ORDER}, b1[::1])")
+@compiled(f"(i8[::1], i8[::1], {_ORDER}, b1[::1])", allocates=False)
 def compare_order(records: Array, threads: Array, order: Any, ordered: Array) -> None:
     for i in range(len(records)):
         ordered[i] = records[i] == 0 or _ordered(records[i], threads[i], order)
