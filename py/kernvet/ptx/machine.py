@@ -51,7 +51,7 @@ class Machine:
         self.keeps_shadows = diagnose
         # Error bounds describe arithmetic. Races are left to the real run.
         self.finds_races = diagnose and isinstance(self.domain, Exact | Terms)
-        self.addresses = AddressSpace(any(step.opcode == "wgmma" for step in module.instructions(entry)))
+        self.addresses = AddressSpace("wgmma" in module.inventory(entry).opcodes)
         self.variables = Variables(self, entry)
         self.ordering = Ordering()
         self.races = Races(self, foreseen)

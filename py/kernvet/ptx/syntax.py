@@ -187,10 +187,26 @@ class Function:
     prepared: object = None
 
 
+class Inventory(NamedTuple):
+    """What a kernel and its callees use: each opcode with its first instruction, and each variable."""
+
+    opcodes: dict[str, Instruction]
+    variables: list[Variable]
+
+
 @dataclass(eq=False)
 class Module:
     path: str
     functions: dict[str, Function] = field(default_factory=dict)
+    _inventories: dict[str, Inventory] = field(default_factory=dict)
+
+    def inventory(self, entry: str) -> Inventory:
+        if entry not in self._inventories:
+            steps = list(self.instructions(entry))
+            parts = (part for step in steps for operand in step.operands for part in parts_of(operand))
+            variables = {part.variable: None for part in parts if isinstance(part, Symbol)}
+            self._inventories[entry] = Inventory({step.opcode: step for step in reversed(steps)}, list(variables))
+        return self._inventories[entry]
 
     def reachable(self, entry: str) -> list[Function]:
         """The entry, and the functions that it may call."""

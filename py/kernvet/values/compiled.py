@@ -40,8 +40,11 @@ class SharedCacheLocator(InTreeCacheLocator):
         return _shared_folder()
 
 
-def compiled(*signatures: str) -> Callable[[_Function], _Function]:
-    """Compiles on import for the given argument types, so that importing a module fills the cache."""
+def compiled(*signatures: str, allocates: bool = True) -> Callable[[_Function], _Function]:
+    """Compiles on import for the given argument types, so that importing a module fills the cache.
+
+    A loop that makes no arrays can do without reference counts, which cost more than most loop bodies.
+    """
 
     def compile_now(function: _Function) -> _Function:
         settings = vars(config)
@@ -49,7 +52,7 @@ def compiled(*signatures: str) -> Callable[[_Function], _Function]:
         if os.environ.get(_SHARED_CACHE):
             settings["CACHE_LOCATOR_CLASSES"] = f"{__name__}.{SharedCacheLocator.__name__}"
         try:
-            return cast(_Function, numba.njit(list(signatures), cache=True, nogil=True)(function))
+            return cast(_Function, numba.njit(list(signatures), cache=True, nogil=True, _nrt=allocates)(function))
         finally:
             settings["CACHE_LOCATOR_CLASSES"] = usual
 

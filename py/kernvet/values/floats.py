@@ -7,7 +7,7 @@ Elementary functions are rounded from float64, so they lie within any executor's
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import ml_dtypes
 import numpy as np
@@ -18,12 +18,18 @@ from kernvet.values.ops import NEAREST, TESTS, Mode, Op, Rounding
 from kernvet.values.rounding import round_fraction, round_to, round_to_grid, two_sum
 
 
-def _ordered(pick: Callable[..., Array], merge_zeros: Callable[..., Array]) -> Callable[[Array, Array], Array]:
+def _ordered(
+    quick: Callable[..., Array], merge_zeros: Callable[..., Array], keeps_nan: bool = True
+) -> Callable[[Array, Array], Array]:
     """A minimum or maximum for which -0 is less than +0."""
 
     def compute(a: Array, b: Array) -> Array:
+        result = quick(a, b)
+        if np.all(np.abs(result) > 0):
+            return result
         bits = dtypes.unsigned_of(a.dtype)
-        return np.where(a == b, np.asarray(merge_zeros(a.view(bits), b.view(bits))).view(a.dtype), pick(a, b))
+        result = result if keeps_nan else np.where(a != a, b, np.where(b != b, a, result))
+        return np.where(a == b, np.asarray(merge_zeros(a.view(bits), b.view(bits))).view(a.dtype), result)
 
     return compute
 
@@ -45,8 +51,8 @@ _EXACT: dict[Op, Callable[..., Array]] = {
     Op.SIGN: lambda a: np.where(a == 0, a, np.sign(a)),
     Op.MIN: _ordered(np.minimum, np.bitwise_or),
     Op.MAX: _ordered(np.maximum, np.bitwise_and),
-    Op.MIN_NUM: _ordered(lambda a, b: np.where((a < b) | (b != b), a, b), np.bitwise_or),
-    Op.MAX_NUM: _ordered(lambda a, b: np.where((a > b) | (b != b), a, b), np.bitwise_and),
+    Op.MIN_NUM: _ordered(np.minimum, np.bitwise_or, keeps_nan=False),
+    Op.MAX_NUM: _ordered(np.maximum, np.bitwise_and, keeps_nan=False),
     Op.EQ: np.equal,
     Op.NE: np.not_equal,
     Op.LT: np.less,
@@ -158,14 +164,11 @@ def _round_rationals(op: Op, rounding: Rounding) -> Callable[..., Array]:
     return compute
 
 
-def _fused() -> Callable[..., Array]:
-    def compute(a: Array, b: Array, c: Array) -> Array:
-        # Imported late: numba takes half a second to load, and HLO has no fused multiply-add.
-        from kernvet.values.fused import fused_multiply_add
+def _fused(rounding: Rounding) -> Callable[..., Array]:
+    # Imported late: numba takes half a second to load, and HLO has no fused multiply-add.
+    from kernvet.values.fused import fused_multiply_add
 
-        return fused_multiply_add(a, b, c)
-
-    return compute
+    return partial(fused_multiply_add, rounding=rounding)
 
 
 def _unflushed(op: Op, dtype: DType, rounding: Rounding) -> Callable[..., Array]:
@@ -178,7 +181,9 @@ def _unflushed(op: Op, dtype: DType, rounding: Rounding) -> Callable[..., Array]
     if op in _ELEMENTARY:
         return lambda *operands: round_to(np.asarray(_ELEMENTARY[op](*(a.astype(F64) for a in operands))), dtype)
     if rounding == Rounding.NEAREST_EVEN and native:
-        return _fused() if op == Op.FMA else _BASIC[op]
+        return _fused(rounding) if op == Op.FMA else _BASIC[op]
+    if op == Op.FMA and dtype == F32 and rounding != Rounding.NEAREST_AWAY:
+        return _fused(rounding)
     if rounding == Rounding.NEAREST_EVEN and op != Op.FMA:
         # float32 has over twice their precision, so rounding twice is harmless.
         return lambda *operands: np.asarray(_BASIC[op](*(a.astype(F32) for a in operands))).astype(dtype)
@@ -187,7 +192,7 @@ def _unflushed(op: Op, dtype: DType, rounding: Rounding) -> Callable[..., Array]
 
 def flush(array: Array) -> Array:
     tiny = np.abs(array) < ml_dtypes.finfo(array.dtype).smallest_normal
-    return np.where(tiny, np.copysign(np.zeros((), array.dtype), array), array)
+    return np.where(tiny, np.copysign(np.zeros((), array.dtype), array), array) if tiny.any() else array
 
 
 @cache

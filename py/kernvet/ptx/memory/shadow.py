@@ -125,7 +125,9 @@ def note_settled_reads(
     return True
 
 
-@compiled(f"(i8[:, ::1], i8, i8[::1], i8, b1, b1, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, u2[:, ::1])", allocates=False)
+@compiled(
+    f"(i8[:, ::1], i8, i8[::1], i8, b1, b1, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, u2[:, ::1])", allocates=False
+)
 def note_reads(
     elements: Array,
     parts: int,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.syntax import Immediate, Name, Symbol, Variable, encode, parts_of
+from kernvet.ptx.syntax import Immediate, Name, Symbol, Variable, encode
 from kernvet.spec.dtypes import U64, Array
 from kernvet.spec.errors import InputError, Unsupported
 
@@ -25,8 +25,7 @@ class Variables:
         self._regions: dict[Variable, Region] = {}
         self._shared: dict[Variable | None, Region] = {}
         self._functions = list(machine.module.functions)
-        operands = (operand for step in machine.module.instructions(entry) for operand in step.operands)
-        used = {part.variable: None for operand in operands for part in parts_of(operand) if isinstance(part, Symbol)}
+        used = machine.module.inventory(entry).variables
         self._static_shared = [
             variable for variable in used if variable.space == "shared" and variable.size is not None
         ]
