@@ -47,10 +47,10 @@ class _Run(NamedTuple):
 def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
     program = frontends.load(kernel, case)
     trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
-    return _Campaign(trial, settings).run()
+    return Campaign(trial, settings).run()
 
 
-class _Campaign:
+class Campaign:
     def __init__(self, trial: Trial, settings: Settings) -> None:
         self._trial, self._settings = trial, settings
         self._source = InputSource(trial.program, settings.seed, trial.reference)

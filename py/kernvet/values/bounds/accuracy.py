@@ -48,7 +48,7 @@ LIBM: Accuracy = {
     Op.ATANH: Error(3),
 }
 
-# XLA:CPU inlines polynomials of its own. These are about twice the largest errors measured.
+# XLA:CPU inlines polynomials of its own. These leave room above the largest errors seen in sweeps.
 XLA_CPU: Accuracy = {
     **{op: error._replace(result=max(error.result, 4)) for op, error in LIBM.items()},
     Op.EXPM1: Error(12, argument=1),
@@ -63,6 +63,9 @@ XLA_CPU: Accuracy = {
     Op.ACOSH: Error(8),
     Op.ATANH: Error(8),
 }
+
+# XLA expands these into several steps, each of which rounds into the type even if that has only 16 bits.
+ROUNDINGS: Mapping[Op, int] = {Op.LOGISTIC: 3, Op.EXPM1: 6}
 
 # PTX's `.approx` instructions.
 APPROXIMATE: Accuracy = {

@@ -6,7 +6,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, PRED, U8, Array, DType
 from kernvet.values import floats
 from kernvet.values.bounds import functions, integers, products, records
-from kernvet.values.bounds.accuracy import APPROXIMATE, LIBM, Accuracy
+from kernvet.values.bounds.accuracy import APPROXIMATE, LIBM, ROUNDINGS, Accuracy
 from kernvet.values.bounds.formats import precision
 from kernvet.values.bounds.reals import hull
 from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW, Enclosure, cells_of, unknown, where
@@ -82,8 +82,7 @@ class Bounds(Domain):
             return self._reals.pack(functions.remainder(*operands), dtype)
         error = APPROXIMATE[op] if mode.approximate and op in APPROXIMATE else self._accuracy[op]
         result = functions.elementary(op, operands, error, float(np.finfo(F64 if dtype == F64 else F32).eps))
-        # A compiler may expand a function into several steps in a 16-bit type.
-        return self._reals.pack(result, dtype, 3 if op == Op.LOGISTIC or mode.approximate else 2, mode)
+        return self._reals.pack(result, dtype, ROUNDINGS.get(op, 3 if mode.approximate else 2), mode)
 
     def convert(self, value: Value, dtype: DType, mode: Mode = NEAREST) -> Value:
         source = value.dtype

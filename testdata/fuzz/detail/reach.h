@@ -1,0 +1,1 @@
+#define REACH 40

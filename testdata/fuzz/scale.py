@@ -1,0 +1,5 @@
+from scale_factor import FACTOR
+
+
+def scale(x):
+    return FACTOR * x
