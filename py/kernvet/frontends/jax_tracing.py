@@ -27,8 +27,9 @@ from kernvet.spec.text import shown
 from kernvet.spec.user_code import load_function, user_error
 
 _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
-_TO_32_BITS = re.compile(r"= [su]32\S* convert\(")
-_ASKED_FOR_F64 = re.compile("requested dtype.*float64")
+_F64 = re.compile(r"\bf64\[")
+# What would not mean the same in f32: bits, complex parts, library calls, and numbers out of its range.
+_TIED_TO_F64 = re.compile(r"bitcast-convert\(|c128\[|custom-call\(|\de[+-](3[89]|[4-9]\d|\d{3})\b")
 _PACKAGE = Path(__file__).parents[1]
 # JAX leaves these untyped.
 _config: Any = jax.config
@@ -66,32 +67,22 @@ def _lower_at_right_width(call: Call, request: Request, place: str) -> str:
     declared = {dtypes.name_of(argument.dtype) for argument in (*call.inputs, *request.case.outputs)}
     if declared & {"f64", "c128"} or _config.read("jax_enable_x64"):
         return _lower(call, request, place, x64=True)
-    if declared & {"s64", "u64"}:
-        wide = _lower(call, request, place, x64=True)
-        if " f64[" not in wide:
-            return wide
-        # JAX can also keep the 64-bit types that it is given, with 32-bit defaults, but not in every function.
-        with contextlib.suppress(Exception), warnings.catch_warnings(action="error"), _keeping_explicit_types():
-            mixed = _lower(call, request, place, x64=False)
-            if len(_TO_32_BITS.findall(mixed)) <= len(_TO_32_BITS.findall(wide)):
-                return mixed
-        return wide
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        text = _lower(call, request, place, x64=False)
-    # A kernel is checked as its users run it, but a reference that asks for f64 means it.
-    if request.as_reference and any(_ASKED_FOR_F64.search(str(warning.message)) for warning in caught or ()):
-        return _lower(call, request, place, x64=True)
-    return text
+    if not declared & {"s64", "u64"}:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            text = _lower(call, request, place, x64=False)
+        # A kernel is checked as its users run it, but a reference that asks for f64 means it.
+        return _lower(call, request, place, x64=True) if request.as_reference and _asked_for_f64(caught) else text
+    text = _lower(call, request, place, x64=True)
+    if not _F64.search(text) or _TIED_TO_F64.search(text):
+        return text
+    # Only the integers need 64 bits. Any f64 that the function did not ask for is JAX's default, so undo it.
+    with warnings.catch_warnings(record=True, action="always") as caught, contextlib.suppress(Exception):
+        _lower(call, request, place, x64=False)
+    return text if _asked_for_f64(caught) else _F64.sub("f32[", text)
 
 
-@contextlib.contextmanager
-def _keeping_explicit_types() -> Iterator[None]:
-    before = _config.jax_explicit_x64_dtypes
-    _config.update("jax_explicit_x64_dtypes", "allow")
-    try:
-        yield
-    finally:
-        _config.update("jax_explicit_x64_dtypes", before)
+def _asked_for_f64(caught: list[warnings.WarningMessage] | None) -> bool:
+    return any(re.search("requested dtype.*float64", str(warning.message)) for warning in caught or ())
 
 
 def _lower(call: Call, request: Request, place: str, x64: bool) -> str:

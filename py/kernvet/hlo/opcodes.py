@@ -38,6 +38,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "add": Elementwise(Op.ADD, 2, _ANY),
     "subtract": Elementwise(Op.SUB, 2, _NUMBER),
     "multiply": Elementwise(Op.MUL, 2, _ANY),
+    "fma": Elementwise(Op.FMA, 3, Kind.FLOAT),
     "mulhi": Elementwise(Op.MUL_HIGH, 2, Kind.INTEGER),
     "divide": Elementwise(Op.DIV, 2, _NUMBER),
     "remainder": Elementwise(Op.REM, 2, Kind.INTEGER | Kind.FLOAT),

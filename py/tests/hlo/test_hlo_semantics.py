@@ -131,3 +131,8 @@ def test_agrees_with_stablehlos_interpreter(name):
                 assert_close(bits, np.array(result), output, defined)
                 compared += 1
     assert compared
+
+
+def test_fma_rounds_once():
+    text = "main { x = f32[] constant(1.000244140625)  y = f32[] constant(-1.00048828125)  z = fma(x, x, y) }"
+    assert hlo.evaluate(hlo.parse(text, "fma.hlo"), EXACT, []) == 2.0**-24
