@@ -4,13 +4,17 @@ import numpy as np
 
 from kernvet.ptx.flow import Flow
 from kernvet.ptx.forks import both_ways
+from kernvet.ptx.indirection import with_any_address
 from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registers it)
     atomics,
     bits,
     comparisons,
     conversions,
+    copies,
     floating,
     integer,
+    matrix,
+    mbarriers,
     moves,
     synchronization,
     warp,
@@ -20,12 +24,13 @@ from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import Instruction, Module, Negated, Register
 from kernvet.spec.errors import Unsupported
 from kernvet.values.domain import Abstract, Domain
+from kernvet.values.terms import Terms
 
 _CONTROL = frozenset({"bra", "brx", "call", "exit", "ret", "trap"})
 
 
 def check_opcodes(module: Module, entry: str) -> None:
-    for instruction in module.instructions(entry):
+    for instruction in module.inventory(entry).opcodes.values():
         if instruction.opcode not in DECODERS and instruction.opcode not in _CONTROL:
             raise Unsupported(f"the instruction `{instruction.name}` is not modelled", str(instruction.place))
 
@@ -39,6 +44,8 @@ def decode(instruction: Instruction, flow: Flow, domain: Domain) -> Step:
         if instruction.guard is None:
             raise
         step = _refusal(error)
+    if isinstance(domain, Terms):
+        step = with_any_address(step, instruction, domain)
     return step if instruction.guard is None else _guarded(step, instruction.guard)
 
 
