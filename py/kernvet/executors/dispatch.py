@@ -45,7 +45,7 @@ def variants(program: Program) -> tuple[str, ...]:
 
         return tuple(xla.VARIANTS)
     if program.kernel.language == Language.CC:
-        from kernvet.frontends.cc.build import VARIANTS
+        from kernvet.frontends.cc.native_objects import VARIANTS
 
         return tuple(VARIANTS)
     return ("",)

@@ -67,7 +67,8 @@ def optimized(program: Program, deadline: Deadline) -> HloProgram:
             remedy = "The fuzz test reports this as a crash."
             raise Undecided(f"XLA:CPU failed to compile it: {failure.message}", program.kernel.name, remedy) from None
 
-    text = artifacts.cached(["xla:cpu optimized 1", jax_worker.versions(), program.text], produce).decode()
+    key = ["xla:cpu optimized 1", jax_worker.versions(), jax_worker.xla_flags(), program.text]
+    text = artifacts.cached(key, produce).decode()
     try:
         module = hlo.parse(text, f"{program.kernel.name} (optimised HLO)")
     except InputError as error:

@@ -14,7 +14,12 @@ _SECONDS_TO_LOAD = 120.0
 
 
 def worker() -> workers.Worker:
-    return workers.shared("jax", {**_ENVIRONMENT, "XLA_FLAGS": os.environ.get("XLA_FLAGS", "")})
+    return workers.shared("jax", {**_ENVIRONMENT, "XLA_FLAGS": xla_flags()})
+
+
+def xla_flags() -> str:
+    """XLA reads them once, so other flags need another worker."""
+    return os.environ.get("XLA_FLAGS", "")
 
 
 @cache

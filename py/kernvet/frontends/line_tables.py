@@ -1,16 +1,17 @@
 """Rewrites the line tables of compiled PTX, so that every instruction points into the user's files."""
 
 import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+
+from kernvet.frontends.sources import number_of
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*\n', re.MULTILINE)
 _LOC = re.compile(r"^[ \t]*\.loc\s+(\d+\s+\d+\s+\d+)(?:.*inlined_at\s+(\d+\s+\d+\s+\d+))?.*\n", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^\s*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.MULTILINE)
 
 
-def localize(ptx: str, number_of: Callable[[str], int | None]) -> str:
-    """Drops the file table, and numbers the files as `number_of` does.
+def localize(ptx: str) -> str:
+    """Drops the file table, and numbers the user's files as `Sources` does.
 
     An instruction from any other file, such as a library's header, takes the line that called it.
     """
@@ -33,7 +34,7 @@ def localize(ptx: str, number_of: Callable[[str], int | None]) -> str:
     return _LOC.sub(rewrite, _FILE.sub("", _DEBUG_SECTION.sub("", ptx)))
 
 
-def with_files(ptx: str, paths: Sequence[Path]) -> str:
+def with_files(ptx: str, names: Sequence[str]) -> str:
     """Gives localized PTX a file table again."""
-    escaped = (str(path).replace("\\", "\\\\").replace('"', '\\"') for path in paths)
+    escaped = (re.sub(r'["\\\n]', lambda match: f"\\{ord(match[0]):03o}", name) for name in names)
     return ptx + "".join(f'\n.file {number} "{path}"' for number, path in enumerate(escaped, 1)) + "\n"

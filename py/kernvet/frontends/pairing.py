@@ -1,7 +1,6 @@
 """Pairs a kernel's arguments with those of a reference that declares its own."""
 
 import dataclasses
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,9 +8,11 @@ import numpy as np
 
 from kernvet.frontends.program import Program
 from kernvet.spec import dtypes
+from kernvet.spec.arguments import parse_arguments, walk
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Sizes, Struct, leaves
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided
+from kernvet.spec.expressions import names_in, parse
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.settings import Deadline
@@ -99,18 +100,23 @@ class _Pairer:
             return theirs
         if ours.value is None:
             return dataclasses.replace(theirs, value=None)
-        if self._follows_sizes(theirs):
+        if self._describes_own_buffers(theirs):
             return theirs
         return dataclasses.replace(theirs, value=self._value_for(theirs, ours))
 
-    def _follows_sizes(self, theirs: Scalar) -> bool:
-        """Whether it is like `ld: s32 = cols`, which describes the reference's own buffers."""
+    def _describes_own_buffers(self, theirs: Scalar) -> bool:
+        """Whether it is an integer like `ld: s32 = cols`, or one that the reference's shapes or launch use."""
         if theirs.value is None or dtypes.is_float(theirs.dtype):
             return False
-        pattern = rf"(?<!\w){re.escape(theirs.name.rpartition('.')[2])}\s*:[^=:\[]*=([^:}}]*)"
-        written = re.search(pattern, " : ".join(arg + " ;" for arg in self._reference.args or ()))
-        expression = re.sub(r",\s*\w+\s*$", "", written[1]) if written else ""
-        return any(word in self._case.sizes or word in self._reference.let for word in re.findall(r"\w+", expression))
+        reference = self._reference
+        arguments = {argument.name: argument for argument in walk(parse_arguments(reference.args or ()))}
+        geometry = [parse(text) for text in (*reference.grid, *reference.block, reference.shared_bytes)]
+        for argument in arguments.values():
+            geometry += [*argument.shape, *(argument.strides or ()), argument.offset]
+        written = arguments[theirs.name].value
+        if written is not None and {*self._case.sizes, *reference.let} & set(names_in(written)):
+            return True
+        return any(theirs.name in names_in(tree) for tree in geometry)
 
     def _value_for(self, theirs: Scalar, ours: Scalar) -> int | float:
         # The kernel sees the value rounded to its type, and so must a wider reference.

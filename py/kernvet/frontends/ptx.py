@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 from kernvet import ptx
 from kernvet.frontends import symbols
 from kernvet.frontends.program import Program
+from kernvet.frontends.sources import entry_at
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Deadline
-from kernvet.spec.sizes import substitute
-from kernvet.spec.text import read_source
+from kernvet.spec.text import read_source, shown
 from kernvet.values.domain import Domain, Value
 from kernvet.values.exact import Exact
 from kernvet.values.outcome import Outcome
@@ -35,7 +35,7 @@ class PtxProgram(Program):
     @cached_property
     def _for_reasoning(self) -> ptx.Module:
         text = self._marked and self._marked()
-        return parse(text, f"{self.kernel.src}.ptx") if text else self.module
+        return parse(text, f"{self.kernel.name}.ptx") if text else self.module
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         module = self.module if isinstance(domain, Exact) else self._for_reasoning
@@ -52,8 +52,8 @@ class PtxProgram(Program):
 
 def load(kernel: Kernel, case: Case) -> PtxProgram:
     assert kernel.src is not None
-    module = parse(read_source(kernel.src), str(kernel.src))
+    module = parse(read_source(kernel.src), shown(kernel.src))
     kernels = [name for name, function in module.functions.items() if function.is_entry]
-    wanted = substitute(kernel.entry, case.sizes)
-    entry = wanted if wanted in module.functions else symbols.choose(wanted, kernels, str(kernel.src))
+    wanted = entry_at(kernel, case.sizes)
+    entry = wanted if wanted in module.functions else symbols.choose(wanted, kernels, shown(kernel.src))
     return PtxProgram(kernel, case, module, entry)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernvet.spec.case import Sizes
-from kernvet.spec.kernel import Kernel
+from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.sizes import substitute
-from kernvet.spec.text import read_source
+from kernvet.spec.text import read_source, shown
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _FOLDER_OPTIONS = ("--include-path=", "-isystem", "-iquote", "-I")
@@ -17,7 +17,7 @@ _FOLDER_OPTIONS = ("--include-path=", "-isystem", "-iquote", "-I")
 
 @dataclass(frozen=True)
 class Sources:
-    # As the user gave them; the first is `src`.
+    # The first is `src`.
     paths: tuple[Path, ...]
     texts: tuple[str, ...]
     folders: tuple[Path, ...]
@@ -29,6 +29,26 @@ class Sources:
     @property
     def key(self) -> tuple[str, ...]:
         return (self.paths[0].name, self.links, "\0".join(self.options), *self.texts)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(shown, self.paths))
+
+
+def alias(number: int) -> str:
+    """What compilers are told to call a file, so that their products hold no path."""
+    return f"kernvet_source_{number}"
+
+
+def number_of(file: str) -> int | None:
+    """Undoes `alias`. None for a file that is not the user's."""
+    match = re.search(r"kernvet_source_(\d+)$", file)
+    return int(match[1]) if match else None
+
+
+def entry_at(kernel: Kernel, sizes: Sizes) -> str:
+    """`entry`, with sizes filled into its template arguments."""
+    return substitute(kernel.entry, sizes, kernel.language != Language.CC) if "<" in kernel.entry else kernel.entry
 
 
 def gather(kernel: Kernel, sizes: Sizes) -> Sources:
@@ -48,7 +68,8 @@ def gather(kernel: Kernel, sizes: Sizes) -> Sources:
             if number == len(paths):
                 paths.append(header)
             links.append(f"{len(texts) - 1}>{number}")
-    defines = [f"-D{substitute(define, sizes)}" for define in kernel.defines]
+    cuda = kernel.language == Language.CUDA
+    defines = [f"-D{substitute(define, sizes, cuda) if '=' in define else define}" for define in kernel.defines]
     return Sources(tuple(paths), tuple(texts), folders, (*defines, *options), " ".join(links))
 
 

@@ -11,12 +11,14 @@ from kernvet.fuzz import constraints, supplied
 from kernvet.fuzz.distributions import DISTRIBUTIONS, ORDINARY, Distribution, Draw
 from kernvet.spec.assume import assumptions
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
+from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Language
 from kernvet.spec.text import shown
 
 # Sentinels such as -FLT_MAX are no thresholds, and as inputs they would only overflow.
 _LANDMARK_RANGE = (2.0**-50, 2.0**50)
+# The bounds of a value this large take 2 GB.
+_MAX_CELLS = 1 << 26
 
 
 class InputSource:
@@ -25,6 +27,13 @@ class InputSource:
     def __init__(self, program: Program, seed: int = 0, reference: Program | None = None) -> None:
         self._program, self._reference, self._seed = program, reference, seed % 2**64
         self._case = program.case
+        largest = max(program.case.buffers, key=lambda buffer: buffer.size, default=None)
+        if largest is not None and largest.size > _MAX_CELLS:
+            message = f"`{largest.name}` has {largest.size:,} cells, and the most that can be tried is {_MAX_CELLS:,}"
+            remedy = (
+                "Use smaller sizes, or declare only the cells in use, as a view: `x: in f32[4, 64] strides(ld, 1)`."
+            )
+            raise Undecided(message, program.kernel.name, remedy)
         self._assumptions = assumptions(program.kernel, program.case)
 
     @cached_property

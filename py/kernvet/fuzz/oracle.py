@@ -13,6 +13,8 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.bounds.formats import precision
 from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW
 
+_AT_LIMITS = "overflow, underflow or an invalid operation"
+
 
 class Scale(IntEnum):
     """How large or small a run's float inputs are."""
@@ -88,9 +90,6 @@ class Comparison:
         overflowed = (flags & OVERFLOW != 0) | self.overflow_escaped
         # Whether overflow ends in an infinity or in NaN depends on the order of evaluation.
         outside = outside & ~(overflowed & ~finite[0] & ~finite[1])
-        if self.scale == Scale.NON_FINITE:
-            yield Difference(Kind.SPECIAL_VALUE, outside, "It needs an input that is not finite.", is_warning=True)
-            return
         special = outside & ~(finite[0] & finite[1])
         plain = special & (self.scale <= Scale.ORDINARY and not overflowed.any())
         yield Difference(Kind.SPECIAL_VALUE, plain, "The inputs are ordinary, and nothing overflows in the reference.")
@@ -98,16 +97,19 @@ class Comparison:
         excused, unclear, disjoint, own_flags = self._second_opinion()
         wrong = outside & ~special & ~excused
         at_limits = overflowed | ((flags | own_flags) & (OVERFLOW | UNDERFLOW) != 0) | (self.scale >= Scale.EXTREME)
-        cause = "It needs overflow, underflow or an invalid operation."
-        yield Difference(Kind.SPECIAL_VALUE, special & ~plain | wrong & at_limits, cause, is_warning=True)
+        wrong &= ~unclear | self._is_gross(wrong)
+        needs = "an input that is not finite" if self.scale == Scale.NON_FINITE else _AT_LIMITS
+        yield Difference(
+            Kind.SPECIAL_VALUE, special & ~plain | wrong & at_limits, f"It needs {needs}.", is_warning=True
+        )
 
         wrong &= ~at_limits
-        yield Difference(
-            Kind.WRONG_VALUE, wrong & disjoint, "No rounding explains it: the two compute different things."
-        )
+        cause = "No rounding explains it: the two compute different things."
+        yield Difference(Kind.WRONG_VALUE, wrong & disjoint, cause)
         cause = "No rounding in the reference's types explains it: the code is miscompiled, or less precise."
         yield Difference(Kind.WRONG_VALUE, wrong & ~disjoint & ~unclear, cause)
-        yield Difference(Kind.WRONG_VALUE, wrong & unclear & self._is_gross(wrong), "It is far beyond any rounding.")
+        if self.scale <= Scale.ORDINARY:
+            yield Difference(Kind.WRONG_VALUE, wrong & unclear, "It is far beyond any rounding.")
         if not self.got.astype(F64).any():
             lost = outside & excused & self.expected.judged
             cause = "The whole output is zero: the kernel's own rounding loses all of it."
@@ -154,7 +156,7 @@ class Comparison:
             # A few integers may fall on the other side of a tie.
             return np.asarray(wrong.mean() > 1 / 16)
         far = self._error > 16 * self.expected.enclosure.radius + self.expected.allowance
-        return np.asarray(far & self.expected.judged & (self.scale <= Scale.ORDINARY))
+        return np.asarray(far & self.expected.judged)
 
     def _signs_of_zero(self) -> Iterator[Difference]:
         if dtypes.is_float(self.got.dtype):

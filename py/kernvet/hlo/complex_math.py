@@ -18,15 +18,12 @@ def _test(op: Op, combine: Op, domain: Domain, z: Complex, w: Complex) -> Value:
     return domain.apply(combine, domain.apply(op, z.real, w.real), domain.apply(op, z.imag, w.imag))
 
 
-def product(domain: Domain, z: Complex, w: Complex, times: Callable[[Value, Value], Value]) -> Complex:
+def _multiply(domain: Domain, z: Complex, w: Complex) -> Complex:
+    times = partial(domain.apply, Op.MUL)
     return Complex(
         domain.apply(Op.SUB, times(z.real, w.real), times(z.imag, w.imag)),
         domain.apply(Op.ADD, times(z.real, w.imag), times(z.imag, w.real)),
     )
-
-
-def _multiply(domain: Domain, z: Complex, w: Complex) -> Complex:
-    return product(domain, z, w, partial(domain.apply, Op.MUL))
 
 
 def _divide(domain: Domain, z: Complex, w: Complex) -> Complex:

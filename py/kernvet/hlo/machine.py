@@ -92,7 +92,7 @@ class Machine(ABC):
         return _assemble([self.domain.select(condition, *pair) for pair in pairs])
 
     def matmul(self, left: Tensor, right: Tensor) -> Tensor:
-        if left.shape[-1] == 0 or 0 in left.shape or 0 in right.shape:
+        if 0 in left.shape or 0 in right.shape:
             return self.zeros((*left.shape[:-1], right.shape[-1]), left.dtype)
         if isinstance(left, Complex) and isinstance(right, Complex):
             # One long sum for each part, since XLA may interleave the two kinds of product.

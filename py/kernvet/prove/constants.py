@@ -55,7 +55,8 @@ def _constants(roots: Sequence[Expr]) -> dict[float, bool]:
     found: dict[float, bool] = {}
     for expr in walk(roots):
         for arg in expr.args:
-            if arg.op is Node.CONSTANT and arg.width == REAL and arg.data and expr.op in _SCALING + _SHIFTING:
+            is_moderate = arg.op is Node.CONSTANT and arg.width == REAL and 1e-150 < abs(arg.data) < 1e150
+            if is_moderate and expr.op in _SCALING + _SHIFTING:
                 found[abs(arg.data)] = found.get(abs(arg.data), False) or expr.op in _SCALING
     return found
 

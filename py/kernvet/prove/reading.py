@@ -115,10 +115,19 @@ class Reader:
 
     def _operation(self, op: Op, reads: int, operands: list[Split]) -> Split:
         dtype = TYPES[reads]
+        if reads == _PRED and op in (Op.AND, Op.OR) and not all(isinstance(each, Expr) for each in operands):
+            return self._short_circuit(op, operands)
         if not _IS_FLOAT[reads]:
             return self._lifted(lambda *words: self.words.apply(op, dtypes.is_signed(dtype), *words), *operands)
         result = self.floats.apply(op, *operands)
         return self._round(result, *float_format(dtype)) if dtype.itemsize < 4 and op not in _NEVER_ROUND else result
+
+    def _short_circuit(self, op: Op, operands: list[Split]) -> Split:
+        """The guard of a nested branch is false outside the outer one, where its own test is undefined."""
+        neutral = self.graph.truth(op is Op.AND)
+        known = self.words.apply(op, False, *(self.floats.finite(each, neutral) for each in operands))
+        strict = self.floats.each(lambda *truths: neutral, *operands)
+        return self.floats.select(known, *((strict, known) if op is Op.AND else (known, strict)))
 
     def _constant(self, bits: int, dtype: DType) -> Split:
         if dtype == PRED:

@@ -5,7 +5,7 @@ from kernvet.fuzz import supplied
 from kernvet.fuzz.distributions import DISTRIBUTIONS
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME
-from kernvet.spec.errors import InputError
+from kernvet.spec.errors import InputError, Undecided
 from support.formulas import Formula
 
 ARGS = ["y: out f32[n]", "x: in f32[n]", "label: in s32[n]", "limit: f32"]
@@ -106,3 +106,8 @@ def test_saved_inputs_keep_their_bits(tmp_path):
     (tmp_path / "saved.npz").write_bytes(supplied.to_npz(inputs))
     loaded = supplied.from_file(tmp_path / "saved.npz", case)
     assert all(loaded[name].tobytes() == array.tobytes() for name, array in inputs.items())
+
+
+def test_a_buffer_too_large_to_generate_is_refused_at_once():
+    with pytest.raises(Undecided, match="2,400,000,064 cells"):
+        draws(n=2_400_000_064)

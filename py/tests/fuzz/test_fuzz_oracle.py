@@ -216,3 +216,7 @@ def test_an_excused_finding_does_not_end_the_search():
 
     settings = Settings(excused=lambda finding: finding.kind == "wrong_value")
     assert kinds(Campaign(trial_of(faulty, softmax), settings).run().findings) == ["wrong_value", "special_value"]
+
+
+def test_rounding_in_the_finite_cells_of_a_run_with_nan_does_not_warn():
+    assert not fuzz(lambda m, x: m.sub(m.add(x, 1), 1), lambda m, x: m.add(x, 0), assume=["not abs(x) < 1e-4"]).warnings

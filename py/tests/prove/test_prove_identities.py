@@ -43,6 +43,11 @@ EQUAL = {
         lambda x, y: y.where(~(x > 0), x.where(x > 0, x.undefined())),
         lambda x, y: x.where(x > 0, y),
     ),
+    "nested guard": (
+        lambda x, y: x.where((x > 0) & (y.where(x > 0, y.undefined()) > 1), 0),
+        lambda x, y: x.where((y > 1) & (x > 0), 0),
+    ),
+    "function of a constant": (lambda x: x * (x - x).cos(), lambda x: x),
     "sign flip": (lambda x: (x.view("u32") ^ SIGN).view("f32"), lambda x: -x),
     "sign clear": (lambda x: (x.view("u32") & (SIGN - 1)).view("f32"), lambda x: x.abs()),
     "copysign": (
@@ -101,6 +106,7 @@ REFUTED_WORDS = {
 
 NOT_PROVED = {
     "zero times undefined": (lambda x: x + 0 * x.undefined(), lambda x: x),
+    "undefined guard": (lambda x: x.where((x > 0) | (x.undefined() > 0), 0), lambda x: x.max(0)),
     "undefined on both sides": (lambda x: x + x.undefined(), lambda x: x + x.undefined()),
     "misplaced epsilon": (lambda x: x * (x * x / (128 + 1e-5)).rsqrt(), lambda x: x / (x * x / 128 + 1e-5).sqrt()),
     "another epsilon": (lambda x: x * x + 1e-5, lambda x: x * x + 1e-6),

@@ -8,4 +8,4 @@ from kernvet.spec.kernel import Kernel
 
 def load(kernel: Kernel, case: Case) -> PtxProgram:
     build = Build(kernel, case.sizes)
-    return PtxProgram(kernel, case, parse(build.ptx, f"{kernel.src}.ptx"), build.symbol, build.marked_ptx)
+    return PtxProgram(kernel, case, parse(build.ptx, f"{kernel.name}.ptx"), build.symbol, build.marked_ptx)

@@ -7,11 +7,10 @@ from kernvet import workers
 from kernvet.frontends import artifacts, line_tables
 from kernvet.frontends.cuda import headers, markers, toolkit
 from kernvet.frontends.cuda.nvrtc import Request, compile_ptx
-from kernvet.frontends.sources import gather
+from kernvet.frontends.sources import entry_at, gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.errors import InputError, KernvetError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.sizes import substitute
 
 DEFAULT_ARCH = "sm_80"
 _COMPILE_SECONDS = 120.0
@@ -22,7 +21,7 @@ _HOST_ONLY = re.compile(r"-O[0-3]|-g|--?(expt-)?(relaxed-constexpr|extended-lamb
 class Build:
     def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
         self._sources = gather(kernel, sizes)
-        self._entry = substitute(kernel.entry, sizes)
+        self._entry = entry_at(kernel, sizes)
         arch = (kernel.arch or DEFAULT_ARCH).replace("sm_", "compute_")
         options = [option for option in self._sources.options if not _HOST_ONLY.fullmatch(option)]
         self._options = (f"--gpu-architecture={arch}", "-lineinfo", *options)
@@ -49,9 +48,9 @@ class Build:
             except (workers.Crashed, workers.TimedOut) as error:
                 how = "crashed" if isinstance(error, workers.Crashed) else f"ran for over {_COMPILE_SECONDS:.0f} s"
                 remedy = "Simplify the kernel, or compile it with nvcc and declare a ptx_kernel."
-                raise InputError(f"NVRTC {how} on this file", str(self._sources.paths[0]), remedy) from None
+                raise InputError(f"NVRTC {how} on this file", self._sources.names[0], remedy) from None
             return json.dumps(result).encode()
 
         key = ("cuda 1", toolkit.version(), headers.FINGERPRINT, request.prelude, self._entry, *options)
         ptx, symbol = json.loads(artifacts.cached((*key, *self._sources.key), produce))
-        return line_tables.with_files(ptx, self._sources.paths), symbol
+        return line_tables.with_files(ptx, self._sources.names), symbol

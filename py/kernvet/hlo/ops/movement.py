@@ -74,16 +74,13 @@ def windows(machine: Machine, padded: Tensor, window: Sequence[WindowAxis], posi
         for index in reversed(range(len(window))):
             axis, starts = window[index], np.arange(positions[index].start, positions[index].stop)
             if (axis.size, axis.stride) == (1, 1):
-                cells = np.expand_dims(cells[(slice(None),) * index + (slice(*_ends(positions[index])),)], index + 1)
+                # A view, where `take` would copy.
+                cells = cells[(*[slice(None)] * index, slice(positions[index].start, positions[index].stop), None)]
             else:
                 cells = cells.take(starts[:, None] * axis.stride + np.arange(axis.size) * axis.dilation, index)
         return cells.transpose([*range(0, cells.ndim, 2), *range(1, cells.ndim, 2)])
 
     return machine.move(unfold, padded)
-
-
-def _ends(positions: range) -> tuple[int, int]:
-    return positions.start, positions.stop
 
 
 def _dimension_size(machine: Machine, instruction: Instruction, value: Tensor) -> Tensor:

@@ -26,6 +26,8 @@ from kernvet.ptx.syntax import (
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
 from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import Exact
 from kernvet.values.ops import NEAREST, Mode, Op, Rounding
@@ -98,6 +100,12 @@ class Decoder:
 
     def malformed(self, why: str) -> InputError:
         return InputError(f"{why} in `{self.instruction.place.text}`", str(self.instruction.place), "Check the PTX.")
+
+    def refuse(self, lanes: Lanes, faulty: Array, kind: Kind, message: str) -> Undecided:
+        """Ends the run with a finding. If the lanes run on some inputs only, returns the error to raise."""
+        site = lanes.machine.site("executes", self.instruction, int(lanes.threads[np.argmax(faulty)]))
+        lanes.machine.fault(lanes, faulty, Finding(kind=kind, message=message, sites=[site]))
+        return Undecided(f"on some data, {message}", str(self.instruction.place))
 
     def finish(self) -> None:
         if self.modifiers:
@@ -264,6 +272,11 @@ class Decoder:
         read = self.reader(operand.base, dtypes.S32 if is_short else S64)
         offset = (operand.offset + 2**31) % 2**32 - 2**31 if is_short else (operand.offset + 2**63) % 2**64 - 2**63
         return (lambda lanes: self.resize(read(lanes), S64)) if is_short else read, offset
+
+    def addresses(self, operand: Operand) -> Callable[[Lanes], Array]:
+        """A reader of one known address for each lane, offset included."""
+        read, offset = self.address(operand)
+        return lambda lanes: np.broadcast_to(known(lanes, read(lanes), "an address"), lanes.count) + offset
 
     def computes(self, function: Function, result: DType, *sources: DType) -> Step:
         """The step `d = function(a, b...)`, on operands of these types."""

@@ -39,6 +39,8 @@ def float_types(cells: Array) -> Iterator[tuple[DType, Array]]:
 class Words:
     def __init__(self, credited: DType | None) -> None:
         self.reals = Reals(credited, self._reinterpret)
+        # Noise may be injected into `reals`, but it must not make the bits of an inexact float certain.
+        self._without_noise = Reals(credited, self._reinterpret)
         # What does not fit in one record: the halves of a pair, and the whole of a half.
         self._table = np.zeros(1024, CELL)
         self._used = 0
@@ -51,11 +53,12 @@ class Words:
         if not certain.all():
             bits[~certain] = 0
             for dtype, which in float_types(value.cells):
-                mid, radius, _ = self.reals.unpack(Abstract(value.cells[which], dtype))
-                # A computed NaN has no certain payload.
-                certain[which] = exact = (radius == 0) & (mid == mid)
+                mid, radius, _ = self._without_noise.unpack(Abstract(value.cells[which], dtype))
                 with np.errstate(all="ignore"):
-                    bits[which] = np.where(exact, mid, 0.0).astype(dtype).view(dtypes.unsigned_of(dtype))
+                    stored = mid.astype(dtype)
+                    # This leaves out a computed NaN, whose payload is not certain.
+                    certain[which] = exact = (radius == 0) & (stored.astype(mid.dtype) == mid)
+                bits[which] = np.where(exact, stored.view(dtypes.unsigned_of(dtype)), 0)
         return bits.view(value.dtype), certain
 
     def settle(self, value: Value) -> Value:

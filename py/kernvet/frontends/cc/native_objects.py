@@ -1,0 +1,49 @@
+"""The x86-64 object files of a C kernel. They are linked when needed, since a linker writes paths into its output."""
+
+from pathlib import Path
+
+from kernvet import workers
+from kernvet.frontends import artifacts
+from kernvet.frontends.cc.build import Build, clang_version
+from kernvet.spec.errors import InputError
+
+# Undefined behaviour often shows as a difference between optimisation levels.
+VARIANTS = {"": (), "O0": ("-O0",)}
+
+_OBJECT = ("-c", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fno-lto", "-gline-tables-only", "-fasynchronous-unwind-tables")
+# The sanitizer's instrumentation without its library: each access calls runtime.c.
+_INSTRUMENTATION = ("instrumentation-with-call-threshold=0", "kernel-mem-intrinsic-prefix", "stack=0", "globals=0", "opt=0")
+_CHECKED = (
+    *("-O1", "-fsanitize=kernel-address", "-U_FORTIFY_SOURCE"),
+    *(word for option in _INSTRUMENTATION for word in ("-mllvm", f"-asan-{option}")),
+)
+
+
+def plain(build: Build, variant: str = "") -> bytes:
+    return build.compile((*_OBJECT, *VARIANTS[variant]))
+
+
+def checked(build: Build, locals_start_as: str = "pattern") -> bytes:
+    """Every access is checked, and local variables start as a "pattern" or as "zero"."""
+    return build.compile((*_OBJECT, *_CHECKED, f"-ftrivial-auto-var-init={locals_start_as}"))
+
+
+def runtime() -> bytes:
+    source = Path(__file__).with_name("runtime.c").read_bytes()
+
+    def produce() -> bytes:
+        argv = [workers.tools.find("clang"), "-O2", "-fPIC", "-c", "-x", "c", "-", "-o", "-"]
+        done = workers.run_tool(argv, 120, input=source, text=False)
+        if done.returncode:
+            reason = done.stderr.decode(errors="replace").strip().splitlines()[:3]
+            raise InputError("clang cannot compile C for x86-64 Linux here", remedy="\n  ".join(reason))
+        return bytes(done.stdout)
+
+    return artifacts.cached(("runtime", clang_version(), source), produce)
+
+
+def precompile(build: Build) -> None:
+    for variant in VARIANTS:
+        plain(build, variant)
+    checked(build)
+    runtime()

@@ -1,0 +1,2 @@
+def reverse(x, scale):
+    return scale * x[::-1]
