@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from kernvet.api.checks import equiv, fuzz, layout
     from kernvet.api.running import run
     from kernvet.report.model import Report
-    from kernvet.spec.declare import cc_kernel, cuda_kernel, hlo_module, jax_kernel, ptx_kernel
+    from kernvet.spec.declare import (
+        cc_kernel,
+        cuda_kernel,
+        hlo_module,
+        jax_kernel,
+        kernel_sequence,
+        ptx_kernel,
+        triton_kernel,
+    )
     from kernvet.spec.errors import InputError, InternalError, KernelFault, KernvetError, Undecided, Unsupported
     from kernvet.spec.kernel import Kernel
 
@@ -33,16 +41,26 @@ __all__ = [
     "fuzz",
     "hlo_module",
     "jax_kernel",
+    "kernel_sequence",
     "layout",
     "ptx_kernel",
     "run",
+    "triton_kernel",
 ]
 
 _NAMES_BY_MODULE = {
     "api.checks": ("equiv", "fuzz", "layout"),
     "api.running": ("run",),
     "report.model": ("Report",),
-    "spec.declare": ("cc_kernel", "cuda_kernel", "hlo_module", "jax_kernel", "ptx_kernel"),
+    "spec.declare": (
+        "cc_kernel",
+        "cuda_kernel",
+        "hlo_module",
+        "jax_kernel",
+        "kernel_sequence",
+        "ptx_kernel",
+        "triton_kernel",
+    ),
     "spec.errors": ("InputError", "InternalError", "KernelFault", "KernvetError", "Undecided", "Unsupported"),
     "spec.kernel": ("Kernel",),
 }

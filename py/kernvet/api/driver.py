@@ -98,6 +98,7 @@ class _Test:
         self.name = name_of_test(check, settings.executor)
         self.excuses = Excuses(kernel, self.name)
         self._kernel = kernel
+        self._members = sizes.members(kernel)
         self._check = check
         self._settings = settings
         self._sources = Sources(kernel)
@@ -109,7 +110,9 @@ class _Test:
         started = time.monotonic()
         try:
             self._settings.deadline.check("checking the cases before this one")
-            result = checker_for(self._check)(self._kernel, case, settings)
+            if self._check == "equiv" and settings.executor != "x86":
+                raise Unsupported(f"XLA's compiler for the {settings.executor} cannot be validated")
+            result = checker_for(self._check)(self._members.get(case.name, self._kernel), case, settings)
         except Unsupported as error:
             result = CaseResult(verdict=Verdict.UNSUPPORTED, reason=str(error))
         except (Undecided, Crashed) as error:

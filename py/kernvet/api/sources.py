@@ -45,6 +45,8 @@ class Sources:
 def _declared_files(kernel: Kernel) -> Iterator[Path]:
     if kernel.src is not None:
         yield kernel.src
-    yield from (*kernel.hdrs, *kernel.deps)
+    yield from (*kernel.srcs, *kernel.hdrs, *kernel.deps)
+    for step in kernel.steps:
+        yield from _declared_files(step.kernel)
     if kernel.reference is not None:
         yield from _declared_files(kernel.reference)

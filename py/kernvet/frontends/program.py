@@ -1,7 +1,8 @@
 """A kernel at one choice of sizes, compiled to a language that kernvet interprets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
@@ -28,3 +29,29 @@ class Program(ABC):
 
     def precompile(self) -> None:  # noqa: B027
         """Produces the artifacts that loading left until they are first needed."""
+
+
+Launcher: TypeAlias = Callable[[Program, Mapping[str, Value]], Outcome]
+
+
+class Composite(Program):
+    """A program that launches others: a sequence, or a Triton kernel around its PTX."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[Program, ...]:
+        """In the order of their launch. A part may be a Composite too."""
+
+    @abstractmethod
+    def run(self, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> Outcome:
+        """`launch` runs one part, on whichever executor the caller likes."""
+
+    def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        return self.run(domain, inputs, lambda part, given: part.interpret(domain, given, deadline))
+
+    def constants(self) -> tuple[float, ...]:
+        return tuple(dict.fromkeys(number for part in self.parts for number in part.constants()))
+
+    def precompile(self) -> None:
+        for part in self.parts:
+            part.precompile()

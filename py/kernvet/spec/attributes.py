@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,14 @@ from kernvet.spec.arguments import parse_arguments
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import SizeValue, placed
 from kernvet.spec.expressions import names_in, parse
-from kernvet.spec.kernel import SizeChoices
+from kernvet.spec.kernel import Kernel, SizeChoices, Step
 from kernvet.spec.sizes import size_value
-from kernvet.spec.text import abridged
+from kernvet.spec.text import abridged, suggest
 from kernvet.spec.type_names import find_type
 from kernvet.spec.user_code import split_location
+
+_DEVICES = ("gpu", "tpu")
+_RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+[\w.+]*")
 
 
 def _wrong(value: object, wanted: str) -> InputError:
@@ -156,9 +160,64 @@ def _fraction(value: Any) -> float:
     return fraction
 
 
+def constant(value: object) -> str:
+    """A Triton constant as an expression. A word that names no size or type is a string."""
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if type(value).__module__.startswith("triton."):
+        return constant(value.value) if hasattr(value, "value") else str(value)
+    if not isinstance(value, str | numbers.Real | np.bool_ | None):
+        raise _wrong(value, "a number, a truth value, a string, a type or None")
+    written = str(value).strip() or "''"
+    if not written.isidentifier():
+        parse(written)
+    return written
+
+
+def _constants(value: object) -> dict[str, str]:
+    return {_identifier(name): constant(item) for name, item in _pairs(value)}
+
+
+def _configs(value: object) -> tuple[Mapping[str, str], ...]:
+    configs = [value] if isinstance(value, Mapping) else _items(value)
+    return tuple(_constants(each.all_kwargs() if hasattr(each, "all_kwargs") else each) for each in configs)
+
+
+def _step(value: object) -> Step:
+    if isinstance(value, Mapping) and "kernel" in value and set(value) <= {"kernel", "bind"}:
+        value = (value["kernel"], value.get("bind", {}))
+    kernel, bind = value if isinstance(value, tuple | list) and len(value) == 2 else (value, {})
+    if isinstance(value, Step):
+        return value
+    if not isinstance(kernel, Kernel):
+        raise _wrong(value, 'a kernel or {"kernel": KERNEL, "bind": {...}}')
+    return Step(kernel, {name: _expression("steps", item) for name, item in _pairs(bind)})
+
+
+def _steps(value: object) -> tuple[Step, ...]:
+    if not (steps := tuple(map(_step, _items(value)))):
+        raise InputError("there is nothing to launch", remedy="List at least one kernel.")
+    return steps
+
+
+def _releases(value: object) -> tuple[str, ...]:
+    for release in (releases := _texts(value)):
+        if not _RELEASE.fullmatch(release):
+            raise _wrong(release, 'a release such as "0.10.2"')
+    return releases
+
+
+def _devices(value: object) -> tuple[str, ...]:
+    for device in (devices := _texts(value)):
+        if device not in _DEVICES:
+            raise InputError(f"there is no device `{device}`", remedy=suggest(device, _DEVICES))
+    return devices
+
+
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "name": text,
     "src": path,
+    "srcs": _paths,
     "entry": text,
     "args": _args,
     "grid": lambda value: _launch("grid", value),
@@ -171,6 +230,13 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "arch": text,
     "deps": _paths,
     "imports": _paths,
+    "constants": _constants,
+    "num_warps": lambda value: _expression("num_warps", value),
+    "num_stages": lambda value: _expression("num_stages", value),
+    "configs": _configs,
+    "steps": _steps,
+    "jaxlib": _releases,
+    "validate": _devices,
     "sizes": _sizes,
     "let": lambda value: {_identifier(name): _expression("let", item) for name, item in _pairs(value)},
     "assume": lambda value: tuple(_expression("assume", item) for item in _texts(value)),

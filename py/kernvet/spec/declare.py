@@ -1,4 +1,4 @@
-"""The five ways to declare a kernel. They take the keywords of the Bazel macros of the same names."""
+"""The ways to declare a kernel. They take the keywords of the Bazel macros of the same names."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from kernvet.spec.attributes import CONVERTERS
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
-from kernvet.spec.expectations import TESTS
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.text import did_you_mean, require_file, suggest
 
@@ -16,7 +15,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Dimensions: TypeAlias = Sequence[int | str] | int | str
 Reference: TypeAlias = Kernel | Callable[..., Any]
 
-EXECUTORS = ("x86",)
+EXECUTORS = ("x86", "gpu", "tpu")
 
 
 class Checked(TypedDict, total=False):
@@ -61,9 +60,31 @@ class Cc(Compiled, total=False):
     min_gain: float | str
 
 
-class Jax(Sized, total=False):
+class Imported(Sized, total=False):
     deps: Sequence[PathLike]
     imports: Sequence[PathLike]
+
+
+class OnXla(Checked, total=False):
+    jaxlib: str | Sequence[str]
+    validate: Sequence[str]
+
+
+class Jax(Imported, OnXla, total=False):
+    pass
+
+
+class Hlo(OnXla, total=False):
+    srcs: Sequence[PathLike]
+
+
+class Triton(Imported, total=False):
+    grid: Dimensions
+    constants: Mapping[str, Any]
+    num_warps: int | str
+    num_stages: int | str
+    configs: Sequence[Any]
+    arch: str
 
 
 KEYWORDS: dict[Language, frozenset[str]] = {
@@ -71,7 +92,9 @@ KEYWORDS: dict[Language, frozenset[str]] = {
     Language.PTX: Launched.__optional_keys__ | {"src", "entry", "args"},
     Language.CC: Cc.__optional_keys__ | {"src", "entry", "args"},
     Language.JAX: Jax.__optional_keys__ | {"src", "entry", "args"},
-    Language.HLO: Checked.__optional_keys__ | {"src"},
+    Language.HLO: Hlo.__optional_keys__ | {"src"},
+    Language.TRITON: Triton.__optional_keys__ | {"src", "entry", "args"},
+    Language.SEQUENCE: Sized.__optional_keys__ | {"steps", "args"},
 }
 REQUIRED = {
     Language.CUDA: ("src", "entry", "args", "grid", "block"),
@@ -79,6 +102,8 @@ REQUIRED = {
     Language.CC: ("src", "entry", "args"),
     Language.JAX: ("src", "entry"),
     Language.HLO: ("src",),
+    Language.TRITON: ("src", "entry", "args", "grid"),
+    Language.SEQUENCE: ("steps", "args"),
 }
 _EXAMPLES = {
     "src": '"path/to/file"',
@@ -86,6 +111,7 @@ _EXAMPLES = {
     "args": '["y: out f32[n]", "x: in f32[n]", "n: s32 = n"]',
     "grid": '["cdiv(n, 128)"]',
     "block": "[128]",
+    "steps": '[first, {"kernel": second, "bind": {"its_name": "name_here"}}]',
 }
 
 
@@ -111,13 +137,25 @@ def jax_kernel(
     return declare(Language.JAX, {"src": src, "entry": entry, "args": args, **more})
 
 
-def hlo_module(src: PathLike, **more: Unpack[Checked]) -> Kernel:
+def hlo_module(src: PathLike | None = None, **more: Unpack[Hlo]) -> Kernel:
     """HLO text or proto, or StableHLO text or bytecode. Its inputs are `in0`, `in1`, ... and its outputs `out0`, ..."""
     return declare(Language.HLO, {"src": src, **more})
 
 
+def triton_kernel(src: Any, entry: str = "", args: Sequence[str] | None = None, **more: Unpack[Triton]) -> Kernel:
+    """A `@triton.jit` function: `src` is the function itself, or a file with `entry` in it. `grid` is required."""
+    return declare(Language.TRITON, {"src": src, "entry": entry, "args": args, **more})
+
+
+def kernel_sequence(
+    steps: Sequence[Kernel | Mapping[str, Any]], args: Sequence[str] | None = None, **more: Unpack[Sized]
+) -> Kernel:
+    """Kernels launched in order over the buffers in `args`. A step is a kernel or `{"kernel": k, "bind": {...}}`."""
+    return declare(Language.SEQUENCE, {"steps": steps, "args": args, **more})
+
+
 def constructor_name(language: Language) -> str:
-    return "hlo_module" if language is Language.HLO else f"{language}_kernel"
+    return {Language.HLO: "hlo_module", Language.SEQUENCE: "kernel_sequence"}.get(language, f"{language}_kernel")
 
 
 def as_kernel(reference: Reference) -> Kernel:
@@ -137,8 +175,7 @@ def check_executor(executor: str) -> None:
 def _check_executor_names(names: Sequence[str]) -> None:
     """`executors` chooses which targets Bazel makes. In Python each call names its own."""
     for name in names:
-        if f"fuzz_{name}" not in TESTS:
-            check_executor(name)
+        check_executor(name)
 
 
 def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
@@ -146,15 +183,38 @@ def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
     given: dict[str, Any] = {
         key: value for key, value in attributes.items() if not isinstance(value, str | None) or value
     }
-    function = given.pop("src") if language is Language.JAX and callable(given.get("src")) else None
+    function = given.pop("src") if _is_function(language, given.get("src")) else None
     kernel = amended(Kernel(language, name="", function=function), given)
-    for key in REQUIRED[language] if function is None else ():
-        if key not in given:
+    if kernel.srcs and kernel.src:
+        raise InputError("both `src` and `srcs` are given", constructor_name(language), "Remove one of the two.")
+    for key in REQUIRED[language]:
+        if key not in given and not (key in ("src", "entry") and (function is not None or kernel.srcs)):
             raise InputError(f"`{key}` is missing", constructor_name(language), f"Add {key} = {_EXAMPLES[key]}.")
-    if kernel.src is not None:
-        require_file(kernel.src)
-    name = kernel.entry or (kernel.src.stem if kernel.src else getattr(function, "__name__", "function"))
-    return replace(kernel, name=kernel.name or name)
+    for file in (kernel.src,) if kernel.src else kernel.srcs:
+        if not (language is Language.HLO and file.is_dir()):  # A folder that XLA dumped.
+            require_file(file)
+    return replace(kernel, name=kernel.name or _default_name(kernel))
+
+
+def _is_function(language: Language, src: object) -> bool:
+    if language is Language.TRITON:
+        return hasattr(src, "fn")  # The wrappers that autotune and heuristics make are not callable.
+    return language is Language.JAX and callable(src)
+
+
+def plain_function(function: Any) -> Any:
+    """The Python function under Triton's decorators."""
+    while hasattr(function, "fn"):
+        function = function.fn
+    return function
+
+
+def _default_name(kernel: Kernel) -> str:
+    if kernel.steps:
+        return "+".join(step.kernel.name for step in kernel.steps)
+    if kernel.function is not None:
+        return kernel.entry or getattr(plain_function(kernel.function), "__name__", "function")
+    return kernel.entry or (kernel.src.stem if kernel.src else "modules")
 
 
 def amended(kernel: Kernel, attributes: Mapping[str, Any]) -> Kernel:

@@ -15,6 +15,17 @@ class Language(StrEnum):
     JAX = "jax"
     HLO = "hlo"
     CC = "cc"
+    TRITON = "triton"
+    SEQUENCE = "sequence"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One launch of a sequence."""
+
+    kernel: "Kernel"
+    # The step's name for an argument -> the sequence's; or for a size -> an expression over the sequence's sizes.
+    bind: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,10 @@ class Kernel:
     language: Language
     name: str
     src: Path | None = None
+    # Several HLO modules, in place of `src`. Each is a case, and checks see it as a kernel with that `src`.
+    srcs: tuple[Path, ...] = ()
     entry: str = ""
-    # A JAX function given directly, in place of `src` and `entry`.
+    # A JAX or Triton function given directly, in place of `src` and `entry`.
     function: Callable[..., Any] | None = None
     args: tuple[str, ...] | None = None
     grid: tuple[str, ...] = ()
@@ -38,6 +51,17 @@ class Kernel:
     arch: str = ""
     deps: tuple[Path, ...] = ()
     imports: tuple[Path, ...] = ()
+    # Triton's compile-time parameters, as expressions.
+    constants: Mapping[str, str] = field(default_factory=dict)
+    num_warps: str = ""
+    num_stages: str = ""
+    # Each is tried at every choice of sizes, among which its names then count.
+    configs: tuple[Mapping[str, str], ...] = ()
+    steps: tuple[Step, ...] = ()
+    # Releases such as "0.10.2". With none, the one that is installed.
+    jaxlib: tuple[str, ...] = ()
+    # The devices whose compilers Bazel makes an `equiv` test for.
+    validate: tuple[str, ...] = ()
     sizes: tuple[Mapping[str, SizeChoices], ...] = ()
     let: Mapping[str, str] = field(default_factory=dict)
     assume: tuple[str, ...] = ()

@@ -2,14 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kernvet.spec.declare import declare
+from kernvet.spec.declare import declare, plain_function
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language, SizeChoices
-from kernvet.spec.proto.kernel_pb2 import Binding, KernelSpec, SizeAxis, SizeGrid
+from kernvet.spec.proto.kernel_pb2 import Binding, KernelSpec, SequenceStep, SizeAxis, SizeGrid, TritonConfig
 from kernvet.spec.ranges import format_range
 from kernvet.spec.stored import check_version, parse_json
 from kernvet.spec.text import read_source, shown, suggest
@@ -17,9 +17,9 @@ from kernvet.spec.user_code import split_location
 
 FORMAT_VERSION = 1
 
-_TEXTS = ("name", "entry", "arch")
-_LISTS = ("grid", "block", "defines", "copts", "assume")
-_PATH_LISTS = ("hdrs", "includes", "deps", "imports", "corpus")
+_TEXTS = ("name", "entry", "arch", "num_warps", "num_stages")
+_LISTS = ("grid", "block", "defines", "copts", "assume", "jaxlib", "validate")
+_PATH_LISTS = ("srcs", "hdrs", "includes", "deps", "imports", "corpus")
 _MAPS = ("bind", "known_findings", "allow_unknown", "skip")
 
 
@@ -40,7 +40,10 @@ def to_spec(kernel: Kernel, spell: Callable[[Path], str] = str) -> KernelSpec:
         has_args=kernel.args is not None,
         shared_bytes=kernel.shared_bytes,
         sizes=[SizeGrid(axes=[_axis(name, choices) for name, choices in grid.items()]) for grid in kernel.sizes],
-        let=[Binding(name=name, expression=expression) for name, expression in kernel.let.items()],
+        let=_bindings(kernel.let),
+        constants=_bindings(kernel.constants),
+        configs=[TritonConfig(values=_bindings(config)) for config in kernel.configs],
+        steps=[SequenceStep(kernel=to_spec(step.kernel, spell), bind=step.bind) for step in kernel.steps],
         reference=None if kernel.reference is None else to_spec(kernel.reference, spell),
         **fields,
     )
@@ -52,9 +55,9 @@ def from_spec(spec: KernelSpec, root: Path) -> Kernel:
     languages = [language.value for language in Language]
     if spec.language not in languages:
         raise InputError(f"unknown language `{spec.language}`", "language", suggest(spec.language, languages))
-    if spec.language == Language.JAX and not spec.src:
+    if spec.language in (Language.JAX, Language.TRITON) and not spec.src:
         remedy = "Define it at the top level of a file, and run the check again."
-        raise InputError("the JAX function is in no file, so it cannot be loaded", spec.name, remedy)
+        raise InputError("the function is in no file, so it cannot be loaded", spec.name, remedy)
     attributes: dict[str, Any] = {name: getattr(spec, name) for name in (*_TEXTS, "strict")}
     attributes |= {name: list(getattr(spec, name)) for name in _LISTS}
     attributes |= {name: [root / path for path in getattr(spec, name)] for name in _PATH_LISTS}
@@ -62,7 +65,10 @@ def from_spec(spec: KernelSpec, root: Path) -> Kernel:
     attributes["src"] = spec.src and root / spec.src
     attributes["shared_bytes"] = "" if spec.shared_bytes == "0" else spec.shared_bytes
     attributes["sizes"] = [{axis.name: axis.range or list(axis.values) for axis in grid.axes} for grid in spec.sizes]
-    attributes["let"] = {binding.name: binding.expression for binding in spec.let}
+    attributes["let"] = _bound(spec.let)
+    attributes["constants"] = _bound(spec.constants)
+    attributes["configs"] = [_bound(config.values) for config in spec.configs]
+    attributes["steps"] = [(from_spec(step.kernel, root), dict(sorted(step.bind.items()))) for step in spec.steps]
     attributes = {name: value for name, value in attributes.items() if value}
     if spec.has_args or spec.args:
         attributes["args"] = list(spec.args)
@@ -80,6 +86,14 @@ def read_spec(path: Path) -> KernelSpec:
     return parse_json(read_source(path), KernelSpec(), FORMAT_VERSION, shown(path))
 
 
+def _bindings(expressions: Mapping[str, str]) -> list[Binding]:
+    return [Binding(name=name, expression=expression) for name, expression in expressions.items()]
+
+
+def _bound(bindings: Iterable[Binding]) -> dict[str, str]:
+    return {binding.name: binding.expression for binding in bindings}
+
+
 def _axis(name: str, choices: SizeChoices) -> SizeAxis:
     if isinstance(choices, range):
         return SizeAxis(name=name, range=format_range(choices))
@@ -90,7 +104,7 @@ def _home_of(function: Callable[..., Any] | None) -> tuple[Path, str] | None:
     """The file and the name under which loading that file gives the function."""
     if function is None:
         return None
-    module = sys.modules.get(getattr(inspect.unwrap(function), "__module__", ""))
+    module = sys.modules.get(getattr(inspect.unwrap(plain_function(function)), "__module__", ""))
     file = getattr(module, "__file__", None)
     if module is None or file is None or not Path(file).is_file():
         return None

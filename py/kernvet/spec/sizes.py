@@ -6,6 +6,7 @@ import math
 import random
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from kernvet.spec import assume
 from kernvet.spec.arguments import parse_arguments
@@ -16,6 +17,7 @@ from kernvet.spec.expressions import Name, parse
 from kernvet.spec.kernel import Kernel, SizeChoices
 from kernvet.spec.parameters import parameters_at, with_fixed_scalars
 from kernvet.spec.ranges import telling_values
+from kernvet.spec.text import shown
 from kernvet.spec.type_names import find_type, in_source
 
 MAX_CASES = 10_000
@@ -27,6 +29,8 @@ _NOT_C = re.compile(r"\b(?:cdiv|next_pow2|min|max)\s*\(|\b(?:if|and|or|not)\b|//
 
 def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
     """Every combination of listed sizes, with ranges sampled. The same seed always gives the same cases."""
+    if kernel.srcs:
+        return [Case(name, ()) for name in members(kernel)]
     if kernel.args is None:
         return [Case(ONLY_CASE, ())]
     grids = kernel.sizes or ({},)
@@ -36,6 +40,12 @@ def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
     if not found:
         raise InputError("no choice of sizes satisfies `assume`", "sizes", "Add sizes that do.")
     return list(found.values())
+
+
+def members(kernel: Kernel) -> dict[str, Kernel]:
+    """A kernel for each of `srcs`, by the name of its case: the file's stem, or where stems clash its path."""
+    clash = len({file.stem for file in kernel.srcs}) < len(set(kernel.srcs))
+    return {shown(file) if clash else file.stem: replace(kernel, src=file, srcs=()) for file in kernel.srcs}
 
 
 def case_at(kernel: Kernel, sizes: Sizes) -> Case:

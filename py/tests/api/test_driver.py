@@ -174,7 +174,7 @@ def test_cases_that_time_did_not_reach_are_unknown(monkeypatch):
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
-    [({"executor": "gpu"}, "no executor `gpu`"), ({"seed": -1}, "seed"), ({"seconds": 0}, "seconds")],
+    [({"executor": "npu"}, "no executor `npu`"), ({"seed": -1}, "seed"), ({"seconds": 0}, "seconds")],
 )
 def test_bad_keywords(keywords, message):
     with pytest.raises(kernvet.InputError, match=message):

@@ -125,7 +125,7 @@ def test_our_faults_are_infrastructure_failures_and_the_users_are_not(run_test, 
 
 
 def test_a_missing_executor_never_falls_back(run_test):
-    assert run_test({}, executor="gpu") == (2, {"set-up": "error"})
+    assert run_test({}, executor="npu") == (2, {"set-up": "error"})
     assert os.path.exists("infrastructure")
 
 

@@ -121,7 +121,7 @@ def test_files_that_a_report_names_outlive_a_run_with_no_out(monkeypatch, answer
         (["hunt"], "invalid choice"),
         (["fuzz", "m.hlo", "--sed", "1"], "unrecognized"),
         (["fuzz", "m.hlo", "--seconds", "nan"], "seconds"),
-        (["fuzz", "m.hlo", "--executor", "gpu"], "no executor `gpu`"),
+        (["fuzz", "m.hlo", "--executor", "npu"], "no executor `npu`"),
         (["fuzz", "m.hlo", "--grid", "1"], "--grid does not apply"),
         (["fuzz", "m.hlo", "--out", "k.cu"], "cannot make the folder"),
         (["fuzz", "mm.hlo"], "Did you mean `m.hlo`"),
