@@ -9,12 +9,64 @@ import numpy as np
 
 from kernvet.ptx.grid import Batch
 from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, Target
+from kernvet.ptx.memory.shadow import IN_FLIGHT, MORE_WRITERS, PLAIN, ROSTER, STRENGTH_SHIFT, THREAD_MASK, TIME_SHIFT
 from kernvet.spec.dtypes import Array
+from kernvet.values.compiled import compiled, inlined
 
 if TYPE_CHECKING:
     from kernvet.ptx.machine import Machine
+
+_COMPLETION = "(i8[:, ::1], i8[::1], i8, i8[::1], i8, i8, i8[::1], i8[:, ::1])"
+
+
+@inlined
+def _replace(roster: Array, granule: int, old: int, new: int) -> bool:
+    found = False
+    for slot in range(ROSTER):
+        if roster[granule, slot] == old:
+            roster[granule, slot], found = new, True
+    return found
+
+
+@inlined
+def _yields_to(held: int, record: int) -> bool:
+    return held >> STRENGTH_SHIFT & 3 != IN_FLIGHT and held >> TIME_SHIFT <= record >> TIME_SHIFT
+
+
+@compiled(_COMPLETION, allocates=False)
+def _complete_writes(
+    elements: Array, entries: Array, parts: int, threads: Array, issued: int, stamp: int, writes: Array, writers: Array
+) -> None:
+    for entry in entries:
+        old, new = issued | threads[entry], stamp | threads[entry]
+        for granule in range(elements[0, entry] * parts, (elements[-1, entry] + 1) * parts):
+            last = writes[granule]
+            if last & ~MORE_WRITERS == old:
+                writes[granule] = new | last & MORE_WRITERS
+            if last & MORE_WRITERS:
+                _replace(writers, granule, old, new)
+
+
+@compiled(_COMPLETION, allocates=False)
+def _complete_reads(
+    elements: Array, entries: Array, parts: int, threads: Array, issued: int, stamp: int, writes: Array, readers: Array
+) -> bool:
+    """Returns whether anything was written since the issue. A reader that the roster has lost joins it again."""
+    overwritten = False
+    for entry in entries:
+        for granule in range(elements[0, entry] * parts, (elements[-1, entry] + 1) * parts):
+            overwritten |= writes[granule] >> TIME_SHIFT > issued >> TIME_SHIFT
+            _replace(readers, granule, issued | threads[entry], stamp | threads[entry])
+    for entry in entries:
+        record = stamp | threads[entry]
+        for granule in range(elements[0, entry] * parts, (elements[-1, entry] + 1) * parts):
+            latest = readers[granule, 0]
+            distance = (latest ^ record) & THREAD_MASK if latest else 0
+            slot = 1 + (distance >= 32) + (distance >= 1024) if distance else 0
+            if _yields_to(latest, record) and _yields_to(readers[granule, slot], record):
+                readers[granule, slot], readers[granule, 0] = latest, record
+    return overwritten
 
 
 class Transfer:
@@ -37,21 +89,20 @@ class Transfer:
             return
         self.is_pending[entries] = False
         region, ordering, instruction = self._region, machine.ordering, self._access.instruction
-        issued = self._stamp >> shadow.TIME_SHIFT
-        stamp = issued << shadow.TIME_SHIFT if backdate else ordering.tick(instruction, shadow.PLAIN)
+        issued = self._stamp >> TIME_SHIFT
+        stamp = issued << TIME_SHIFT if backdate else ordering.tick(instruction, PLAIN)
         if not self.is_write:
-            ordering.issue_times[stamp >> shadow.TIME_SHIFT] = issued
-        parts = region.granules_in(self._access.size)
-        roster = region.writers if self.is_write else region.readers
-        if shadow.note_completion(
-            self._elements, entries, parts, self._threads, self._stamp, stamp, self.is_write, region.writes, roster
-        ):
+            ordering.issue_times[stamp >> TIME_SHIFT] = issued
+        records = (self._elements, entries, region.granules_in(self._access.size), self._threads, self._stamp, stamp)
+        if self.is_write:
+            _complete_writes(*records, region.writes, region.writers)
+        elif _complete_reads(*records, region.writes, region.readers):
             machine.doubt("memory is written while an asynchronous operation may be reading it", instruction)
 
 
 def asynchronous(machine: "Machine") -> int:
     """The strength for an asynchronous access."""
-    return shadow.IN_FLIGHT if machine.finds_races else shadow.PLAIN
+    return IN_FLIGHT if machine.finds_races else PLAIN
 
 
 def take_issued(machine: "Machine") -> list[Transfer]:

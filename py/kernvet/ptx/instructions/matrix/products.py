@@ -3,8 +3,11 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from kernvet.ptx.instructions.decoder import Decoder
 from kernvet.ptx.instructions.integer import saturate
+from kernvet.ptx.instructions.matrix.accumulation import accumulate
 from kernvet.ptx.instructions.runs import interleave, transpose
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F16, F32, F64, S8, S32, S64, U8, U32, DType
@@ -65,7 +68,7 @@ def values_per_element(name: str) -> int:
 
 
 class Product:
-    """Products are exact and are summed in f32. The ISA leaves the order, and how the sums round, open."""
+    """Products are exact. A real run sums them as Hopper does, and the other domains in f32, in any order."""
 
     def __init__(self, decoder: Decoder, d: str, a: str, b: str, c: str) -> None:
         others, sums = _PARTNERS.get(a, ((), ()))
@@ -87,7 +90,10 @@ class Product:
         if values_per_element(self._a) > 1:
             a, b = self._nibbles(a), transpose(domain, self._nibbles(transpose(domain, b)))
         a, b = self._widen(a, self._a), self._widen(b, self._b)
-        total = domain.matmul(domain.apply(Op.NEG, a) if negates else a, b)
+        a = domain.apply(Op.NEG, a) if negates else a
+        if isinstance(domain, Exact) and self._wide == F32:
+            return accumulate(np.asarray(a), np.asarray(b), None if c is None else np.asarray(c), self._result)
+        total = domain.matmul(a, b)
         if c is not None and self._saturates:
             return saturate(decoder, decoder.apply(Op.ADD, decoder.resize(total, S64), decoder.resize(c, S64)), S32)
         if c is not None:
