@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernvet.values.ops import Op
-from support.formulas import attempt
+from support.proving import attempt
 
 LOG2E = math.log2(math.e)
 

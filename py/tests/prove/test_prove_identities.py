@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from support.formulas import attempt
+from support.proving import attempt
 
 INF = math.inf
 SIGN = 0x80000000

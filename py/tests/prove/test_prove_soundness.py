@@ -22,7 +22,7 @@ from kernvet.spec.settings import Deadline
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
 from kernvet.values.terms import Terms
-from support.formulas import Tensor, attempt
+from support.proving import Tensor, attempt
 
 REAL_POINTS = np.array(list(itertools.product([-2, -1, -0.5, 0, 0.25, 1, 2], repeat=2)), F64).T
 WORD_POINTS = np.array(list(itertools.product([-128, -127, -65, -2, -1, 0, 1, 2, 7, 8, 16, 64, 127], repeat=2)), S8).T
