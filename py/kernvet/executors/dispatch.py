@@ -43,7 +43,7 @@ def variants(program: Program) -> tuple[str, ...]:
     if program.kernel.language in _XLA_LANGUAGES:
         from kernvet.executors import xla
 
-        return tuple(xla.VARIANTS)
+        return xla.variants(program)
     if program.kernel.language == Language.CC:
         from kernvet.frontends.cc.native_objects import VARIANTS
 

@@ -1,12 +1,15 @@
 """Runs HLO on XLA:CPU, in a worker."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from kernvet import hlo, workers
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
+from kernvet.executors.xla_variants import OF_CODE_GENERATION, VARIANTS, options_of
 from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
@@ -14,17 +17,11 @@ from kernvet.hlo import tensors
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
-from kernvet.spec.text import suggest
 from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
-# XLA's debug options for each variant.
-VARIANTS: dict[str, dict[str, str | int | bool]] = {
-    "": {},
-    "no_fusion": {"xla_disable_hlo_passes": "fusion"},
-    "no_libraries": {"xla_cpu_experimental_ynn_fusion_type": ""},
-}
+__all__ = ["VARIANTS", "Stage", "after_each_pass", "call", "compiles", "execute", "optimized", "variants"]
 
 _LONGEST_SECONDS = 600.0
 # A loop that is still running after this long, when the time is up, is reported as a hang.
@@ -32,12 +29,48 @@ _LONG_FOR_A_LOOP = 5.0
 _RUN_WITH_NO_DEADLINE = 60.0
 
 _plans: WeakKeyDictionary[HloProgram, list[Plan]] = WeakKeyDictionary()
+_refused: WeakKeyDictionary[HloProgram, set[tuple[str, str]]] = WeakKeyDictionary()
+
+
+@dataclasses.dataclass
+class Stage:
+    """The module as a pass left it. The first stage is named `import`: it is what the passes start from."""
+
+    name: str
+    text: str
+    original: HloProgram
+
+    @cached_property
+    def program(self) -> HloProgram:
+        """Raises Unsupported if the text cannot be read."""
+        return _rewritten(self.original, self.text, f"after {self.name}")
+
+
+def variants(program: Program) -> tuple[str, ...]:
+    """Those that this jaxlib has and that can change how this program is compiled, the default first."""
+    assert isinstance(program, HloProgram)
+    names = [name for name in _available(jax_worker.versions()) if name]
+    if _plans_of(program)[0].stub:
+        names = [name for name in names if name in OF_CODE_GENERATION]
+    return ("", *names)
+
+
+def compiles(program: HloProgram, variant: str, deadline: Deadline) -> bool:
+    """Later passes rely on earlier ones, so a failure under a variant is no fault: the default runs in its place."""
+    refused = _refused.setdefault(program, set())
+    options_of(variant)
+    if (key := (jax_worker.versions(), variant)) not in refused:
+        try:
+            _compile(program, variant, deadline)
+        except (workers.Crashed, Rejected, Unsupported):
+            refused.add(key)
+    return key not in refused
 
 
 def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str = "") -> Outcome:
     assert isinstance(program, HloProgram)
-    if variant not in VARIANTS:
-        raise InputError(f"XLA has no variant `{variant}`", remedy=suggest(variant, filter(None, VARIANTS)))
+    if variant and not compiles(program, variant, deadline):
+        variant = ""
     try:
         plan = _compile(program, variant, deadline)
     except (workers.Crashed, Rejected) as failure:
@@ -45,7 +78,7 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     loop = next((instruction for instruction in program.module.instructions if instruction.opcode == "while"), None)
     seconds = deadline.seconds_left if deadline != Deadline() else _RUN_WITH_NO_DEADLINE if loop else _LONGEST_SECONDS
     try:
-        results = _call("run", plan, program.arrays(inputs), seconds=seconds)
+        results = call("run", plan, program.arrays(inputs), seconds=seconds)
     except (workers.Crashed, Rejected) as failure:
         return _crash(program, "running", failure)
     except workers.TimedOut:
@@ -55,48 +88,85 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     return program.outcome(EXACT, [tensors.from_array(result) for result in results])
 
 
-def optimized(program: Program, deadline: Deadline) -> HloProgram:
+def optimized(program: Program, deadline: Deadline, variant: str = "") -> HloProgram:
     """What XLA:CPU's passes make of the program. One that they have already run on stays as it is."""
     assert isinstance(program, HloProgram)
 
     def produce() -> bytes:
-        try:
-            plan = _compile(program, "", deadline)
-            return str(_call("optimized_text", plan, seconds=deadline.seconds_left)).encode()
-        except (workers.Crashed, Rejected) as failure:
-            remedy = "The fuzz test reports this as a crash."
-            raise Undecided(f"XLA:CPU failed to compile it: {failure.message}", program.kernel.name, remedy) from None
+        with _failure_undecided(program):
+            plan = _compile(program, variant, deadline)
+            return str(call("optimized_text", plan, seconds=deadline.seconds_left)).encode()
 
-    key = ["xla:cpu optimized 1", jax_worker.versions(), jax_worker.xla_flags(), program.text]
-    text = artifacts.cached(key, produce).decode()
+    key = ["xla:cpu optimized 1", jax_worker.versions(), jax_worker.xla_flags(), variant, program.text]
+    return _rewritten(program, artifacts.cached(key, produce).decode(), "optimised HLO")
+
+
+def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> list[Stage]:
+    """The module before XLA:CPU's passes, and after each one that changed it. No code is generated.
+
+    A module that the passes have already run on has no stages.
+    """
+    assert isinstance(program, HloProgram)
+    if _plans_of(program)[0].stub:
+        return []
+    with _failure_undecided(program):
+        _, stages = _with_first_plan("after_each_pass", program, variant, deadline)
+    return [Stage(name, text, program) for name, text in stages]
+
+
+def call(function: str, *args: object, seconds: float) -> Any:
+    """A function of `xla_backend`, in the worker."""
+    return jax_worker.run(f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, _LONGEST_SECONDS))
+
+
+@cache
+def _available(versions: str) -> list[str]:
+    return [name for name, options in VARIANTS.items() if call("accepts", options, seconds=_LONGEST_SECONDS)]
+
+
+def _rewritten(program: HloProgram, text: str, label: str) -> HloProgram:
     try:
-        module = hlo.parse(text, f"{program.kernel.name} (optimised HLO)")
+        module = hlo.parse(text, f"{program.kernel.name} ({label})")
     except InputError as error:
         raise Unsupported(f"cannot read XLA's own output: {error.message}", error.place) from None
     return dataclasses.replace(program, module=module, text=text)
 
 
-def _call(function: str, *args: object, seconds: float) -> Any:
-    name = f"kernvet.executors.xla_backend:{function}"
-    return jax_worker.worker().call(name, *args, seconds=min(seconds, _LONGEST_SECONDS))
+@contextlib.contextmanager
+def _failure_undecided(program: HloProgram) -> Iterator[None]:
+    try:
+        yield
+    except (workers.Crashed, Rejected) as failure:
+        remedy = "The fuzz test reports this as a crash."
+        raise Undecided(f"XLA:CPU failed to compile it: {failure.message}", program.kernel.name, remedy) from None
+
+
+def _plans_of(program: HloProgram) -> list[Plan]:
+    if program not in _plans:
+        _plans[program] = plans_for(program)
+    return _plans[program]
 
 
 def _compile(program: HloProgram, variant: str, deadline: Deadline) -> Plan:
-    """Uses the first of the program's plans that XLA accepts. The worker keeps the executable."""
-    if program not in _plans:
-        _plans[program] = plans_for(program)
-    plans = _plans[program]
+    """The worker keeps the executable."""
+    return _with_first_plan("prepare", program, variant, deadline)[0]
+
+
+def _with_first_plan(function: str, program: HloProgram, variant: str, deadline: Deadline) -> tuple[Plan, Any]:
+    """Uses the first of the program's plans that XLA accepts."""
+    plans = _plans_of(program)
     while True:
         deadline.check("compiling with XLA")
-        plan = dataclasses.replace(plans[0], options=tuple(VARIANTS[variant].items()))
+        plan = dataclasses.replace(plans[0], options=options_of(variant))
         try:
-            _call("prepare", plan, seconds=deadline.seconds_left)
+            result = call(function, plan, seconds=deadline.seconds_left)
         except (workers.Crashed, Rejected, InputError, Unsupported):
             if len(plans) == 1:
                 raise
             del plans[0]
         else:
-            return plan
+            del plans[1:]
+            return plan, result
 
 
 def _crash(program: HloProgram, doing: str, failure: workers.Crashed | Rejected) -> Outcome:

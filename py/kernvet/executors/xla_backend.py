@@ -1,8 +1,12 @@
 """The calls into XLA:CPU. They can abort the process, so only a worker imports this."""
 
 import contextlib
-from collections.abc import Iterator
+import dataclasses
+import re
+import tempfile
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,12 +16,23 @@ import numpy as np
 from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 
 from kernvet.executors.xla_plan import Plan, Rejected
+from kernvet.executors.xla_variants import Options
 from kernvet.frontends.hlo_formats import to_text
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.text import abridged
 
 _NOT_IMPLEMENTED = ("UNIMPLEMENTED", "NOT_FOUND", "not supported", "nsupported", "not implemented")
+_DUMPED_AFTER = re.compile(r".*\.(\d{4,})\.([^.]+)\.after_([^.]+).*\.txt")
+_TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
+
+
+def accepts(options: Options) -> bool:
+    try:
+        after_passes(Plan(_TRIVIAL, "", options=options))
+    except Unsupported:
+        return False
+    return True
 
 
 def prepare(plan: Plan) -> None:
@@ -34,6 +49,51 @@ def optimized_text(plan: Plan) -> str:
     return to_text(_executable(plan).hlo_modules()[0])
 
 
+def after_passes(plan: Plan) -> str:
+    """The optimised module, at a twentieth of the cost of a compilation, since no code is generated."""
+    seen: list[bytes] = []
+
+    def stop(module: bytes) -> bytes:
+        seen.append(module)
+        raise InterruptedError
+
+    try:
+        with _after_scheduling(stop):
+            _compile(plan.text, plan)
+    except (Rejected, Unsupported):
+        if not seen:
+            raise
+    return to_text(_hlo.HloModule.from_serialized_hlo_module_proto(seen[0]))
+
+
+def after_each_pass(plan: Plan) -> list[tuple[str, str]]:
+    """The name of each pass that changed the module, and the text that it left."""
+    with tempfile.TemporaryDirectory(prefix="kernvet-passes-") as folder:
+        dump = {"to": folder, "hlo_pass_re": ".*", "hlo_as_text": True, "large_constants": True}
+        options = (*plan.options, *((f"xla_dump_{name}", value) for name, value in dump.items()))
+        last = after_passes(dataclasses.replace(plan, options=options))
+        files = [match for file in Path(folder).iterdir() if (match := _DUMPED_AFTER.fullmatch(file.name))]
+        stages: list[tuple[str, str]] = []
+        for match in sorted(files, key=lambda match: int(match[1])):
+            # Copy insertion also dumps between its own steps, under its name as a pipeline's.
+            if match[2] != "copy-insertion":
+                text = Path(folder, match[0]).read_text(errors="replace")
+                if not stages or text != stages[-1][1]:
+                    stages.append((match[3] if stages else "import", text))
+    # Scheduling is the one change that happens outside a pipeline.
+    return [*(stage for stage in stages if stage[0] != "pipeline-start"), ("scheduling", last)]
+
+
+@contextlib.contextmanager
+def _after_scheduling(transform: Callable[[bytes], bytes]) -> Iterator[None]:
+    stage = jax.extend.xla.PipelineStage.POST_SCHEDULER
+    jax.extend.xla.register_hlo_module_transformation(transform, name="kernvet", stage=stage, platforms="cpu")
+    try:
+        yield
+    finally:
+        jax.extend.xla.clear_hlo_module_transformation("kernvet", stage=stage, platforms="cpu")
+
+
 @lru_cache(maxsize=32)
 def _executable(plan: Plan) -> Any:
     if "lapack_" in plan.text:
@@ -42,12 +102,9 @@ def _executable(plan: Plan) -> Any:
     if not plan.stub:
         return _compile(plan.text, plan)
     # XLA compiles only from StableHLO, which cannot hold an optimised module.
-    module, stage = _proto(plan.text, plan), jax.extend.xla.PipelineStage.POST_SCHEDULER
-    jax.extend.xla.register_hlo_module_transformation(lambda _: module, name="kernvet", stage=stage, platforms="cpu")
-    try:
+    module = _proto(plan.text, plan)
+    with _after_scheduling(lambda _: module):
         return _compile(plan.stub, plan)
-    finally:
-        jax.extend.xla.clear_hlo_module_transformation("kernvet", stage=stage, platforms="cpu")
 
 
 def _proto(text: str, plan: Plan) -> bytes:

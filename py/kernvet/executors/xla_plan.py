@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from kernvet import hlo
+from kernvet.executors.xla_variants import Options
 from kernvet.frontends.hlo_program import HloProgram, parameter_arrays, result_arrays
 from kernvet.hlo import printer
 from kernvet.hlo.ops.control import ANNOTATIONS
@@ -30,7 +31,7 @@ class Plan:
     place: str
     # A module of the same signature, if `text` is to replace it after the passes have run.
     stub: str = ""
-    options: tuple[tuple[str, str | int | bool], ...] = ()
+    options: Options = ()
 
 
 def plans_for(program: HloProgram) -> list[Plan]:

@@ -13,6 +13,7 @@ _HEADER = re.compile(r"HloModule\b")
 _ENTRY = re.compile(r"ENTRY\b")
 _ROOT = re.compile(r"ROOT\s")
 _ATTRIBUTE = re.compile(r",(?:\s|//[^\n]*|/\*.*?\*/)*([A-Za-z_][\w\-]*)\s*=")
+_ELEMENT = re.compile(r"#(\d+)")
 _NESTED = re.compile(r"[a-z][a-z0-9\-]*\(")
 _NAMES_ONE_COMPUTATION = frozenset(
     {"to_apply", "calls", "condition", "body", "select", "scatter", "true_computation", "false_computation"}
@@ -135,9 +136,21 @@ class _Parser:
         if name not in scope:
             scanner.move_to(start)
             raise scanner.error(f"`{name}` is not defined", "An operand must come earlier in the same computation.")
-        if shape is not None and shape != scope[name].shape:
+        operand = scope[name]
+        while element := scanner.take_pattern(_ELEMENT):
+            operand = self._element(operand, element[1], start, scope)
+        if shape is not None and shape != operand.shape:
             scanner.move_to(start)
             raise scanner.error(f"`{name}` was defined with another shape, on line {scope[name].place.line}")
+        return operand
+
+    def _element(self, whole: Instruction, index: str, start: int, scope: dict[str, Instruction]) -> Instruction:
+        """Dumps write `get-tuple-element(t), index=0` as `t#0`."""
+        name = f"{whole.name}.element-{index}"
+        if name not in scope:
+            place = Place(self._scanner.path, self._scanner.line_at(start), f"{whole.name}#{index}", name)
+            scope[name] = Instruction(name, "get-tuple-element", (), (whole,), place, {"index": index})
+            inference.check(scope[name], has_shape=False)
         return scope[name]
 
     def _attributes(self, instruction: Instruction) -> None:

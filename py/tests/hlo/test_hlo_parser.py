@@ -143,3 +143,8 @@ def test_reads_public_modules():
         text = path.read_text()
         if "constant({...})" not in text:
             assert hlo.parse(text, path.name).entry.instructions
+
+
+def test_reads_the_short_form_of_tuple_elements():
+    module = hlo.parse("ENTRY m { t = (s32[], (f32[2], s32[])) parameter(0)  s = s32[] add(%t#0, t#1#1) }", "m.hlo")
+    assert hlo.evaluate(module, EXACT, [(np.int32(3), (np.zeros(2, np.float32), np.int32(4)))]) == 7

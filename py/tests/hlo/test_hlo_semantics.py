@@ -37,7 +37,7 @@ def test_agrees_with_xla_before_and_after_its_passes(path):
     optimized = xla.optimized(program, Deadline())
     for seed in range(4):
         inputs = small_inputs(program, seed)
-        real = executors.execute(program, inputs, Deadline(), variant=list(xla.VARIANTS)[seed % len(xla.VARIANTS)])
+        real = executors.execute(program, inputs, Deadline(), variant=xla.variants(program)[seed % 3])
         assert not real.faults
         after = interpret(optimized, inputs)
         for name, value in interpret(program, inputs, domain).items():

@@ -190,3 +190,17 @@ def test_an_endless_loop_is_a_timeout_in_xla_and_in_the_interpreter(write, monke
     monkeypatch.setattr(xla, "_RUN_WITH_NO_DEADLINE", 0.5)
     for outcome in (program.interpret(EXACT, inputs, Deadline()), xla.execute(program, inputs, Deadline())):
         assert [(fault.kind, fault.sites[0].instruction) for fault in outcome.faults] == [("timeout", "w")]
+
+
+def test_the_module_after_each_pass_can_be_interpreted():
+    program = load(TESTDATA / "hlo_bugs/mask_times_nan.hlo")
+    inputs = {"in0": np.array([False, True]), "in1": np.array([np.nan, 1], np.float32)}
+    stages = xla.after_each_pass(program, Deadline())
+    assert (stages[0].name, stages[-1].name) == ("import", "scheduling")
+    assert next(stage.name for stage in stages if interpret(stage.program, inputs)["out0"][0] == 0) == "algsimp"
+
+
+def test_a_missing_release_says_what_to_install(monkeypatch):
+    monkeypatch.delenv("KERNVET_JAXLIBS", raising=False)
+    with pytest.raises(InputError, match="pip install .* jaxlib==0.0.1"), jax_worker.release("0.0.1"):
+        pass

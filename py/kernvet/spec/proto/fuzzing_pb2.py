@@ -14,13 +14,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\"e\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x12\x15\n\rdistributions\x18\x04 \x03(\t\x12\x10\n\x08variants\x18\x05 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\"\xe8\x01\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x12\x15\n\rdistributions\x18\x04 \x03(\t\x12\x10\n\x08variants\x18\x05 \x03(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12!\n\x07\x66usions\x18\x07 \x01(\x0b\x32\x10.kernvet.Fusions\x12&\n\nisolations\x18\x08 \x03(\x0b\x32\x12.kernvet.Isolation\x12\'\n\ngeneration\x18\t \x01(\x0b\x32\x13.kernvet.Generation\"O\n\x07\x46usions\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x10\n\x08\x64istinct\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x04 \x01(\x03\"\xa9\x01\n\tIsolation\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x13\n\x0b\x66\x61ulty_pass\x18\x02 \x01(\t\x12\x0e\n\x06\x66usion\x18\x03 \x01(\t\x12\x13\n\x0binstruction\x18\x04 \x01(\t\x12\x15\n\ravoiding_flag\x18\x05 \x01(\t\x12\x14\n\x0csmall_module\x18\x06 \x01(\t\x12\x14\n\x0cinstructions\x18\x07 \x01(\x03\x12\x10\n\x08programs\x18\x08 \x01(\x03\"q\n\nGeneration\x12\x10\n\x08programs\x18\x01 \x01(\x03\x12\x14\n\x0cprograms_run\x18\x02 \x01(\x03\x12\x18\n\x10programs_refused\x18\x03 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x01(\x03\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kernvet.spec.proto.fuzzing_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_FUZZING']._serialized_start=45
-  _globals['_FUZZING']._serialized_end=146
+  _globals['_FUZZING']._serialized_start=46
+  _globals['_FUZZING']._serialized_end=278
+  _globals['_FUSIONS']._serialized_start=280
+  _globals['_FUSIONS']._serialized_end=359
+  _globals['_ISOLATION']._serialized_start=362
+  _globals['_ISOLATION']._serialized_end=531
+  _globals['_GENERATION']._serialized_start=533
+  _globals['_GENERATION']._serialized_end=646
 # @@protoc_insertion_point(module_scope)
