@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import cast
 
 from kernvet.frontends.pairing import PairedReference
-from kernvet.frontends.program import Program
+from kernvet.frontends.program import Composite, Program
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Language
 from kernvet.spec.settings import Deadline
+from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
@@ -27,6 +28,12 @@ def execute(
     if isinstance(program, PairedReference):
         theirs = cast(Mapping[str, Array], program.inner_inputs(EXACT, inputs))
         return program.outer_outcome(EXACT, inputs, execute(program.inner, theirs, deadline, executor, variant))
+    if isinstance(program, Composite):
+
+        def launch(part: Program, given: Mapping[str, Value]) -> Outcome:
+            return execute(part, cast(Mapping[str, Array], given), deadline, executor, variant)
+
+        return program.run(EXACT, inputs, launch)
     if program.kernel.language in _XLA_LANGUAGES:
         from kernvet.executors import xla
 

@@ -51,3 +51,29 @@ def recorded_kernel(name):
 
     launched = module_at(folder / "kernel.ptx"), facts["entry"], case
     return launched, arrays(case.inputs), arrays(case.outputs, ".after")
+
+
+def form_module(instruction, results, sources):
+    """A kernel like the recorded forms. Its registers %o0... and %i0... have these numbers of bits, 1 for `pred`."""
+    lines = [
+        f".reg .{'pred' if bits == 1 else f'b{max(bits, 16)}'} %{letter}{i};"
+        for letter, widths in (("o", results), ("i", sources))
+        for i, bits in enumerate(widths)
+    ]
+    lines += ["ld.param.u64 %s, [src]; ld.param.u64 %d, [dst]; mov.u32 %t, %tid.x;"]
+    lines += ["mad.wide.u32 %s, %t, 8, %s; mad.wide.u32 %d, %t, 8, %d; mov.u32 %n, %ntid.x;"]
+    for i, bits in enumerate(sources):
+        lines += [f"ld.b32 %t, [%s]; setp.ne.b32 %i{i}, %t, 0;" if bits == 1 else f"ld.b{bits} %i{i}, [%s];"]
+        lines += ["mad.wide.u32 %s, %n, 8, %s;"]
+    lines += [instruction]
+    for i, bits in enumerate(results):
+        lines += [f"selp.b32 %t, 1, 0, %o{i}; st.b32 [%d], %t;" if bits == 1 else f"st.b{bits} [%d], %o{i};"]
+        lines += ["mad.wide.u32 %d, %n, 8, %d;"]
+    header = ".version 8.8\n.target sm_90\n.entry form(.param .u64 src, .param .u64 dst) { .reg .b64 %s, %d;"
+    return ptx.parse("\n".join([header, ".reg .b32 %t, %n;", *lines, "}"]), "form.ptx")
+
+
+def run_instruction(instruction, results, sources, operands):
+    """`operands` has a list of bits for each source, and a list comes back for each result."""
+    module = form_module(instruction, results, sources)
+    return run_form(module, "form", np.array(operands, np.uint64), len(results)).tolist()

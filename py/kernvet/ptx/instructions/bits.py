@@ -1,14 +1,13 @@
 """Logic, shifts and bit fields."""
 
-from functools import reduce
-
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes
 from kernvet.ptx.instructions.integer import INTEGER_TYPES
+from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import TYPES, Immediate
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import S8, U8, U32, U64, DType
+from kernvet.spec.dtypes import PRED, S8, S32, U8, U32, U64, DType
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 
@@ -27,19 +26,36 @@ def _logical_not(decoder: Decoder) -> Step:
     return decoder.computes(lambda a: decoder.resize(decoder.apply(Op.EQ, a, 0), dtype), dtype, dtype)
 
 
+def _look_up(decoder: Decoder, table: int, operands: list[Value]) -> Value:
+    """An operand that the table ignores is never touched."""
+    if not operands:
+        return constant(-table, U32)
+    (first, *rest), rows = operands, 1 << len(operands) - 1
+    if_set, if_clear = divmod(table, 1 << rows)
+    if if_set == if_clear:
+        return _look_up(decoder, if_clear, rest)
+    flips = decoder.apply(Op.AND, first, _look_up(decoder, if_set ^ if_clear, rest))
+    return decoder.apply(Op.XOR, flips, _look_up(decoder, if_clear, rest)) if if_clear else flips
+
+
 @decodes("lop3")
 def _truth_table(decoder: Decoder) -> Step:
     decoder.require("b32")
-    table = decoder.integer(decoder.operands(5)[4])
+    combiner = decoder.take("and", "or")
+    target, *operands = decoder.operands(6 if combiner else 5)
+    table, reads = decoder.integer(operands[3]) & 0xFF, [decoder.reader(operand, U32) for operand in operands[:3]]
+    if not combiner:
+        write = decoder.writer(target, U32)
+        return lambda lanes: write(lanes, _look_up(decoder, table, [read(lanes) for read in reads]))
+    write, write_test = map(decoder.writer, decoder.items(target, 2), (U32, PRED))
+    read_other = decoder.reader(operands[4], PRED)
 
-    def compute(a: Value, b: Value, c: Value, _: Value) -> Value:
-        result: Value = constant(0, U32)
-        for row in (row for row in range(8) if table >> row & 1):
-            factors = (x if row & bit else decoder.apply(Op.NOT, x) for x, bit in ((a, 4), (b, 2), (c, 1)))
-            result = decoder.apply(Op.OR, result, reduce(decoder.function(Op.AND, U32), factors))
-        return result
+    def step(lanes: Lanes) -> None:
+        result = _look_up(decoder, table, [read(lanes) for read in reads])
+        write_test(lanes, decoder.apply(Op[combiner.upper()], decoder.apply(Op.NE, result, 0), read_other(lanes)))
+        write(lanes, result)
 
-    return decoder.computes(compute, U32, U32, U32, U32, U32)
+    return step
 
 
 def _amount(decoder: Decoder, amount: Value, dtype: DType) -> Value:
@@ -90,6 +106,27 @@ def _find_top_bit(decoder: Decoder) -> Step:
         return decoder.domain.select(decoder.apply(Op.EQ, a, 0), constant(-1, U32), found)
 
     return decoder.computes(compute, U32, dtype)
+
+
+@decodes("fns")
+def _find_nth_bit(decoder: Decoder) -> Step:
+    decoder.require("b32")
+    apply, select, missing = decoder.apply, decoder.domain.select, constant(-1, S32)
+
+    def compute(mask: Value, base: Value, offset: Value) -> Value:
+        """Finds the set bit that has `rank` others below it."""
+        below = apply(Op.POPCOUNT, apply(Op.AND, mask, _ones(decoder, base)))
+        at_base = apply(Op.AND, apply(Op.SHIFT_RIGHT, mask, base), 1)
+        steps = select(apply(Op.LE, offset, 0), apply(Op.ADD, offset, at_base), apply(Op.SUB, offset, 1))
+        rank, position = apply(Op.ADD, below, steps), constant(0, S32)
+        for stride in (16, 8, 4, 2, 1):
+            further = apply(Op.ADD, position, stride)
+            passed = apply(Op.POPCOUNT, apply(Op.AND, mask, _ones(decoder, further)))
+            position = select(apply(Op.LE, passed, rank), further, position)
+        found = select(apply(Op.LT, rank.view(U32), apply(Op.POPCOUNT, mask).view(U32)), position, missing)
+        return select(apply(Op.EQ, offset, 0), select(apply(Op.EQ, at_base, 1), base, missing), found)
+
+    return decoder.computes(compute, S32, S32, S32, S32)
 
 
 @decodes("brev")

@@ -26,7 +26,7 @@ _OPPOSITES = {"equ": "ne", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "
 _RELATIONS = (*_ORDERED, *_UNSIGNED, *_OPPOSITES, "ne", "neu", "nan")
 
 
-def _relation(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function:
+def relation(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function:
     name, is_float = _UNSIGNED.get(name, name), dtypes.is_float(dtype)
     if name in _ORDERED:
         op, swaps = _ORDERED[name]
@@ -39,16 +39,16 @@ def _relation(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function
     if name == "nan":
         return lambda a, b: decoder.apply(Op.OR, decoder.apply(Op.IS_NAN, a), decoder.apply(Op.IS_NAN, b))
     if name == "ne":
-        differ, are_numbers = (_relation(decoder, part, dtype, mode) for part in ("neu", "num"))
+        differ, are_numbers = (relation(decoder, part, dtype, mode) for part in ("neu", "num"))
         return lambda a, b: decoder.apply(Op.AND, differ(a, b), are_numbers(a, b))
-    opposite = _relation(decoder, _OPPOSITES[name], dtype, mode)
+    opposite = relation(decoder, _OPPOSITES[name], dtype, mode)
     return lambda a, b: decoder.apply(Op.NOT, opposite(a, b))
 
 
 def _tests(decoder: Decoder, source: str) -> tuple[Callable[[Lanes], list[Value]], Callable[[Lanes, Value], Value]]:
     """A function from lanes to the test's result for each packed element, and one that combines it with `c`."""
     dtype, mode = element_of(source), Mode(flush=bool(decoder.take("ftz")))
-    compare = _relation(decoder, decoder.require(*_RELATIONS), dtype, mode)
+    compare = relation(decoder, decoder.require(*_RELATIONS), dtype, mode)
     combiner = decoder.take("and", "or", "xor")
     operands = decoder.operands(4 if combiner else 3)
     first, second = (decoder.reader(operand, TYPES[source]) for operand in operands[1:3])

@@ -1,16 +1,20 @@
 """`cvt`."""
 
+from typing import cast
+
 import ml_dtypes
 import numpy as np
 
+from kernvet.ptx.instructions import hardware
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
-from kernvet.ptx.instructions.floating import clamped
+from kernvet.ptx.instructions.floating import clamped, with_canonical_nans
 from kernvet.ptx.instructions.integer import saturate
 from kernvet.ptx.syntax import TYPES
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F32, F64, S32, U32, DType
+from kernvet.spec.dtypes import BF16, F32, F64, S32, DType
 from kernvet.values.domain import Value
-from kernvet.values.ops import Mode, Op
+from kernvet.values.exact import Exact
+from kernvet.values.ops import Mode, Op, Rounding
 
 _TO_WHOLE = {"rni": Op.ROUND_EVEN, "rzi": Op.TRUNC, "rmi": Op.FLOOR, "rpi": Op.CEIL}
 _ELEMENTS = TYPES | {"e4m3": dtypes.BY_NAME["f8e4m3fn"], "e5m2": dtypes.BY_NAME["f8e5m2"]}
@@ -46,7 +50,14 @@ def _to_float(decoder: Decoder, source: DType, result: DType, is_tf32: bool) -> 
             value = decoder.apply(Op.MAX, decoder.apply(Op.MIN, value, limit), -limit)
         return domain.narrow(value, 8, 10, mode) if is_tf32 else domain.convert(value, result, mode)
 
-    return clamped(decoder, convert, result)
+    function = clamped(decoder, convert, result)
+    # Widening bf16 is a shift, and double precision keeps a NaN's payload.
+    if source != F64 and (source, result) != (BF16, F32):
+        function = with_canonical_nans(decoder, function, result)
+    if is_tf32 and isinstance(domain, Exact):
+        keeps_payload = mode.rounding == Rounding.NEAREST_AWAY and not stays_finite
+        return hardware.to_tf32(cast(hardware.Model, function), keeps_payload)
+    return function
 
 
 def _scalar(decoder: Decoder, source_name: str, result_name: str) -> Function:
@@ -63,18 +74,23 @@ def _scalar(decoder: Decoder, source_name: str, result_name: str) -> Function:
 
 
 def _saturating_pack(decoder: Decoder) -> Step:
-    narrow = TYPES[decoder.require("u16", "s16", "u8", "s8")]
+    name = decoder.require(*(f"{sign}{bits}" for sign in "su" for bits in (2, 4, 8, 16)))
     decoder.require("sat")
     decoder.require("s32")
+    bits, apply = int(name[1:]), decoder.apply
+    least = -(1 << bits - 1) if name[0] == "s" else 0
 
     def compute(high: Value, low: Value, rest: Value | None = None) -> Value:
-        pair = decoder.pack([saturate(decoder, value, narrow) for value in (low, high)])
-        return pair if rest is None else decoder.pack([pair, decoder.unpack(rest, 2)[0]])
+        word = constant(0, S32) if rest is None else rest
+        for value in (high, low):
+            field = apply(Op.AND, apply(Op.MIN, apply(Op.MAX, value, least), least + 2**bits - 1), 2**bits - 1)
+            word = apply(Op.OR, apply(Op.SHIFT_LEFT, word, bits), field)
+        return word
 
-    if narrow.itemsize == 2:
-        return decoder.computes(compute, U32, S32, S32)
+    if bits == 16:
+        return decoder.computes(compute, S32, S32, S32)
     decoder.require("b32")
-    return decoder.computes(compute, U32, S32, S32, U32)
+    return decoder.computes(compute, S32, S32, S32, S32)
 
 
 @decodes("cvt")

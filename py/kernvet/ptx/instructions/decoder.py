@@ -1,5 +1,6 @@
 """The tools with which an instruction's modifiers and operands become a step that lanes can run."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
@@ -7,7 +8,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from kernvet.ptx.flow import Flow, results
-from kernvet.ptx.grid import SPECIAL_REGISTERS
+from kernvet.ptx.instructions.registers import read_special
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import (
     TYPES,
@@ -47,6 +48,8 @@ ROUNDINGS = {
     "rm": Rounding.DOWN,
     "rp": Rounding.UP,
 }
+
+_OTHER_REGISTERS = re.compile(r"%(aggr_|clock|n?clus|current_|envreg|globaltimer|gridid|is_|n?sm|nwarp|pm|res|total_)")
 
 
 def decodes(*opcodes: str) -> Callable[[Callable[["Decoder"], Step]], Callable[["Decoder"], Step]]:
@@ -230,14 +233,11 @@ class Decoder:
     def _name_reader(self, name: str, dtype: DType) -> Reader:
         def read(lanes: Lanes) -> Value:
             machine = lanes.machine
-            if name in SPECIAL_REGISTERS:
-                value = np.asarray(machine.state(SPECIAL_REGISTERS[name]))
-                return (value[lanes.index] if value.ndim else value.reshape(1)).astype(dtype)
-            if name == "%dynamic_smem_size":
-                return constant(machine.case.shared_bytes, dtype)
+            if (value := read_special(lanes, name, self.instruction)) is not None:
+                return value.astype(dtype)
             if name in machine.module.functions:
                 return constant(machine.variables.function_address(name), dtype)
-            if name.startswith(("%clock", "%globaltimer", "%envreg", "%pm", "%sm", "%nsm", "%clus", "%nclus", "%grid")):
+            if _OTHER_REGISTERS.match(name):
                 raise self.unsupported(f"the register {name}")
             raise self.malformed(f"{name} is not declared")
 

@@ -1,10 +1,16 @@
 """Floating-point arithmetic, on single values and packed pairs."""
 
+from functools import partial, reduce
+from typing import cast
+
+from kernvet.ptx.instructions import hardware
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.syntax import TYPES
-from kernvet.spec.dtypes import DType
+from kernvet.spec.dtypes import F32, F64, DType
 from kernvet.values.domain import Value
+from kernvet.values.exact import Exact
 from kernvet.values.ops import Op
+from kernvet.values.terms import Terms
 
 FLOAT_TYPES = ("f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "f32x2")
 
@@ -13,6 +19,7 @@ _OPS: dict[str, tuple[Op, int]] = {
     "sub": (Op.SUB, 2),
     "mul": (Op.MUL, 2),
     "div": (Op.DIV, 2),
+    "rcp": (Op.DIV, 1),
     "fma": (Op.FMA, 3),
     "mad": (Op.FMA, 3),
     "neg": (Op.NEG, 1),
@@ -53,35 +60,77 @@ def clamped(decoder: Decoder, function: Function, dtype: DType) -> Function:
     return function
 
 
+def with_canonical_nans(decoder: Decoder, function: Function, dtype: DType) -> Function:
+    if not isinstance(decoder.domain, Exact) or dtype == F64:
+        return function
+    return lambda *operands: hardware.canonical_nans(function(*operands))  # type: ignore[arg-type]
+
+
+def take_extremum(decoder: Decoder, is_min: bool) -> Op:
+    return (Op.MIN if is_min else Op.MAX) if decoder.take("NaN") else (Op.MIN_NUM if is_min else Op.MAX_NUM)
+
+
 def _extremum(decoder: Decoder, dtype: DType) -> tuple[Function, int]:
-    is_min, keeps_nan = decoder.opcode == "min", decoder.take("NaN")
-    op = (Op.MIN if is_min else Op.MAX) if keeps_nan else (Op.MIN_NUM if is_min else Op.MAX_NUM)
-    pick = decoder.function(op, dtype, decoder.mode())
-    if len(decoder.instruction.operands) == 4:
-        return lambda a, b, c: pick(pick(a, b), c), 3
-    return pick, 2
+    pick = decoder.function(take_extremum(decoder, decoder.opcode == "min"), dtype, decoder.mode())
+    of_magnitudes, signs_multiply, one = decoder.take("abs"), decoder.take("xorsign"), constant(1, dtype)
+
+    def compute(*operands: Value) -> Value:
+        result = reduce(pick, (decoder.apply(Op.ABS, a) for a in operands) if of_magnitudes else operands)
+        if not signs_multiply:
+            return result
+        signs = (decoder.apply(Op.COPYSIGN, one, operand) for operand in operands)
+        return decoder.apply(Op.COPYSIGN, result, decoder.apply(Op.MUL, *signs))
+
+    return compute, len(decoder.operands(3, 4)) - 1
 
 
 def _operation(decoder: Decoder, dtype: DType) -> tuple[Function, int]:
     if decoder.opcode in ("min", "max"):
         return _extremum(decoder, dtype)
-    if decoder.opcode == "copysign":
-        copy = decoder.function(Op.COPYSIGN, dtype)
-        return lambda sign, magnitude: copy(magnitude, sign), 2
-    if decoder.opcode == "rcp":
-        divide, one = decoder.function(Op.DIV, dtype, decoder.mode()), constant(1, dtype)
-        return lambda value: divide(one, value), 1
+    is_fast, mode, one = "approx" in decoder.modifiers, decoder.mode(), constant(1, dtype)
     op, arity = _OPS[decoder.opcode]
-    return clamped(decoder, decoder.function(op, dtype, decoder.mode()), dtype), arity
+    function = decoder.function(op, dtype, mode)
+    if decoder.opcode == "rcp":
+        function = partial(function, one)
+    if isinstance(decoder.domain, Exact):
+        if is_fast:
+            function = hardware.approximation(decoder.instruction.name, cast(hardware.Model, function))
+        elif dtype == F64 and op in (Op.NEG, Op.ABS):
+            function = hardware.keeping_nans(cast(hardware.Model, function))
+    elif is_fast and decoder.opcode == "div" and not isinstance(decoder.domain, Terms):
+        # Bounds must allow for the reciprocal of a huge divisor becoming zero.
+        divide, multiply = function, decoder.function(Op.MUL, dtype, mode)
+        return lambda a, b: multiply(a, divide(one, b)), arity
+    return clamped(decoder, function, dtype), arity
 
 
-@decodes("fma", "sqrt", "rsqrt", "rcp", "ex2", "lg2", "sin", "cos", "tanh", "copysign")
+def _mixed_precision(decoder: Decoder, function: Function, arity: int) -> Step:
+    """All operands but the last have 16 bits."""
+    narrow = TYPES[decoder.require("f16", "bf16")]
+
+    def compute(*operands: Value) -> Value:
+        return function(*(decoder.domain.convert(operand, F32) for operand in operands[:-1]), operands[-1])
+
+    return decoder.computes(compute, F32, *[narrow] * (arity - 1), F32)
+
+
+@decodes("fma", "sqrt", "rsqrt", "rcp", "ex2", "lg2", "sin", "cos", "tanh")
 def float_arithmetic(decoder: Decoder) -> Step:
     name = decoder.require(*FLOAT_TYPES)
     function, arity = _operation(decoder, element_of(name))
+    function = with_canonical_nans(decoder, function, element_of(name))
+    if name == "f32" and decoder.opcode in ("add", "sub", "fma") and decoder.peek_type():
+        return _mixed_precision(decoder, function, arity)
     if name.endswith("x2"):
         function = on_halves(decoder, function, element_of(name))
     return decoder.computes(function, TYPES[name], *[TYPES[name]] * arity)
+
+
+@decodes("copysign")
+def _copy_sign(decoder: Decoder) -> Step:
+    dtype = TYPES[decoder.require("f32", "f64")]
+    copy = decoder.function(Op.COPYSIGN, dtype)
+    return decoder.computes(lambda sign, magnitude: copy(magnitude, sign), dtype, dtype, dtype)
 
 
 @decodes("kernvet")

@@ -5,14 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
+from kernvet.ptx.instructions.registers import has_clusters
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.syntax import TYPES, Group, Operand
-from kernvet.spec.dtypes import PRED, S64, U64, DType
+from kernvet.spec.dtypes import PRED, S64, U32, U64, DType
 
 _VECTORS = {"": 1, "v2": 2, "v4": 4, "v8": 8}
-_SPACES = ("global", "shared", "shared::cta", "local", "const", "param", "param::entry", "param::func")
+_SPACES = (
+    "global",
+    "shared",
+    "shared::cta",
+    "shared::cluster",
+    "local",
+    "const",
+    "param",
+    "param::entry",
+    "param::func",
+)
 _CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "weak")
 SCOPES = ("cta", "cluster", "gpu", "sys")
 
@@ -40,6 +51,7 @@ def _strength(decoder: Decoder) -> int:
     """A volatile load that a loop waits on is a flag, as legacy code writes them."""
     semantics = decoder.take("volatile", "relaxed", "acquire", "release")
     decoder.take(*SCOPES)
+    decoder.take("mmio")
     if semantics == "volatile" and decoder.instruction not in decoder.flow.polls:
         return shadow.VOLATILE
     return shadow.ATOMIC if semantics else shadow.PLAIN
@@ -132,6 +144,21 @@ def _convert_address(decoder: Decoder) -> Step:
     if dtype != U64 and space != "shared":
         raise decoder.unsupported("a 32-bit address")
     return decoder.computes(lambda address: address, dtype, dtype)
+
+
+@decodes("mapa")
+def _map_address(decoder: Decoder) -> Step:
+    """In a cluster of one block, an address maps to itself."""
+    take_space(decoder)
+    dtype, (target, source, rank) = TYPES[decoder.require("u32", "u64")], decoder.operands(3)
+    write, read, read_rank = decoder.writer(target, dtype), decoder.reader(source, dtype), decoder.reader(rank, U32)
+
+    def step(lanes: Lanes) -> None:
+        if has_clusters(lanes) or known(lanes, read_rank(lanes), "a block's rank").any():
+            raise decoder.unsupported("a cluster of several blocks")
+        write(lanes, read(lanes))
+
+    return step
 
 
 @decodes("isspacep")

@@ -72,7 +72,7 @@ def _barrier(decoder: Decoder) -> Step:
 
 @decodes("membar", "fence")
 def _fence(decoder: Decoder) -> Step:
-    if decoder.take("proxy", "mbarrier_init"):
+    if decoder.take("proxy", "mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"):
         decoder.modifiers.clear()
         return do_nothing
     only_acquires = decoder.take("sc", "acq_rel", "acquire", "release") == "acquire"

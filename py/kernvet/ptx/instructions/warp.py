@@ -3,12 +3,13 @@
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, known
+from kernvet.ptx.instructions.floating import take_extremum
 from kernvet.ptx.instructions.segments import fold_teams
 from kernvet.ptx.instructions.synchronization import lanes_present, members_of
 from kernvet.ptx.lanes import Lanes, spread
 from kernvet.ptx.suspects import Suspicion
 from kernvet.ptx.syntax import TYPES, Group, Operand, Sink
-from kernvet.spec.dtypes import PRED, U32, Array
+from kernvet.spec.dtypes import F32, PRED, U32, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
@@ -96,12 +97,20 @@ def _vote(decoder: Decoder) -> Step:
 @decodes("redux")
 def _reduce_warp(decoder: Decoder) -> Step:
     decoder.require("sync")
-    op = Op[decoder.require("add", "min", "max", "and", "or", "xor").upper()]
-    dtype, operands = TYPES[decoder.require("s32", "u32", "b32")], decoder.operands(3)
+    dtype, operands = TYPES[decoder.require("s32", "u32", "b32", "f32")], decoder.operands(3)
+    if dtype == F32:
+        op = take_extremum(decoder, decoder.require("min", "max") == "min")
+    else:
+        op = Op[decoder.require("add", "min", "max", "and", "or", "xor").upper()]
+    of_magnitudes = dtype == F32 and decoder.take("abs")
     write, read = decoder.writer(operands[0], dtype), decoder.reader(operands[1], dtype)
-    return lambda lanes: write(
-        lanes, fold_teams(decoder, op, spread(decoder.domain, read(lanes), lanes.count), _teams(lanes, decoder))
-    )
+
+    def step(lanes: Lanes) -> None:
+        values = spread(decoder.domain, read(lanes), lanes.count)
+        values = decoder.apply(Op.ABS, values) if of_magnitudes else values
+        write(lanes, fold_teams(decoder, op, values, _teams(lanes, decoder)))
+
+    return step
 
 
 @decodes("match")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kernvet.ptx.instructions.hardware import canonical_nans
 from kernvet.spec.dtypes import F32, F64, U32, U64, Array, DType
 from kernvet.values.compiled import compiled
 
@@ -54,4 +55,4 @@ def accumulate(a: Array, b: Array, c: Array | None, result: DType) -> Array:
     rounded = sums.reshape(-1).astype(result)
     if result == F32:
         _truncate(sums.reshape(-1), rounded, rounded.view(U32))
-    return rounded.reshape(shape)
+    return canonical_nans(rounded).reshape(shape)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder
+from kernvet.ptx.instructions.hardware import TF32_BITS
 from kernvet.ptx.instructions.integer import saturate
 from kernvet.ptx.instructions.matrix.accumulation import accumulate
 from kernvet.ptx.instructions.runs import interleave, transpose
@@ -40,7 +41,6 @@ _PARTNERS = {
     **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",))),
     **dict.fromkeys(("s4", "u4"), (("s4", "u4"), ("s32",))),
 }
-_TF32_BITS = 0xFFFFE000
 _TRUNCATE = Mode(Rounding.ZERO)
 
 
@@ -106,7 +106,7 @@ class Product:
             return domain.convert(value, self._wide)
         # Tensor cores ignore the low 13 bits.
         if isinstance(domain, Exact):
-            return self._decoder.apply(Op.AND, value.view(U32), _TF32_BITS).view(F32)
+            return self._decoder.apply(Op.AND, value.view(U32), TF32_BITS).view(F32)
         return domain.narrow(value, 8, 10, _TRUNCATE)
 
     def _nibbles(self, pairs: Value) -> Value:

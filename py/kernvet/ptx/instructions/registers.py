@@ -1,0 +1,70 @@
+"""Special registers that come from the launch or the clock. Those that identify a thread are in `grid`."""
+
+from collections.abc import Callable
+from itertools import count
+
+import numpy as np
+
+from kernvet.ptx.grid import SPECIAL_REGISTERS, Batch
+from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.syntax import Instruction
+from kernvet.spec.dtypes import Array
+
+# A launch has no clusters, which is to say that each block is a cluster of its own.
+_OF_CLUSTERS: dict[str, Callable[[Batch], Array | int]] = {
+    **{f"%{n}clusterid.{axis}": SPECIAL_REGISTERS[f"%{n}ctaid.{axis}"] for n in ("", "n") for axis in "xyz"},
+    **dict.fromkeys(("%cluster_ctarank", *(f"%cluster_ctaid.{axis}" for axis in "xyz")), lambda batch: 0),
+    **dict.fromkeys(("%cluster_nctarank", *(f"%cluster_nctaid.{axis}" for axis in "xyz")), lambda batch: 1),
+}
+_CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+_TICKS_PER_READING = 1 << 20
+# The halves of a pointer to the counter that a cooperative launch gives `grid.sync()`.
+_WORKSPACE_SHIFTS = {"%envreg1": 32, "%envreg2": 0}
+_WORKSPACE_BYTES = 8
+
+
+def has_clusters(lanes: Lanes) -> bool:
+    """Whether the kernel asks to be launched in clusters of several blocks."""
+    frame = lanes.frame
+    while frame.caller is not None:
+        frame = frame.caller
+    directives = frame.code.flow.function.directives
+    return max(directives.get("reqnctapercluster") or (2 if "explicitcluster" in directives else 1,)) > 1
+
+
+def _readings(batch: Batch) -> "count[int]":
+    return count(_TICKS_PER_READING, _TICKS_PER_READING)
+
+
+def _workspaces(batch: Batch) -> list[Region]:
+    return []
+
+
+def _workspace(lanes: Lanes) -> Region:
+    machine = lanes.machine
+    made: list[Region] = machine.state(_workspaces)
+    if not made:
+        region = Region(machine.domain, "the grid's barrier", "global", _WORKSPACE_BYTES, Owner.LAUNCH)
+        region.is_initialized = True
+        made.append(machine.addresses.place(region))
+    return made[0]
+
+
+def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | None:
+    """None if there is no such register, or it is not modelled."""
+    machine = lanes.machine
+    by_lane = SPECIAL_REGISTERS.get(name) or (None if has_clusters(lanes) else _OF_CLUSTERS.get(name))
+    if by_lane is not None:
+        value = np.asarray(machine.state(by_lane))
+        return value[lanes.index] if value.ndim else value.reshape(1)
+    if name == "%dynamic_smem_size":
+        return np.array([machine.case.shared_bytes])
+    if name in _WORKSPACE_SHIFTS:
+        return np.array([_workspace(lanes).base >> _WORKSPACE_SHIFTS[name]])
+    if name in _CLOCKS:
+        machine.doubt("the result may depend on the time", instruction)
+        # Kernels wait for the cycle counter, whereas the timer only paces loops that wait for something else.
+        machine.changes += name.startswith("%clock")
+        return np.array([next(machine.state(_readings))])
+    return None
