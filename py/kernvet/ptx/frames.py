@@ -10,6 +10,7 @@ from kernvet.ptx.syntax import Variable
 
 if TYPE_CHECKING:
     from kernvet.ptx.code import Code
+    from kernvet.ptx.forks import Path
     from kernvet.ptx.machine import Machine
 
 
@@ -26,8 +27,11 @@ class Frame:
     own_regions: list[Region] = field(default_factory=list)
     callees: dict[tuple[int, str], "Frame"] = field(default_factory=dict)
     population: int = 0
+    # The side of data-dependent branches on which the call was made.
+    called_on: "Path | None" = None
 
     def open(self, machine: "Machine") -> "Frame":
+        self.called_on = machine.path
         self.registers = Lanes(machine, self, machine.batch.lanes, None, None)
         return self
 
@@ -45,6 +49,12 @@ class Frame:
             self.regions[variable] = variables.private_region(variable)
             self.own_regions.append(self.regions[variable])
         return self.regions[variable]
+
+    def is_only_read_on(self, path: "Path | None", region: Region) -> bool:
+        """Whether a store needs no merging: a call's arguments, and its variables, end with the side that made it."""
+        if region.space == "param" and region in self.own_regions:
+            return True
+        return path is self.called_on and region in self.regions.values()
 
     def close(self) -> None:
         for region in reversed(self.own_regions):

@@ -29,6 +29,7 @@ class LoopWatch:
         self._rounds = 0
         self._next_look = _FIRST_LOOK
         self._state: list[bytes] | None = None
+        self._watched = np.zeros(0, np.intp)
         self._changes = -1
         # The machine's count of changes when the loop was last found stuck.
         self.stuck_at = -1
@@ -37,8 +38,9 @@ class LoopWatch:
         self._rounds += 1
         since_look = self._rounds - self._next_look
         if since_look == 0:
-            self._state = self._observe(lanes)
+            self._state, self._watched = self._observe(lanes), lanes.index
         elif since_look > _LONGEST_CYCLE:
+            self._state = None
             self._next_look += _FIRST_LOOK if self._loop.polls else self._rounds
         elif since_look > 0 and self._state is not None and self._state == self._observe(lanes):
             self._next_look = self._rounds + _FIRST_LOOK
@@ -47,6 +49,11 @@ class LoopWatch:
         is_idle, self._changes = self._changes == lanes.machine.changes, lanes.machine.changes
         waits = self._loop.polls and (is_idle or self._rounds % _TURN_LENGTH == 0)
         return Progress.WAITING if waits else Progress.MOVING
+
+    def notice_departure(self, lanes: Lanes) -> None:
+        """Lanes that enter a loop anew may pass through the same states without being stuck."""
+        if self._state is not None and np.isin(lanes.index, self._watched).any():
+            self._state = None
 
     def _observe(self, lanes: Lanes) -> list[bytes] | None:
         changes = lanes.machine.changes if self._loop.listens else 0

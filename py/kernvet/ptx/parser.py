@@ -69,7 +69,7 @@ class _Parser:
         self.in_address = False
 
     def module(self) -> Module:
-        tokens, module = self.tokens, Module(self.tokens.path)
+        tokens, module = self.tokens, Module(self.tokens.path, self.tokens.text)
         if tokens.next != ".version":
             raise tokens.error("this is not PTX, which starts with `.version`", "Compile CUDA with `nvcc -ptx`.")
         while tokens.next:
@@ -276,11 +276,11 @@ class _Parser:
             return
         self.in_call = word.startswith("call")
         operands = [] if tokens.next == ";" else self._operands()
-        text = " ".join(tokens.text[start : tokens.offset].split())
+        text, span = " ".join(tokens.text[start : tokens.offset].split()), (start, tokens.offset + 1)
         if not tokens.accept(";"):
             raise InputError(f"expected ';' after `{text[:80]}`", f"{tokens.path}:{line}", "Check the PTX here.")
         opcode, *modifiers = word.split(".")
-        instruction = Instruction(opcode, tuple(modifiers), tuple(operands), guard, place._replace(text=text))
+        instruction = Instruction(opcode, tuple(modifiers), tuple(operands), guard, place._replace(text=text), span)
         function.body.append(instruction)
         if opcode in ("bra", "brx"):
             self.jumps.append((instruction, self.scope, line))

@@ -12,7 +12,7 @@ from kernvet.ptx.grid import batches
 from kernvet.ptx.instructions import check_opcodes
 from kernvet.ptx.machine import Fault, Machine
 from kernvet.ptx.memory.races import LateWrites
-from kernvet.ptx.scheduler import Scheduler, Session
+from kernvet.ptx.scheduler import BlockObserver, Scheduler, Session
 from kernvet.ptx.suspects import GARBAGE_BYTES, Suspects, Suspicion
 from kernvet.ptx.syntax import Module
 from kernvet.spec.case import Case
@@ -52,6 +52,7 @@ class _Launch:
     domain: Domain
     deadline: Deadline
     diagnose: bool
+    on_block: BlockObserver | None
 
     def run(self, first: _Run | None = None, spoiled: Collection[Suspicion] = (), garbage_byte: int = 0) -> _Run:
         suspects = Suspects(self.domain, spoiled, garbage_byte)
@@ -59,6 +60,7 @@ class _Launch:
         machine = Machine(self.module, self.entry, self.case, suspects, foreseen, self.diagnose)
         # Garbage that bounds a loop need not be waited for.
         session = Session(machine, self.deadline, 4 * first.blocks_run + 1000 if first and spoiled else float("inf"))
+        session.on_block = None if first else self.on_block
         function = self.module.functions[self.entry]
         arguments = Arguments(machine, function, self.inputs)
         outcome = Outcome(hazards=machine.hazards, writer=arguments.writer)
@@ -108,11 +110,12 @@ def launch(
     domain: Domain,
     deadline: Deadline,
     diagnose: bool = True,
+    on_block: BlockObserver | None = None,
 ) -> Outcome:
-    """Without `diagnose`, only faults that would stop a GPU too are found."""
+    """Without `diagnose`, only faults that would stop a GPU too are found. `on_block` sees lanes start a block."""
     check_launch(module, entry, case)
     check_opcodes(module, entry)
-    plan = _Launch(module, entry, case, inputs, domain, deadline, diagnose)
+    plan = _Launch(module, entry, case, inputs, domain, deadline, diagnose, on_block)
     with np.errstate(all="ignore"):
         first = plan.run()
         if isinstance(domain, Exact):

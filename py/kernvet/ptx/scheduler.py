@@ -26,6 +26,8 @@ from kernvet.values.domain import Abstract
 _NOWHERE = (1 << 62,)
 _BLOCKS_BETWEEN_CLOCK_READINGS = 64
 
+BlockObserver = Callable[[Lanes, Block], None]
+
 
 @dataclass
 class Session:
@@ -35,6 +37,7 @@ class Session:
     deadline: Deadline
     block_limit: float = float("inf")
     blocks_run: int = 0
+    on_block: BlockObserver | None = None
     code: dict[Function, Code] = field(default_factory=dict)
 
     def code_of(self, function: Function) -> Code:
@@ -96,13 +99,15 @@ class Scheduler:
     def _advance(self, party: Party) -> None:
         """Runs the lanes until they split, must wait, or come up to others."""
         frame, block, is_cleared, domain = party.frame, party.block, party.is_cleared, self._machine.domain
-        lanes, horizon = party.lanes(), min(self._ready, default=_NOWHERE)
+        lanes, horizon, on_block = party.lanes(), min(self._ready, default=_NOWHERE), self._session.on_block
         while True:
             self._count(block)
             if block.body and not is_cleared and not self._may_start(lanes, block):
                 self._put_down(lanes, block.live)
                 self._barriers.waiting.append(Party(frame, block, lanes.index))
                 return
+            if on_block is not None:
+                on_block(lanes, block)
             for instruction, step in frame.code.steps(block):
                 domain.place = instruction.place
                 step(lanes)
@@ -216,6 +221,10 @@ class Scheduler:
         position = (*frame.position, latch.rank)
         if position not in self._watches:
             self._watches[position] = LoopWatch(loop, latch.live)
+        # The way back into a loop leads through the latch of one around it, which has a later position.
+        for other, watch in self._watches.items():
+            if other < position:
+                watch.notice_departure(lanes)
         progress = self._watches[position].round_done(lanes)
         if progress is Progress.MOVING:
             return latch.successors[0]

@@ -145,6 +145,8 @@ class Instruction:
     operands: tuple[Operand, ...]
     guard: Register | Negated | None
     place: Place
+    # Where it lies in the module's text, from its guard to just past its semicolon.
+    span: tuple[int, int] = (0, 0)
 
     @property
     def name(self) -> str:
@@ -197,6 +199,7 @@ class Inventory(NamedTuple):
 @dataclass(eq=False)
 class Module:
     path: str
+    text: str = field(default="", repr=False)
     functions: dict[str, Function] = field(default_factory=dict)
     _inventories: dict[str, Inventory] = field(default_factory=dict)
 

@@ -78,8 +78,10 @@ def read(target: Target, access: Access, remember: bool = True) -> Value:
 
 
 def write(target: Target, access: Access, value: Value) -> None:
-    if (guard := target.lanes.guard) is not None and not target.region.is_read_only:
-        value = target.lanes.machine.domain.select(guard, value, _held(target, access).view(value.dtype))
+    region, lanes = target.region, target.lanes
+    guard = lanes.guard
+    if guard is not None and not region.is_read_only and not lanes.frame.is_only_read_on(lanes.machine.path, region):
+        value = lanes.machine.domain.select(guard, value, _held(target, access).view(value.dtype))
     write_merged(target, access, value)
 
 

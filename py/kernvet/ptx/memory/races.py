@@ -53,13 +53,13 @@ class Races:
             return value
         parts = region.granules_in(access.size)
         self.stamp = machine.ordering.tick(access.instruction, access.strength)
+        if access.strength == shadow.IN_FLIGHT:
+            self.issued.append((target, access, self.stamp, False))
+            machine.ordering.issue_times[machine.ordering.now] = machine.ordering.now
         if remember and region.owner is Owner.BLOCK and not self._foreseen:
             when = (target.lanes.threads, self.stamp, machine.ordering.last_full_barrier)
             if shadow.note_settled_reads(target.elements, parts, *when, region.writes, region.readers):
                 return value
-        if access.strength == shadow.IN_FLIGHT:
-            self.issued.append((target, access, self.stamp, False))
-            machine.ordering.issue_times[machine.ordering.now] = machine.ordering.now
         suspect = np.empty(target.elements.shape, np.uint16)
         status = shadow.note_reads(
             target.elements,
