@@ -13,7 +13,7 @@ import numpy as np
 from kernvet import workers
 from kernvet.executors.native import library
 from kernvet.executors.native.arena import Arena, from_bytes, to_bytes
-from kernvet.executors.native.process import BAD_ACCESS, Run, Stop, run
+from kernvet.executors.native.process import BAD_ACCESS, OVERRUN, Run, Stop, run
 from kernvet.frontends.cc import native_objects
 from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.program import Program
@@ -39,6 +39,7 @@ _SI_KERNEL = 128
 # A threaded process must not fork.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
+_ACCESSES = {True: (Kind.OUT_OF_BOUNDS_WRITE, "write"), False: (Kind.OUT_OF_BOUNDS_READ, "read")}
 _CAUSES = {
     signal.SIGFPE: "an integer division by zero, or one that overflows",
     signal.SIGABRT: "a failed assertion, an uncaught exception or a call of abort",
@@ -109,6 +110,10 @@ class _Execution:
         return self._site("write", [store]) if store else self._site("kernel")
 
     def _stopped(self, stop: Stop, path: Path) -> Finding:
+        if stop.reason == OVERRUN:
+            kind, verb = _ACCESSES[stop.is_write]
+            message = f"{verb} outside a local array, a global or a heap block"
+            return Finding(kind=kind, message=message, sites=[self._site(verb, stop.frames, path)])
         segfault = stop.reason in (signal.SIGSEGV, signal.SIGBUS)
         near = segfault and stop.signal_code != _SI_KERNEL and abs(stop.position) < _REACH_OF_AN_INDEX
         if stop.reason == BAD_ACCESS or (near and self._arena.regions):
@@ -118,7 +123,9 @@ class _Execution:
         if stop.reason == signal.SIGPROF:
             if self._limit < _TELLING_SECONDS:
                 raise self._out_of_time()
-            return Finding(kind=Kind.TIMEOUT, message=f"still running after {self._limit:.0f} s of CPU time", sites=sites)
+            return Finding(
+                kind=Kind.TIMEOUT, message=f"still running after {self._limit:.0f} s of CPU time", sites=sites
+            )
         if not stop.reason:
             return Finding(kind=Kind.CRASH, message=f"called exit({stop.exit_status}) and did not return", sites=sites)
         cause = _CAUSES.get(signal.Signals(stop.reason), "") if stop.reason < signal.SIGRTMIN else ""
@@ -130,7 +137,7 @@ class _Execution:
         return Finding(kind=Kind.CRASH, message=": ".join(filter(None, [signal_name(stop.reason), cause])), sites=sites)
 
     def _out_of_bounds(self, position: int, is_write: bool, site: Site) -> Finding:
-        kind, verb = (Kind.OUT_OF_BOUNDS_WRITE, "write") if is_write else (Kind.OUT_OF_BOUNDS_READ, "read")
+        kind, verb = _ACCESSES[is_write]
         if not 0 <= position < self._arena.size:
             return Finding(kind=kind, message=f"{verb} far outside every buffer", sites=[site])
         buffer = self._arena.nearest(position)
@@ -144,7 +151,9 @@ class _Execution:
         flat = int(np.argmax(mask))
         index = [int(coordinate) for coordinate in np.unravel_index(flat, buffer.shape)]
         message = f"{buffer.name}[{', '.join(map(str, index))}] {predicate}"
-        return Finding(kind=kind, message=message, sites=[self._writer(buffer.name, flat)], buffer=buffer.name, index=index)
+        return Finding(
+            kind=kind, message=message, sites=[self._writer(buffer.name, flat)], buffer=buffer.name, index=index
+        )
 
     def _modified_inputs(self, first: Run) -> Iterator[Finding]:
         aliased = {buffer.aliases for buffer in self._case.buffers}
@@ -180,7 +189,9 @@ class _Execution:
         # The builds may differ in rounding alone. Only a change of the locals' first values tells.
         if from_locals := difference(checked, self._run(self._zeroed_locals(), _POISONS[0])):
             if not difference(checked, self._run(self._checked, _POISONS[0])):
-                yield self._at_cell(Kind.UNINITIALIZED_READ, *from_locals, "depends on a local variable that is never set")
+                yield self._at_cell(
+                    Kind.UNINITIALIZED_READ, *from_locals, "depends on a local variable that is never set"
+                )
                 return
         if from_poison or from_locals:
             if again := difference(first, self._run(self._plain, _POISONS[0])):

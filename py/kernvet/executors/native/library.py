@@ -19,7 +19,7 @@ from kernvet.spec.proto.finding_pb2 import Site
 _SECONDS = 120.0
 # Code that the entry does not reach may call what it likes: it is dropped before symbols are resolved.
 _EXPORTS = "{ global: kernvet_entry; kernvet_watch; local: *; };"
-_LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,defs", "-Wl,-z,now")
+_LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,defs", "-Wl,-z,now", "-Wl,--wrap=malloc")
 
 
 @cache

@@ -19,6 +19,8 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError
 
 BAD_ACCESS = -1
+# Of an array that is no argument.
+OVERRUN = -2
 _PROT_NONE = 0
 
 
@@ -31,6 +33,7 @@ class _Watch(ctypes.Structure):
         ("address", ctypes.c_uint64),
         ("frames", ctypes.c_int64 * 32),
         ("returned", ctypes.c_int64),
+        ("poison", ctypes.c_int64),
     )
 
 
@@ -38,7 +41,7 @@ class _Watch(ctypes.Structure):
 class Stop:
     """Why the function did not return."""
 
-    # A signal, BAD_ACCESS, or 0 if it called `exit`.
+    # A signal, BAD_ACCESS, OVERRUN, or 0 if it called `exit`.
     reason: int
     exit_status: int
     signal_code: int
@@ -88,6 +91,7 @@ def run(
     watch = _Watch.from_buffer(_shared(ctypes.sizeof(_Watch), np.uint8))
     watch.arena, watch.arena_bytes = memory.ctypes.data, arena.size
     watch.allowed, watch.writers = allowed.ctypes.data, writers.ctypes.data
+    watch.poison = poison
     addresses = {buffer.name: watch.arena + arena.first_cell(buffer) for buffer in case.buffers}
     arguments = [
         _argument(ctype, pack(parameter, ctype, addresses, inputs))

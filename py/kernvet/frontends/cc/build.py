@@ -120,7 +120,9 @@ class Build:
     def _pointing_to(self, name: str, declaration: str) -> tuple[str, str]:
         linkage = 'extern "C" ' if self.is_cpp else ""
         epilogue = f"{declaration}{linkage}void *const {ENTRY_POINTER} = (void *)&{name};\n"
-        return epilogue, self.compile((*_IR_FLAGS, "-ffp-contract=off"), epilogue).decode(errors="replace")
+        # The optimiser would give a variable that is never set whichever value suits it, which may be the right one.
+        flags = (*_IR_FLAGS, "-ffp-contract=off", "-ftrivial-auto-var-init=pattern")
+        return epilogue, self.compile(flags, epilogue).decode(errors="replace")
 
     def _run(self, flags: Sequence[str], epilogue: str) -> bytes:
         argv = [self.compiler, *self.flags, *flags, "-fno-crash-diagnostics", "-", "-o", "-"]

@@ -10,11 +10,35 @@ from kernvet.spec.errors import InputError
 # Undefined behaviour often shows as a difference between optimisation levels.
 VARIANTS = {"": (), "O0": ("-O0",)}
 
-_OBJECT = ("-c", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fno-lto", "-gline-tables-only", "-fasynchronous-unwind-tables")
+_OBJECT = (
+    "-c",
+    "-fPIC",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-fno-lto",
+    "-gline-tables-only",
+    "-fasynchronous-unwind-tables",
+)
 # The sanitizer's instrumentation without its library: each access calls runtime.c.
-_INSTRUMENTATION = ("instrumentation-with-call-threshold=0", "kernel-mem-intrinsic-prefix", "stack=0", "globals=0", "opt=0")
+_INSTRUMENTATION = (
+    "instrumentation-with-call-threshold=0",
+    "kernel-mem-intrinsic-prefix",
+    "stack=0",
+    "globals=0",
+    "opt=0",
+)
 _CHECKED = (
     *("-O1", "-fsanitize=kernel-address", "-U_FORTIFY_SOURCE"),
+    # For local arrays, globals and heap blocks whose size the compiler can see.
+    *(
+        "-Xclang",
+        "-fsanitize=local-bounds",
+        "-Xclang",
+        "-fsanitize-recover=local-bounds",
+        "-Xclang",
+        "-fsanitize-minimal-runtime",
+    ),
+    *("-mllvm", "-disable-loop-idiom-all"),  # A loop that became a memcpy would escape that check.
     *(word for option in _INSTRUMENTATION for word in ("-mllvm", f"-asan-{option}")),
 )
 

@@ -5,10 +5,11 @@ This way `char`, `long`, `#ifdef __SSE2__` and the standard library are those of
 """
 
 import re
+from collections.abc import Sequence
 
 from kernvet import workers
 from kernvet.frontends import artifacts, line_tables
-from kernvet.frontends.cc import debug_info
+from kernvet.frontends.cc import debug_info, stand_ins
 from kernvet.frontends.cc.build import ENTRY_POINTER, Build
 from kernvet.spec.errors import Unsupported
 
@@ -17,26 +18,37 @@ ENTRY = "kernvet_function"
 _SECONDS = 120.0
 _MOST_CALLERS = 8
 _TARGET = ("--no-default-config", "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-nogpulib", "-w")
-_OPTIONS = ("-O2", "-fno-vectorize", "-fno-slp-vectorize", "-ffp-contract=off")
+_OPTIONS = ("-O2", "-fno-vectorize", "-fno-slp-vectorize", "-ffp-contract=off", "-fno-crash-diagnostics")
+# All local arrays share one region in the interpreter, so the code has to trap when it overruns one.
+_PASSES = (
+    "-emit-llvm",
+    "-mllvm",
+    "-inline-threshold=2000",
+    "-Xclang",
+    "-fsanitize=local-bounds",
+    "-Xclang",
+    "-fsanitize-trap=local-bounds",
+)
 _REMEDY = "Give it a portable `reference`: fuzzing then runs it natively, but it cannot be proved."
 
 _X86_ONLY = re.compile(r"@(llvm\.x86\.[\w.]+)|\b(x86_fp80|fp128)\b|\bcall\b[^\n@]*\b(asm)\b|\b(thread_local)\b")
 _NAMES = {"x86_fp80": "long double", "fp128": "a 128-bit float", "asm": "inline assembly"}
 _NOT_FOR_NVPTX = re.compile(
-    r'^(?:target (?:datalayout|triple)|module asm|\$\S+ = comdat|@llvm\.(?:compiler\.)?used).*\n|,? comdat(?:\(\S+\))?'
-    r'| "(?:target-cpu|target-features|tune-cpu|min-legal-vector-width)"="[^"]*"| (?:optnone|sspstrong|sspreq|ssp)\b',
+    r"^(?:target (?:datalayout|triple)|module asm|\$\S+ = comdat|@llvm\.(?:compiler\.)?used).*\n|,? comdat(?:\(\S+\))?"
+    r'| "(?:target-cpu|target-features|tune-cpu|min-legal-vector-width)"="[^"]*"| (?:optnone|noinline|sspstrong|sspreq|ssp)\b',
     re.MULTILINE,
 )
-_LINKAGE = re.compile(r"^define ((?:internal|private|weak\w*|linkonce\w*|available_externally|dso_local|hidden) )*", re.M)
+_LINKAGE = re.compile(
+    r"^define ((?:internal|private|weak\w*|linkonce\w*|available_externally|dso_local|hidden) )*", re.M
+)
 # The interpreter knows these by their libm names, and NVPTX has no instruction for them.
 _LIBM = re.compile(r"@llvm\.(exp|exp2|exp10|log|log2|log10|pow|a?sin|a?cos|a?tan|atan2|sinh|cosh|tanh)\.f(32|64)\b")
-_NEVER_RETURN = re.compile(r"^declare (?:!dbg !\d+ )?void @(abort|exit|__assert_fail)\((.*?)\).*$", re.MULTILINE)
 _DECLARATION = re.compile(r"^declare [^@]*@([\w.]+)\(.*\n", re.MULTILINE)
 
 
 def to_ptx(build: Build) -> str:
     """Raises Unsupported for code that only x86 can run."""
-    text = artifacts.cached(("nvptx 1", *build.key), lambda: _produce(build).encode()).decode()
+    text = artifacts.cached(("nvptx 2", *build.key), lambda: _produce(build).encode()).decode()
     if text.startswith("!"):  # A refusal, cached like any product.
         file, line, what = text[1:].split(":", 2)
         place = f"{build.sources.names[int(file)]}:{line}"
@@ -54,7 +66,8 @@ def _produce(build: Build) -> str:
         name = next(group for group in foreign.groups() if group)
         what = _NAMES.get(name, f"`{name}`")
         return f"!{_place_of(ir, reached, foreign.start()) or start}:{what}"
-    ptx = _generate(ir)
+    optimized = _clang(ir, _PASSES)
+    ptx = optimized and _clang(stand_ins.after_passes(optimized), ("-Xclang", "-disable-llvm-passes"))
     return line_tables.localize(ptx) if ptx else f"!{start}:this function, which LLVM's NVPTX back end refuses,"
 
 
@@ -69,7 +82,7 @@ def _portable(ir: str, symbol: str) -> str:
     ir = ir.replace("emissionKind: FullDebug", "emissionKind: DebugDirectivesOnly")
     ir = re.sub(r"^\s*#dbg_\w+\(.*\n", "", ir, flags=re.MULTILINE)
     ir = _LIBM.sub(lambda match: f"@{match[1]}{'f' if match[2] == '32' else ''}", ir)
-    ir = _NEVER_RETURN.sub(r"define internal void @\1(\2) alwaysinline {\n  call void @llvm.trap()\n  unreachable\n}", ir)
+    ir = stand_ins.before_passes(ir)
     declared: set[str] = set()
 
     def once(match: re.Match[str]) -> str:
@@ -104,8 +117,8 @@ def _place_of(ir: str, code: str, position: int) -> str | None:
     return None
 
 
-def _generate(ir: str) -> str:
+def _clang(ir: str, flags: Sequence[str]) -> str:
     """Empty if it fails."""
-    argv = [workers.tools.find("clang"), *_TARGET, *_OPTIONS, "-fno-crash-diagnostics", "-S", "-x", "ir", "-", "-o", "-"]
+    argv = [workers.tools.find("clang"), *_TARGET, *_OPTIONS, *flags, "-S", "-x", "ir", "-", "-o", "-"]
     done = workers.run_tool(argv, _SECONDS, input=ir)
     return "" if done.returncode else str(done.stdout)

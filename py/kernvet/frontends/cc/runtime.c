@@ -10,22 +10,24 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { MOST_FRAMES = 32, BAD_ACCESS = -1, PAGE_FAULT_ON_WRITE = 2 };
+enum { MOST_FRAMES = 32, BAD_ACCESS = -1, OVERRUN = -2, PAGE_FAULT_ON_WRITE = 2 };
 
 struct watch {
   uint64_t arena, arena_bytes;
   const uint8_t *allowed;  // for each byte of the arena
   uint32_t *writers;       // for each byte, the offset in this library of the last store to it
-  int64_t stop;            // a signal, or BAD_ACCESS
+  int64_t stop;            // a signal, BAD_ACCESS or OVERRUN
   int64_t signal_code, is_write;
   uint64_t address;
   int64_t frames[MOST_FRAMES];  // offsets in this library, innermost first, ended by 0
   int64_t returned;
+  int64_t poison;  // the byte that fills a new heap block
 };
 
 extern const char __ehdr_start[], _etext[];
 
 static struct watch *watch;
+static _Thread_local int next_access_overruns;
 
 static _Noreturn void stop(int64_t reason) {
   void *stack[2 * MOST_FRAMES];
@@ -63,6 +65,10 @@ void kernvet_watch(struct watch *shared, int64_t cpu_microseconds) {
 
 static inline void check(const void *address, size_t size, int is_write, const char *caller) {
   if (!watch) return;  // A constructor, at load time.
+  if (next_access_overruns) {
+    watch->is_write = is_write;
+    stop(OVERRUN);
+  }
   uint64_t start = (uint64_t)address - watch->arena;
   if (start >= watch->arena_bytes) return;
   // The arena ends with a guard zone, so the loop cannot leave it.
@@ -87,14 +93,24 @@ void __asan_loadN_noabort(void *address, size_t size) { check(address, size, 0, 
 void __asan_storeN_noabort(void *address, size_t size) { check(address, size, 1, CALLER); }
 void __asan_handle_no_return(void) {}
 
+// Called just before the access, which then tells whether it reads or writes.
+void __ubsan_handle_local_out_of_bounds_minimal(void) { next_access_overruns = 1; }
+
+void *__real_malloc(size_t size);
+
+void *__wrap_malloc(size_t size) {
+  void *block = __real_malloc(size);
+  return block && watch ? memset(block, watch->poison, size) : block;
+}
+
 void *__asan_memset(void *to, int value, size_t size) {
   check(to, size, 1, CALLER);
   return memset(to, value, size);
 }
 
 void *__asan_memmove(void *to, const void *from, size_t size) {
-  check(from, size, 0, CALLER);
   check(to, size, 1, CALLER);
+  check(from, size, 0, CALLER);
   return memmove(to, from, size);
 }
 

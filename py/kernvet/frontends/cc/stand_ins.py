@@ -1,0 +1,98 @@
+"""Rewrites, in LLVM IR, what the NVPTX back end lacks or would take apart into bytes."""
+
+import re
+
+_DECLARATION = re.compile(r"^declare (?:!dbg !\d+ )?(.+?) @([\w.]+)\((.*)\).*$", re.MULTILINE)
+_NEVER_RETURNS = re.compile(r"abort|exit|__assert_fail|_ZSt\d+__throw_\w+|_ZSt21__glibcxx_assert_fail\w+")
+_PACKED = re.compile(r"llvm\.x86\.(?:sse[23]?|avx)\.(max|min|hadd)\.p[sd](?:\.256)?")
+_SSE_BITS = 128
+
+_ALLOCATE = "%block = call ptr @malloc(i64 %0) nobuiltin\n  ret ptr %block"
+_RELEASE = "call void @free(ptr %0) nobuiltin\n  ret void"
+_HEAP = {
+    **dict.fromkeys(("_Znwm", "_Znam"), _ALLOCATE),
+    **dict.fromkeys(("_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"), _RELEASE),
+    "aligned_alloc": _ALLOCATE.replace("%0", "%1"),
+    "calloc": "%size = mul i64 %0, %1\n  %block = call ptr @malloc(i64 %size)\n"
+    "  call ptr @memset(ptr %block, i32 0, i64 %size)\n  ret ptr %block",
+}
+_LIBRARY = {
+    "malloc": "ptr @malloc(i64)",
+    "free": "void @free(ptr)",
+    "memcpy": "ptr @memcpy(ptr, ptr, i64)",
+    "memmove": "ptr @memmove(ptr, ptr, i64)",
+    "memset": "ptr @memset(ptr, i32, i64)",
+}
+_COPY = re.compile(r"(?:tail )?call void @llvm\.(memcpy|memmove|memset)\.(?:p0\.)+i64\((.*), i1 \w+\)(?: #\d+)?(.*)")
+_VARIABLE_ARRAY = re.compile(r"(%[\w.]+) = alloca (.+), i64 (%[\w.]+), align \d+(.*)")
+_STACK_MARK = re.compile(r"(?:tail )?call ptr @llvm\.stacksave\.p0\(\)(?: #\d+)?")
+_STACK_RELEASE = re.compile(r"^.*call void @llvm\.stackrestore.*\n", re.MULTILINE)
+_UNALIGNED_FLOATS = re.compile(r"((?:load|store) (?:<\d+ x )?(float|double)\b.*, align )[12]\b")
+
+
+def before_passes(ir: str) -> str:
+    """Gives bodies to some functions that are only declared."""
+
+    def define(match: re.Match[str]) -> str:
+        result, name, parameters = match.groups()
+        if _NEVER_RETURNS.fullmatch(name):
+            return _definition(match[1], name, parameters, "call void @llvm.trap()\n  unreachable")
+        if packed := _PACKED.fullmatch(name):
+            return _definition(result, name.replace(".", "_"), parameters, _packed_body(packed[1], result))
+        return match[0]
+
+    return _PACKED.sub(lambda match: match[0].replace(".", "_"), _DECLARATION.sub(define, ir))
+
+
+def after_passes(ir: str) -> str:
+    """Leaves copies and the heap to the interpreter's library, which keeps floats whole and checks bounds."""
+
+    def define(match: re.Match[str]) -> str:
+        return _definition(match[1], match[2], match[3], _HEAP[match[2]]) if match[2] in _HEAP else match[0]
+
+    def copy(match: re.Match[str]) -> str:
+        name, arguments, tags = match.groups()
+        if name == "memset":
+            arguments = re.sub(r", i8 (-?\d+),", r", i32 \1,", arguments)
+            if ", i8 " in arguments:
+                return match[0]
+        debug_tag = re.search(r", !dbg !\d+", tags)
+        # A value that nothing uses still needs a name, or it would take the next number.
+        return f"%copy.{match.start()} = call ptr @{name}({arguments}) nobuiltin{debug_tag[0] if debug_tag else ''}"
+
+    def allocate(match: re.Match[str]) -> str:
+        name, element, count, tags = match.groups()
+        size = f"%size.{match.start()}"
+        return (
+            f"{size}.end = getelementptr {element}, ptr null, i64 {count}\n"
+            f"  {size} = ptrtoint ptr {size}.end to i64\n  {name} = call ptr @malloc(i64 {size}){tags}"
+        )
+
+    ir = _COPY.sub(copy, _DECLARATION.sub(define, ir))
+    ir = _STACK_RELEASE.sub("", _STACK_MARK.sub("inttoptr i64 0 to ptr", _VARIABLE_ARRAY.sub(allocate, ir)))
+    ir = _UNALIGNED_FLOATS.sub(lambda match: match[1] + ("4" if match[2] == "float" else "8"), ir)
+    present = set(re.findall(r"^(?:declare|define) [^@]*@(\w+)\(", ir, re.MULTILINE))
+    return ir + "".join(f"declare {text}\n" for name, text in _LIBRARY.items() if name not in present)
+
+
+def _definition(result: str, name: str, parameters: str, body: str) -> str:
+    return f"define internal {result} @{name}({parameters}) alwaysinline {{\nstart:\n  {body}\n}}"
+
+
+def _packed_body(operation: str, vector: str) -> str:
+    count, element = vector.strip("<>").split(" x ")
+    if operation != "hadd":  # The second operand wins a tie, and wins if either is NaN.
+        return (
+            f"%first = fcmp {'ogt' if operation == 'max' else 'olt'} {vector} %0, %1\n"
+            f"  %result = select <{count} x i1> %first, {vector} %0, {vector} %1\n  ret {vector} %result"
+        )
+    # Within each 128 bits come the sums of the first operand's pairs, and then those of the second's.
+    width = _SSE_BITS // (32 if element == "float" else 64)
+    starts = [side + lane for lane in range(0, int(count), width) for side in (0, int(count))]
+    evens = [start + pair for start in starts for pair in range(0, width, 2)]
+    shuffles = (
+        f"%{name} = shufflevector {vector} %0, {vector} %1, <{count} x i32> "
+        f"<{', '.join(f'i32 {index + step}' for index in evens)}>\n  "
+        for step, name in enumerate(("even", "odd"))
+    )
+    return f"{''.join(shuffles)}%result = fadd {vector} %even, %odd\n  ret {vector} %result"
