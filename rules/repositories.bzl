@@ -1,6 +1,7 @@
 """kernvet's pinned tools. Each is a repository of its own, fetched when a target first needs it."""
 
 load("//rules/private:installed_repository.bzl", "conda_repository", "pip_repository")
+load("//rules/private:jax_releases.bzl", "PIN_LISTS")
 
 # buildifier: disable=unnamed-macro
 def kernvet_repositories():
@@ -34,10 +35,16 @@ def kernvet_repositories():
         variables = {"KERNVET_VALGRIND": "", "VALGRIND_LIB": "libexec/valgrind"},
         prune = ["lib/valgrind/*.a"],
     )
+    conda_repository("actionlint", variables = {"ACTIONLINT": "bin/actionlint"})
     conda_repository("buildifier", variables = {"BUILDIFIER": "bin/buildifier"})
 
     pip_repository("runtime", prune = ["numba/**/tests", "numpy/**/tests", "scipy/**/tests"])
     pip_repository("cuda")
+    pip_repository("triton", prune = ["triton/backends/nvidia/lib/cupti*"])
+    pip_repository("tune")
+    for name in PIN_LISTS:
+        pip_repository(name)
+
     pip_repository("test")
     pip_repository("lint")
     pip_repository("protoc")

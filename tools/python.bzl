@@ -6,9 +6,14 @@ load("//rules/private:launch.bzl", "files_of", "launcher", "python_command", "qu
 # buildifier: disable=bzl-visibility
 load("//rules/private:runtime.bzl", "RuntimeInfo", "location", "merge", "parent_location", "runtime", "runtime_of")
 
+def _importable(package):
+    return runtime([package], python_path = [parent_location(package)])
+
 def _kernvet_package_impl(ctx):
     base = runtime_of(ctx.attr.runtimes)
     package = ctx.actions.declare_directory("kernvet")
+    loop_sources = ctx.actions.declare_directory("loop_sources/kernvet")
+    warm_cache = ["-m", "kernvet.cli.warm_cache"]
     sources = ctx.files.srcs[0].path.partition(ctx.label.package + "/kernvet/")
     prefix = sources[0] + sources[1]
     run_in(
@@ -18,27 +23,27 @@ def _kernvet_package_impl(ctx):
             "out=$PWD/" + quote(package.path),
             '(cd %s && cp --parents --dereference --no-preserve=mode -- "$@" "$out")' % quote(prefix),
             python_command(["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-d", "kernvet", package.path]),
+            'PYTHONPATH="${out%/*}" ' + python_command(warm_cache + ["--extract", loop_sources.path]),
         ],
         arguments = [source.path.removeprefix(prefix) for source in ctx.files.srcs],
         inputs = depset(ctx.files.srcs),
-        outputs = [package],
+        outputs = [package, loop_sources],
         mnemonic = "KernvetBytecode",
         progress_message = "Compiling kernvet to bytecode",
     )
-    importable = merge([runtime([package], python_path = [parent_location(package)]), base])
 
     loops = ctx.actions.declare_directory("compiled_loops")
     run_in(
         ctx,
-        importable,
-        ["KERNVET_NUMBA_CACHE=$PWD/%s %s" % (quote(loops.path), python_command(["-m", "kernvet.cli.warm_cache"]))],
+        merge([_importable(loop_sources), base]),
+        ["KERNVET_NUMBA_CACHE=$PWD/%s %s" % (quote(loops.path), python_command(warm_cache))],
         outputs = [loops],
         mnemonic = "KernvetLoops",
         progress_message = "Compiling kernvet's inner loops",
     )
     return [
         DefaultInfo(files = depset([package, loops])),
-        merge([importable, runtime([loops], variables = {"KERNVET_NUMBA_CACHE": location(loops)})]),
+        merge([_importable(package), base, runtime([loops], variables = {"KERNVET_NUMBA_CACHE": location(loops)})]),
     ]
 
 kernvet_package = rule(
@@ -73,7 +78,7 @@ _PROGRAM_ATTRIBUTES = {
 python_binary = rule(implementation = _python_program_impl, attrs = _PROGRAM_ATTRIBUTES, executable = True)
 python_test = rule(implementation = _python_program_impl, attrs = _PROGRAM_ATTRIBUTES, test = True)
 
-def pytest_folders(name, srcs, data, data_by_folder, runtimes):
+def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folder):
     """A pytest target for each top folder of `srcs` that has tests, and NAME_top for those in no folder.
 
     Args:
@@ -82,6 +87,7 @@ def pytest_folders(name, srcs, data, data_by_folder, runtimes):
       data: what any of the tests may read.
       data_by_folder: what only one folder's do.
       runtimes: what they run in.
+      runtimes_by_folder: what comes before that for one folder.
     """
     tests_by_folder = {}
     for path in srcs:
@@ -97,7 +103,7 @@ def pytest_folders(name, srcs, data, data_by_folder, runtimes):
             main = Label("//tools:run_pytest.py"),
             arguments = [native.package_name() + "/" + path for path in paths],
             data = paths + helpers + data + data_by_folder.get(folder, []),
-            runtimes = runtimes,
+            runtimes = runtimes_by_folder.get(folder, []) + runtimes,
             timeout = "long",
         )
     native.test_suite(name = name, tests = tests_by_folder.keys())

@@ -38,6 +38,9 @@ def _installed_repository_impl(ctx):
         variables = repr(ctx.attr.variables),
     ))
 
+    # Lets Bazel 9 share one copy between all checkouts.
+    return ctx.repo_metadata(reproducible = True) if hasattr(ctx, "repo_metadata") else None
+
 _installed_repository = repository_rule(
     implementation = _installed_repository_impl,
     attrs = {
@@ -54,10 +57,13 @@ def conda_repository(name, **attributes):
     """Declares @kernvet_NAME from third_party/conda/NAME.txt."""
     _installed_repository(name = "kernvet_" + name, pins = Label("//third_party:conda/%s.txt" % name), **attributes)
 
+def pip_repository_name(name):
+    return "kernvet_pip_" + name.replace("/", "_").replace(".", "_")
+
 def pip_repository(name, **attributes):
     """Declares @kernvet_pip_NAME from third_party/pip/NAME.txt."""
     _installed_repository(
-        name = "kernvet_pip_" + name,
+        name = pip_repository_name(name),
         pins = Label("//third_party:pip/%s.txt" % name),
         python = "@kernvet_python//:fingerprint",
         **attributes

@@ -1,39 +1,20 @@
-"""The rules behind the macros: a kernel, which writes its spec and compiles, and a test of one."""
+"""The rule behind the kernel macros. It writes the spec and compiles."""
 
-load(":launch.bzl", "files_of", "launcher", "python_command", "quote", "run_in", "runtimes_attribute")
+load(":launch.bzl", "files_of", "python_command", "quote", "run_in", "runtimes_attribute")
+load(":paths.bzl", "search_path")
+load(":routing.bzl", "SubjectInfo")
 load(":runtime.bzl", "RuntimeInfo", "merge", "runtime_of")
 
 KernelInfo = provider(
-    doc = "A declared kernel, together with its reference.",
+    doc = "A declared kernel, together with its reference and its steps.",
     fields = {
-        "artifacts": "the folder of compiled forms, or None for a function that is only a reference",
         "runtime": "RuntimeInfo with the compilers that it needs",
         "sources": "depset of the files that `spec` names",
         "spec": "KernelSpec as a dict, with paths as a test sees them",
-        "spec_file": "the same as JSON",
     },
 )
 
 _FORMAT_VERSION = 1
-
-def _repository_root(label):
-    return "../" + label.workspace_name if label.workspace_name else "."
-
-def _normalized(path):
-    parts = []
-    for part in path.split("/"):
-        if part == ".." and parts and parts[-1] != "..":
-            parts.pop()
-        elif part not in ("", "."):
-            parts.append(part)
-    return "/".join(parts) or "."
-
-def _search_path(ctx, folders, files):
-    """The package's `folders`, then the roots of the repositories of `files`, as in Bazel's C++ and Python rules."""
-    package = _repository_root(ctx.label) + "/" + ctx.label.package
-    paths = [_normalized(package + "/" + folder) for folder in folders]
-    paths += [_repository_root(file.owner) for file in files]
-    return {path: True for path in paths}.keys()
 
 def _spec(ctx, deps):
     spec = json.decode(ctx.attr.declaration) | {
@@ -43,12 +24,16 @@ def _spec(ctx, deps):
         "deps": [file.short_path for file in deps],
         "format_version": _FORMAT_VERSION,
         "hdrs": [file.short_path for file in ctx.files.hdrs],
-        "imports": _search_path(ctx, ctx.attr.imports, deps),
-        "includes": _search_path(ctx, ctx.attr.includes, ctx.files.hdrs),
+        "imports": search_path(ctx, ctx.attr.imports, deps),
+        "includes": search_path(ctx, ctx.attr.includes, ctx.files.hdrs),
         "inputs": ctx.file.inputs_file.short_path + ":" + ctx.attr.inputs_function if ctx.file.inputs_file else "",
         "name": ctx.label.name,
         "reference": ctx.attr.reference[KernelInfo].spec if ctx.attr.reference else None,
-        "src": ctx.file.src.short_path,
+        "src": ctx.file.src.short_path if ctx.file.src else "",
+        "steps": [
+            {"bind": step["bind"], "kernel": ctx.attr.steps[step["index"]][KernelInfo].spec}
+            for step in json.decode(ctx.attr.step_order)
+        ],
     }
     return {field: value for field, value in spec.items() if value or field == "min_gain"}
 
@@ -85,23 +70,31 @@ def _link_arguments(file):
     return [file.path, file.short_path]
 
 def _kernel_impl(ctx):
-    references = [ctx.attr.reference[KernelInfo]] if ctx.attr.reference else []
+    others = [target[KernelInfo] for target in ctx.attr.steps + ([ctx.attr.reference] if ctx.attr.reference else [])]
     deps = files_of(ctx.attr.deps)
     sources = depset(
         ctx.files.src + ctx.files.hdrs + ctx.files.inputs_file + ctx.files.corpus,
-        transitive = [deps, files_of(ctx.attr.data)] + [reference.sources for reference in references],
+        transitive = [deps, files_of(ctx.attr.data)] + [other.sources for other in others],
     )
-    runtime = merge(
-        [runtime_of(ctx.attr.runtimes), ctx.attr._kernvet[RuntimeInfo]] +
-        [reference.runtime for reference in references],
-    )
+    runtime = merge([runtime_of(ctx.attr.runtimes), ctx.attr._kernvet[RuntimeInfo]] + [other.runtime for other in others])
     spec = _spec(ctx, deps.to_list())
     spec_file = ctx.actions.declare_file(ctx.label.name + ".kernel.json")
     ctx.actions.write(spec_file, json.encode_indent(spec, indent = "  ") + "\n")
-    artifacts = _compile(ctx, runtime, spec_file, sources) if ctx.attr.runnable else None
+    info = KernelInfo(runtime = runtime, sources = sources, spec = spec)
+    if not ctx.attr.runnable:
+        return [DefaultInfo(files = depset([spec_file])), info]
+
+    # One process has one jax, so a kernel that refers to this one does not inherit its release.
+    runtime = merge([runtime_of(ctx.attr.jax), runtime])
+    artifacts = _compile(ctx, runtime, spec_file, sources)
     return [
-        DefaultInfo(files = depset([spec_file] + ([artifacts] if artifacts else []))),
-        KernelInfo(artifacts = artifacts, runtime = runtime, sources = sources, spec = spec, spec_file = spec_file),
+        DefaultInfo(files = depset([spec_file, artifacts])),
+        info,
+        SubjectInfo(
+            arguments = ["-m", "kernvet.cli.bazel_test", "--spec=" + spec_file.short_path, "--artifacts=" + artifacts.short_path],
+            files = depset([spec_file, artifacts], transitive = [sources]),
+            runtime = runtime,
+        ),
     ]
 
 kernel = rule(
@@ -118,45 +111,14 @@ kernel = rule(
         "includes": attr.string_list(),
         "inputs_file": attr.label(allow_single_file = True),
         "inputs_function": attr.string(),
+        "jax": runtimes_attribute(doc = "Takes the place of the default release."),
         "reference": attr.label(providers = [KernelInfo]),
         "runnable": attr.bool(doc = "False for a function that takes its shapes from the kernel it is compared with."),
         "runtimes": runtimes_attribute(),
-        "src": attr.label(allow_single_file = True, mandatory = True),
+        "src": attr.label(allow_single_file = True),
+        "step_order": attr.string(default = "[]", doc = "As JSON, each launch's `bind` and its `index` in `steps`."),
+        "steps": attr.label_list(providers = [KernelInfo]),
         "_kernvet": attr.label(default = "//py:package", providers = [RuntimeInfo]),
     },
     provides = [KernelInfo],
-)
-
-def _kernel_test_impl(ctx):
-    info = ctx.attr.kernel[KernelInfo]
-    command = python_command([
-        "-m",
-        "kernvet.cli.bazel_test",
-        "--spec=" + info.spec_file.short_path,
-        "--check=" + ctx.attr.check,
-        "--executor=" + ctx.attr.executor,
-        "--label=" + (str(ctx.label) if ctx.label.workspace_name else str(ctx.label).lstrip("@")),
-        "--artifacts=" + info.artifacts.short_path,
-    ])
-    return [
-        launcher(
-            ctx,
-            merge([info.runtime, runtime_of(ctx.attr.runtimes)]),
-            "exec " + command,
-            depset([info.spec_file, info.artifacts], transitive = [info.sources]),
-        ),
-        RunEnvironmentInfo(environment = ctx.attr.env, inherited_environment = ctx.attr.env_inherit),
-    ]
-
-kernel_test = rule(
-    implementation = _kernel_test_impl,
-    attrs = {
-        "check": attr.string(values = ["fuzz", "equiv", "layout"]),
-        "env": attr.string_dict(),
-        "env_inherit": attr.string_list(),
-        "executor": attr.string(),
-        "kernel": attr.label(mandatory = True, providers = [KernelInfo]),
-        "runtimes": runtimes_attribute(doc = "What this check needs beyond the kernel's compilers."),
-    },
-    test = True,
 )

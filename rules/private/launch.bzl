@@ -13,6 +13,8 @@ def _setup(runtime, spelling):
         "set -euo pipefail",
         "unset PYTHONHOME",
         "export PYTHONNOUSERSITE=1 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONUTF8=1",
+        # Bazel runs a process on each core already, and idle BLAS threads spin.
+        "export OPENBLAS_NUM_THREADS=${OPENBLAS_NUM_THREADS:-1}",
         "export PYTHONPATH=" + ":".join([absolute(entry) for entry in runtime.python_path]),
         "python=" + absolute(runtime.interpreter),
     ] + ["export %s=%s" % (name, absolute(location)) for name, location in runtime.variables.items()]

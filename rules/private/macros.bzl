@@ -1,90 +1,88 @@
 """Turns a declaration into a kernel and its tests."""
 
-load("//rules/private/checks:attributes.bzl", "MACROS", "TARGET_ATTRIBUTES", "TEST_ATTRIBUTES", "as_list", "size_grids")
-load("//rules/private/checks:declaration.bzl", "declaration_problem")
+load("//rules/private/checks:attributes.bzl", "MACROS", "TARGET_ATTRIBUTES", "as_list", "pick", "step_parts")
+load("//rules/private/checks:declaration.bzl", "checked")
 load("//rules/private/checks:expectations.bzl", "covers")
-load(":kernel.bzl", "kernel", "kernel_test")
+load(":jax_releases.bzl", "RELEASES_WITH_PLUGINS", "jax_runtimes")
+load(":kernel.bzl", "kernel")
+load(":routing.bzl", "routed_test", "suite")
+load(":spec_fields.bzl", "settled_fields")
+load(":toolchains.bzl", "toolchains")
 
-def _pick(given, keys):
-    return {key: given[key] for key in keys if key in given}
+def list_attributes(given, keys):
+    """Those that are given, as a rule takes them."""
+    lists = {key: ["%s=%s" % pair for pair in value.items()] if type(value) == "dict" else value for key, value in pick(given, keys).items()}
+    return {key: value if type(value) == "select" else as_list(value) for key, value in lists.items()}
 
-def _toolchains(names):
-    return [Label("//rules/toolchains:" + name) for name in names]
-
-def _axis(name, choices):
-    values = [str(int(value) if type(value) == "bool" else value) for value in as_list(choices)]
-    return {"name": name, "range": values[0]} if ".." in values[0] else {"name": name, "values": values}
-
-def _fraction(value):
-    return float(value[:-1]) / 100 if str(value).endswith("%") else float(value)
-
-def _settled_fields(macro, given):
-    """The fields of KernelSpec that name no file and take no select()."""
-    fields = _pick(given, ["entry", "arch", "bind", "known_findings", "allow_unknown", "skip"])
-    fields |= {key: [str(item) for item in as_list(given.get(key, []))] for key in ("args", "grid", "block", "assume")}
-    fields |= {
-        "has_args": "args" in given,
-        "language": macro.language,
-        "let": [{"expression": str(value), "name": name} for name, value in given.get("let", {}).items()],
-        "shared_bytes": str(given.get("shared_bytes", "")),
-        "sizes": [{"axes": [_axis(name, choices) for name, choices in grid.items()]} for grid in size_grids(given)],
-        "strict": bool(given.get("strict")),
-    }
-    if "min_gain" in given:
-        fields["min_gain"] = _fraction(given["min_gain"])
-    return fields
+def _step_attributes(steps):
+    """A list of labels cannot hold one twice, and a sequence can."""
+    labels, order = {}, []
+    for label, bind in [step_parts(step) for step in as_list(steps)]:
+        index = labels.setdefault(native.package_relative_label(label), len(labels))
+        order.append({"bind": {name: str(value) for name, value in bind.items()}, "index": index})
+    return {"step_order": json.encode(order), "steps": labels.keys()}
 
 def _rule_attributes(given):
-    attributes = _pick(given, ["src", "reference"] + TARGET_ATTRIBUTES)
-    for key, value in _pick(given, ["hdrs", "includes", "defines", "copts", "deps", "imports", "corpus", "data"]).items():
-        if type(value) == "dict":
-            value = ["%s=%s" % pair for pair in value.items()]
-        attributes[key] = value if type(value) == "select" else as_list(value)
+    attributes = pick(given, ["src", "reference"] + TARGET_ATTRIBUTES)
+    attributes |= list_attributes(given, ["hdrs", "includes", "defines", "copts", "deps", "imports", "corpus", "data"])
     if "inputs" in given:
         attributes["inputs_file"], attributes["inputs_function"] = given["inputs"].rsplit(":", 1)
-    return attributes
+    return attributes | (_step_attributes(given["steps"]) if "steps" in given else {})
 
 def _tests_of(macro, given):
     """Each test's suffix, with its check and its executor."""
     if macro.language == "jax" and "args" not in given:
         return {}
-    executors = as_list(given.get("executors", ["x86"]))
+    have_plugins = all([release in RELEASES_WITH_PLUGINS for release in as_list(given.get("jaxlib", []))])
+    executors = as_list(given.get("executors", macro.executors if have_plugins else ["x86"]))
     tests = {"fuzz_" + executor: ("fuzz", executor) for executor in executors}
     tests["equiv"] = ("equiv", "x86")
-    if macro.language == "cc":
-        tests["layout_x86"] = ("layout", "x86")
-    return tests
+    tests |= {"equiv_" + device: ("equiv", device) for device in as_list(given.get("validate", []))}
+    return tests | {"layout_" + executor: ("layout", executor) for executor in macro.layouts if executor in executors}
 
-def _suite(name, tests, given):
-    # On a suite, any tag but `manual` would filter its tests.
-    tags = [tag for tag in given.get("tags", []) if tag == "manual"]
-    native.test_suite(name = name, tests = tests, tags = tags, **_pick(given, ["visibility", "deprecation"]))
+def _test_runtimes(macro, check, executor, release):
+    if executor == "x86":
+        return toolchains(macro.layout_toolchains if check == "layout" else [])
+    return jax_runtimes(release, executor) if "jaxlib" in macro.attributes else toolchains(["cuda"])
 
-def _kernel_with_tests(macro, name, given):
+def _kernel_with_tests(macro, name, given, release):
     tests = _tests_of(macro, given)
     kernel(
         name = name,
-        declaration = json.encode(_settled_fields(macro, given)),
+        declaration = json.encode(settled_fields(macro.language, given)),
+        jax = jax_runtimes(release),
         runnable = bool(tests),
-        runtimes = _toolchains(macro.toolchains),
+        runtimes = toolchains(macro.toolchains),
         **_rule_attributes(given)
     )
     for suffix, (check, executor) in tests.items():
-        attributes = _pick(given, TEST_ATTRIBUTES)
-        attributes.pop("testonly", None)
-        attributes["tags"] = {tag: True for tag in list(given.get("tags", [])) + [check, executor]}.keys()
-        if executor != "x86" or any([covers(key, suffix) for key in given.get("skip", {})]):
-            attributes["target_compatible_with"] = given.get("target_compatible_with", []) + [Label("//rules:skipped")]
-        kernel_test(
+        routed_test(
             name = name + "." + suffix,
-            kernel = name,
+            given = given,
             check = check,
-            executor = executor,
-            runtimes = _toolchains(["valgrind"] if check == "layout" else []),
-            **attributes
+            machine = "x86" if check == "equiv" else executor,
+            skipped = any([covers(key, suffix) for key in given.get("skip", {})]),
+            subject = name,
+            arguments = ["--check=" + check, "--executor=" + executor],
+            runtimes = _test_runtimes(macro, check, executor, release),
         )
     if tests:  # An empty suite would stand for every test in the package.
-        _suite(name + ".tests", [name + "." + suffix for suffix in tests], given)
+        suite(name + ".tests", [name + "." + suffix for suffix in tests], given)
+
+def _suites_of(macro, name, members, given):
+    for suffix in _tests_of(macro, given).keys() + ["tests"]:
+        suite(name + "." + suffix, [member + "." + suffix for member in members], given)
+
+def _for_each_release(macro, name, given):
+    releases = as_list(given.get("jaxlib", [None]))
+    if len(releases) == 1:
+        _kernel_with_tests(macro, name, given, releases[0])
+        return
+    members = ["%s.jaxlib_%s" % (name, release) for release in releases]
+    for member, release in zip(members, releases):
+        _kernel_with_tests(macro, member, given, release)
+    native.alias(name = name, actual = members[-1], **pick(given, TARGET_ATTRIBUTES))
+    _suites_of(macro, name, members, given)
 
 def _member_names(name, srcs):
     """NAME.STEM for each file, or where stems clash, NAME.PATH."""
@@ -95,38 +93,41 @@ def _member_names(name, srcs):
     return [name + "." + stem for stem in stems]
 
 def _declare(macro_name, name, attributes):
-    given = {key: value for key, value in attributes.items() if value != None}
-    problem = declaration_problem(macro_name, given)
-    if problem:
-        fail('%s "%s": %s' % (macro_name, name, problem))
-    macro = MACROS[macro_name]
+    macro, given = MACROS[macro_name], checked(macro_name, name, attributes)
     if "srcs" not in given:
-        _kernel_with_tests(macro, name, given)
+        _for_each_release(macro, name, given)
         return
     srcs = as_list(given["srcs"])
     members = _member_names(name, srcs)
     for member, src in zip(members, srcs):
-        _kernel_with_tests(macro, member, given | {"src": src})
-    native.filegroup(name = name, srcs = members, **_pick(given, TARGET_ATTRIBUTES))
-    for suffix in _tests_of(macro, given).keys() + ["tests"]:
-        _suite(name + "." + suffix, [member + "." + suffix for member in members], given)
+        _for_each_release(macro, member, given | {"src": src})
+    native.filegroup(name = name, srcs = members, **pick(given, TARGET_ATTRIBUTES))
+    _suites_of(macro, name, members, given)
 
 def cuda_kernel(name, **attributes):
-    """A `__global__` function in CUDA C++. Makes NAME.fuzz_x86, NAME.equiv and NAME.tests."""
+    """A `__global__` function in CUDA C++, and its tests."""
     _declare("cuda_kernel", name, attributes)
 
 def ptx_kernel(name, **attributes):
-    """An `.entry` in PTX text. Makes NAME.fuzz_x86, NAME.equiv and NAME.tests."""
+    """An `.entry` in PTX text, and its tests."""
     _declare("ptx_kernel", name, attributes)
 
+def triton_kernel(name, **attributes):
+    """A `@triton.jit` function, and its tests."""
+    _declare("triton_kernel", name, attributes)
+
+def kernel_sequence(name, **attributes):
+    """Other kernels, launched in order over buffers that they share by name, and the tests of the whole."""
+    _declare("kernel_sequence", name, attributes)
+
 def jax_kernel(name, **attributes):
-    """A JAX function. With `args`, makes NAME.fuzz_x86, NAME.equiv and NAME.tests; without, it is only a reference."""
+    """A JAX function. With `args` it gets tests; without, it is only a reference."""
     _declare("jax_kernel", name, attributes)
 
 def hlo_module(name, **attributes):
-    """HLO or StableHLO, in `src` or several `srcs`. Makes NAME.fuzz_x86, NAME.equiv and NAME.tests."""
+    """HLO or StableHLO, in `src` or several `srcs`, and its tests."""
     _declare("hlo_module", name, attributes)
 
 def cc_kernel(name, **attributes):
-    """A C or C++ function. Makes NAME.fuzz_x86, NAME.equiv, NAME.layout_x86 and NAME.tests."""
+    """A C or C++ function, and its tests."""
     _declare("cc_kernel", name, attributes)

@@ -15,9 +15,13 @@ _cuda = _resolver("cuda")
 _llvm = _resolver("llvm")
 _packages = _resolver("packages")
 _python = _resolver("python")
+_triton = _resolver("triton")
 _valgrind = _resolver("valgrind")
 
-_RESOLVERS = {"cuda": _cuda, "llvm": _llvm, "packages": _packages, "python": _python, "valgrind": _valgrind}
+_RESOLVERS = {"cuda": _cuda, "llvm": _llvm, "packages": _packages, "python": _python, "triton": _triton, "valgrind": _valgrind}
+
+def toolchains(names):
+    return [Label("//rules/toolchains:" + name) for name in names]
 
 def pinned_toolchain(name, runtime):
     """Declares the type NAME_type, its default toolchain, and NAME, which is whichever toolchain Bazel chose."""

@@ -39,13 +39,16 @@ def targets_test(name, expected, skipped):
 
     Args:
       name: of the test.
-      expected: from a kernel's name to the suffixes of its targets.
-      skipped: the tests that Bazel must report as SKIPPED.
+      expected: from a kernel's name to the suffixes of its targets, between spaces.
+      skipped: the tests on x86 that Bazel must report as SKIPPED.
     """
     targets = native.existing_rules()
     failures = {
-        kernel: differs([target[len(kernel) + 1:] for target in sorted(targets) if target.startswith(kernel + ".")], suffixes)
+        kernel: differs([target[len(kernel) + 1:] for target in sorted(targets) if target.startswith(kernel + ".")], suffixes.split(" "))
         for kernel, suffixes in expected.items()
     }
-    failures["skipped"] = differs([each for each in sorted(targets) if targets[each].get("target_compatible_with")], skipped)
+    conditional = [each for each in sorted(targets) if targets[each].get("target_compatible_with")]
+    on_devices = [each for each in sorted(targets) if targets[each]["kind"] in ("kernvet_gpu_test", "kernvet_tpu_test")]
+    failures["skipped"] = differs(conditional, sorted(on_devices + skipped))
+    failures["device tests are never cached"] = differs([each for each in on_devices if "external" not in targets[each]["tags"]], [])
     check_test(name = name, size = "small", failures = failures)

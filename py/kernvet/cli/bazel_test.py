@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kernvet.api.checks import save_report, settings_for
@@ -16,15 +16,23 @@ from kernvet.report.model import Report
 from kernvet.spec.declare import EXECUTORS
 from kernvet.spec.errors import InternalError, KernvetError
 from kernvet.spec.serialize import from_spec, read_spec
+from kernvet.spec.settings import Settings
 
 
-def run_test(options: argparse.Namespace) -> Status:
+def add_test_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--executor", default="x86")
+    parser.add_argument("--label", required=True)
+    parser.add_argument("--seed", type=int, help="for --test_arg; it takes the place of TEST_RANDOM_SEED")
+
+
+def as_bazel_test(options: argparse.Namespace, check: Callable[[Settings], Report]) -> Status:
+    """Runs any check within Bazel's time limit, and answers in Bazel's files. `options` are `add_test_flags`'."""
     # The file stays if anything, such as the user's code, ends the process early. Bazel then fails the test.
     bazel.write("TEST_PREMATURE_EXIT_FILE", "")
     bazel.write("TEST_SHARD_STATUS_FILE", "")
     try:
         with our_bugs_named():
-            status = _publish(_check(options), options.label)
+            status = _publish(_in_time(options, check), options.label)
     except KernvetError as error:
         message, status = describe(error)
         print(f"FAILED {options.label}\n{message}")
@@ -35,14 +43,18 @@ def run_test(options: argparse.Namespace) -> Status:
     return status
 
 
-def _check(options: argparse.Namespace) -> Report:
+def _in_time(options: argparse.Namespace, check: Callable[[Settings], Report]) -> Report:
     seconds, cut_off = bazel.time_limits()
     seed = bazel.seed() if options.seed is None else options.seed
     settings = settings_for(options.executor, seed, seconds, bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"))
     with cut_off_after(cut_off):
-        artifacts.use(options.artifacts, writable=False)
-        kernel = from_spec(read_spec(options.spec), Path())
-        return drive(kernel, options.check, settings, bazel.selection(), options.label)
+        return check(settings)
+
+
+def _check_kernel(options: argparse.Namespace, settings: Settings) -> Report:
+    artifacts.use(options.artifacts, writable=False)
+    kernel = from_spec(read_spec(options.spec), Path())
+    return drive(kernel, options.check, settings, bazel.selection(), options.label)
 
 
 def _publish(report: Report, label: str) -> Status:
@@ -73,12 +85,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spec", type=Path, required=True)
     parser.add_argument("--check", choices=["fuzz", "equiv", "layout"], required=True)
-    parser.add_argument("--executor", default="x86")
-    parser.add_argument("--label", required=True)
     parser.add_argument("--artifacts", type=Path)
-    parser.add_argument("--seed", type=int, help="for --test_arg; it takes the place of TEST_RANDOM_SEED")
+    add_test_flags(parser)
     options = parser.parse_args(arguments)
-    return guarded(lambda: run_test(options))
+    return guarded(lambda: as_bazel_test(options, lambda settings: _check_kernel(options, settings)))
 
 
 if __name__ == "__main__":

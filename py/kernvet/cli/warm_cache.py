@@ -1,11 +1,16 @@
-"""Compiles kernvet's inner loops into the folder that KERNVET_NUMBA_CACHE names, so that no test has to."""
+"""Compiles kernvet's inner loops into the folder that KERNVET_NUMBA_CACHE names, so that no test has to.
 
+`--extract DIR` first copies out just the modules that the loops need. The build compiles that copy, and so does
+nothing when any other module changes.
+"""
+
+import argparse
+import ast
 import importlib
 import re
-import sys
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
-
-from kernvet.cli.exits import Status, guarded
 
 _PACKAGE = Path(__file__).parents[1]
 _USES_NUMBA = re.compile(
@@ -21,11 +26,47 @@ def compiled_modules() -> list[str]:
     ]
 
 
-def warm() -> Status:
+def extract(out: Path) -> None:
+    """A package's own `__init__`, which may import all the rest, is left empty unless a name is taken from it."""
+    pending, copied = [*compiled_modules(), "kernvet.cli.warm_cache"], set()
+    while pending:
+        source = _source_of(pending.pop())
+        if source is None or source in copied:
+            continue
+        copied.add(source)
+        relative = source.relative_to(_PACKAGE)
+        (out / relative).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, out / relative)
+        for package in relative.parents:
+            (out / package / "__init__.py").touch()
+        pending += _imported_by(source)
+
+
+def _source_of(module: str) -> Path | None:
+    top, *parts = module.split(".")
+    path = _PACKAGE.joinpath(*parts)
+    candidates = (path / "__init__.py", path.with_suffix(".py")) if top == "kernvet" else ()
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def _imported_by(source: Path) -> Iterator[str]:
+    for node in ast.parse(source.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            for inner in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield inner if _source_of(inner) else node.module
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--extract", type=Path, metavar="DIR")
+    if out := parser.parse_args().extract:
+        extract(out)
+        return
     for module in compiled_modules():
         importlib.import_module(module)
-    return Status.OK
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(warm))
+    main()

@@ -6,6 +6,24 @@ def as_list(value):
     """A lone item stands for a list of one, as it does in Python."""
     return list(value) if type(value) in _SEQUENCES else [value]
 
+def pick(given, keys):
+    return {key: given[key] for key in keys if key in given}
+
+def step_parts(step):
+    """Takes an item of `steps` apart.
+
+    Args:
+      step: a label, a dict with `kernel` and `bind`, or a pair.
+
+    Returns:
+      The kernel and its `bind`, or None if the item is malformed.
+    """
+    if type(step) == "dict":
+        step = (step.get("kernel"), step.get("bind", {})) if pick(step, ["kernel", "bind"]) == step else ()
+    parts = as_list(step) if type(step) in _SEQUENCES else [step, {}]
+    well_formed = len(parts) == 2 and type(parts[0]) in ("string", "Label") and _dict_of("string", "int", "float")(parts[1])
+    return parts if well_formed else None
+
 def size_grids(given):
     return [grid for grid in as_list(given.get("sizes", [])) if grid]
 
@@ -54,13 +72,32 @@ def _is_gain(value):
         return value.removesuffix("%").removeprefix("-").replace(".", "", 1).isdigit()
     return type(value) in ("int", "float") and -1 <= value and value < 1
 
+def _flag():
+    return _attribute("True or False", _one("bool", "int"), "True")
+
+def _count(example):
+    return _attribute("a positive whole number", lambda value: type(value) == "int" and value > 0, example)
+
+def _expression(example):
+    return _attribute("a number or an expression", _one("int", "string"), example)
+
+def _is_constants(value):
+    return _dict_of("int", "float", "bool", "string", "NoneType")(value)
+
 ATTRIBUTES = {
     "allow_unknown": _strings_by_string('{"equiv": "the reason"}'),
     "arch": _string('"sm_80"'),
     "args": _strings('["y: out f32[n]", "x: in f32[n]", "n: s32 = n"]'),
     "assume": _strings('["x > 0"]'),
+    "binary": _label('":a_layout_binary"'),
     "bind": _strings_by_string('{"name_in_the_reference": "name_here"}'),
     "block": _dimensions("[128]"),
+    "configs": _attribute(
+        "a list of dicts",
+        lambda value: all([_is_constants(config) for config in as_list(value)]),
+        '[{"BLOCK": 64, "num_warps": 4}]',
+    ),
+    "constants": _attribute("a dict of numbers, booleans, strings or None", _is_constants, '{"BLOCK": 128}'),
     "copts": _options('["-DNDEBUG"]'),
     "corpus": _labels('["saved.npz"]'),
     "data": _labels('["table.bin"]'),
@@ -70,43 +107,107 @@ ATTRIBUTES = {
     "executors": _strings('["x86"]'),
     "grid": _dimensions('["cdiv(n, 128)"]'),
     "hdrs": _labels('["common.h"]'),
+    "held_out": _string('"--size 20"'),
+    "ignore": _string('"[0-9.]+ seconds"'),
     "imports": _options('["."]'),
     "includes": _options('["include"]'),
     "inputs": _string('"file.py:function"'),
+    "jaxlib": _strings('["0.10.2", "0.12.1"]'),
     "known_findings": _strings_by_string('{"fuzz_x86: race at k.cu:20": "the reason"}'),
     "let": _attribute("a dict of expressions", _dict_of("string", "int", "float", "bool"), '{"BLOCK": "next_pow2(cols)"}'),
+    "linkopts": _options('["-lm"]'),
     "min_gain": _attribute("a fraction", _is_gain, "0.02"),
+    "num_stages": _expression("2"),
+    "num_warps": _expression("4"),
+    "outputs": _strings('["result.txt"]'),
+    "parameters": _label('"tuned.json"'),
+    "pgo": _flag(),
+    "policy": _attribute("a name or a label", _one("string", "Label"), '"ext_tsp"'),
+    "profiles": _labels('["perf.data"]'),
+    "programs": _count("200"),
     "reference": _label('":another_kernel"'),
-    "shared_bytes": _attribute("a number or an expression", _one("int", "string"), '"4 * cols"'),
+    "seconds": _count("60"),
+    "seed": _attribute("a whole number", lambda value: type(value) == "int" and value >= 0, "1"),
+    "shared_bytes": _expression('"4 * cols"'),
     "sizes": _attribute("a dict or a list of dicts", _list_of("dict"), '{"n": [1, 128, 1000]}'),
     "skip": _strings_by_string('{"layout": "the reason"}'),
     "src": _label('"file"'),
-    "srcs": _attribute("a list of labels", _list_of("string", "Label"), 'glob(["*.hlo"])'),
-    "strict": _attribute("True or False", _one("bool", "int"), "True"),
+    "srcs": _attribute("a list of labels", _list_of("string", "Label"), '["first_file", "second_file"]'),
+    "steps": _attribute(
+        "a list of kernels, each perhaps with a `bind`",
+        lambda value: all([step_parts(step) for step in as_list(value)]),
+        '[":first", {"kernel": ":second", "bind": {"its_name": "name_here"}}]',
+    ),
+    "strict": _flag(),
+    "thin_lto": _flag(),
+    "validate": _strings('["gpu", "tpu"]'),
+    "workloads": _strings('["--size 10", "< $(rootpath input.txt)"]'),
 }
 
 # Bazel's own, which it checks itself. The first go to every generated target, the others to the tests.
 TARGET_ATTRIBUTES = ["visibility", "testonly", "tags", "target_compatible_with", "compatible_with", "deprecation"]
 TEST_ATTRIBUTES = TARGET_ATTRIBUTES + ["size", "timeout", "shard_count", "flaky", "local", "env", "env_inherit", "exec_properties"]
 
-_COMMON = ["src", "reference", "bind", "assume", "inputs", "corpus", "data", "known_findings", "allow_unknown", "skip", "strict", "executors"]
-_FUNCTION = ["entry", "args", "sizes", "let"]
+_EXPECTATIONS = ["known_findings", "allow_unknown", "skip", "strict", "executors"]
+_COMMON = ["reference", "bind", "assume", "inputs", "corpus", "data", "min_gain"] + _EXPECTATIONS
+_SIZED = ["args", "sizes", "let"]
+_FUNCTION = ["src", "entry"] + _SIZED
 _LAUNCH = ["grid", "block", "shared_bytes"]
 _COMPILER = ["hdrs", "includes", "defines", "copts"]
+_PYTHON = ["deps", "imports"]
+_TRITON = ["grid", "constants", "num_warps", "num_stages", "configs", "arch"]
+_XLA = ["jaxlib", "validate"]
 
-def _macro(language, own, required, executors, toolchains = []):
+LAYOUT_PROGRAM = ["srcs"] + _COMPILER + [
+    "linkopts",
+    "pgo",
+    "thin_lto",
+    "workloads",
+    "data",
+    "profiles",
+    "policy",
+    "parameters",
+    "outputs",
+    "ignore",
+]
+
+def _macro(attributes, required, executors = ["x86"], bazel_attributes = TEST_ATTRIBUTES, language = None, **more):
     return struct(
-        language = language,
-        attributes = own + _COMMON,
-        required = ["src"] + required,
+        attributes = attributes,
+        bazel_attributes = bazel_attributes,
         executors = executors,
+        language = language,
+        required = required,
+        **more
+    )
+
+def _kernel(language, own, required, executors, toolchains = [], layouts = [], layout_toolchains = []):
+    """`layouts` are the executors that have a layout test, and `layout_toolchains` what the one on x86 needs."""
+    return _macro(
+        own + [key for key in _COMMON if layouts or key != "min_gain"],
+        required,
+        executors,
+        language = language,
+        layout_toolchains = layout_toolchains,
+        layouts = layouts,
         toolchains = toolchains,
     )
 
+def _gpu_kernel(language, own, required, toolchains = []):
+    return _kernel(language, own, required, ["x86", "gpu"], toolchains)
+
+def _xla_kernel(language, own, required):
+    return _kernel(language, own + _XLA, required, ["x86", "gpu", "tpu"])
+
 MACROS = {
-    "cc_kernel": _macro("cc", _FUNCTION + _COMPILER + ["min_gain"], ["entry", "args"], ["x86"], ["llvm"]),
-    "cuda_kernel": _macro("cuda", _FUNCTION + _LAUNCH + _COMPILER + ["arch"], ["entry", "args", "grid", "block"], ["x86", "gpu"], ["cuda"]),
-    "hlo_module": _macro("hlo", ["srcs"], [], ["x86", "gpu", "tpu"]),
-    "jax_kernel": _macro("jax", _FUNCTION + ["deps", "imports"], ["entry"], ["x86", "gpu", "tpu"]),
-    "ptx_kernel": _macro("ptx", _FUNCTION + _LAUNCH, ["entry", "args", "grid", "block"], ["x86", "gpu"]),
+    "cc_kernel": _kernel("cc", _FUNCTION + _COMPILER, ["src", "entry", "args"], ["x86"], ["llvm"], ["x86"], ["valgrind"]),
+    "cuda_kernel": _gpu_kernel("cuda", _FUNCTION + _LAUNCH + _COMPILER + ["arch"], ["src", "entry", "args", "grid", "block"], ["cuda"]),
+    "hlo_module": _xla_kernel("hlo", ["src", "srcs"], ["src"]),
+    "jax_kernel": _xla_kernel("jax", _FUNCTION + _PYTHON, ["src", "entry"]),
+    "kernel_sequence": _gpu_kernel("sequence", ["steps"] + _SIZED, ["steps", "args"]),
+    "layout_binary": _macro(LAYOUT_PROGRAM, ["srcs", "workloads"], bazel_attributes = TARGET_ATTRIBUTES),
+    "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
+    "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"]),
+    "triton_kernel": _gpu_kernel("triton", _FUNCTION + _TRITON + _PYTHON, ["src", "entry", "args", "grid"], ["triton"]),
+    "xla_fuzz_test": _macro(["programs", "seconds", "seed", "corpus", "jaxlib"] + _EXPECTATIONS, [], ["x86", "gpu", "tpu"]),
 }

@@ -1,7 +1,8 @@
-"""Finds the mistakes in a call of a kernel macro. Each function returns what is wrong, or None."""
+"""Finds the mistakes in a call of a macro. Each function returns what is wrong, or None."""
 
+load("//rules/private:jax_releases.bzl", "RELEASES", "RELEASES_WITH_PLUGINS")
 load(":arguments.bzl", "argument_names", "arguments_problem", "expression_problem")
-load(":attributes.bzl", "ATTRIBUTES", "MACROS", "TEST_ATTRIBUTES", "as_list", "size_grids")
+load(":attributes.bzl", "ATTRIBUTES", "LAYOUT_PROGRAM", "MACROS", "as_list", "size_grids")
 load(":expectations.bzl", "known_finding_problem", "test_name_problem")
 load(":text.bzl", "did_you_mean", "is_name", "suggest")
 
@@ -18,7 +19,7 @@ def _unknown_attribute(macro, key, allowed):
     return "there is no attribute `%s`. %s" % (key, advice or "It takes %s." % ", ".join(macro.attributes))
 
 def _keywords_problem(macro, given):
-    allowed = macro.attributes + TEST_ATTRIBUTES
+    allowed = macro.attributes + macro.bazel_attributes
     for key, value in given.items():
         if key not in allowed:
             return _unknown_attribute(macro, key, allowed)
@@ -27,8 +28,11 @@ def _keywords_problem(macro, given):
             return "`%s` must be %s, not %r. Write %s = %s." % (key, wanted.kind, value, key, wanted.example)
     if "src" in given and "srcs" in given:
         return "both `src` and `srcs` are given. Keep one."
-    for key in macro.required:
-        if given.get(key, "") == "" and not (key == "src" and given.get("srcs")):
+    needs_program = "binary" in macro.attributes and "binary" not in given
+    for key in macro.required + (MACROS["layout_binary"].required if needs_program else []):
+        # The empty workload is a run with no arguments, and a kernel may have none either.
+        absent = [None] if key == "held_out" else [None, ""] if key == "args" else [None, "", [], ()]
+        if given.get(key) in absent and not (key == "src" and given.get("srcs")):
             return "`%s` is missing. Add %s = %s." % (key, key, ATTRIBUTES[key].example)
     return None
 
@@ -60,11 +64,13 @@ def _sizes_problem(given):
         return "`sizes` is an empty list, so nothing would be tested. List a dict of sizes, or leave `sizes` out."
     return None
 
-def _expressions_problem(given):
+def _expressions_problem(macro, given):
     args = as_list(given.get("args", []))
     names = [name for grid in size_grids(given) for name in grid]
-    names = names + list(given.get("let", {})) + argument_names(args) if names else None
-    expressions = [(key, item) for key in ("grid", "block", "shared_bytes", "assume") for item in as_list(given.get(key, []))]
+
+    # A Triton kernel's source may bring names of its own, with its autotuner's configs.
+    names = names + list(given.get("let", {})) + argument_names(args) if names and macro.language != "triton" else None
+    expressions = [(key, item) for key in ("grid", "block", "shared_bytes", "num_warps", "num_stages", "assume") for item in as_list(given.get(key, []))]
     expressions += [("let", item) for item in given.get("let", {}).values()]
     return arguments_problem(args, names) or _first([
         # Assumptions may also name the buffers inside a struct or a module.
@@ -89,7 +95,29 @@ def _executors_problem(macro, given):
         if executor not in macro.executors
     ])
 
+def _jax_problem(given):
+    releases, validated = as_list(given.get("jaxlib", [])), as_list(given.get("validate", []))
+    if "jaxlib" in given and not releases:
+        return "`jaxlib` is an empty list, so nothing would be tested. List a release, or leave `jaxlib` out."
+    for device in validated:
+        if device not in ("gpu", "tpu"):
+            return "validate: there is no compiler for `%s`. Choose from gpu, tpu; `equiv` always validates XLA:CPU." % device
+    devices = [executor for executor in as_list(given.get("executors", [])) + validated if executor != "x86"]
+    for index, release in enumerate(releases):
+        if release not in RELEASES:
+            return "jaxlib %r is not pinned. Choose from %s." % (release, ", ".join(RELEASES))
+        if release in releases[:index]:
+            return "jaxlib %r is listed twice. Remove one." % release
+        if devices and release not in RELEASES_WITH_PLUGINS:
+            return "jaxlib %r has no pinned %s plugin. Choose from %s." % (release, devices[0], ", ".join(RELEASES_WITH_PLUGINS))
+    return None
+
 def _combinations_problem(macro, given):
+    for key in LAYOUT_PROGRAM if "binary" in given else []:
+        if key in given and key != "data":
+            return "`%s` describes the program, and `binary` has done that. Move it to the layout_binary." % key
+    if "programs" in given and "seconds" in given:
+        return "both `programs` and `seconds` are given. Keep `programs` for a test that is the same each time."
     if "inputs" in given:
         file, _, function = given["inputs"].rpartition(":")
         if not file or file.startswith("//") and ":" not in file and function.endswith(".py") or not is_name(function):
@@ -97,7 +125,7 @@ def _combinations_problem(macro, given):
     if given.get("bind") and "reference" not in given:
         return '`bind` renames the arguments of a reference, and there is none. Add reference = ":name".'
     if macro.language == "jax" and "args" not in given:
-        for key in ("reference", "known_findings"):
+        for key in ("reference", "known_findings", "jaxlib", "validate"):
             if given.get(key):
                 return "without `args` it gets no tests, so `%s` would do nothing. Add args = %s." % (key, ATTRIBUTES["args"].example)
     return None
@@ -116,8 +144,26 @@ def declaration_problem(macro_name, given):
     return (
         _keywords_problem(macro, given) or
         _sizes_problem(given) or
-        _expressions_problem(given) or
+        _expressions_problem(macro, given) or
         _expectations_problem(given) or
         _executors_problem(macro, given) or
+        _jax_problem(given) or
         _combinations_problem(macro, given)
     )
+
+def checked(macro_name, name, attributes):
+    """Fails on a mistake.
+
+    Args:
+      macro_name: a key of MACROS.
+      name: of the target.
+      attributes: the macro's others.
+
+    Returns:
+      Those that are not None.
+    """
+    given = {key: value for key, value in attributes.items() if value != None}
+    problem = declaration_problem(macro_name, given)
+    if problem:
+        fail('%s "%s": %s' % (macro_name, name, problem))
+    return given
