@@ -5,6 +5,7 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import known
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.syntax import Call, Instruction, Operand, Register, Symbol
 from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
 from kernvet.spec.errors import Unsupported
@@ -43,6 +44,8 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
         return
     elif name == "vprintf":
         result = np.zeros(1, S32)
+    elif name in ("malloc", "free") and len(call.arguments) == 1:
+        result = _use_heap(lanes, instruction, name == "free")
     elif name in ("memcpy", "memmove", "memset") and len(call.arguments) == 3:
         result = _fill_bytes(lanes, instruction, name == "memset")
     else:
@@ -65,6 +68,25 @@ def _argument(lanes: Lanes, instruction: Instruction, operand: Operand, dtype: D
     if isinstance(operand, Register) and operand.dtype.itemsize == dtype.itemsize:
         return lanes[operand.number].view(dtype)
     raise Unsupported("this way of passing an argument is not modelled", str(instruction.place))
+
+
+def _use_heap(lanes: Lanes, instruction: Instruction, is_free: bool) -> Value:
+    """Each block is a region of its own, so an overrun, or a use after it is freed, is a fault."""
+    machine = lanes.machine
+    if len(machine.batch.lanes) > 1 or (is_free and machine.path is not None):
+        raise Unsupported("the heap is modelled for one thread, and `free` on all data alike", str(instruction.place))
+    word = int(known(lanes, _argument(lanes, instruction, Call.of(instruction).arguments[0], U64), "a size")[0])
+    if not is_free:
+        if word > _MAX_COPY_BYTES:
+            raise Unsupported(f"a heap block of {word:,} bytes is too large", str(instruction.place))
+        region = Region(machine.domain, "heap block", "local", word, Owner.THREAD, 1)
+        return np.array([machine.addresses.place(region).base], U64)
+    if (block := machine.addresses.find(word)) and block.name == "heap block" and block.base == word:
+        machine.addresses.replace(block, None)
+    elif word:
+        site = machine.site("call", instruction, int(lanes.threads[0]))
+        machine.fault(lanes, np.ones(1, bool), Finding(kind=Kind.CRASH, message="frees no heap block", sites=[site]))
+    return np.zeros(1, U64)
 
 
 def _fill_bytes(lanes: Lanes, instruction: Instruction, is_memset: bool) -> Value:
