@@ -226,9 +226,13 @@ class Decoder:
         return read
 
     def _symbol_reader(self, symbol: Symbol, dtype: DType) -> Reader:
-        if dtype.itemsize < 8 and symbol.variable.space != "shared":
-            raise self.unsupported("a 32-bit address outside shared memory")
-        return lambda lanes: np.array([lanes.frame.region(symbol.variable).base + symbol.offset], dtype)
+        def read(lanes: Lanes) -> Value:
+            address = lanes.frame.region(symbol.variable).base + symbol.offset
+            if address >> 8 * dtype.itemsize - 1:
+                raise self.unsupported(f"a {8 * dtype.itemsize}-bit address of {symbol.variable.space} memory")
+            return np.array([address], dtype)
+
+        return read
 
     def _name_reader(self, name: str, dtype: DType) -> Reader:
         def read(lanes: Lanes) -> Value:

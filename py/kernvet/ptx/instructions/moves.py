@@ -141,7 +141,7 @@ def _store(decoder: Decoder) -> Step:
 def _convert_address(decoder: Decoder) -> Step:
     decoder.take("to")
     space, dtype = take_space(decoder), TYPES[decoder.require("u32", "u64")]
-    if dtype != U64 and space != "shared":
+    if dtype != U64 and space not in ("shared", "local", "const"):
         raise decoder.unsupported("a 32-bit address")
     return decoder.computes(lambda address: address, dtype, dtype)
 
