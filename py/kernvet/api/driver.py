@@ -3,16 +3,19 @@
 import importlib
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from kernvet import frontends
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
+from kernvet.frontends import jax_worker
 from kernvet.report.model import FORMAT_VERSION, Report
 from kernvet.spec import sizes
-from kernvet.spec.case import Case
+from kernvet.spec.case import ONLY_CASE, Case
 from kernvet.spec.declare import check_executor
 from kernvet.spec.errors import InputError, InternalError, Undecided, Unsupported
 from kernvet.spec.expectations import name_of_test, reason_for
@@ -50,20 +53,45 @@ def drive(
         check_executor(settings.executor)
         selection = selection or Selection()
         report = _empty_report(label or kernel.name, check, settings)
-        test = _Test(kernel, check, settings)
-        if reason := reason_for(test.name, kernel.skip):
+        if reason := reason_for(name_of_test(check, settings.executor), kernel.skip):
             report.verdict, report.reason, report.ok = Verdict.SKIPPED, reason, True
             return Report(report)
-        mine, others = selection.split(cases_of(kernel, settings.seed))
+        try:
+            cases = cases_of(kernel, settings.seed)
+        except Unsupported as error:
+            result = CaseResult(name=ONLY_CASE, verdict=Verdict.UNSUPPORTED, reason=str(error))
+            return report_of(kernel, check, settings, [result], label)
+        tests = [_Test(kernel, check, settings, release) for release in dict.fromkeys(kernel.jaxlib or [""])]
+        labelled = [(test, test.labelled(case)) for test in tests for case in cases]
+        owner = {case.name: test for test, case in labelled}
+        mine, others = selection.split([case for _, case in labelled])
         # A known finding may live in another shard, so one shard looks there before it calls the finding stale.
-        judges_staleness = selection.judges_staleness and bool(test.excuses.missing_from([]))
+        judges_staleness = selection.judges_staleness and any(test.excuses.missing_from([]) for test in tests)
         reserve = len(others) if judges_staleness else 0
         for done, case in enumerate(mine):
             progress(done, len(mine), case)
-            report.cases.append(test.run(case, cases_left=len(mine) - done + reserve))
-        if judges_staleness:
-            report.stale.extend(test.stale(report.cases, others))
+            report.cases.append(owner[case.name].run(case, cases_left=len(mine) - done + reserve))
+        for test in tests if judges_staleness else ():
+            results = [result for result in report.cases if owner[result.name] is test]
+            stale = test.stale(results, [case for case in others if owner[case.name] is test])
+            report.stale.extend(key for key in stale if key not in report.stale)
         return _concluded(report)
+
+
+def report_of(
+    kernel: Kernel,
+    check: str,
+    settings: Settings,
+    results: Sequence[CaseResult],
+    label: str = "",
+    judge_staleness: bool = True,
+) -> Report:
+    """Applies the kernel's `strict`, `known_findings` and `allow_unknown` to results that were made elsewhere."""
+    test, report = _Test(kernel, check, settings), _empty_report(label or kernel.name, check, settings)
+    report.cases.extend(test.judged(result, result.name) for result in results)
+    if judge_staleness:
+        report.stale.extend(test.stale(report.cases, ()))
+    return _concluded(report)
 
 
 def replay(directory: Path, settings: Settings, strict: bool = False) -> Report:
@@ -74,14 +102,16 @@ def replay(directory: Path, settings: Settings, strict: bool = False) -> Report:
         check_executor(settings.executor)
         kernel, result = reproducer.replay(directory, settings)
         kernel = replace(kernel, known_findings={}, allow_unknown={}, strict=strict or kernel.strict)
-        report = _empty_report(kernel.name, "replay", settings)
-        report.cases.append(_Test(kernel, "replay", settings).judged(result, result.name))
-        return _concluded(report)
+        return report_of(kernel, "replay", settings, [result])
+
+
+def release_in_force(release: str) -> AbstractContextManager[None]:
+    return jax_worker.release(release) if release else nullcontext()
 
 
 def cases_of(kernel: Kernel, seed: int) -> list[Case]:
     require_runnable(kernel)
-    return sizes.cases(kernel, seed)
+    return frontends.cases(kernel, seed)
 
 
 def require_runnable(kernel: Kernel) -> None:
@@ -94,14 +124,22 @@ def require_runnable(kernel: Kernel) -> None:
 
 
 class _Test:
-    def __init__(self, kernel: Kernel, check: str, settings: Settings) -> None:
+    def __init__(self, kernel: Kernel, check: str, settings: Settings, release: str = "") -> None:
         self.name = name_of_test(check, settings.executor)
-        self.excuses = Excuses(kernel, self.name)
-        self._kernel = kernel
-        self._members = sizes.members(kernel)
+        self.excuses = Excuses(kernel, self.name, release)
+        self._release = release
+        # So that a reproducer names the release that it needs.
+        self._kernel = kernel = replace(kernel, jaxlib=(release,)) if release else kernel
+        self._members = {self._label(name): member for name, member in sizes.members(kernel).items()}
         self._check = check
         self._settings = settings
         self._sources = Sources(kernel)
+
+    def labelled(self, case: Case) -> Case:
+        return replace(case, name=self._label(case.name))
+
+    def _label(self, name: str) -> str:
+        return f"jaxlib={self._release} {name}".removesuffix(f" {ONLY_CASE}") if self._release else name
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
         # Cases differ in cost and most leave their time unused, so each may take up to three even shares.
@@ -112,7 +150,8 @@ class _Test:
             self._settings.deadline.check("checking the cases before this one")
             if self._check == "equiv" and settings.executor != "x86":
                 raise Unsupported(f"XLA's compiler for the {settings.executor} cannot be validated")
-            result = checker_for(self._check)(self._members.get(case.name, self._kernel), case, settings)
+            with release_in_force(self._release):
+                result = checker_for(self._check)(self._members.get(case.name, self._kernel), case, settings)
         except Unsupported as error:
             result = CaseResult(verdict=Verdict.UNSUPPORTED, reason=str(error))
         except (Undecided, Crashed) as error:

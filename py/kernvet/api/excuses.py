@@ -11,14 +11,14 @@ from kernvet.spec.proto.finding_pb2 import Finding, Site
 
 
 class Excuses:
-    """The known findings that apply to one test, with the jaxlib that is installed."""
+    """The known findings that apply to one test, under one release of jaxlib: by default, the one installed."""
 
-    def __init__(self, kernel: Kernel, test: str) -> None:
+    def __init__(self, kernel: Kernel, test: str, release: str = "") -> None:
         parsed = (parse_known_finding(key, reason) for key, reason in kernel.known_findings.items())
         self._known = [
             known
             for known in parsed
-            if covers(known.test, test) and (not known.conditions or known.applies_to(jaxlib_version()))
+            if covers(known.test, test) and (not known.conditions or known.applies_to(release or jaxlib_version()))
         ]
 
     def reason_for(self, finding: Finding) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernvet.api.checks import settings_for
-from kernvet.api.driver import DEFAULT_SECONDS, require_runnable
+from kernvet.api.driver import DEFAULT_SECONDS, release_in_force, require_runnable
 from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
 from kernvet.report import findings
@@ -36,13 +36,16 @@ def run(
     Sizes are inferred from the inputs; `sizes` gives those that cannot be. The inputs are never modified.
     A race, a stray access or another fault raises KernelFault, whose `findings` say more.
     """
-    with our_bugs_named():
+    require_runnable(kernel)
+    if len(kernel.jaxlib) > 1 or kernel.srcs:
+        raise InputError("one run takes one module and one release", kernel.name, "Declare one `src` and one `jaxlib`.")
+    with our_bugs_named(), release_in_force("".join(kernel.jaxlib)):
         from kernvet import executors, frontends
 
-        require_runnable(kernel)
         check_executor(executor)
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)
+        kernel = frontends.configured(kernel)
         program = frontends.load(kernel, _case(kernel, inputs, sizes or {}))
         pairs = program.complex_pairs()
         inputs = {name: _as_pairs(value) if name in pairs else value for name, value in inputs.items()}

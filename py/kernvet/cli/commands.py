@@ -2,11 +2,13 @@
 
 import argparse
 import contextlib
+import importlib
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 import kernvet
@@ -25,9 +27,12 @@ _CHECKS = {
     "equiv": "prove a kernel equal to its reference for all inputs",
     "layout": "profile a kernel, reorder its basic blocks and measure the change",
 }
+# Each is a module of this package, with `add_flags(parser)` and `run(options) -> Status`, imported only when chosen.
+_TOOLS: dict[str, str] = {}
 _STATUSES = "Exit status: 0 proved, safe or passed; 1 failed; 2 bad input; 3 unknown or unsupported; 4 internal error."
 _FILE = (
-    "HLO or StableHLO (.hlo .mlir .pb), CUDA (.cu), PTX (.ptx), JAX (.py), C or C++ (.c .cc), or a KernelSpec (.json)"
+    "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX or Triton (.py), "
+    "C or C++ (.c .cc), or a KernelSpec (.json)"
 )
 _GRACE_SECONDS = 5.0
 _CLEAR_LINE = "\r\x1b[K"
@@ -39,11 +44,22 @@ class _Parser(argparse.ArgumentParser):
 
 
 def dispatch(arguments: Sequence[str]) -> Status:
-    parser = _parser()
+    parser = _parser(arguments[0] if arguments else "")
     if not arguments:
         parser.print_help(sys.stderr)
         return Status.BAD_INPUT
     options = parser.parse_args(arguments)
+    if options.command in _TOOLS:
+        return Status(_tool(options.command).run(options))
+    return publish(options, _report)
+
+
+def _tool(name: str) -> ModuleType:
+    return importlib.import_module(f"kernvet.cli.{name}")
+
+
+def publish(options: argparse.Namespace, check: Callable[[argparse.Namespace, Settings], Report]) -> Status:
+    """Runs a check as the flags of `add_common_flags` say, and prints and saves its report."""
     # With no --out, files go to a temporary folder, which stays only if the report points into it.
     out = Path(options.out or tempfile.mkdtemp(prefix="kernvet-"))
     keep = bool(options.out)
@@ -51,7 +67,7 @@ def dispatch(arguments: Sequence[str]) -> Status:
         settings = settings_for(options.executor, options.seed, options.seconds, out)
         # Users' code may print, and standard output is for the report alone.
         with cut_off_after(options.seconds + _GRACE_SECONDS), contextlib.redirect_stdout(sys.stderr):
-            report = _report(options, settings)
+            report = check(options, settings)
         keep = keep or _names_files_in(report, out)
         save_report(report, out)
     finally:
@@ -81,7 +97,7 @@ def _show_progress(done: int, total: int, case: Case) -> None:
         print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(chosen: str) -> argparse.ArgumentParser:
     summary = "Fuzz tests, equivalence proofs and layout benchmarks for kernels."
     parser = _Parser(prog="kernvet", description=summary, epilog=_STATUSES, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"kernvet {kernvet.__version__}")
@@ -96,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
             epilog=_STATUSES,
             allow_abbrev=False,
         )
-        _add_common_flags(command)
+        add_common_flags(command)
         return command
 
     for check, purpose in _CHECKS.items():
@@ -107,10 +123,15 @@ def _parser() -> argparse.ArgumentParser:
         add_declaration_flags(command, check)
     command = add_command("replay", "run a saved finding again", "DIR")
     command.add_argument("directory", metavar="DIR", help="the folder that a report names after `replay:`")
+    for name, purpose in _TOOLS.items():
+        description = purpose[0].upper() + purpose[1:] + "."
+        command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+        if name == chosen:
+            _tool(name).add_flags(command)
     return parser
 
 
-def _add_common_flags(command: argparse.ArgumentParser) -> None:
+def add_common_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print the report as JSON")
     command.add_argument("--out", metavar="DIR", help="where to save report.json, reproducers and profiles")
     command.add_argument(

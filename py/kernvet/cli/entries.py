@@ -18,7 +18,12 @@ _ATTRIBUTE = re.compile(r"\b__attribute__\s*\(\(.*?\)\)")
 
 def lone_entry(path: Path, language: Language, flag: str) -> str:
     source = read_source(path)
-    found = _python_functions(source, path) if language is Language.JAX else _compiled_functions(source, language)
+    if language is Language.TRITON:
+        found = _triton_kernels(source, path)
+    elif language is Language.JAX:
+        found = [node.name for node in python_functions(source, path) if not node.name.startswith("_")]
+    else:
+        found = _compiled_functions(source, language)
     names = list(dict.fromkeys(found))
     if len(names) == 1:
         return names[0]
@@ -29,14 +34,33 @@ def lone_entry(path: Path, language: Language, flag: str) -> str:
     )
 
 
-def _python_functions(source: str, path: Path) -> list[str]:
+def is_triton(path: Path, entry: str) -> bool:
+    """Whether a Python file's `entry` is a Triton kernel. With no entry, whether any of its functions is."""
+    source = read_source(path)
+    functions = {node.name: is_jitted(node, source) for node in python_functions(source, path)}
+    return functions.get(entry, any(functions.values()))
+
+
+def is_jitted(function: ast.FunctionDef, source: str) -> bool:
+    bare = ["jit"] if re.search(r"^from triton\S* import .*\bjit\b", source, re.MULTILINE) else []
+    return any(ast.unparse(each).split("(")[0] in ("triton.jit", *bare) for each in function.decorator_list)
+
+
+def _triton_kernels(source: str, path: Path) -> list[str]:
+    """Those that no other calls."""
+    jitted = [node for node in python_functions(source, path) if is_jitted(node, source)]
+    called = {name.id for node in jitted for name in ast.walk(node) if isinstance(name, ast.Name)}
+    return [node.name for node in jitted if node.name not in called]
+
+
+def python_functions(source: str, path: Path) -> list[ast.FunctionDef]:
     try:
         body = ast.parse(source).body
     except SyntaxError as error:
         raise InputError(f"syntax error: {error.msg}", f"{shown(path)}:{error.lineno or 1}") from None
     except (ValueError, RecursionError, MemoryError):
         return []
-    return [node.name for node in body if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")]
+    return [node for node in body if isinstance(node, ast.FunctionDef)]
 
 
 def _compiled_functions(source: str, language: Language) -> list[str]:

@@ -38,6 +38,10 @@ def _sizes(values: list[str]) -> dict[str, list[str]]:
     return {name: _split(text) for name, text in _pairs(values).items()}
 
 
+def _configs(values: list[str]) -> list[dict[str, str]]:
+    return [_pairs(_split(value)) for value in values]
+
+
 def _known(values: list[str]) -> dict[str, str]:
     return dict.fromkeys(values, "given on the command line")
 
@@ -69,6 +73,11 @@ FLAGS = (
     Flag("define", "defines", "NAME[=VALUE]", "a macro, whose value may use sizes", short="-D"),
     Flag("copt", "copts", "OPTION", "a compiler option; write it as --copt=-O3"),
     Flag("arch", "arch", "SM", "the GPU to compile for, such as sm_90", _last),
+    Flag("constant", "constants", "NAME=EXPR", "a tl.constexpr parameter of a Triton kernel", _pairs),
+    Flag("num-warps", "num_warps", "N", "warps in a Triton block", _last),
+    Flag("num-stages", "num_stages", "N", "stages of Triton's pipelines", _last),
+    Flag("config", "configs", "NAME=VALUE,...", "one Triton config, in place of @triton.autotune's", _configs),
+    Flag("jaxlib", "jaxlib", "RELEASE", "a release of jaxlib to try, such as 0.10.2", for_reference=False),
     Flag("import", "imports", "DIR", "a folder to search for Python modules"),
     Flag("bind", "bind", "THEIRS=OURS", "pairs a name of the reference with the kernel's", _pairs, for_reference=False),
     Flag("known-finding", "known_findings", "KEY", 'excuses one, such as "fuzz: race"', _known, for_reference=False),

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from kernvet.cli.entries import lone_entry
+from kernvet.cli.entries import is_triton, lone_entry
 from kernvet.cli.flags import FLAGS, attributes_of, spelling
 from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
 from kernvet.spec.errors import InputError
@@ -37,7 +37,9 @@ def kernel_from(options: argparse.Namespace) -> Kernel:
     changes: dict[str, Any] = {"strict": True} if options.strict else {}
     if files or attributes:
         source = Path(files[0]) if files else kernel.src or path
-        changes["reference"] = _declared(source, _inherited(kernel, source) | attributes, _REFERENCE)
+        changes["reference"] = _declared(
+            source, _inherited(kernel, source, attributes.get("entry", "")) | attributes, _REFERENCE
+        )
     return amended(kernel, changes)
 
 
@@ -45,18 +47,20 @@ def _is_spec(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def _language_of(path: Path) -> Language:
+def _language_of(path: Path, entry: str) -> Language:
+    if path.is_dir():  # As XLA dumps them.
+        return Language.HLO
     require_file(path)
     for language, suffixes in _SUFFIXES.items():
         if path.suffix.lower() in suffixes:
-            return language
+            return Language.TRITON if language is Language.JAX and is_triton(path, entry) else language
     known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
     raise InputError("the file's name does not show its language", str(path), f"Use one of {known} .json")
 
 
-def _inherited(kernel: Kernel, source: Path) -> dict[str, Any]:
+def _inherited(kernel: Kernel, source: Path, entry: str) -> dict[str, Any]:
     """A JAX or HLO reference takes its shapes from the kernel by itself."""
-    if _is_spec(source) or (language := _language_of(source)) in (Language.JAX, Language.HLO):
+    if _is_spec(source) or (language := _language_of(source, entry)) in (Language.JAX, Language.HLO):
         return {}
     shared = {flag.attribute for flag in FLAGS if flag.for_reference} & KEYWORDS[language] - {"entry"}
     if language is not kernel.language:
@@ -70,7 +74,7 @@ def _declared(path: Path, attributes: dict[str, Any], prefix: str = "") -> Kerne
         kernel = from_spec(spec, path.parent if (path.parent / spec.src).exists() else Path())
         _check_flags_apply(path, kernel.language, attributes, prefix)
         return amended(kernel, attributes)
-    language = _language_of(path)
+    language = _language_of(path, attributes.get("entry", ""))
     _check_flags_apply(path, language, attributes, prefix)
     if "entry" in REQUIRED[language] and not attributes.get("entry"):
         attributes["entry"] = lone_entry(path, language, spelling("entry", prefix))

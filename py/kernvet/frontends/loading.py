@@ -4,6 +4,7 @@ import importlib
 
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
+from kernvet.spec import sizes
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel, Language
 
@@ -13,7 +14,26 @@ _FRONT_ENDS = {
     Language.CC: "kernvet.frontends.cc",
     Language.JAX: "kernvet.frontends.hlo",
     Language.HLO: "kernvet.frontends.hlo",
+    Language.TRITON: "kernvet.frontends.triton",
+    Language.SEQUENCE: "kernvet.frontends.sequence",
 }
+
+
+def configured(kernel: Kernel) -> Kernel:
+    """With the configs of its @triton.autotune, if it has one. Sizes mean a case only once those are known."""
+    if kernel.language is not Language.TRITON:
+        return kernel
+    from kernvet.frontends import triton
+
+    return triton.configured(kernel)
+
+
+def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
+    if kernel.language is not Language.TRITON:
+        return sizes.cases(kernel, seed)
+    from kernvet.frontends import triton
+
+    return triton.cases(kernel, seed)
 
 
 def load(kernel: Kernel, case: Case) -> Program:
@@ -31,7 +51,7 @@ def load_reference(program: Program) -> Program | None:
         from kernvet.frontends import hlo
 
         return hlo.load_as_reference(reference, program.case, program.kernel.bind)
-    pairing = pair(program.kernel, program.case, reference)
+    pairing = pair(program.kernel, program.case, configured(reference))
     return PairedReference(load(reference, pairing.case), program.case, pairing)
 
 

@@ -39,7 +39,7 @@ def pair(kernel: Kernel, case: Case, reference: Kernel) -> Pairing:
     return _Pairer(kernel, case, reference).pairing()
 
 
-def _sizes_for(reference: Kernel, sizes: Sizes) -> Sizes:
+def sizes_for(reference: Kernel, sizes: Sizes) -> Sizes:
     """The kernel's sizes. A name that only the reference has takes its first value."""
     groups = reference.sizes or ({},)
     closest = max(groups, key=lambda group: sum(name in sizes and sizes[name] in group[name] for name in group))
@@ -53,7 +53,7 @@ class _Pairer:
         self._ours = {leaf.name: leaf for leaf in leaves(case.parameters)}
 
     def pairing(self) -> Pairing:
-        declared = case_at(self._reference, _sizes_for(self._reference, self._case.sizes))
+        declared = case_at(self._reference, sizes_for(self._reference, self._case.sizes))
         self._check_bind([leaf.name for leaf in leaves(declared.parameters)])
         case = dataclasses.replace(declared, parameters=tuple(map(self._adopt, declared.parameters)))
         return Pairing(case, {theirs.name: self._source(theirs) for theirs in case.inputs}, self._outputs(case))

@@ -32,7 +32,11 @@ def render(report: Report) -> str:
 
 
 def render_case(name: str, case: CaseResult) -> str:
-    accepted = [[_heading(case.verdict, name, case.name), *_evidence([case])]] if case.verdict in ACCEPTED else []
+    accepted = (
+        [[_heading(case.verdict, name, case.name), *_evidence([case]), *_notes([case])]]
+        if case.verdict in ACCEPTED
+        else []
+    )
     return _joined([*_problems(name, [case]), *accepted])
 
 
@@ -110,7 +114,11 @@ def _summary(report: Report) -> list[str]:
         word = "EXCUSED"
         notes.append(f"{report.verdict}, as the declaration expects")
     shown = [case for case in report.cases if case.verdict in ACCEPTED or case.layout.summary]
-    return [f"{word} {title(report)}  ({'; '.join(notes)})", *_evidence(shown)]
+    return [f"{word} {title(report)}  ({'; '.join(notes)})", *_evidence(shown), *_notes(report.cases)]
+
+
+def _notes(cases: Sequence[CaseResult]) -> list[str]:
+    return [f"  {note}" for note in dict.fromkeys(note for case in cases for note in case.fuzzing.notes)]
 
 
 def _evidence(cases: Sequence[CaseResult]) -> list[str]:

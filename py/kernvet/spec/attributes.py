@@ -20,6 +20,7 @@ from kernvet.spec.text import abridged, suggest
 from kernvet.spec.type_names import find_type
 from kernvet.spec.user_code import split_location
 
+_TRITON_TYPES = {"fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "int1": "pred"}
 _DEVICES = ("gpu", "tpu")
 _RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+[\w.+]*")
 
@@ -165,7 +166,7 @@ def constant(value: object) -> str:
     if isinstance(value, np.dtype | type):
         return np.dtype(value).name
     if type(value).__module__.startswith("triton."):
-        return constant(value.value) if hasattr(value, "value") else str(value)
+        return constant(value.value) if hasattr(value, "value") else _TRITON_TYPES.get(str(value), str(value))
     if not isinstance(value, str | numbers.Real | np.bool_ | None):
         raise _wrong(value, "a number, a truth value, a string, a type or None")
     written = str(value).strip() or "''"

@@ -9,6 +9,7 @@ from kernvet.spec.attributes import CONVERTERS
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.sizes import derived_constants
 from kernvet.spec.text import did_you_mean, require_file, suggest
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -233,7 +234,15 @@ def amended(kernel: Kernel, attributes: Mapping[str, Any]) -> Kernel:
             with placed(key):
                 fields[key] = CONVERTERS[key](value)
     kernel = replace(kernel, **fields)
-    for name in kernel.let:
-        if any(name in grid for grid in kernel.sizes):
-            raise InputError(f"`{name}` is in both `sizes` and `let`", "let", "Remove one of the two.")
+    check_names_differ(kernel)
     return kernel
+
+
+def check_names_differ(kernel: Kernel, configs_come_from: str = "configs") -> None:
+    homes = {name: "sizes" for grid in kernel.sizes for name in grid}
+    tuned = dict.fromkeys(name for config in kernel.configs for name in config)
+    for attribute, names in (("let", kernel.let), ("constants", derived_constants(kernel)), (configs_come_from, tuned)):
+        for name in names:
+            if homes.setdefault(name, attribute) != attribute:
+                remedy = "Remove one of the two." if attribute in CONVERTERS else "To choose its values, use `configs`."
+                raise InputError(f"`{name}` is in both `{homes[name]}` and `{attribute}`", attribute, remedy)

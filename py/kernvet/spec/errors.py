@@ -25,6 +25,10 @@ class InputError(KernvetError):
     """The user's declaration, file or set-up is wrong. Exit status 2."""
 
 
+class NoDevice(InputError):
+    """The executor's device or driver is missing. No `allow_unknown` excuses it."""
+
+
 class Unsupported(KernvetError):
     """A valid construct that kernvet does not model. The verdict is `unsupported`."""
 

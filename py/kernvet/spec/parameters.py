@@ -24,7 +24,7 @@ def with_fixed_scalars(arguments: tuple[Argument, ...], sizes: Scope, case: str)
     for argument in walk(arguments):
         if argument.form is Form.SCALAR and argument.value is not None:
             with placed("args", argument.text, case):
-                scope.setdefault(argument.name, _value(argument.value, element_type(argument.type, scope), scope))
+                scope.setdefault(argument.name, scalar_value(argument.value, element_type(argument.type, scope), scope))
     return scope
 
 
@@ -45,7 +45,7 @@ def _parameter(argument: Argument, scope: Scope, case: str) -> Parameter:
         return Struct(argument.name, tuple(_parameter(field, scope, case) for field in argument.fields))
     with placed("args", argument.text, case):
         dtype = element_type(argument.type, scope)
-        value = None if argument.value is None else _value(argument.value, dtype, scope)
+        value = None if argument.value is None else scalar_value(argument.value, dtype, scope)
         if argument.form is Form.BUFFER:
             return _buffer(argument, dtype, value, scope)
         if value is None and argument.name in scope:
@@ -56,7 +56,7 @@ def _parameter(argument: Argument, scope: Scope, case: str) -> Parameter:
         return Scalar(argument.name, dtype, value)
 
 
-def _value(tree: Expression, dtype: DType, scope: Scope) -> int | float:
+def scalar_value(tree: Expression, dtype: DType, scope: Scope) -> int | float:
     name = dtypes.name_of(dtype)
     if dtype == dtypes.PRED or dtypes.is_integer(dtype):
         whole = integer(tree, scope, f"a value of type {name}")

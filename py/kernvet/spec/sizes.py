@@ -11,10 +11,11 @@ from dataclasses import replace
 from kernvet.spec import assume
 from kernvet.spec.arguments import parse_arguments
 from kernvet.spec.case import ONLY_CASE, Case, Sizes
+from kernvet.spec.constants import as_size, constant_value
 from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate, integer, placed
 from kernvet.spec.expressions import Name, parse
-from kernvet.spec.kernel import Kernel, SizeChoices
+from kernvet.spec.kernel import Kernel, Language, SizeChoices
 from kernvet.spec.parameters import parameters_at, with_fixed_scalars
 from kernvet.spec.ranges import telling_values
 from kernvet.spec.text import shown
@@ -34,9 +35,10 @@ def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
     if kernel.args is None:
         return [Case(ONLY_CASE, ())]
     grids = kernel.sizes or ({},)
-    if sum(_combinations(grid) for grid in grids) > MAX_CASES:
+    configs = kernel.configs or ({},)
+    if len(configs) * sum(_combinations(grid) for grid in grids) > MAX_CASES:
         raise InputError(f"more than {MAX_CASES:,} cases", "sizes", 'List fewer values, or use a range like "1..4096".')
-    found = {case.name: case for grid in grids for case in _cases_of(kernel, grid, seed)}
+    found = {case.name: case for grid in grids for config in configs for case in _cases_of(kernel, grid, config, seed)}
     if not found:
         raise InputError("no choice of sizes satisfies `assume`", "sizes", "Add sizes that do.")
     return list(found.values())
@@ -50,25 +52,49 @@ def members(kernel: Kernel) -> dict[str, Kernel]:
 
 def case_at(kernel: Kernel, sizes: Sizes) -> Case:
     """Names that `let` derives are worked out afresh. A size left out may have just one declared value."""
-    case = _case(kernel, {**_only_choices(kernel, sizes), **sizes})
+    chosen = {**_only_choices(kernel, sizes), **sizes}
+    case = _case(kernel, chosen, config_at(kernel, chosen))
     broken = assume.broken_by_sizes(kernel, case)
     if broken is not None:
         raise InputError(f"these sizes break the assumption `{broken}`", case.name, "Use other sizes.")
     return case
 
 
-def derive(kernel: Kernel, sizes: Sizes) -> dict[str, SizeValue]:
-    """`sizes`, with any expressions among them worked out, followed by the names of `let`."""
-    chosen = {name: value for name, value in sizes.items() if name not in kernel.let}
+def config_at(kernel: Kernel, sizes: Sizes) -> Mapping[str, str]:
+    """The config whose values are among `sizes`. Failing that, the first that agrees with them, or else the first."""
+
+    def agreement(config: Mapping[str, str]) -> int:
+        values = derive(kernel, sizes, config)
+        same = [values[name] == sizes[name] for name in config if name in sizes]
+        return sum(same) if all(same) else -1
+
+    return max(kernel.configs, key=agreement) if kernel.configs else {}
+
+
+def derived_constants(kernel: Kernel) -> dict[str, str]:
+    """Those that expressions may name. One like `N = "N"` only hands a size to the compiler."""
+    constants = kernel.constants.items()
+    return {name: text for name, text in constants if name not in kernel.let and name not in _WORD.findall(text)}
+
+
+def derive(kernel: Kernel, sizes: Sizes, config: Mapping[str, str] | None = None) -> dict[str, SizeValue]:
+    """`sizes`, with any expressions among them worked out, followed by the names of `let`, `constants` and a config."""
+    constants = derived_constants(kernel) | dict(config or {})
+    derived = {*constants, *kernel.let, *(name for each in kernel.configs for name in each)}
+    chosen = {name: value for name, value in sizes.items() if name not in derived}
     scope: dict[str, SizeValue] = {}
     for name in _in_order_of_use("sizes", chosen):
         with placed("sizes", f"{name}: {chosen[name]}"):
             scope[name] = size_value(chosen[name], scope)
     scope = {name: scope[name] for name in chosen}
     case = _name(kernel, scope)
-    for name in _in_order_of_use("let", kernel.let):
-        with placed("let", f"{name}: {kernel.let[name]}", case):
-            scope[name] = _plain(evaluate(parse(kernel.let[name]), scope))
+    for name in _in_order_of_use("let", {**constants, **kernel.let}):
+        if name in kernel.let:
+            with placed("let", f"{name}: {kernel.let[name]}", case):
+                scope[name] = _plain(evaluate(parse(kernel.let[name]), scope))
+        else:
+            with placed("constants" if name in kernel.constants else "configs", f"{name}: {constants[name]}", case):
+                scope[name] = as_size(constant_value(constants[name], scope))
     return scope
 
 
@@ -123,7 +149,8 @@ def _plain(value: SizeValue) -> SizeValue:
 
 
 def _name(kernel: Kernel, sizes: Sizes) -> str:
-    return " ".join(f"{name}={value}" for name, value in sizes.items() if name not in kernel.let)
+    unnamed = {*kernel.let, *derived_constants(kernel)}
+    return " ".join(f"{name}={value}" for name, value in sizes.items() if name not in unnamed)
 
 
 def _in_order_of_use(attribute: str, definitions: Mapping[str, SizeValue]) -> list[str]:
@@ -152,7 +179,7 @@ def _combinations(grid: Mapping[str, SizeChoices]) -> int:
     return math.prod(len(choices) for choices in grid.values() if not isinstance(choices, range))
 
 
-def _cases_of(kernel: Kernel, grid: Mapping[str, SizeChoices], seed: int) -> Iterator[Case]:
+def _cases_of(kernel: Kernel, grid: Mapping[str, SizeChoices], config: Mapping[str, str], seed: int) -> Iterator[Case]:
     listed = {name: choices for name, choices in grid.items() if not isinstance(choices, range)}
     ranges = {name: choices for name, choices in grid.items() if isinstance(choices, range)}
     wanted = max(_FEWEST_SAMPLES, _SAMPLES // _combinations(grid)) if ranges else 1
@@ -162,7 +189,7 @@ def _cases_of(kernel: Kernel, grid: Mapping[str, SizeChoices], seed: int) -> Ite
         found: dict[str, Case] = {}
         samples = _samples(ranges, f"{seed} {fixed}")
         for sample in itertools.islice(samples, wanted * _TRIES_PER_SAMPLE if ranges else 1):
-            case = _case(kernel, {name: {**fixed, **sample}[name] for name in grid})
+            case = _case(kernel, {name: {**fixed, **sample}[name] for name in grid}, config)
             if assume.broken_by_sizes(kernel, case) is None:
                 found[case.name] = case
             if len(found) == wanted:
@@ -182,8 +209,8 @@ def _samples(ranges: Mapping[str, range], seed: str) -> Iterator[dict[str, int]]
         yield {name: next(stream) for name, stream in streams.items()}
 
 
-def _case(kernel: Kernel, chosen: Sizes) -> Case:
-    sizes = derive(kernel, chosen)
+def _case(kernel: Kernel, chosen: Sizes, config: Mapping[str, str]) -> Case:
+    sizes = derive(kernel, chosen, config)
     name = _name(kernel, sizes)
     arguments = parse_arguments(kernel.args or ())
     scope = with_fixed_scalars(arguments, sizes, name)
@@ -193,13 +220,14 @@ def _case(kernel: Kernel, chosen: Sizes) -> Case:
         name or ONLY_CASE,
         parameters_at(arguments, scope, name),
         sizes,
-        _dimensions("grid", kernel.grid, scope, name),
-        _dimensions("block", kernel.block, scope, name),
+        # A Triton grid may name what @triton.heuristics works out, so it waits for the compiler.
+        dimensions("grid", () if kernel.language is Language.TRITON else kernel.grid, scope, name),
+        dimensions("block", kernel.block, scope, name),
         shared_bytes,
     )
 
 
-def _dimensions(attribute: str, texts: tuple[str, ...], scope: Scope, case: str) -> tuple[int, int, int]:
+def dimensions(attribute: str, texts: tuple[str, ...], scope: Scope, case: str) -> tuple[int, int, int]:
     lengths = [1, 1, 1]
     for axis, text in enumerate(texts):
         with placed(attribute, text, case):

@@ -1,0 +1,5 @@
+import jax
+
+
+def softmax(x: jax.Array) -> jax.Array:
+    return jax.nn.softmax(x)

@@ -1,0 +1,79 @@
+"""Questions to Triton about one kernel, asked in a worker and cached."""
+
+import json
+import os
+import re
+from functools import cache
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from kernvet import workers
+from kernvet.frontends import artifacts, python_files
+from kernvet.frontends.triton.request import Source
+from kernvet.spec.declare import plain_function
+from kernvet.spec.errors import InputError
+from kernvet.spec.kernel import Kernel
+from kernvet.spec.text import read_bytes, shown
+
+DEFAULT_ARCH = "sm_80"
+_FORMAT = "triton 1"
+_COMPILER = "kernvet.frontends.triton.compiler"
+_SECONDS = 180.0
+_OLDEST = (3, 5)
+_ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_DISABLE_LINE_INFO": "0", "TRITON_OVERRIDE_ARCH": ""}
+# Settings of Triton's that change the arithmetic.
+_SETTINGS = ("TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "TRITON_DEBUG")
+
+
+@cache
+def version() -> str:
+    remedy = 'Run `pip install "kernvet[triton]"`.'
+    try:
+        found = metadata.version("triton")
+    except metadata.PackageNotFoundError:
+        raise InputError("Triton is not installed", remedy=remedy) from None
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) < _OLDEST:
+        raise InputError(f"Triton {found} is older than {_OLDEST[0]}.{_OLDEST[1]}", remedy=remedy)
+    return found
+
+
+class Build:
+    def __init__(self, kernel: Kernel) -> None:
+        match = re.fullmatch(r"(?:sm_?|compute_)?(\d{2,3})[af]?", kernel.arch or DEFAULT_ARCH)
+        if match is None or int(match[1]) < 70:
+            raise InputError(f"Triton has no target `{kernel.arch}`", "arch", 'Write "sm_80" or "sm_90".')
+        if kernel.function is not None:
+            file = Path(plain_function(kernel.function).__code__.co_filename)
+            self._source = Source(kernel.name, int(match[1]), (file,), function=kernel.function)
+        else:
+            files = python_files.gather(kernel)
+            digest = artifacts.digest([part for file in files for part in (file.name, read_bytes(file))])
+            self._source = Source(kernel.entry, int(match[1]), files, digest, python_files.search_path(kernel))
+        self.names = tuple(map(shown, self._source.files))
+
+    def ask(self, question: str, *details: object) -> Any:
+        """The answer of the function of that name in `compiler`."""
+        source, release = self._source, version()
+        if source.function is not None:
+            # It cannot be sent to a worker, and whoever made it has already imported Triton here.
+            return getattr(import_module(_COMPILER), question)(source, *details)
+
+        def produce() -> bytes:
+            worker = workers.shared("triton", _ENVIRONMENT | _settings())
+            try:
+                return json.dumps(worker.call(f"{_COMPILER}:{question}", source, *details, seconds=_SECONDS)).encode()
+            except workers.Crashed as crash:
+                raise InputError(
+                    f"Triton crashed on this kernel: {crash.message}", self.names[0], crash.remedy
+                ) from None
+            except workers.TimedOut:
+                remedy = "Look for a loop that never ends, or use smaller blocks."
+                raise InputError(f"still compiling after {_SECONDS:.0f} s", self.names[0], remedy) from None
+
+        about = (source.entry, source.capability, source.digest, _settings(), question, details)
+        return json.loads(artifacts.cached((_FORMAT, release, repr(about)), produce))
+
+
+def _settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in _SETTINGS if name in os.environ}

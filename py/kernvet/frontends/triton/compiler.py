@@ -1,0 +1,143 @@
+"""Runs Triton's compiler as far as PTX. Each public function answers one of `Build.ask`'s questions."""
+
+import contextlib
+import os
+import re
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from triton._C.libtriton import ir
+from triton.compiler import ASTSource, CompilationError, make_backend
+
+from kernvet.frontends import line_tables
+from kernvet.frontends.sources import alias
+from kernvet.frontends.triton import absent_gpu, importing, markers
+from kernvet.frontends.triton.binding import Binding, Entry
+from kernvet.frontends.triton.request import Call, Source
+from kernvet.spec.errors import InputError, KernvetError, Unsupported
+from kernvet.spec.text import abridged, shown
+
+_FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*', re.MULTILINE)
+_KEPT = 64
+
+# Many sizes share one specialisation.
+_builds: dict[tuple[object, ...], dict[str, Any]] = {}
+
+
+def autotuned(source: Source) -> list[dict[str, str]]:
+    with _entry(source) as entry:
+        return entry.configs()
+
+
+def pruned(source: Source, *calls: Call) -> list[bool]:
+    with _entry(source) as entry:
+        return [entry.prunes(call) for call in calls]
+
+
+def compiled(source: Source, call: Call) -> dict[str, Any]:
+    with _entry(source) as entry:
+        if entry.prunes(call):
+            raise InputError("`early_config_prune` rules out this config at these sizes", entry.place, "Use another.")
+        binding = entry.bind(call)
+        return {**_built(source, entry, binding, {}), "parameters": binding.parameters, "values": binding.values}
+
+
+def marked(source: Source, call: Call) -> str | None:
+    """The same program with libdevice's elementary functions as single instructions."""
+    with _entry(source) as entry, markers.library() as path:
+        text: str = _built(source, entry, entry.bind(call), {"markers": str(path)})["ptx"]
+    return text if markers.occur_in(text) else None
+
+
+@contextlib.contextmanager
+def _entry(source: Source) -> Iterator[Entry]:
+    with absent_gpu.pretending(source.capability):
+        function = importing.load_entry(source) if source.function is None else source.function
+        yield Entry(function, source, make_backend(absent_gpu.target(source.capability)))
+
+
+def _built(source: Source, entry: Entry, binding: Binding, libraries: dict[str, str]) -> dict[str, Any]:
+    try:
+        key = (
+            id(entry.jit),
+            entry.jit.cache_key,
+            source.files,
+            source.digest,
+            source.capability,
+            binding.key,
+            *libraries,
+        )
+        if key not in _builds:
+            if len(_builds) >= _KEPT:
+                del _builds[next(iter(_builds))]
+            _builds[key] = _compile(source, entry, binding, libraries)
+    except (KernvetError, MemoryError):
+        raise
+    except Exception as error:
+        raise _explained(error, source, entry.place) from None
+    return _builds[key]
+
+
+def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str, str]) -> dict[str, Any]:
+    """`triton.compile` would go on to run ptxas, and write to a cache in the user's home."""
+    backend, keywords = entry.backend, {**binding.keywords, "extern_libs": libraries}
+    options, signature, constants, attributes = entry.jit._pack_args(
+        backend, keywords, binding.arguments, binding.specialization, {}
+    )
+    if options.num_ctas != 1:
+        raise Unsupported("clusters of blocks (`num_ctas` above 1) are not modelled", entry.place)
+    tree = ASTSource(entry.jit, signature, constants, attributes)
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    functions = backend.get_codegen_implementation(options)
+    module = tree.make_ir(backend.target, options, functions, backend.get_module_map(), context)
+    calls_library = markers.are_needed(str(module))
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, options, tree.language)
+    metadata = {"target": backend.target, **vars(options)}
+    for stage in ("ttir", "ttgir", "llir", "ptx"):
+        module = stages[stage](module, metadata)
+    return {
+        "ptx": _localized(module, source),
+        "symbol": metadata["name"],
+        "warps": metadata["num_warps"],
+        "shared": metadata["shared"],
+        "scratch": metadata["global_scratch_size"],
+        "calls_library": calls_library,
+    }
+
+
+def _localized(ptx: str, source: Source) -> str:
+    numbers = {os.path.realpath(file): number for number, file in enumerate(source.files)}
+
+    def renamed(match: re.Match[str]) -> str:
+        parts = (os.fsdecode(part.encode().decode("unicode_escape").encode("latin-1")) for part in match.groups("")[1:])
+        number = numbers.get(os.path.realpath(os.path.join(*parts)))
+        return f'{match[1]}"{"library" if number is None else alias(number)}"'
+
+    # Comments quote paths, which an artifact must not hold.
+    return re.sub(r"[ \t]*//.*", "", line_tables.localize(_FILE.sub(renamed, ptx)))
+
+
+def _explained(error: BaseException, source: Source, place: str) -> InputError:
+    """At the innermost line of the user's that Triton was translating."""
+    own = {os.path.realpath(file) for file in source.files}
+    while True:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            visitor = frame.f_locals.get("self")
+            line = getattr(getattr(visitor, "cur_node", None), "lineno", None)
+            if visitor is not None and line is not None and os.path.realpath(visitor.file_name) in own:
+                place = f"{shown(visitor.file_name)}:{visitor.begin_line + line}"
+        cause = error.__cause__ or error.__context__
+        if not isinstance(error, CompilationError) or cause is None:
+            break
+        error = cause
+    message = (error.error_message if isinstance(error, CompilationError) else str(error)) or type(error).__name__
+    remedy = "Check that line against `args` and `constants`."
+    if "power of 2" in message:
+        remedy = 'Round the size up, as in constants = {"BLOCK": "next_pow2(n)"}.'
+    elif "not supported in this architecture" in message:
+        remedy = 'Compile for a newer GPU, as in arch = "sm_90".'
+    return InputError(f"Triton cannot compile this: {abridged(message, 400)}", place, remedy)

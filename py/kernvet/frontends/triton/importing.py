@@ -1,0 +1,129 @@
+"""Gets a kernel out of a file whose other statements may need a GPU, or libraries that are not installed."""
+
+import ast
+import dis
+import importlib
+import linecache
+import os
+import sys
+import types
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from kernvet.frontends.python_files import package_of
+from kernvet.frontends.triton import absent_gpu
+from kernvet.frontends.triton.request import Source
+from kernvet.spec.errors import InputError
+from kernvet.spec.text import read_source, shown, suggest
+from kernvet.spec.user_code import user_error
+
+_MUTATORS = ("append", "extend", "insert", "update", "add", "setdefault", "pop", "remove", "clear", "sort")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+# The files of the kernels loaded so far. Another kernel may have other files of the same names.
+_loaded_files: set[str] = set()
+
+
+def load_entry(source: Source) -> Any:
+    sys.path[:0] = map(str, source.search_path[:-1])
+    # Last, since files beside a kernel are often named after libraries.
+    sys.path.append(str(source.search_path[-1]))
+    return _entry(source)
+
+
+@lru_cache(maxsize=8)
+def _entry(source: Source) -> Any:
+    """Runs the file as far as the last statement that the kernel needs. The others are allowed to fail."""
+    path = source.files[0]
+    _forget_users_modules(source.files)
+    absent_gpu.provide_torch()
+    text = read_source(path)
+    # Triton reads a function's source through this cache, which would not cope with every encoding.
+    linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
+    statements = _statements(text, path)
+    head, *attributes = source.entry.split(".")
+    needed = _needed(head, statements)
+    module = types.ModuleType(f"_kernvet_user_{source.digest[:16]}")
+    module.__file__, module.__package__ = str(path), package_of(path)[1]
+    sys.modules[module.__name__] = module
+    for position, (_, code) in enumerate(statements[: max(needed, default=-1) + 1]):
+        try:
+            exec(code, vars(module))
+        except (Exception, SystemExit) as error:
+            if position in needed:
+                raise user_error(error, path, "importing the file") from None
+    found: Any = module
+    for name in (head, *attributes):
+        if not hasattr(found, name):
+            kernels = [node.name for node, _ in statements if isinstance(node, ast.FunctionDef) and node.decorator_list]
+            raise InputError(
+                f"no function named `{source.entry}`", shown(path), suggest(name, kernels, "Or define it.")
+            )
+        found = getattr(found, name)
+    return found
+
+
+def _forget_users_modules(files: tuple[Path, ...]) -> None:
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and os.path.abspath(file) in _loaded_files:
+            del sys.modules[name]
+    _loaded_files.update(map(str, files))
+    sys.dont_write_bytecode = True
+    linecache.checkcache()
+    importlib.invalidate_caches()
+
+
+def _statements(text: str, path: Path) -> list[tuple[ast.stmt, types.CodeType]]:
+    try:
+        body = ast.parse(text, str(path)).body
+        futures: list[ast.stmt] = [node for node in body if getattr(node, "module", "") == "__future__"]
+        return [
+            (node, compile(ast.Module([*futures, node], []), str(path), "exec", dont_inherit=True))
+            for node in body
+            if node not in futures
+        ]
+    except SyntaxError as error:
+        place = f"{shown(path)}:{error.lineno or 1}"
+        raise InputError(f"syntax error: {error.msg}", place, (error.text or "").strip()) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"not readable as Python: {error}", shown(path)) from None
+
+
+def _needed(name: str, statements: list[tuple[ast.stmt, types.CodeType]]) -> set[int]:
+    """The statements that set the name, or anything that those statements use."""
+    changed = [set(_changed_by(node)) for node, _ in statements]
+    names, needed = {name, "*"}, set[int]()
+    while more := {position for position, sets in enumerate(changed) if sets & names} - needed:
+        needed |= more
+        names.update(used for position in more for used in _globals_read(statements[position][1]))
+    return needed
+
+
+def _changed_by(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, _SCOPES):
+        yield node.name
+        return
+    if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        return
+    if isinstance(node, ast.alias):
+        yield (node.asname or node.name).split(".")[0]
+    is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+    if is_stored or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS):
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if isinstance(root, ast.Name):
+            yield root.id
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.comprehension):
+            yield from _changed_by(child)
+
+
+def _globals_read(code: types.CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _globals_read(constant)
