@@ -44,8 +44,8 @@ def _plain(name: str) -> str:
     return re.sub(r"(?<=\d)[ul]+\b", "", name).replace(" ", "")
 
 
-def choose(entry: str, symbols: Sequence[str], place: str, templates: Sequence[str] = (), noun: str = "kernel") -> str:
-    """The symbol that `entry` names. `templates` are further names to offer if there is none."""
+def choose(entry: str, symbols: Sequence[str], place: str, others: Sequence[str] = (), noun: str = "kernel") -> str:
+    """The symbol that `entry` names. `others` are further names to offer if there is none."""
     if entry in symbols:
         return entry
     if not entry and len(symbols) == 1:
@@ -62,7 +62,7 @@ def choose(entry: str, symbols: Sequence[str], place: str, templates: Sequence[s
     if matches:
         choices = "".join(f"\n    {symbol}  for {demangle(symbol)}" for symbol in matches[:_MOST_LISTED])
         raise InputError(f"`{entry}` names {len(matches)} {noun}s", place, f"Set `entry` to one of:{choices}")
-    offered = list(dict.fromkeys([*names.values(), *(f"{name}<...>" for name in templates)]))
+    offered = list(dict.fromkeys([*names.values(), *others]))
     if not offered:
         raise InputError(f"there is no {noun} `{entry}`, nor any other", place, "Check `src` and `defines`.")
     if len(offered) > _MOST_LISTED:

@@ -2,11 +2,12 @@
 
 import json
 import re
+from dataclasses import asdict, replace
 
 from kernvet import workers
 from kernvet.frontends import artifacts, line_tables
-from kernvet.frontends.cuda import headers, markers, toolkit
-from kernvet.frontends.cuda.nvrtc import Request, compile_ptx
+from kernvet.frontends.cuda import markers, toolkit
+from kernvet.frontends.cuda.nvrtc import Compiled, Request, compile_ptx
 from kernvet.frontends.sources import entry_at, gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.errors import InputError, KernvetError
@@ -25,20 +26,21 @@ class Build:
         arch = (kernel.arch or DEFAULT_ARCH).replace("sm_", "compute_")
         options = [option for option in self._sources.options if not _HOST_ONLY.fullmatch(option)]
         self._options = (f"--gpu-architecture={arch}", "-lineinfo", *options)
-        self.ptx, self.symbol = self._compile(marked=False)
+        self._real = self._compile(marked=False)
+        self.ptx, self.symbol = self._real.ptx, self._real.symbol
 
     def marked_ptx(self) -> str | None:
         """None if the real build serves as well, or if a marked one might be another program."""
-        if not markers.are_faithful(self._sources.texts):
+        if not (self._real.calls_elementary_functions and markers.are_faithful(self._sources.texts)):
             return None
         try:
-            ptx, symbol = self._compile(marked=True)
+            marked = self._compile(marked=True)
         except KernvetError:
             return None
-        ptx = markers.without_definitions(ptx)
-        return ptx if symbol == self.symbol and markers.occur_in(ptx) else None
+        ptx = markers.without_definitions(marked.ptx)
+        return ptx if marked.symbol == self.symbol and markers.occur_in(ptx) else None
 
-    def _compile(self, marked: bool) -> tuple[str, str]:
+    def _compile(self, marked: bool) -> Compiled:
         options = (*self._options, *markers.OPTIONS) if marked else self._options
         request = Request(self._sources, self._entry, options, markers.DEFINITIONS if marked else "")
 
@@ -49,8 +51,8 @@ class Build:
                 how = "crashed" if isinstance(error, workers.Crashed) else f"ran for over {_COMPILE_SECONDS:.0f} s"
                 remedy = "Simplify the kernel, or compile it with nvcc and declare a ptx_kernel."
                 raise InputError(f"NVRTC {how} on this file", self._sources.names[0], remedy) from None
-            return json.dumps(result).encode()
+            return json.dumps(asdict(result)).encode()
 
-        key = ("cuda 1", toolkit.version(), headers.FINGERPRINT, request.prelude, self._entry, *options)
-        ptx, symbol = json.loads(artifacts.cached((*key, *self._sources.key), produce))
-        return line_tables.with_files(ptx, self._sources.names), symbol
+        key = ("cuda 2", toolkit.version(), request.prelude, self._entry, *options)
+        compiled = Compiled(**json.loads(artifacts.cached((*key, *self._sources.key), produce)))
+        return replace(compiled, ptx=line_tables.with_files(compiled.ptx, self._sources.names))

@@ -6,11 +6,15 @@ They declare what device code may use. The rest is for host code, which is left 
 import re
 
 # nvcc includes these for every file.
-MACROS = """
-#define INFINITY (__builtin_huge_valf())
-#define NAN (__builtin_nanf(""))
-#define HUGE_VALF (__builtin_huge_valf())
-#define HUGE_VAL (__builtin_huge_val())
+_MACROS = """
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#define __extension__
+#define EXIT_SUCCESS 0
+#define EXIT_FAILURE 1
+#define INFINITY (__builtin_bit_cast(float, 0x7f800000))
+#define NAN (__builtin_bit_cast(float, 0x7fc00000))
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
@@ -66,8 +70,9 @@ _FLOAT = """
 
 
 def _integers() -> str:
+    # NVIDIA's headers make int64_t `long long` under NVRTC, where nvcc has `long`.
     lines = []
-    for bits, name, suffix in ((8, "char", ""), (16, "short", ""), (32, "int", ""), (64, "long", "L")):
+    for bits, name, suffix in ((8, "char", ""), (16, "short", ""), (32, "int", ""), (64, "long long", "LL")):
         unsigned = f"U{suffix}" if bits >= 32 else ""
         lines += [
             f"typedef signed {name} int{bits}_t;",
@@ -84,10 +89,8 @@ def _integers() -> str:
 
 _INTEGERS = f"""
 {_integers()}
-typedef long intptr_t, intmax_t, ssize_t;
-typedef unsigned long uintptr_t, uintmax_t, ulong;
-typedef unsigned int uint;
-typedef unsigned short ushort;
+typedef int64_t intptr_t, intmax_t;
+typedef uint64_t uintptr_t, uintmax_t;
 namespace std {{ using ::size_t; using ::ptrdiff_t; using ::intptr_t; using ::uintptr_t; }}
 #define SIZE_MAX UINT64_MAX
 """
@@ -98,15 +101,9 @@ _MATH_NAMES = (
     "modf nearbyint nextafter pow remainder rint round scalbn signbit sin sinh sqrt tan tanh tgamma trunc "
     "ceilf cosf expf fabsf floorf fmaxf fminf logf powf sinf sqrtf tanhf memcpy memset printf"
 )
-_BASE = "#pragma once\n" + _INTEGERS + "namespace std {" + "".join(f" using ::{n};" for n in _MATH_NAMES.split()) + "}\n"
-
-# What nvcc's own first includes declare. Source written for NVRTC may define these names itself.
-BASE = "kernvet_base.h"
-_INCLUDE_BASE = f"#pragma once\n#include <{BASE}>\n"
-
-_FROM_LIBCUDACXX = ("array", "bit", "complex", "initializer_list", "limits", "tuple", "type_traits", "utility")
-_MIN_AND_MAX = """
-namespace std {
+_STANDARD = (
+    f"namespace std {{{''.join(f' using ::{name};' for name in _MATH_NAMES.split())}"
+    + """
 template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
 template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
 template <class T> __device__ constexpr const T& clamp(const T& v, const T& lo, const T& hi) {
@@ -114,35 +111,86 @@ template <class T> __device__ constexpr const T& clamp(const T& v, const T& lo, 
 }
 }
 """
+)
+_SHORT_TYPES = {"ushort": "unsigned short", "uint": "unsigned int", "ulong": "unsigned long", "ssize_t": "long"}
 
-STAND_INS: dict[str, str] = {
-    BASE: _BASE,
-    "float.h": _INCLUDE_BASE + _FLOAT,
-    "cfloat": "#include <float.h>\n",
-    "algorithm": _INCLUDE_BASE + _MIN_AND_MAX,
-    **{
-        name: f"{_INCLUDE_BASE}#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
-        for name in _FROM_LIBCUDACXX
-    },
+# The names in `std` that libcu++ provides for device code. Each of its headers takes a second to compile.
+_FROM_LIBCUDACXX = {
+    "type_traits": r"is_\w+|(enable_if|conditional|decay|common_type|underlying_type|invoke_result)(_t)?|void_t"
+    r"|(remove|add)_(c|v|ref|p|[lr]value|ext)\w+|make_(un)?signed(_t)?|(integral|bool)_constant|(true|false)_type"
+    r"|(conjunction|disjunction|negation|alignment_of|extent|rank)(_v)?",
+    "limits": "numeric_limits",
+    "array": "array",
+    "bit": r"bit_(cast|ceil|floor|width)|popcount|count[lr]_(zero|one)|has_single_bit|rot[lr]",
+    "complex": "complex",
+    "cstddef": "byte|nullptr_t",
+    "functional": r"plus|minus|multiplies|(less|greater)(_equal)?|equal_to",
+    "tuple": r"tuple(_size|_element)?(_[tv])?|make_tuple|tie|get|apply",
+    "utility": r"pair|make_pair|swap|exchange|declval|(make_)?(index|integer)_sequence(_for)?",
 }
-HOST_ONLY = _INCLUDE_BASE
 
 _C_LIBRARY = (
-    "assert|ctype|errno|fenv|inttypes|limits|locale|math|signal|stdarg|stdbool|stddef|stdint|stdio|stdlib|string|time"
+    "assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|signal|stdalign|stdarg|stdbool|stddef"
+    "|stdint|stdio|stdlib|string|time|wchar|wctype"
 )
-_HOST_HEADER = re.compile(
+_SYSTEM = re.compile(
     rf"({_C_LIBRARY})\.h|c({_C_LIBRARY})"
-    r"|atomic|bitset|chrono|condition_variable|deque|exception|filesystem|format|[fios]stream|functional|future"
-    r"|iomanip|ios|iostream|iterator|list|(unordered_)?(map|set)|memory|mutex|new|numeric|optional|queue|random"
-    r"|regex|span|stack|stdexcept|string|string_view|thread|typeinfo|variant|vector"
-    r"|(dirent|dlfcn|fcntl|getopt|malloc|memory|mpi|nccl|omp|pthread|unistd|Python)\.h"
-    r"|(cublas|cudnn|cufft|cusolver|cusparse|nvToolsExt|nvml|nvrtc|cuda_profiler_api)\w*\.h|cuda\.h|curand\.h"
-    r"|(sys|nvtx3|torch|ATen|c10|pybind11)/.*|thrust/(device|host|universal)_(vector|ptr)\.h"
+    r"|algorithm|any|array|atomic|barrier|bit|bitset|charconv|chrono|codecvt|compare|complex|concepts"
+    r"|condition_variable|deque|exception|execution|filesystem|format|(forward_)?list|[fios]stream|functional|future"
+    r"|initializer_list|iomanip|ios|iosfwd|iostream|iterator|latch|limits|locale|(unordered_)?(map|set)|memory"
+    r"|(shared_)?mutex|new|numbers|numeric|optional|print|queue|random|ranges|ratio|regex|semaphore|source_location"
+    r"|span|stack|stdexcept|streambuf|string|string_view|system_error|thread|tuple|type_traits|typeindex|typeinfo"
+    r"|utility|valarray|variant|vector|version"
+    r"|(alloca|dirent|dlfcn|endian|err|execinfo|fcntl|getopt|glob|libgen|malloc|memory|netdb|poll|pthread|sched"
+    r"|semaphore|strings|termios|unistd|\w*intrin|mpi|omp|Python|nvml|nvrtc|nvToolsExt\w*|cupti\w*|cufile"
+    r"|cuda_(profiler_api|occupancy|gl_interop)|cudaProfiler|cudaTypedefs|curand|cuda)\.h"
+    r"|(sys|arpa|netinet|linux|bits|GL|GLFW|nvtx3|pybind11|nanobind|gtest|gmock|benchmark|opencv2|fmt)/.*"
 )
+# These bring in the 16-bit floats.
+_HOST_LIBRARY = re.compile(
+    r"(cublas|cudnn|cufft|cusolver|cusparse|cutensor|nccl)\w*\.h|(torch|ATen|c10)/.*"
+    r"|thrust/(device|host|universal)_(vector|ptr)\.h"
+)
+# The real header is used if the kernel's code has one of these words.
+_DEVICE_LIBRARIES = {
+    r"cub/.*": r"\b(cub|CUB_\w+|cuda\s*::)",
+    r"thrust/.*": r"\b(thrust|THRUST_\w+)",
+    r"cooperative_groups(\.h|/.*)": r"\b(cooperative_groups|_CG_\w+|cuda\s*::)",
+    r"curand_\w+\.h": r"\bcurand",
+}
+_SHORT_FLOATS = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+_ASSERT = "#ifdef NDEBUG\n#undef assert\n#define assert(condition) ((void)0)\n#endif\n"
+_SPECIAL = {
+    "assert.h": _ASSERT,
+    "cassert": _ASSERT,
+    "cuda.h": "#pragma once\n#define CUDA_VERSION CUDART_VERSION\n"
+    "typedef struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; } CUtensorMap;\n",
+}
 
-FINGERPRINT = MACROS + repr(STAND_INS) + _HOST_HEADER.pattern
+
+def prelude(code: str) -> str:
+    """What precedes the user's file. `code` is all of it that will be compiled."""
+
+    def is_defined(name: str) -> bool:
+        return bool(re.search(rf"\btypedef\b[^;]*\b{name}\s*;|\busing\s+{name}\s*=|\b(struct|class)\s+{name}\b", code))
+
+    # Source written for NVRTC brings its own types.
+    parts = [_MACROS, _FLOAT, "" if is_defined(r"u?int\d+_t") else _INTEGERS, _STANDARD]
+    parts += [f"typedef {meaning} {name};" for name, meaning in _SHORT_TYPES.items() if not is_defined(name)]
+    is_open = re.search(r"\busing\s+namespace\s+std\b", code)
+    for header, names in _FROM_LIBCUDACXX.items():
+        if re.search(rf"\bstd\s*::\s*({names})\b", code) or (is_open and re.search(rf"\b({names})\s*[<(]", code)):
+            parts.append(f"#include <cuda/std/{header}>\nnamespace std {{ using namespace ::cuda::std; }}")
+    return "\n".join([*parts, ""])
 
 
-def stand_ins_for(included: set[str]) -> dict[str, str]:
+def stand_ins(included: set[str], code: str) -> dict[str, str]:
     """Any other missing header stays an error, since it might have changed the kernel."""
-    return {name: HOST_ONLY for name in included if _HOST_HEADER.fullmatch(name)} | STAND_INS
+    unused = [header for header, words in _DEVICE_LIBRARIES.items() if not re.search(words, code)]
+    found = {}
+    for name in included:
+        if _SYSTEM.fullmatch(name):
+            found[name] = _SPECIAL.get(name, "")
+        elif _HOST_LIBRARY.fullmatch(name) or any(re.fullmatch(header, name) for header in unused):
+            found[name] = _SHORT_FLOATS
+    return found

@@ -45,6 +45,12 @@ DEFINITIONS = "\n".join(
 _DEFINITION = re.compile(r"^\.visible \.func[^{;]*?\b(__nv_\w+)\([^{;]*\{.*?^\}\n", re.MULTILINE | re.DOTALL)
 
 
+def may_apply(code: str) -> bool:
+    """Whether a second build is worth its time."""
+    names = "|".join([*_UNARY, *_BINARY, "rsqrt", "exp10", "log10", "sincos", "complex"])
+    return bool(re.search(rf"\b(__nv_)?({names})f?\b", code))
+
+
 def are_faithful(texts: Iterable[str]) -> bool:
     """False for source that could tell the two builds apart."""
     return not any(re.search(r"__CUDACC_RDC__|kernvet\.\w+\.f\d\d", text) for text in texts)

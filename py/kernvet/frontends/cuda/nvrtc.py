@@ -2,19 +2,25 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernvet.frontends import line_tables, symbols
-from kernvet.frontends.cuda import headers, host_code, toolkit
+from kernvet.frontends.cuda import headers, markers, toolkit
+from kernvet.frontends.cuda.device_code import Complaint, DeviceCode
+from kernvet.frontends.cuda.scanning import includes_in, words_in
 from kernvet.frontends.sources import Sources, alias, number_of
 from kernvet.spec.errors import InputError
 
 _MOST_ROUNDS = 12
 _PRELUDE = "kernvet_prelude.h"
-_ERROR = re.compile(r"^(?:(.+?)\((\d+)\): |.*?)(?:catastrophic |command-line )?error(?: #[\w-]+)? ?: (.*)", re.MULTILINE)
+_ERROR = re.compile(
+    r"^(?:(.+?)\((\d+)\): |.*?)(?:catastrophic |command-line )?error(?: #[\w-]+)? ?: (.*)", re.MULTILINE
+)
+_MISSING = re.compile(r'(?:identifier|has no member) "(\w+)"')
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,15 @@ class _Attempt:
     symbol: str = ""
 
 
-def compile_ptx(request: Request) -> tuple[str, str]:
-    """Localized PTX, and the entry's symbol."""
+@dataclass(frozen=True)
+class Compiled:
+    # Localized, as `line_tables` has it.
+    ptx: str
+    symbol: str
+    calls_elementary_functions: bool
+
+
+def compile_ptx(request: Request) -> Compiled:
     with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
         return _Compilation(request, Path(folder)).run()
 
@@ -49,14 +62,14 @@ class _Compilation:
     def __init__(self, request: Request, folder: Path) -> None:
         self._request, self._folder = request, folder
         self._sources = request.sources
-        self._texts = list(request.sources.texts)
-        self._prelude = headers.MACROS + request.prelude
-        self._earlier_errors: list[_Error] = []
+        self._code = DeviceCode(request.sources)
 
-    def run(self) -> tuple[str, str]:
+    def run(self) -> Compiled:
         entry, place = self._request.entry, self._sources.names[0]
         # Naming the kernel instantiates a template, and keeps a static kernel that only host code used.
-        name = symbols.source_name(entry)
+        name = self._qualified(symbols.source_name(entry))
+        plain, templates = self._code.kernels(templates=False), self._code.kernels(templates=True)
+        self._code.want(words_in(name or " ".join(plain)))
         attempt = self._without_host_code(name)
         name_errors = [error for error in attempt.errors if "__nv_name_map" in error.file]
         if name_errors:
@@ -64,65 +77,62 @@ class _Compilation:
         if attempt.errors:
             raise self._explain(attempt.errors)
         kernels = re.findall(r"\.entry\s+([\w$]+)", attempt.ptx)
-        templates = self._templates()
-        if name_errors and name.partition("<")[0].rpartition("::")[2] in templates and not self._names(kernels):
+        if name_errors and name.partition("<")[0] in templates and not self._names(kernels):
             raise InputError(
                 f"`{entry}` is no instance of that template: {name_errors[0].message}",
                 place,
                 'Give every template argument, as in entry = "scale<float, TILE>". Size names may be used.',
             )
-        named = attempt.symbol in kernels and name == entry
-        symbol = attempt.symbol if named else symbols.choose(entry, kernels, place, templates)
-        return line_tables.localize(attempt.ptx), symbol
+        if attempt.symbol in kernels:
+            symbol = attempt.symbol
+        else:
+            others = [*plain, *(f"{template}<...>" for template in templates)]
+            symbol = symbols.choose(entry, kernels, place, others)
+        return Compiled(line_tables.localize(attempt.ptx), symbol, markers.may_apply(self._code.mentions))
+
+    def _qualified(self, name: str) -> str:
+        """The namespace may be left out if only one has such a kernel."""
+        stem, bracket, arguments = name.partition("<")
+        kernels = {*self._code.kernels(templates=False), *self._code.kernels(templates=True)}
+        matches = [kernel for kernel in kernels if f"::{kernel}".endswith(f"::{stem.strip()}")]
+        return matches[0] + bracket + arguments if len(matches) == 1 else name
 
     def _names(self, kernels: Sequence[str]) -> bool:
         return any(self._request.entry in (symbol, symbols.source_name(symbol)) for symbol in kernels)
 
-    def _templates(self) -> list[str]:
-        pattern = r"\btemplate\b[^;{}]*?__global__[^;{}]*?\b(?!__launch_bounds__|__cluster_dims__)(\w+)\s*\("
-        return [name for text in self._texts for name in re.findall(pattern, host_code.code_of(text))]
-
     def _without_host_code(self, name: str) -> _Attempt:
-        device = host_code.device_words(self._texts)
         for _ in range(_MOST_ROUNDS):
             attempt = self._attempt(name)
-            before = (self._prelude, *self._texts)
-            undefined = any("is undefined" in error.message or '"std"' in error.message for error in attempt.errors)
-            if undefined and headers.BASE not in self._prelude and not self._defines_integer_types():
-                self._prelude += f"#include <{headers.BASE}>\n"
-                continue
-            for number, text in enumerate(self._texts):
-                complaints = [
-                    host_code.Complaint(error.line, "function" in error.message and "JIT mode" in error.message)
-                    for error in attempt.errors
-                    if number_of(error.file) == number
-                ]
-                if complaints:
-                    self._texts[number] = host_code.remove(text, complaints, device)
-            if before == (self._prelude, *self._texts):
+            complaints = [
+                Complaint(number, error.line, error.message)
+                for error in attempt.errors
+                if (number := number_of(error.file)) is not None
+            ]
+            missed = [match[1] for error in attempt.errors if (match := _MISSING.search(error.message))]
+            if not (attempt.errors and (self._code.give_up(complaints) or self._code.insist(missed))):
                 break
-            self._earlier_errors += attempt.errors
         return attempt
-
-    def _defines_integer_types(self) -> bool:
-        return any(re.search(r"typedef[^;]*long long[^;]*\bu?int64_t\s*;", text) for text in self._texts)
 
     def _staged(self, path: Path) -> Path:
         return self._folder / "user" / os.path.abspath(path).lstrip("/")
 
     def _stage(self) -> list[str]:
         """Writes the files, and gives the options by which NVRTC finds them."""
+        # The user's code asks for nvcc to tell a CUDA compiler from others. NVIDIA's headers must know the truth.
+        texts = [re.sub(r"\b__NVCC__\b", "__CUDACC__", text) for text in self._code.texts]
         files = {
             self._staged(path): f'#line 1 "{alias(number)}"\n{text}\n'
-            for number, (path, text) in enumerate(zip(self._sources.paths, self._texts, strict=True))
+            for number, (path, text) in enumerate(zip(self._sources.paths, texts, strict=True))
         }
-        included = set(re.findall(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)', "\n".join(self._texts)))
-        stand_ins = headers.stand_ins_for(included) | {_PRELUDE: self._prelude}
-        files |= {self._folder / "include" / name: text for name, text in stand_ins.items() if ".." not in name}
+        code, ours = self._code.mentions, self._folder / "include"
+        stand_ins = headers.stand_ins(includes_in("\n".join(texts)), code)
+        stand_ins[_PRELUDE] = headers.prelude(code) + self._request.prelude
+        files |= {ours / name: text for name, text in stand_ins.items() if ".." not in name}
+        shutil.rmtree(ours, ignore_errors=True)
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", errors="replace")
-        folders = [*map(self._staged, self._sources.folders), self._folder / "include", *toolkit.include_folders()]
+        folders = [*filter(Path.is_dir, map(self._staged, self._sources.folders)), ours, *toolkit.include_folders()]
         return [f"--pre-include={_PRELUDE}", *(f"--include-path={folder}" for folder in folders)]
 
     def _attempt(self, name: str) -> _Attempt:
@@ -132,8 +142,9 @@ class _Compilation:
 
     def _explain(self, errors: list[_Error]) -> InputError:
         error = errors[0]
-        if undefined := re.search(r'identifier "(\w+)" is undefined', error.message):
-            error = self._why_removed(undefined[1]) or error
+        missing = _MISSING.search(error.message)
+        if cause := missing and self._code.why_missing(missing[1]):
+            error = _Error(alias(cause.file), cause.line, cause.message)
         number = number_of(error.file)
         if number is None:
             where = f"in {Path(error.file).name}:{error.line}: " if error.line else ""
@@ -143,23 +154,11 @@ class _Compilation:
         line = min(error.line, len(lines))
         message, remedy = error.message, lines[line - 1].strip()[:200]
         if "open source file" in message:
-            message, remedy = message.partition(" (no dir")[0], "List the header in `hdrs`, or its folder in `includes`."
+            message = message.partition(" (no dir")[0]
+            remedy = "List it in `hdrs`, or its folder in `includes`. If only host code uses it, an empty file will do."
         elif "JIT mode" in message:
-            message, remedy = "device code needs this host code", "Mark it __device__, or move it to another file."
+            message, remedy = "the kernel needs this host code", "Mark it __device__, or make it constexpr."
         return InputError(message, f"{self._sources.names[number]}:{line}", remedy)
-
-    def _why_removed(self, identifier: str) -> _Error | None:
-        """The complaint about a declaration that was taken for host code, and is now missed."""
-        for error in self._earlier_errors:
-            number = number_of(error.file)
-            if number is not None:
-                was, now = ("".join(t[number].split("\n")[error.line - 1 : error.line]) for t in self._versions())
-                if re.search(rf"\b{identifier}\b", was) and not now.strip():
-                    return error
-        return None
-
-    def _versions(self) -> tuple[Sequence[str], Sequence[str]]:
-        return self._sources.texts, self._texts
 
 
 def _invoke(source: bytes, path: bytes, name: bytes, options: list[bytes]) -> _Attempt:
