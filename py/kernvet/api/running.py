@@ -117,8 +117,12 @@ def _array(declared: Buffer | Scalar, value: Any, case: Case) -> Array:
 def _converted(name: str, value: Any, dtype: DType) -> Array:
     original = np.asarray(value)
     with np.errstate(all="ignore"):
-        array = np.array(original, dtype=dtype, order="C")
-    if (dtypes.is_integer(dtype) or dtype == dtypes.PRED) and not np.array_equal(array, original):
+        array = np.asarray(original, dtype=dtype, order="C")
+    if (
+        original.dtype != dtype
+        and (dtypes.is_integer(dtype) or dtype == dtypes.PRED)
+        and not np.array_equal(array, original)
+    ):
         raise InputError(f"the value does not fit in {dtypes.name_of(dtype)}", name)
     return array
 

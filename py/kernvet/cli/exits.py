@@ -1,5 +1,7 @@
 """How our programs end: a short message and an exit status, on time."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -47,6 +49,9 @@ def describe(error: KernvetError) -> tuple[str, Status]:
 
 def guarded(program: Callable[[], Status]) -> int:
     """Runs a whole program. SIGTERM unwinds it as Ctrl-C does, so that children and drafts of files are cleaned up."""
+    # Importing numba makes many objects and no garbage; nor is a last collection of use to a process that ends.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -34,6 +34,8 @@ class Buffer:
     fill: int | float | None = None
     partial: bool = False
     aliases: str | None = None
+    # The buffer as declared, if this is only the pattern that it repeats. See `folding`.
+    whole: "Buffer | None" = None
 
     @property
     def size(self) -> int:
