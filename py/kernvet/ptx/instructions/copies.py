@@ -1,4 +1,6 @@
-"""`cp.async`, and its bulk forms that need no tensor map."""
+"""`cp.async`, and its bulk and tensor forms."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from kernvet.ptx.instructions import mbarriers
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
 from kernvet.ptx.instructions.moves import take_hints
 from kernvet.ptx.instructions.runs import load_runs, regroup, store_runs
+from kernvet.ptx.instructions.tensor_maps import CHUNK, Boxes
 from kernvet.ptx.lanes import Lanes, blend
 from kernvet.ptx.memory.access import Access
 from kernvet.ptx.memory.transfers import Groups, asynchronous, take_issued
@@ -15,7 +18,6 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
 from kernvet.values.exact import Exact
 
-_BULK_UNIT = 16
 _MAX_BULK_BYTES = 1 << 18
 
 
@@ -79,6 +81,15 @@ class _Copy:
                 runs = blend(decoder.domain, runs, which, part, shape)
         store_runs(decoder, lanes, self._access(lanes, self._target_space, self._length, size), targets, runs)
 
+    def clipped(self, lanes: Lanes, targets: Array, sources: Array, present: Array) -> None:
+        """Only the first `present` bytes are written."""
+        decoder, size = self._decoder, self._word_size(lanes, sources, targets)
+        for length in np.unique(present[present > 0]).tolist():
+            which, unit = np.flatnonzero(present == length), min(size, length & -length)
+            some = lanes.subset(which)
+            runs = load_runs(decoder, some, self._access(lanes, self._source_space, length, unit), sources[which])
+            store_runs(decoder, some, self._access(lanes, self._target_space, length, unit), targets[which], runs)
+
     def _word_size(self, lanes: Lanes, sources: Array, targets: Array) -> int:
         """That of the buffer's elements, so that abstract ones stay whole."""
         if isinstance(self._decoder.domain, Exact):
@@ -128,30 +139,58 @@ def _copy(decoder: Decoder) -> Step:
     return step
 
 
+def _move_bytes(decoder: Decoder, spaces: tuple[str, str], operands: tuple[Operand, ...]) -> Callable[[Lanes], Array]:
+    """A function that copies, and returns each lane's number of bytes."""
+    target, source = (decoder.addresses(operand) for operand in operands[:2])
+    read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, spaces, CHUNK)
+
+    def move(lanes: Lanes) -> Array:
+        lengths = np.broadcast_to(known(lanes, read_length(lanes), "the size of a copy"), lanes.count).astype(np.int64)
+        if (ragged := lengths % CHUNK != 0).any():
+            message = f"a bulk copy of {lengths[ragged][0]} bytes, which is not a multiple of {CHUNK}"
+            raise decoder.refuse(lanes, ragged, Kind.MISALIGNED_ACCESS, message)
+        # A longer copy leaves shared memory within this many bytes, which is reported below.
+        units = np.minimum(lengths, _MAX_BULK_BYTES) // CHUNK
+        owners = np.repeat(np.arange(lanes.count), units)
+        if len(owners):
+            offsets = (np.arange(len(owners)) - (np.cumsum(units) - units)[owners]) * CHUNK
+            targets, sources = (addresses(lanes)[owners] + offsets for addresses in (target, source))
+            copy(lanes.subset(owners), targets, sources, constant(CHUNK, U32))
+        return lengths
+
+    return move
+
+
+def _move_boxes(decoder: Decoder, spaces: tuple[str, str], operands: tuple[Operand, ...]) -> Callable[[Lanes], Array]:
+    """What lies outside the tensor is read as zeros, and is not written."""
+    decoder.take("tile")
+    rank, loads = decoder.choose({f"{rank}d": rank for rank in range(1, 6)}), spaces[0] == "shared"
+    boxes, copy = Boxes(decoder, rank, operands[loads], operands[not loads]), _Copy(decoder, spaces, CHUNK)
+
+    def move(lanes: Lanes) -> Array:
+        owners, in_tensor, in_shared, present = boxes(lanes)
+        if loads:
+            copy(lanes.subset(owners), in_shared, in_tensor, present)
+        else:
+            copy.clipped(lanes.subset(owners), in_tensor, in_shared, present)
+        return np.bincount(owners) * CHUNK
+
+    return move
+
+
 def _bulk_copy(decoder: Decoder) -> Step:
+    if any(modifier.startswith(("multicast", "im2col", "tile::", "cp_mask")) for modifier in decoder.modifiers):
+        raise decoder.unsupported()
     names = ("shared::cluster", "shared::cta", "global")
     target_space, source_space = (decoder.require(*names).partition("::")[0] for _ in range(2))
     signals = decoder.require("mbarrier::complete_tx::bytes", "bulk_group") != "bulk_group"
-    policies = take_hints(decoder)
-    decoder.finish()
-    operands = decoder.operands(3 + signals + policies)
-    target, source = (decoder.addresses(operand) for operand in operands[:2])
-    read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, (target_space, source_space), _BULK_UNIT)
-    signal = mbarriers.deliver_bytes(decoder, operands[3]) if signals else None
+    count, mover = (2, _move_boxes) if decoder.take("tensor") else (3, _move_bytes)
+    operands = decoder.operands(count + signals + take_hints(decoder))
+    move = mover(decoder, (target_space, source_space), operands)
+    signal = mbarriers.deliver_bytes(decoder, operands[count]) if signals else None
 
     def step(lanes: Lanes) -> None:
-        lengths = np.broadcast_to(known(lanes, read_length(lanes), "the size of a copy"), lanes.count).astype(np.int64)
-        if (ragged := lengths % _BULK_UNIT != 0).any():
-            message = f"a bulk copy of {lengths[ragged][0]} bytes, which is not a multiple of {_BULK_UNIT}"
-            raise decoder.refuse(lanes, ragged, Kind.MISALIGNED_ACCESS, message)
-        # A longer copy leaves shared memory within this many bytes, which is reported below.
-        units = np.minimum(lengths, _MAX_BULK_BYTES) // _BULK_UNIT
-        owners = np.repeat(np.arange(lanes.count), units)
-        if len(owners):
-            offsets = (np.arange(len(owners)) - (np.cumsum(units) - units)[owners]) * _BULK_UNIT
-            targets, sources = (addresses(lanes)[owners] + offsets for addresses in (target, source))
-            copy(lanes.subset(owners), targets, sources, constant(_BULK_UNIT, U32))
-        transfers = take_issued(lanes.machine)
+        lengths, transfers = move(lanes), take_issued(lanes.machine)
         if signal is None:
             lanes.machine.state(_BulkCopies).add(transfers)
         else:
@@ -161,8 +200,6 @@ def _bulk_copy(decoder: Decoder) -> Step:
 
 
 def _bulk(decoder: Decoder) -> Step:
-    if decoder.take("tensor"):
-        raise decoder.unsupported()
     if decoder.take("prefetch"):
         decoder.modifiers.clear()
         return do_nothing
