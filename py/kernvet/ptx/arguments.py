@@ -1,101 +1,23 @@
 """From declared `args` to a kernel's parameters and buffers, and from buffers back to outputs."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from kernvet.ptx.grid import MAX_BLOCKS
 from kernvet.ptx.machine import Machine
-from kernvet.ptx.memory import shadow
+from kernvet.ptx.memory import shadow, sparse
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.syntax import Function, Module, Variable
+from kernvet.ptx.signature import layout, named_variables
+from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
-from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Struct
+from kernvet.spec.case import Buffer, Null, Role, Scalar, Struct
 from kernvet.spec.dtypes import PRED, U8, U64, Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Outcome
-
-_MAX_THREADS = 1024
-_POINTER = 8
-
-
-def _alignment(parameter: Parameter) -> int:
-    if isinstance(parameter, Struct):
-        return max(map(_alignment, parameter.fields), default=1)
-    return parameter.dtype.itemsize if isinstance(parameter, Scalar) else _POINTER
-
-
-def _layout(parameter: Parameter) -> tuple[list[tuple[int, Buffer | Scalar | Null]], int]:
-    """Each field with its offset, and the size of the whole, as C lays them out."""
-    if not isinstance(parameter, Struct):
-        return [(0, parameter)], _alignment(parameter)
-    fields, size = [], 0
-    for member in parameter.fields:
-        inner, length = _layout(member)
-        size += -size % _alignment(member)
-        fields += [(size + offset, leaf) for offset, leaf in inner]
-        size += length
-    return fields, size + -size % _alignment(parameter)
-
-
-def _what(parameter: Parameter) -> str:
-    if isinstance(parameter, Scalar):
-        return f"a scalar of type {dtypes.name_of(parameter.dtype)}"
-    return f"a struct of {_layout(parameter)[1]} bytes" if isinstance(parameter, Struct) else "a pointer"
-
-
-def _fits(parameter: Parameter, formal: Variable, is_entry: bool) -> bool:
-    size = _layout(parameter)[1]
-    if isinstance(parameter, Struct):
-        return formal.size == size + -size % formal.align
-    if not is_entry and size < 4 and formal.size == 4:
-        return not dtypes.is_float(formal.dtype)
-    is_float = isinstance(parameter, Scalar) and dtypes.is_float(parameter.dtype)
-    return formal.size == size and (is_float or not dtypes.is_float(formal.dtype))
-
-
-def check_launch(module: Module, entry: str, case: Case) -> None:
-    function = module.functions.get(entry)
-    if function is None or function.body is None:
-        known = ", ".join(name for name, other in module.functions.items() if other.is_entry) or "none"
-        raise InputError(f"there is no kernel called {entry}", module.path, f"Set `entry` to one of: {known}.")
-    place, formals = str(function.place), function.parameters
-    if len(formals) != len(case.parameters):
-        message = f"the kernel has {len(formals)} parameters, but `args` lists {len(case.parameters)}"
-        raise InputError(message, place, "List one argument for each parameter, in order.")
-    for position, (parameter, formal) in enumerate(zip(case.parameters, formals, strict=True), 1):
-        if not isinstance(formal, Variable):
-            raise Unsupported("a kernel with parameters in registers is not modelled", place)
-        if not _fits(parameter, formal, function.is_entry):
-            actual = dtypes.name_of(formal.dtype) if dtypes.is_float(formal.dtype) else f"{formal.size} bytes wide"
-            message = f"`{parameter.name}` is declared as {_what(parameter)}, but parameter {position} is {actual}"
-            raise InputError(message, place, "Check the order and the types in `args`.")
-    _check_shape(function, case)
-
-
-def _check_shape(function: Function, case: Case) -> None:
-    place, threads = str(function.place), math.prod(case.block)
-    if not 0 < threads <= _MAX_THREADS or case.block[2] > 64:
-        raise InputError(
-            f"no GPU runs a block of {list(case.block)}", place, "Use 1 to 1,024 threads, and 64 at most in z."
-        )
-    if min(case.grid) < 1 or max(case.grid[1:]) > 65_535:
-        raise InputError(
-            f"no GPU runs a grid of {list(case.grid)}", place, "Use 1 or more blocks, and 65,535 at most in y and z."
-        )
-    if math.prod(case.grid) > MAX_BLOCKS:
-        raise Unsupported(f"grids of more than {MAX_BLOCKS:,} blocks are not modelled", place, "Use smaller sizes.")
-    if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != case.block:
-        raise InputError(f"the kernel requires a block of {list(required)}", place, f"Write block = {list(required)}.")
-    if threads > (most := math.prod(function.directives.get("maxntid", (_MAX_THREADS,)))):
-        raise InputError(
-            f"the kernel's launch bounds allow {most} threads, not {threads}", place, "Use a smaller block."
-        )
 
 
 def _cells_of(buffer: Buffer) -> Array:
@@ -107,9 +29,10 @@ def _cells_of(buffer: Buffer) -> Array:
 
 
 class Arguments:
-    def __init__(self, machine: Machine, function: Function, inputs: Mapping[str, Value]) -> None:
+    def __init__(self, machine: Machine, entry: str, inputs: Mapping[str, Value]) -> None:
         self._machine = machine
-        self._function = function
+        self._function = machine.module.functions[entry]
+        self._variables = named_variables(machine.module, entry, machine.case)
         self._inputs = inputs
         self._regions: dict[str, Region] = {}
         buffers = machine.case.buffers
@@ -129,11 +52,17 @@ class Arguments:
         is_dense = all(view.strides is None and view.offset == 0 for view in views)
         shares = is_read_only and is_dense and not aliases and isinstance(given, np.ndarray)
         data = np.ascontiguousarray(given).reshape(-1).view(U8) if shares else None
-        region = Region(machine.domain, buffer.name, "global", size, Owner.LAUNCH, data=data)
-        region.buffer, region.is_read_only = buffer, is_read_only
+        variable = self._variables.get(buffer.name)
+        space = variable.space if variable else "global"
+        region = Region(machine.domain, buffer.name, space, size, Owner.LAUNCH, data=data)
+        region.buffer, region.is_read_only = buffer.whole or buffer, is_read_only
+        if buffer.whole:
+            region.size, region.fold = buffer.whole.size * item, sparse.Fold(buffer, machine.domain)
+        if variable:
+            machine.variables.bind(variable, region)
         region.is_initialized = given is not None or buffer.fill is not None
         if not is_dense:
-            region.valid = np.zeros(-(-size // item), U8)
+            region.valid = sparse.zeros((-(-size // item),), U8)
             for view in views:
                 starts = _cells_of(view)[..., None] * view.dtype.itemsize
                 region.valid[(starts + np.arange(0, view.dtype.itemsize, item)) // item] = 1
@@ -148,14 +77,14 @@ class Arguments:
 
     def _parameters(self) -> Iterator[tuple[Variable, Region]]:
         machine = self._machine
-        for parameter, formal in zip(machine.case.parameters, self._function.parameters, strict=True):
+        for parameter, formal in zip(machine.case.parameters, self._function.parameters, strict=False):
             assert isinstance(formal, Variable) and formal.size is not None
             region = Region(machine.domain, parameter.name, "param", formal.size, Owner.LAUNCH)
             region.is_initialized, region.is_read_only = (
                 True,
                 self._function.is_entry or not isinstance(parameter, Struct),
             )
-            for offset, leaf in _layout(parameter)[0]:
+            for offset, leaf in layout(parameter)[0]:
                 value = self._as_stored(self._value_of(leaf))
                 if leaf is parameter and value.dtype.itemsize < formal.size and dtypes.is_integer(value.dtype):
                     value = machine.domain.convert(value, np.dtype(f"{value.dtype.kind}{formal.size}"))
@@ -174,6 +103,7 @@ class Arguments:
 
     def collect(self, outcome: Outcome) -> None:
         machine = self._machine
+        outcome.assumptions += machine.variables.assumptions()
         for buffer in machine.case.outputs:
             region, cells, size = self._regions[buffer.name], _cells_of(buffer), buffer.dtype.itemsize
             value = region.contents.get(cells, size)

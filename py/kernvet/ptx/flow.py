@@ -221,6 +221,11 @@ class Flow:
                     sets[block], changed = common, True
         return sets
 
+    @cached_property
+    def never_reads_locals(self) -> bool:
+        """PTX does not mark local variables as volatile, but no others keep their stores when nothing reads them."""
+        return all(step.opcode == "st" for step in self.function.body or () if "local" in step.modifiers)
+
     def join_after(self, block: Block) -> Block:
         """The first block that every path from this one reaches."""
         sets = self._postdominators

@@ -57,7 +57,10 @@ class Frame:
         return path is self.called_on and region in self.regions.values()
 
     def close(self) -> None:
+        machine = self.registers.machine
         for region in reversed(self.own_regions):
-            self.registers.machine.addresses.replace(region, None)
+            if region.space == "local" and self.code.flow.never_reads_locals:
+                machine.volatile_locals.update(region.contents.known_bytes)
+            machine.addresses.replace(region, None)
         # Registers and frame refer to each other, and would otherwise wait for the cycle collector.
         self.registers.clear()

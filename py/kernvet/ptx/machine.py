@@ -1,5 +1,6 @@
 """The state of one run of a kernel, which every instruction can reach."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -59,6 +60,8 @@ class Machine:
         self.path: Path | None = None
         # Counts whatever a waiting lane could notice, to tell spinning from progress.
         self.changes = 0
+        # What functions left in their volatile variables, which counts as using a value.
+        self.volatile_locals = hashlib.sha256()
         self._batch_state: dict[Callable[[Batch], Any], Any] = {}
 
     def start(self, batch: Batch) -> None:

@@ -90,6 +90,8 @@ class _Parser:
                 self._declarations()
             else:
                 raise tokens.unexpected("a function or a variable")
+        variables = (each for each in self.scope.names.values() if isinstance(each, Variable))
+        module.variables = [variable for variable in variables if variable.space in ("global", "const")]
         return module
 
     def _place(self, text: str = "") -> Place:

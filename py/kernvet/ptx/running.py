@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.arguments import Arguments, check_launch
+from kernvet.ptx.arguments import Arguments
 from kernvet.ptx.barriers import Party
 from kernvet.ptx.frames import Frame
 from kernvet.ptx.grid import batches
@@ -13,6 +13,7 @@ from kernvet.ptx.instructions import check_opcodes
 from kernvet.ptx.machine import Fault, Machine
 from kernvet.ptx.memory.races import LateWrites
 from kernvet.ptx.scheduler import BlockObserver, Scheduler, Session
+from kernvet.ptx.signature import check_launch
 from kernvet.ptx.suspects import GARBAGE_BYTES, Suspects, Suspicion
 from kernvet.ptx.syntax import Module
 from kernvet.spec.case import Case
@@ -31,12 +32,13 @@ class _Run:
     suspicions: dict[Suspicion, Finding]
     late_writes: LateWrites
     blocks_run: int
+    volatile_locals: bytes
 
     @property
     def result(self) -> list[object]:
         """All that a caller could see of a real run."""
         faults = [(fault.kind, [site.line for site in fault.sites]) for fault in self.outcome.faults]
-        return [faults, *(np.asarray(value).tobytes() for value in self.outcome.outputs.values())]
+        return [faults, self.volatile_locals, *(np.asarray(value).tobytes() for value in self.outcome.outputs.values())]
 
     @property
     def late_write_times(self) -> dict[int, list[int]]:
@@ -62,7 +64,7 @@ class _Launch:
         session = Session(machine, self.deadline, 4 * first.blocks_run + 1000 if first and spoiled else float("inf"))
         session.on_block = None if first else self.on_block
         function = self.module.functions[self.entry]
-        arguments = Arguments(machine, function, self.inputs)
+        arguments = Arguments(machine, self.entry, self.inputs)
         outcome = Outcome(hazards=machine.hazards, writer=arguments.writer)
         try:
             for batch in batches(self.case.grid, self.case.block, machine.variables.shared_bytes):
@@ -73,7 +75,9 @@ class _Launch:
             arguments.collect(outcome)
         except Fault as fault:
             outcome.faults.append(fault.finding)
-        return _Run(outcome, suspects.found, machine.races.late_writes, session.blocks_run)
+        return _Run(
+            outcome, suspects.found, machine.races.late_writes, session.blocks_run, machine.volatile_locals.digest()
+        )
 
     def convict(self, first: _Run) -> list[Finding]:
         """One finding for each kind of suspect value that changes the result."""

@@ -201,6 +201,8 @@ class Module:
     path: str
     text: str = field(default="", repr=False)
     functions: dict[str, Function] = field(default_factory=dict)
+    # Those in global and constant memory that the host can name.
+    variables: list[Variable] = field(default_factory=list)
     _inventories: dict[str, Inventory] = field(default_factory=dict)
 
     def inventory(self, entry: str) -> Inventory:

@@ -29,5 +29,7 @@ class Outcome:
     # Certain in the exact domain. In the others only suspected, until an exact run repeats them.
     faults: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
+    # What the run took for granted, for the report to list.
+    assumptions: list[str] = field(default_factory=list)
     # The source line that produced a cell of an output, or else the kernel's first line.
     writer: Callable[[str, int], Site | None] = _no_writer

@@ -111,7 +111,7 @@ def _refuse_write(target: Target, access: Access, value: Value) -> None:
     mask = np.ones(target.elements.shape, bool) if isinstance(changed, Abstract) else changed
     if mask.any():
         element, lane = np.argwhere(mask)[0]
-        cell, index = region.describe(int(target.elements[element, lane]) * access.size, access.size)
+        cell, index = region.describe_element(int(target.elements[element, lane]), access.size)
         finding = Finding(kind=Kind.INPUT_MODIFIED, message=f"write to {cell}, which is read-only", buffer=region.name)
         finding.index.extend(index)
         finding.sites.append(lanes.machine.site("write", access.instruction, int(lanes.threads[lane])))
@@ -170,6 +170,8 @@ def _locate(region: Region, lanes: Lanes, access: Access, addresses: Array, offs
         region.item_size.bit_length() - 1,
         elements,
     )
+    if region.fold is not None:
+        region.fold.apply(elements, access.size)
     return elements, faults
 
 

@@ -8,9 +8,9 @@ from kernvet.ptx.memory.region import Region
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import Unsupported
 
-# Shared addresses must fit in 32 bits. A generic address is the same number as the specific one.
-_SHARED_SLOT = 1 << 20
-_SHARED_SLOTS = (1 << 31) // _SHARED_SLOT - 1
+# Shared, local and constant addresses may be held in 32 bits. A generic address is the same number as the specific one.
+_NEAR_SLOT = 1 << 20
+_END_OF_SHARED, _END_OF_NEAR = 1 << 30, 1 << 31
 # Matrix descriptors hold just 18 bits of an address, so kernels that use them get shared memory packed.
 _PACKED_GAP = 2048
 _SLOT = 1 << 42
@@ -21,22 +21,26 @@ class AddressSpace:
 
     def __init__(self, packs_shared: bool) -> None:
         self._packs_shared = packs_shared
-        self._starts = [0]
-        self._regions: list[Region | None] = [None]
-        self._next_shared = 0 if packs_shared else _SHARED_SLOT
+        self._starts = [0, _END_OF_NEAR]
+        self._regions: list[Region | None] = [None, None]
+        self._near_slots = list(range(_END_OF_NEAR - _NEAR_SLOT, _END_OF_SHARED - 1, -_NEAR_SLOT))
+        self._next_shared = 0 if packs_shared else _NEAR_SLOT
         self._next = _SLOT
 
     def place(self, region: Region) -> Region:
-        if region.space != "shared":
+        if region.space in ("local", "const") and region.size <= _NEAR_SLOT // 2 and self._near_slots:
+            start = self._near_slots.pop()
+            region.base = start + _NEAR_SLOT // 2
+        elif region.space != "shared":
             start, region.base = self._next, self._next + _SLOT // 2
             self._next += _SLOT
         elif self._packs_shared:
             start, region.base = self._next_shared + 1, self._next_shared + _PACKED_GAP // 2
             self._next_shared += -(-region.size // 1024) * 1024 + _PACKED_GAP
         else:
-            start, region.base = self._next_shared, self._next_shared + _SHARED_SLOT // 2
-            self._next_shared += _SHARED_SLOT
-        if self._next >= 1 << 63 or self._next_shared > _SHARED_SLOTS * _SHARED_SLOT:
+            start, region.base = self._next_shared, self._next_shared + _NEAR_SLOT // 2
+            self._next_shared += _NEAR_SLOT
+        if self._next >= 1 << 63 or self._next_shared > _END_OF_SHARED:
             raise Unsupported("the kernel has more variables and calls than kernvet can give addresses to")
         position = bisect_right(self._starts, start)
         self._starts.insert(position, start)
@@ -48,6 +52,9 @@ class AddressSpace:
         self._regions[position] = new
         if new is not None:
             new.base = old.base
+        elif old.base < _END_OF_NEAR:
+            self._near_slots.append(self._starts.pop(position))
+            self._regions.pop(position)
         elif position == len(self._starts) - 1:
             self._next = self._starts.pop()
             self._regions.pop()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernvet.ptx.lanes import blend
+from kernvet.ptx.memory import sparse
 from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Abstract, Domain, Value
 
@@ -23,6 +24,10 @@ class Contents:
         self._piece_sizes = np.zeros(0, np.uint8)
         self._pieces = np.zeros(0)
 
+    @property
+    def known_bytes(self) -> memoryview:
+        return self._words[1].data
+
     def get(self, index: Array, size: int) -> Value:
         if not self._unit:
             return np.asarray(self._words[size].take(index))
@@ -36,8 +41,8 @@ class Contents:
             self._cut_larger_pieces(index.ravel(), size)
         elif isinstance(value, Abstract):
             self._unit = size
-            self._piece_sizes = np.zeros(len(self._words[size]), np.uint8)
-            self._pieces = np.zeros(len(self._words[size]), value.cells.dtype)
+            self._piece_sizes = sparse.zeros(self._words[size].shape, np.uint8)
+            self._pieces = sparse.zeros(self._words[size].shape, value.cells.dtype)
         self._overwrite(index, value)
 
     def _overwrite(self, index: Array, value: Value) -> None:

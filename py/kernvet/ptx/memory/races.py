@@ -113,8 +113,7 @@ class Races:
 
     def _finding(self, kind: Kind, template: str, target: Target, access: Access, at: tuple[int, int]) -> Finding:
         region = target.region
-        offset = int(target.elements[at]) * access.size % region.stride
-        cell, index = region.describe(offset, access.size)
+        cell, index = region.describe_element(int(target.elements[at]), access.size)
         return Finding(kind=kind, message=template.replace("{}", cell), buffer=region.name, index=index)
 
     def _race(self, target: Target, access: Access, at: tuple[int, int], rival: int, roles: tuple[str, str]) -> Finding:

@@ -4,7 +4,7 @@ from enum import Enum
 
 import numpy as np
 
-from kernvet.ptx.memory import shadow
+from kernvet.ptx.memory import shadow, sparse
 from kernvet.ptx.memory.contents import Contents
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
@@ -34,12 +34,13 @@ class Region:
         self.stride = -(-size // 16) * 16
         self.base = 0
         self._bytes = copies * self.stride
-        self.contents = Contents(domain, np.zeros(self._bytes, np.uint8) if data is None else data)
+        self.contents = Contents(domain, sparse.zeros((self._bytes,), np.uint8) if data is None else data)
         self.is_initialized = False
         self.is_read_only = False
         self.buffer: Buffer | None = None
         # For a view: which elements are its cells and not gaps.
         self.valid = _ALL_VALID
+        self.fold: sparse.Fold | None = None
         self.granule = 0
         self.writes = np.zeros(0, np.int64)
         self.readers = self.writers = np.zeros((0, shadow.ROSTER), np.int64)
@@ -59,10 +60,11 @@ class Region:
     def granules_in(self, size: int) -> int:
         """Granules start as large as the first access, and shrink when a smaller one comes."""
         if not self.granule:
-            self.granule = size
-            self.writes = np.zeros(self._bytes // size, np.int64)
+            # Shrinking would copy the tables, and so touch all their pages.
+            self.granule = min(size, self.item_size) if self._bytes >= sparse.HUGE_BYTES else size
+            self.writes = sparse.zeros((self._bytes // self.granule,), np.int64)
             if self.owner != Owner.THREAD:
-                self.readers, self.writers = (np.zeros((len(self.writes), shadow.ROSTER), np.int64) for _ in range(2))
+                self.readers, self.writers = sparse.zeros((2, len(self.writes), shadow.ROSTER), np.int64)
         elif size < self.granule:
             tables = (self.writes, self.readers, self.writers)
             self.writes, self.readers, self.writers = (np.repeat(table, self.granule // size, 0) for table in tables)
@@ -73,6 +75,10 @@ class Region:
         """[..., granule of the element]"""
         parts = self.granules_in(size)
         return np.asarray(self.writes[index[..., None] * parts + np.arange(parts)])
+
+    def describe_element(self, element: int, size: int) -> tuple[str, tuple[int, ...]]:
+        offset = element * size % self.stride
+        return self.describe(self.fold.undo(offset) if self.fold else offset, size)
 
     def describe(self, offset: int, size: int) -> tuple[str, tuple[int, ...]]:
         """The name and index of the cell at a byte offset into one copy."""

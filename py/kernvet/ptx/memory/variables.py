@@ -23,6 +23,7 @@ class Variables:
     def __init__(self, machine: "Machine", entry: str) -> None:
         self._machine = machine
         self._regions: dict[Variable, Region] = {}
+        self._bound: set[Variable] = set()
         self._shared: dict[Variable | None, Region] = {}
         self._functions = list(machine.module.functions)
         used = machine.module.inventory(entry).variables
@@ -64,6 +65,15 @@ class Variables:
                 values = np.concatenate([self._initial(value, variable) for value in variable.initial])
                 region.contents.put(np.arange(len(values)), values)
         return self._regions[variable]
+
+    def bind(self, variable: Variable, region: Region) -> None:
+        self._regions[variable] = region
+        self._bound.add(variable)
+
+    def assumptions(self) -> list[str]:
+        """The host may have been meant to fill the variables that have no initial value."""
+        unset = (each for each in self._regions if each.initial is None and each not in self._bound)
+        return [f"`{each.source_name}` starts as zeros, since `args` does not list it" for each in unset]
 
     def private_region(self, variable: Variable) -> Region:
         machine = self._machine
