@@ -1,6 +1,7 @@
 """The child's side of a Worker: answers calls on a socket of its own until that closes."""
 
 import contextlib
+import gc
 import importlib
 import os
 import pickle
@@ -23,6 +24,8 @@ def frame(message: object) -> bytes:
 
 def serve(descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Importing jax makes so many objects that the default threshold spends a third of the time collecting.
+    gc.set_threshold(20_000)
     os.set_inheritable(descriptor, False)
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         while header := requests.read(HEADER.size):

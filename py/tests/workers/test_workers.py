@@ -1,0 +1,83 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kernvet.spec.errors import InputError
+from kernvet.workers import Crashed, TimedOut, Worker, run_tool, tools
+
+
+@pytest.fixture
+def worker():
+    with Worker({"GREETING": "hello"}) as worker:
+        yield worker
+
+
+def has_ended(pid):
+    for _ in range(600):
+        try:
+            if Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def test_calls_share_one_child_that_has_its_own_environment(worker):
+    assert worker.call(os.getpid, seconds=60) == worker.call("os:getpid", seconds=60) != os.getpid()
+    assert worker.call(os.getenv, "GREETING", seconds=60) == "hello"
+
+
+def test_large_arguments_and_noisy_calls_do_not_block(worker):
+    data = bytes(range(256)) * 40_000
+    assert worker.call(bytes.hex, data, seconds=60) == data.hex()
+    assert worker.call(print, "x" * 1_000_000, seconds=60) is None
+
+
+def test_an_abort_names_its_signal_and_the_next_call_works(worker):
+    with pytest.raises(Crashed) as caught:
+        worker.call(exec, "import os; print('check failed'); os.abort()", seconds=60)
+    assert (caught.value.signal, caught.value.remedy) == ("SIGABRT", "check failed")
+    assert worker.call(abs, -3, seconds=60) == 3
+
+
+def test_a_call_that_overruns_ends_the_child(worker):
+    child = worker.call(os.getpid, seconds=60)
+    with pytest.raises(TimedOut):
+        worker.call(time.sleep, 600, seconds=0.2)
+    assert has_ended(child)
+
+
+def test_our_errors_cross_whole_and_others_become_our_bug(worker):
+    with pytest.raises(InputError, match="no-such-tool is not on PATH"):
+        worker.call(tools.find, "no-such-tool", seconds=60)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        worker.call(divmod, 1, 0, seconds=60)
+
+
+def test_a_child_does_not_outlive_a_parent_that_is_killed():
+    script = (
+        "import os, time; from kernvet.workers import Worker; worker = Worker(); "
+        "print(worker.call(os.getpid, seconds=60), flush=True); worker.call(time.sleep, 600, seconds=600)"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:
+        child = int(parent.stdout.readline())
+        parent.send_signal(signal.SIGKILL)
+    assert has_ended(child)
+
+
+def test_a_tool_leaves_nothing_running():
+    result = run_tool(["/bin/sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!; exit 3"], 60)
+    assert result.returncode == 3
+    assert has_ended(int(result.stdout))
+
+
+def test_a_tool_that_cannot_start_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="cannot be run"):
+        run_tool([tmp_path / "absent"], 60)
