@@ -8,7 +8,7 @@ from kernvet.ptx.syntax import CARRY, Address, Function, Group, Instruction, Nam
 
 _JUMPS = frozenset({"bra", "brx", "ret"})
 _ENDS = frozenset({"exit", "trap"})
-_NO_RESULT = frozenset({"bra", "brx", "nanosleep", "pmevent", "stackrestore"})
+_NO_RESULT = frozenset({"bra", "brx", "cp", "nanosleep", "pmevent", "stackrestore"})
 _WARP_WIDE = frozenset({"shfl", "vote", "match", "redux", "elect", "ldmatrix", "stmatrix", "movmatrix", "mma", "wmma"})
 _POLLING = frozenset({"volatile", "acquire", "relaxed"})
 
