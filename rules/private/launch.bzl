@@ -15,6 +15,8 @@ def _setup(runtime, spelling):
         "export PYTHONNOUSERSITE=1 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONUTF8=1",
         # Bazel runs a process on each core already, and idle BLAS threads spin.
         "export OPENBLAS_NUM_THREADS=${OPENBLAS_NUM_THREADS:-1}",
+        # Loops compiled for a level of x86 serve every machine that shares a cache; those for one model do not.
+        "if grep -qsm1 -w avx2 /proc/cpuinfo; then export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=; fi",
         "export PYTHONPATH=" + ":".join([absolute(entry) for entry in runtime.python_path]),
         "python=" + absolute(runtime.interpreter),
     ] + ["export %s=%s" % (name, absolute(location)) for name, location in runtime.variables.items()]

@@ -7,9 +7,12 @@ nothing when any other module changes.
 import argparse
 import ast
 import importlib
+import multiprocessing
+import os
 import re
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -58,14 +61,26 @@ def _imported_by(source: Path) -> Iterator[str]:
                 yield inner if _source_of(inner) else node.module
 
 
+def warm() -> None:
+    """One that others import goes first: the children inherit it, a compiler that is ready, and the open cache."""
+    sizes = {module: source.stat().st_size for module in compiled_modules() if (source := _source_of(module))}
+    modules = sorted(sizes, key=sizes.__getitem__)
+    _compile("kernvet.values.fused")
+    with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 4), multiprocessing.get_context("fork")) as pool:
+        list(pool.map(_compile, reversed(modules)))
+
+
+def _compile(module: str) -> None:
+    importlib.import_module(module)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--extract", type=Path, metavar="DIR")
     if out := parser.parse_args().extract:
         extract(out)
-        return
-    for module in compiled_modules():
-        importlib.import_module(module)
+    else:
+        warm()
 
 
 if __name__ == "__main__":
