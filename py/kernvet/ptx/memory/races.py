@@ -53,6 +53,7 @@ class Races:
             return value
         parts = region.granules_in(access.size)
         self.stamp = machine.ordering.tick(access.instruction, access.strength)
+        region.was_read = True
         if access.strength == shadow.IN_FLIGHT:
             self.issued.append((target, access, self.stamp, False))
             machine.ordering.issue_times[machine.ordering.now] = machine.ordering.now
@@ -96,7 +97,7 @@ class Races:
         if access.strength == shadow.IN_FLIGHT:
             self.issued.append((target, access, self.stamp, True))
         rivals = np.zeros((2, *elements.shape), np.int64)
-        tables = (region.writes, region.readers, region.writers, machine.ordering.tables)
+        tables = (region.was_read, region.writes, region.readers, region.writers, machine.ordering.tables)
         status = shadow.note_writes(elements, parts, target.lanes.threads, self.stamp, *tables, rivals)
         races = machine.finds_races and status & (shadow.WRITE_RIVAL | shadow.READ_RIVAL)
         before = region.contents.get(elements, access.size) if races else value

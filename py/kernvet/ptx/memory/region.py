@@ -44,6 +44,7 @@ class Region:
         self.granule = 0
         self.writes = np.zeros(0, np.int64)
         self.readers = self.writers = np.zeros((0, shadow.ROSTER), np.int64)
+        self.was_read = False
         # Stores of a value that another thread was storing too, as (byte offsets, records).
         self.repeated_writes: list[tuple[Array, Array]] = []
         # Operations that have been applied atomically.
@@ -64,7 +65,9 @@ class Region:
             self.granule = min(size, self.item_size) if self._bytes >= sparse.HUGE_BYTES else size
             self.writes = sparse.zeros((self._bytes // self.granule,), np.int64)
             if self.owner != Owner.THREAD:
-                self.readers, self.writers = sparse.zeros((2, len(self.writes), shadow.ROSTER), np.int64)
+                rosters = (len(self.writes), shadow.ROSTER)
+                self.readers = sparse.zeros(rosters, np.int64, is_seldom_used=self.owner is Owner.LAUNCH)
+                self.writers = sparse.zeros(rosters, np.int64, is_seldom_used=True)
         elif size < self.granule:
             tables = (self.writes, self.readers, self.writers)
             self.writes, self.readers, self.writers = (np.repeat(table, self.granule // size, 0) for table in tables)

@@ -170,12 +170,15 @@ def note_reads(
     return status
 
 
-@compiled(f"(i8[:, ::1], i8, i8[::1], i8, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, i8[:, :, ::1])", allocates=False)
+@compiled(
+    f"(i8[:, ::1], i8, i8[::1], i8, b1, i8[::1], i8[:, ::1], i8[:, ::1], {_ORDER}, i8[:, :, ::1])", allocates=False
+)
 def note_writes(
     elements: Array,
     parts: int,
     threads: Array,
     stamp: int,
+    was_read: bool,
     writes: Array,
     readers: Array,
     writers: Array,
@@ -210,7 +213,7 @@ def note_writes(
                         rivals[0, k, lane] = last
                         writes[granule] = last | MORE_WRITERS
                         _enrol(writers, granule, record)
-                if readers[granule, 0] == 0:
+                if not was_read or readers[granule, 0] == 0:
                     continue
                 own, all_ordered = thread - first_thread, True
                 for slot in range(ROSTER):

@@ -15,14 +15,16 @@ from kernvet.values.domain import Domain
 from kernvet.values.terms import Terms
 
 HUGE_BYTES = 1 << 28
+# Below this, clearing memory that the allocator already has is cheaper than asking for new pages.
+_WORTH_MAPPING = 1 << 18
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 _laps_of_proof: WeakKeyDictionary[Domain, Array] = WeakKeyDictionary()
 
 
-def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+def zeros(shape: tuple[int, ...], dtype: DTypeLike, is_seldom_used: bool = False) -> Array:
     """Costs only the pages that are touched, even if it is larger than the machine's memory."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < HUGE_BYTES:
+    if size < (_WORTH_MAPPING if is_seldom_used else HUGE_BYTES):
         return np.zeros(shape, dtype)
     try:
         pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
