@@ -46,7 +46,7 @@ def run(
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)
         kernel = frontends.configured(kernel)
-        program = frontends.load(kernel, _case(kernel, inputs, sizes or {}))
+        program = frontends.load(kernel, _case(kernel, inputs, sizes or {}), fold=False)
         pairs = program.complex_pairs()
         inputs = {name: _as_pairs(value) if name in pairs else value for name, value in inputs.items()}
         outcome = executors.execute(program, _checked(program.case, inputs), deadline, executor)

@@ -6,8 +6,11 @@ from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
 from kernvet.spec import sizes
 from kernvet.spec.case import Case
+from kernvet.spec.errors import Undecided
+from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel, Language
 
+_FOLDABLE = (Language.CUDA, Language.PTX, Language.TRITON)
 _FRONT_ENDS = {
     Language.CUDA: "kernvet.frontends.cuda",
     Language.PTX: "kernvet.frontends.ptx",
@@ -36,8 +39,10 @@ def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
     return triton.cases(kernel, seed)
 
 
-def load(kernel: Kernel, case: Case) -> Program:
-    """Use the program's own `case` afterwards: an HLO module's comes from its signature."""
+def load(kernel: Kernel, case: Case, fold: bool = True) -> Program:
+    """Use the program's own `case` afterwards: an HLO module's comes from its signature, and huge buffers fold."""
+    if fold and kernel.language in _FOLDABLE:
+        case = folded(case)
     program: Program = importlib.import_module(_FRONT_ENDS[kernel.language]).load(kernel, case)
     return program
 
@@ -47,12 +52,16 @@ def load_reference(program: Program) -> Program | None:
     reference = program.kernel.reference
     if reference is None:
         return None
+    huge = [buffer.whole for buffer in program.case.buffers if buffer.whole]
+    if huge and reference.language not in _FOLDABLE:
+        message = f"`{huge[0].name}` has {huge[0].size:,} cells, too many for a reference that is not a GPU kernel"
+        raise Undecided(message, remedy="Declare with `strides` just the cells that the kernel uses.")
     if reference.language in (Language.JAX, Language.HLO):
         from kernvet.frontends import hlo
 
         return hlo.load_as_reference(reference, program.case, program.kernel.bind)
     pairing = pair(program.kernel, program.case, configured(reference))
-    return PairedReference(load(reference, pairing.case), program.case, pairing)
+    return PairedReference(load(reference, pairing.case, fold=False), program.case, pairing)
 
 
 def precompile(kernel: Kernel, case: Case) -> None:

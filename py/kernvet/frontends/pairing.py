@@ -13,6 +13,7 @@ from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Sizes
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.expressions import names_in, parse
+from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.settings import Deadline
@@ -54,6 +55,8 @@ class _Pairer:
 
     def pairing(self) -> Pairing:
         declared = case_at(self._reference, sizes_for(self._reference, self._case.sizes))
+        if any(buffer.whole for buffer in self._case.buffers):
+            declared = folded(declared)
         self._check_bind([leaf.name for leaf in leaves(declared.parameters)])
         case = dataclasses.replace(declared, parameters=tuple(map(self._adopt, declared.parameters)))
         return Pairing(case, {theirs.name: self._source(theirs) for theirs in case.inputs}, self._outputs(case))
@@ -180,11 +183,15 @@ class _Pairer:
         return paired
 
     def _check_counts(self, ours: Buffer | Scalar, theirs: Buffer | Scalar) -> None:
-        here, there = (side.size if isinstance(side, Buffer) else 1 for side in (ours, theirs))
+        here, there = ((side.whole or side).size if isinstance(side, Buffer) else 1 for side in (ours, theirs))
         if here != there:
             raise self._error(
                 f"`{ours.name}` has {here} elements, but the reference's `{theirs.name}` has {there}",
                 "Buffers pair by flat index: write both shapes with the same size names.",
+            )
+        if isinstance(ours, Buffer) and isinstance(theirs, Buffer) and ours.size != theirs.size:
+            raise Undecided(
+                f"`{ours.name}` is huge, and the two sides declare it differently", remedy="Make them alike."
             )
 
     def _check_comparable(self, ours: Buffer, theirs: Buffer) -> None:
@@ -233,7 +240,7 @@ class PairedReference(Program):
         def writer(buffer: str, flat_index: int) -> Site | None:
             return inner.writer(self._pairing.outputs[buffer].name, flat_index)
 
-        outcome = Outcome(faults=inner.faults, hazards=inner.hazards, writer=writer)
+        outcome = Outcome(faults=inner.faults, hazards=inner.hazards, writer=writer, assumptions=inner.assumptions)
         for ours in self.case.outputs if inner.outputs else ():
             theirs = self._pairing.outputs[ours.name]
             value = inner.outputs[theirs.name].reshape(ours.shape)

@@ -3,6 +3,7 @@
 import ast
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from kernvet.spec.kernel import Kernel
@@ -33,26 +34,36 @@ def gather(kernel: Kernel) -> tuple[Path, ...]:
 
 
 def _imported_by(file: Path, folders: tuple[Path, ...]) -> Iterator[Path]:
+    for level, name in _imports(read_bytes(file)) if file.suffix == ".py" else ():
+        yield from _along(name, tuple(file.parents)[level - 1 : level] if level else folders)
+        if level:
+            root, package = package_of(file)
+            yield from _along(package, (root,))
+
+
+@lru_cache(maxsize=1024)
+def _imports(source: bytes) -> tuple[tuple[int, str], ...]:
+    """For each: how many dots lead it, and the name after them."""
     try:
-        tree = ast.parse(read_bytes(file) if file.suffix == ".py" else b"")
+        tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
+        return ()
+    found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield from _along(alias.name, folders)
+            found += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            bases = tuple(file.parents)[node.level - 1 : node.level] if node.level else folders
-            for alias in node.names:
-                yield from _along(f"{node.module or ''}.{alias.name}", bases)
-            if node.level:
-                root, package = package_of(file)
-                yield from _along(package, (root,))
+            found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+    return tuple(found)
 
 
 def _along(name: str, folders: tuple[Path, ...]) -> Iterator[Path]:
-    parts = [part for part in name.split(".") if part]
     for folder in folders:
-        for stem in (folder.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1)):
-            candidates = (stem.with_suffix(".py"), stem / "__init__.py")
-            yield from (Path(os.path.abspath(path)) for path in candidates if os.path.isfile(path))
+        stem = os.fspath(folder)
+        for part in filter(None, name.split(".")):
+            stem = f"{stem}/{part}"
+            yield from (
+                Path(os.path.abspath(path)) for path in (f"{stem}.py", f"{stem}/__init__.py") if os.path.isfile(path)
+            )
+            if not os.path.isdir(stem):
+                break

@@ -10,7 +10,8 @@ from kernvet.frontends.program import Composite, Launcher, Program
 from kernvet.frontends.steps import Launch, Slot, launches, slot_of
 from kernvet.spec.case import Buffer, Case, Role, Scalar
 from kernvet.spec.dtypes import PRED, Array
-from kernvet.spec.errors import KernvetError
+from kernvet.spec.errors import KernvetError, Undecided
+from kernvet.spec.folding import MAX_DENSE_CELLS
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
@@ -94,6 +95,7 @@ class SequenceProgram(Composite):
             outcomes.append(outcome := launch(step.program, given))
             run.outcome.faults += [step.placed(fault) for fault in outcome.faults]
             run.outcome.hazards += [Hazard(each.condition, step.placed(each.fault)) for each in outcome.hazards]
+            run.outcome.assumptions += outcome.assumptions
             if outcome.faults:
                 return run
             for slot in step.slots:
@@ -157,6 +159,10 @@ class SequenceProgram(Composite):
 
 
 def load(kernel: Kernel, case: Case) -> SequenceProgram:
+    for buffer in case.buffers:
+        if buffer.size > MAX_DENSE_CELLS:
+            remedy = "Use smaller sizes, or declare with `strides` just the cells that the steps use."
+            raise Undecided(f"`{buffer.name}` has {buffer.size:,} cells, too many for a sequence", remedy=remedy)
     return SequenceProgram(kernel, case)
 
 

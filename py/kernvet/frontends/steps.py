@@ -60,7 +60,7 @@ class Launch:
         if self.program.kernel.language in _FUNCTIONAL:
             raise Unsupported("its shapes are part of the program", self.title)
         case = _changed(self.program.case, lambda leaf: buffer if leaf.name == buffer.name else leaf)
-        return loading.load(self.program.kernel, case)
+        return loading.load(self.program.kernel, case, fold=False)
 
 
 def launches(kernel: Kernel, case: Case) -> list[Launch]:
@@ -128,7 +128,9 @@ class _Binder:
             case = _changed(case, lambda leaf: final.get(leaf.name, leaf))
         scalars = {s.name: (self._bind.get(s.name, s.name), s) for s in case.scalars if s.value is None}
         renamed = {name: ours.name for name, ours in partners.items()}
-        return Launch(self._position, self._title, loading.load(self._kernel, case), tuple(slots), scalars, renamed)
+        return Launch(
+            self._position, self._title, loading.load(self._kernel, case, fold=False), tuple(slots), scalars, renamed
+        )
 
     def _declared(self) -> Case:
         """The step's own arguments and launch, at the sequence's sizes."""

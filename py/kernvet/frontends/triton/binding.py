@@ -204,7 +204,7 @@ class Entry:
                 raise InputError(f"`{parameter.name}` falls on the tl.constexpr parameter `{name}`", self.place, remedy)
             elif isinstance(parameter, Buffer):
                 _spelt(dtypes.name_of(parameter.dtype))
-                known[name] = _Tensor(parameter)
+                known[name] = _Tensor(parameter.whole or parameter)
             elif not isinstance(parameter, Scalar):
                 raise Unsupported(f"`{parameter.name}` is a struct, and tuple arguments are not modelled", self.place)
             elif parameter.value is not None:
