@@ -15,6 +15,8 @@ TYPES: tuple[DType, ...] = tuple(dtypes.BY_NAME.values())
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(TYPES)}
 
 MAX_NODES = 150_000_000
+# With a routine's name, the `instruction` of the place where it was recognised in ready-made PTX.
+INLINED = "inlined "
 
 
 class Form(IntEnum):
