@@ -190,8 +190,13 @@ def _unflushed(op: Op, dtype: DType, rounding: Rounding) -> Callable[..., Array]
     return _round_rationals(op, rounding) if dtype == F64 else _round_once(op, dtype, rounding)
 
 
+@cache
+def _smallest_normal(dtype: DType) -> Array:
+    return np.asarray(ml_dtypes.finfo(dtype).smallest_normal)
+
+
 def flush(array: Array) -> Array:
-    tiny = np.abs(array) < ml_dtypes.finfo(array.dtype).smallest_normal
+    tiny = np.abs(array) < _smallest_normal(array.dtype)
     return np.where(tiny, np.copysign(np.zeros((), array.dtype), array), array) if tiny.any() else array
 
 

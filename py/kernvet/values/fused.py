@@ -24,21 +24,22 @@ def _fill(result: Array, a: Array, b: Array, c: Array) -> None:
         result[i] = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
 
 
-@compiled("(f4[::1], u4[::1], f4[::1], f4[::1], f4[::1], b1, b1)", allocates=False)
-def _direct(result: Array, bits: Array, a: Array, b: Array, c: Array, positive_out: bool, negative_out: bool) -> None:
-    """Moves results that were rounded to nearest by one step where they lie on the wrong side. libdevice's
-    `expf` rounds down, so this is as hot as any softmax."""
-    for i in range(len(result)):
+@compiled("(u4[::1], f4[::1], f4[::1], f4[::1], b1, b1)", allocates=False)
+def _fill_directed(bits: Array, a: Array, b: Array, c: Array, positive_out: bool, negative_out: bool) -> None:
+    """Rounds to nearest, then steps back if that is the wrong side. libdevice's `expf` rounds down, so this is as
+    hot as any softmax, and has no branches so that it vectorises."""
+    for i in range(len(bits)):
+        nearest = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
         product, addend = np.float64(a[i]) * np.float64(b[i]), np.float64(c[i])
         total = product + addend
-        if total == 0:
-            result[i] = -(-product - addend) if negative_out else total
-        elif abs(total) < np.inf:
-            from_addend = total - product
-            excess = (total - np.float64(result[i])) + ((product - (total - from_addend)) + (addend - from_addend))
-            is_short, goes_out = (excess > 0) == (total > 0), positive_out if total > 0 else negative_out
-            if excess != 0 and is_short == goes_out:
-                bits[i] += 1 if goes_out else -1
+        from_addend = total - product
+        excess = (total - np.float64(nearest)) + ((product - (total - from_addend)) + (addend - from_addend))
+        outward = (excess > 0) & (total > 0) & positive_out | (excess < 0) & (total < 0) & negative_out
+        inward = (excess < 0) & (total > 0) & ~positive_out | (excess > 0) & (total < 0) & ~negative_out
+        # Rounding down, a sum that cancels is -0 unless both addends are +0.
+        zero = np.float32(-(-product - addend))
+        rounded = zero if (total == 0) & negative_out else nearest
+        bits[i] = np.float32(rounded).view(np.uint32) + np.uint32(outward) - np.uint32(inward)
 
 
 def _flat(array: Array, shape: tuple[int, ...]) -> Array:
@@ -54,7 +55,8 @@ def fused_multiply_add(a: Array, b: Array, c: Array, rounding: Rounding) -> Arra
     shape = np.broadcast(a, b, c).shape
     result = np.empty(shape, a.dtype)
     flat, operands = result.reshape(-1), (_flat(a, shape), _flat(b, shape), _flat(c, shape))
-    _fill(flat, *operands)
-    if rounding != Rounding.NEAREST_EVEN:
-        _direct(flat, flat.view(np.uint32), *operands, rounding == Rounding.UP, rounding == Rounding.DOWN)
+    if rounding == Rounding.NEAREST_EVEN:
+        _fill(flat, *operands)
+    else:
+        _fill_directed(flat.view(np.uint32), *operands, rounding == Rounding.UP, rounding == Rounding.DOWN)
     return result

@@ -101,6 +101,7 @@ def _convert(decoder: Decoder) -> Step:
     result, source = decoder.require(*names), decoder.require(*names)
     element = source.removesuffix("x2")
     convert = _scalar(decoder, element, result.removesuffix("x2"))
+    decoder.finish()
     if not result.endswith("x2") and not source.endswith("x2"):
         return decoder.computes(convert, TYPES[result], TYPES[source])
     if not result.endswith("x2"):

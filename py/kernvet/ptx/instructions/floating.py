@@ -51,6 +51,8 @@ def clamped(decoder: Decoder, function: Function, dtype: DType) -> Function:
     """`.sat` clamps to [0, 1] and makes NaN zero; `.relu` clamps below and keeps NaN."""
     zero, one = constant(0, dtype), constant(1, dtype)
     clamp = decoder.take("sat", "relu")
+    if clamp == "sat" and dtype == F32 and isinstance(decoder.domain, Exact):
+        return hardware.saturating(cast(hardware.Model, function))
     if clamp == "sat":
         least, most = decoder.function(Op.MIN_NUM, dtype), decoder.function(Op.MAX_NUM, dtype)
         return lambda *operands: least(most(function(*operands), zero), one)

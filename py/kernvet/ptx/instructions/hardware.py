@@ -9,6 +9,7 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, U32, U64, Array
 from kernvet.values import floats
+from kernvet.values.compiled import compiled
 
 Model: TypeAlias = Callable[..., Array]
 
@@ -18,6 +19,10 @@ _UPPER_WORD = 0xFFFF_FFFF_0000_0000
 _SINGLE_PRECISION = 0xFFFF_FFFF_E000_0000
 _TURNS_PER_RADIAN = float(np.float32(0.5 / math.pi))
 _LARGEST_FAST_DIVISOR = 2.0**126
+_SMALLEST_NORMAL = 2.0**-126
+# Adding it leaves a number's nearest integer in the low bits.
+_ROUNDS_TO_WHOLE = 1.5 * 2.0**52
+_EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(10, -1, -1))
 
 
 def canonical_nans(result: Array) -> Array:
@@ -43,6 +48,37 @@ def to_tf32(convert: Model, keeps_payload: bool) -> Model:
         return np.asarray(rounded.view(U32) & TF32_BITS).view(F32)
 
     return compute
+
+
+@compiled("(f4[::1], f4)", allocates=False)
+def _exponentiate(values: Array, least: float) -> None:
+    """2^x in place, with results under `least` as zero. Unlike numpy's, the loop vectorises on any processor."""
+    for i in range(len(values)):
+        x = np.float64(values[i])
+        x = -200.0 if x < -200 else 200.0 if x > 200 else x
+        shifted = x + _ROUNDS_TO_WHOLE
+        fraction, power = x - (shifted - _ROUNDS_TO_WHOLE), 0.0
+        for coefficient in _EXP2_SERIES:
+            power = power * fraction + coefficient
+        result = np.float32(power * np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64))
+        values[i] = np.float32(0) if result < least else result
+
+
+@compiled("(f4[::1],)", allocates=False)
+def _saturate(values: Array) -> None:
+    for i in range(len(values)):
+        positive = values[i] if values[i] > 0 else np.float32(0)
+        values[i] = positive if positive < 1 else np.float32(1)
+
+
+def _on_a_copy(loop: Callable[..., None], values: Array, *settings: float) -> Array:
+    loop(result := np.array(values, order="C"), *settings)
+    return result
+
+
+def saturating(function: Model) -> Model:
+    """`.sat` in single precision."""
+    return lambda *operands: _on_a_copy(_saturate, function(*operands))
 
 
 def _periodic(function: Model) -> Model:
@@ -77,6 +113,9 @@ def approximation(name: str, function: Model) -> Model:
     """For the `.approx` instruction of this name, given the correctly rounded function."""
     if name.startswith(("sin.", "cos.")):
         return _periodic(np.sin if name.startswith("sin") else np.cos)
+    if name.startswith("ex2.") and name.endswith(".f32"):
+        least = _SMALLEST_NORMAL if ".ftz" in name else 0.0
+        return lambda a: _on_a_copy(_exponentiate, a, least)
     if name.startswith("div."):
         return _fast_divide(function)
     return _on_upper_words(function) if name.endswith(".ftz.f64") else function
