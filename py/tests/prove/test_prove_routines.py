@@ -26,7 +26,8 @@ SINGLE = {
     "r = cosf(x); if (y > 1) r += sinf(x);": "cos sin",
     "r = powf(y, x);": "pow",
     "r = powf(x, 3.f) + powf(y, -0.75f);": "pow pow",
-    "r = tanf(x) + atanf(y) + atan2f(x, y);": "tan atan atan2",
+    "r = tanf(x) + atanf(y);": "tan atan",
+    "r = atan2f(x, y);": "atan2",
     "r = sinhf(x) - coshf(y) + erfcf(x);": "sinh cosh erfc",
 }
 DOUBLE = {"r = exp(x) + log(y);": "exp log", "r = tanh(x) * erf(y);": "tanh erf"}

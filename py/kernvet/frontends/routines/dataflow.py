@@ -164,10 +164,10 @@ class Dataflow:
         inputs = self._read(block, position, read | (written if instruction.guard else 0), held)
         if instruction.opcode == "mov" and not instruction.guard:
             target, source = instruction.operands[0], instruction.operands[-1]
-            if isinstance(target, Register) and isinstance(source, Register):
-                if target.dtype.itemsize == source.dtype.itemsize == _type_bytes(instruction):
-                    held[target.number] = inputs[source]
-                    return
+            sizes = {each.dtype.itemsize if isinstance(each, Register) else 0 for each in (target, source)}
+            if isinstance(target, Register) and isinstance(source, Register) and sizes == {_type_bytes(instruction)}:
+                held[target.number] = inputs[source]
+                return
         step = self._add(Step(block, position + 1, len(self.steps), instruction, inputs=inputs), written)
         held.update((register.number, Value(step, register)) for register in step.outputs)
 

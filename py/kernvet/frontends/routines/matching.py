@@ -25,6 +25,8 @@ from kernvet.values.ops import Op
 
 _MOST_ARGUMENTS_TRIED = 16
 _LONGEST_TAIL = 4
+_MOST_PARTNERS_TRIED = 8
+_LEAST_OVERFLOWING_EXPONENT = 1.25
 
 
 class Shape(NamedTuple):
@@ -90,7 +92,7 @@ def _candidate_arguments(dataflow: Dataflow, anchor: Step, signature: Signature)
         others = [each for user in nearby for each in user.variable_inputs if each != value and each not in made]
         others += [inner for each in others for inner in each.step.variable_inputs if len(each.step.inputs) == 1]
         others = [each for each in dict.fromkeys(others) if _is_float_sized(each.register, signature.dtype)]
-        for other in others[:_LONGEST_TAIL]:
+        for other in others[:_MOST_PARTNERS_TRIED]:
             yield from ((value, other), (other, value))
 
 
@@ -175,7 +177,7 @@ def _agrees(got: Array, arguments: list[Array], op: Op, shape: Shape) -> bool:
 @lru_cache(maxsize=256)
 def _likely(code: Probe, signature: Signature, arity: int) -> list[tuple[int, Shape]]:
     arguments = samples.few(signature.dtype, arity)
-    outputs, _ = code.run(arguments) or ([], False)
+    outputs, _ = code.run(arguments) or ([], 0)
     found = []
     for position, got in enumerate(_as_floats(bits, signature.dtype) for bits in outputs):
         exponent = None
@@ -193,8 +195,11 @@ def _likely(code: Probe, signature: Signature, arity: int) -> list[tuple[int, Sh
 @lru_cache(maxsize=256)
 def _holds(code: Probe, signature: Signature, shape: Shape, arity: int) -> bool:
     arguments = samples.many(signature, arity)
-    outputs, is_covered = code.run(arguments) or ([], False)
-    return is_covered and _agrees(_as_floats(outputs[0], signature.dtype), arguments, signature.op, shape)
+    run = code.run(arguments)
+    # The test for overflow cannot go both ways under a small exponent.
+    if run is None or run[1] > (shape.exponent is not None and abs(shape.exponent) < _LEAST_OVERFLOWING_EXPONENT):
+        return False
+    return _agrees(_as_floats(run[0][0], signature.dtype), arguments, signature.op, shape)
 
 
 def _with_select(dataflow: Dataflow, call: Call, closure: list[Step]) -> Call:
@@ -210,9 +215,9 @@ def _with_select(dataflow: Dataflow, call: Call, closure: list[Step]) -> Call:
             if step.instruction.opcode == "selp" and len(tests) == 1 and len(step.variable_inputs) == 2:
                 chosen = Value(step, step.outputs[0])
                 parts = probe(call.arguments, [chosen, value]), probe([call.result], [value])
-                if _changes_only_zero(*parts, call.signature, call.shape.negated):
-                    if _tests_for_zero(probe(call.arguments, tests, watches_tests=True), call.signature):
-                        return replace(call, select=(step, next(r for r, v in step.inputs.items() if v == value)))
+                test, signature = probe(call.arguments, tests, watches_tests=True), call.signature
+                if _changes_only_zero(*parts, signature, call.shape.negated) and _tests_for_zero(test, signature):
+                    return replace(call, select=(step, next(r for r, v in step.inputs.items() if v == value)))
     return call
 
 
@@ -230,5 +235,5 @@ def _changes_only_zero(whole: Probe, tail: Probe, signature: Signature, negated:
 @lru_cache(maxsize=256)
 def _tests_for_zero(code: Probe, signature: Signature) -> bool:
     (arguments,) = samples.many(signature, 1)
-    outputs, is_covered = code.run([arguments]) or ([], False)
-    return is_covered and len(np.unique((outputs[0] == (arguments == 0))[samples.is_normal(arguments)])) == 1
+    outputs, one_way = code.run([arguments]) or ([], 1)
+    return not one_way and len(np.unique((outputs[0] == (arguments == 0))[samples.is_normal(arguments)])) == 1
