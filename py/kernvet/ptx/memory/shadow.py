@@ -215,13 +215,12 @@ def note_writes(
                         _enrol(writers, granule, record)
                 if not was_read or readers[granule, 0] == 0:
                     continue
-                own, all_ordered = thread - first_thread, True
+                own = thread - first_thread
                 for slot in range(ROSTER):
                     other = readers[granule, slot]
                     if other == 0:
                         continue
                     if not _ordered(other, thread, order):
-                        all_ordered = False
                         if _may_overlap(other, stamp):
                             status |= CONTENDED
                         else:
@@ -233,9 +232,6 @@ def note_writes(
                         for warp in range(low, high + 1):
                             if other >> TIME_SHIFT > warp_clocks[own >> 10, own >> 5 & 31, warp]:
                                 status |= FORGOTTEN
-                if all_ordered and not writes[granule] & MORE_WRITERS:
-                    for slot in range(ROSTER):
-                        readers[granule, slot] = 0
     return status
 
 
