@@ -21,8 +21,6 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
-__all__ = ["VARIANTS", "Stage", "after_each_pass", "call", "compiles", "execute", "optimized", "variants"]
-
 _LONGEST_SECONDS = 600.0
 # A loop that is still running after this long, when the time is up, is reported as a hang.
 _LONG_FOR_A_LOOP = 5.0
@@ -50,7 +48,7 @@ def variants(program: Program) -> tuple[str, ...]:
     """Those that this jaxlib has and that can change how this program is compiled, the default first."""
     assert isinstance(program, HloProgram)
     names = [name for name in _available(jax_worker.versions()) if name]
-    if _plans_of(program)[0].stub:
+    if runs_as_written(program):
         names = [name for name in names if name in OF_CODE_GENERATION]
     return ("", *names)
 
@@ -61,7 +59,7 @@ def compiles(program: HloProgram, variant: str, deadline: Deadline) -> bool:
     options_of(variant)
     if (key := (jax_worker.versions(), variant)) not in refused:
         try:
-            _compile(program, variant, deadline)
+            compiled_plan(program, variant, deadline)
         except (workers.Crashed, Rejected, Unsupported):
             refused.add(key)
     return key not in refused
@@ -72,7 +70,7 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     if variant and not compiles(program, variant, deadline):
         variant = ""
     try:
-        plan = _compile(program, variant, deadline)
+        plan = compiled_plan(program, variant, deadline)
     except (workers.Crashed, Rejected) as failure:
         return _crash(program, "compiling", failure)
     loop = next((instruction for instruction in program.module.instructions if instruction.opcode == "while"), None)
@@ -94,11 +92,29 @@ def optimized(program: Program, deadline: Deadline, variant: str = "") -> HloPro
 
     def produce() -> bytes:
         with _failure_undecided(program):
-            plan = _compile(program, variant, deadline)
+            plan = compiled_plan(program, variant, deadline)
             return str(call("optimized_text", plan, seconds=deadline.seconds_left)).encode()
 
     key = ["xla:cpu optimized 1", jax_worker.versions(), jax_worker.xla_flags(), variant, program.text]
     return _rewritten(program, artifacts.cached(key, produce).decode(), "optimised HLO")
+
+
+def scheduled(program: HloProgram, deadline: Deadline, variant: str = "") -> HloProgram:
+    """As `optimized`, but with no code generated, so that it works for a module too large to run."""
+    if runs_as_written(program):
+        return program
+    with _failure_undecided(program):
+        return _rewritten(program, _with_first_plan("after_passes", program, variant, deadline)[1], "optimised HLO")
+
+
+def text_of(program: HloProgram) -> str:
+    """What XLA is given."""
+    return _plans_of(program)[0].text
+
+
+def runs_as_written(program: HloProgram) -> bool:
+    """Whether XLA:CPU's passes have already run on it."""
+    return bool(_plans_of(program)[0].stub)
 
 
 def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> list[Stage]:
@@ -107,7 +123,7 @@ def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> 
     A module that the passes have already run on has no stages.
     """
     assert isinstance(program, HloProgram)
-    if _plans_of(program)[0].stub:
+    if runs_as_written(program):
         return []
     with _failure_undecided(program):
         _, stages = _with_first_plan("after_each_pass", program, variant, deadline)
@@ -147,7 +163,7 @@ def _plans_of(program: HloProgram) -> list[Plan]:
     return _plans[program]
 
 
-def _compile(program: HloProgram, variant: str, deadline: Deadline) -> Plan:
+def compiled_plan(program: HloProgram, variant: str, deadline: Deadline) -> Plan:
     """The worker keeps the executable."""
     return _with_first_plan("prepare", program, variant, deadline)[0]
 

@@ -36,17 +36,17 @@ def accepts(options: Options) -> bool:
 
 
 def prepare(plan: Plan) -> None:
-    _executable(plan)
+    executable(plan)
 
 
 def run(plan: Plan, arrays: list[Array]) -> list[Array]:
-    executable = _executable(plan)
+    loaded = executable(plan)
     with jax.enable_x64(True), _explained(plan):
-        return [np.asarray(result) for result in executable.execute([jax.device_put(array) for array in arrays])]
+        return [np.asarray(result) for result in loaded.execute([jax.device_put(array) for array in arrays])]
 
 
 def optimized_text(plan: Plan) -> str:
-    return to_text(_executable(plan).hlo_modules()[0])
+    return to_text(executable(plan).hlo_modules()[0])
 
 
 def after_passes(plan: Plan) -> str:
@@ -95,7 +95,7 @@ def _after_scheduling(transform: Callable[[bytes], bytes]) -> Iterator[None]:
 
 
 @lru_cache(maxsize=32)
-def _executable(plan: Plan) -> Any:
+def executable(plan: Plan) -> Any:
     if "lapack_" in plan.text:
         # Lowering any decomposition is what makes jaxlib look up LAPACK's routines.
         jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2, dtype=np.float32))

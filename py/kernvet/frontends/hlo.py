@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from kernvet import hlo
 from kernvet.frontends import artifacts, jax_function, jax_worker
@@ -11,12 +12,12 @@ from kernvet.frontends.pairing import PairedReference, Pairing, pair
 from kernvet.frontends.program import Program
 from kernvet.hlo.shapes import COMPLEX_PARTS, ArrayShape
 from kernvet.spec import dtypes
-from kernvet.spec.case import Buffer, Case, Role, Scalar, leaves
+from kernvet.spec.case import ONLY_CASE, Buffer, Case, Role, Scalar, leaves
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.text import counted, decode, read_bytes, shown
 
-__all__ = ["HloProgram", "load", "load_as_reference"]
+__all__ = ["HloProgram", "from_module", "load", "load_as_reference", "read_text"]
 
 _MLIR_BYTECODE = b"ML\xefR"
 _MLIR_TEXT = re.compile(
@@ -28,16 +29,24 @@ _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 def load(kernel: Kernel, case: Case) -> HloProgram:
     if kernel.language == Language.JAX:
         return jax_function.load(kernel, case)
-    text, path = _hlo_text(kernel)
-    module = hlo.parse(text, path)
+    assert kernel.src is not None
+    if kernel.src.is_dir():
+        raise InputError("a folder can only be fuzzed", shown(kernel.src), "Name one of the modules in it.")
+    text, path = read_text(kernel.src)
+    return from_module(hlo.parse(text, path), text, kernel, case)
+
+
+def from_module(module: hlo.Module, text: str, kernel: Kernel | None = None, case: Case | None = None) -> HloProgram:
+    """`text` is what XLA is given. With no kernel, the module stands alone."""
     for instruction in (*module.entry.parameters, module.entry.root):
         if shape := instruction.unmodelled_shape:
             what = "a dynamic dimension" if shape.dynamic else f"the type {shape.element}"
             raise Unsupported(f"{what} is not modelled", str(instruction.place))
     inputs = [_buffer(f"in{number}", Role.IN, shape) for number, shape in enumerate(parameter_arrays(module))]
     outputs = [_buffer(f"out{number}", Role.OUT, shape) for number, shape in enumerate(result_arrays(module))]
-    case = dataclasses.replace(case, parameters=(*inputs, *outputs))
-    return HloProgram(kernel, case, module, text, tuple(b.name for b in inputs), tuple(b.name for b in outputs))
+    case = dataclasses.replace(case or Case(ONLY_CASE, (), {}), parameters=(*inputs, *outputs))
+    names = tuple(buffer.name for buffer in inputs), tuple(buffer.name for buffer in outputs)
+    return HloProgram(kernel or Kernel(Language.HLO, module.name), case, module, text, *names)
 
 
 def load_as_reference(reference: Kernel, case: Case, bind: Mapping[str, str] | None = None) -> Program:
@@ -61,10 +70,9 @@ def _buffer(name: str, role: Role, shape: ArrayShape) -> Buffer:
     return Buffer(name, role, shape.dtype, shape.dims)
 
 
-def _hlo_text(kernel: Kernel) -> tuple[str, str]:
+def read_text(file: Path) -> tuple[str, str]:
     """The text, and what to call it in messages. The format is told from the content."""
-    assert kernel.src is not None
-    data, path = read_bytes(kernel.src), shown(kernel.src)
+    data, path = read_bytes(file), shown(file)
     text = decode(data)
     if data.startswith(_MLIR_BYTECODE):
         converter = "stablehlo_to_text"

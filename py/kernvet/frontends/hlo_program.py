@@ -98,7 +98,7 @@ class HloProgram(Program):
         return Outcome(outputs, writer=self._writer)
 
     def fault(self, kind: Kind, message: str, instruction: hlo.Instruction | None = None) -> Finding:
-        return Finding(kind=kind, message=message, sites=[self._site(instruction or self.module.entry.root, "in")])
+        return Finding(kind=kind, message=message, sites=[self.site(instruction or self.module.entry.root, "in")])
 
     def _argument(self, value: Value, shape: ArrayShape) -> Tensor:
         if not shape.is_complex:
@@ -127,9 +127,9 @@ class HloProgram(Program):
                 position -= count
         while writer.opcode in _KEEP_THE_VALUES and writer.operands[0].opcode != "parameter":
             writer = writer.operands[0]
-        return self._site(writer, "write")
+        return self.site(writer, "write")
 
-    def _site(self, instruction: hlo.Instruction, role: str) -> Site:
+    def site(self, instruction: hlo.Instruction, role: str) -> Site:
         file, line, text, name = instruction.place
         if instruction.source and self.kernel.language == Language.HLO:
             text += "  // from {}:{}".format(*instruction.source)

@@ -15,7 +15,7 @@ from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import Undecided
-from kernvet.spec.kernel import Kernel
+from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
@@ -45,6 +45,10 @@ class _Run(NamedTuple):
 
 
 def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
+    if kernel.language in (Language.HLO, Language.JAX) and kernel.reference is None and settings.executor == "x86":
+        from kernvet.fuzz import graphs
+
+        return graphs.check_case(kernel, case, settings)
     program = frontends.load(kernel, case)
     trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
     return Campaign(trial, settings).run()

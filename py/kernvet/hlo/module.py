@@ -10,6 +10,8 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.values.domain import Place
 
+# The opcode of a constant whose values a dump left out.
+ELIDED = "elided-constant"
 _INTEGER_LIST = re.compile(r"\{\s*(-?\d+\s*(,\s*-?\d+\s*)*)?\}")
 
 

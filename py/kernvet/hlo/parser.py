@@ -4,7 +4,7 @@ import re
 
 from kernvet.hlo import inference
 from kernvet.hlo.literals import read_literals
-from kernvet.hlo.module import Computation, Instruction, Module
+from kernvet.hlo.module import ELIDED, Computation, Instruction, Module
 from kernvet.hlo.scanner import COMMENT, NAME, Scanner
 from kernvet.hlo.sources import SourceTables
 from kernvet.values.domain import Place
@@ -23,18 +23,22 @@ _UNQUOTED_ATTRIBUTES = re.compile(r", (metadata|backend_config|sharding|frontend
 _LONGEST_QUOTE = 200
 
 
-def parse(text: str, path: str) -> Module:
-    """Raises InputError, naming `path` and a line, for bad syntax and for shapes that do not fit."""
+def parse(text: str, path: str, allow_elided: bool = False) -> Module:
+    """Raises InputError, naming `path` and a line, for bad syntax and for shapes that do not fit.
+
+    With `allow_elided`, a constant printed as `{...}` gets an opcode that nothing can run.
+    """
     scanner = Scanner(text, path)
     try:
-        return _Parser(scanner).module()
+        return _Parser(scanner, allow_elided).module()
     except RecursionError:
         raise scanner.error("this is nested too deeply to read") from None
 
 
 class _Parser:
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: Scanner, allow_elided: bool) -> None:
         self._scanner = scanner
+        self._allow_elided = allow_elided
         self._computations: dict[str, Computation] = {}
         self._header: dict[str, str] = {}
         self._name = "module"
@@ -107,7 +111,9 @@ class _Parser:
         instruction.source = self._tables.source_of(instruction.attributes.get("metadata", ""))
         instruction.place = Place(scanner.path, scanner.line_at(start), self._quote(start), name)
         inference.check(instruction, has_shape=declared is not None)
-        if opcode == "constant" and not instruction.unmodelled_shape:
+        if opcode == "constant" and self._allow_elided and "..." in instruction.argument:
+            instruction.opcode = ELIDED
+        elif opcode == "constant" and not instruction.unmodelled_shape:
             instruction.literals = read_literals(instruction)
         scope[name] = instruction
         return instruction

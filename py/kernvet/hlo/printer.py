@@ -1,4 +1,4 @@
-"""Writes modules back out as text that XLA's ordinary pipeline accepts."""
+"""Writes modules back out as text."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,40 @@ import numpy as np
 from kernvet.hlo.module import Computation, Instruction, Module
 from kernvet.hlo.shapes import ArrayShape, Shape, spell
 from kernvet.spec import dtypes
+from kernvet.spec.dtypes import Array
 
 # They belong to one backend's schedule, or to a mesh of devices.
 _DROPPED = frozenset({"backend_config", "control-predecessors", "frontend_attributes", "metadata", "sharding", "kind"})
+_DROPPED_WHEN_SCHEDULED = frozenset({"control-predecessors", "metadata", "sharding"})
 
 
 def portable_text(module: Module) -> str:
     """The same computation with no backend's choices in it: no layouts, fusions, bitcasts or schedule."""
     blocks = [_computation(computation, computation is module.entry) for computation in module.computations]
     return "\n\n".join([f"HloModule {module.name}", *blocks]) + "\n"
+
+
+def scheduled_text(module: Module) -> str:
+    """With layouts, fusions and the order of instructions, for XLA:CPU to run with no passes."""
+    blocks = []
+    for computation in module.computations:
+        lines = [
+            f"  {'ROOT ' * (each is computation.root)}{_line(each, each.opcode, each.called, as_scheduled=True)}"
+            for each in computation.instructions
+        ]
+        blocks.append("\n".join([f"{'ENTRY ' * (computation is module.entry)}%{computation.name} {{", *lines, "}"]))
+    return "\n\n".join([f"HloModule {module.name}, is_scheduled=true", *blocks]) + "\n"
+
+
+def literal_text(array: Array) -> str:
+    """What goes in the brackets of a constant."""
+    if array.ndim:
+        return f"{{{', '.join(literal_text(np.asarray(row)) for row in array)}}}"
+    if array.dtype.kind == "c":
+        return f"({float(array.real)!r}, {float(array.imag)!r})"
+    if array.dtype == dtypes.PRED:
+        return "true" if array else "false"
+    return repr(float(array.astype(np.float64))) if dtypes.is_float(array.dtype) else str(int(array))
 
 
 def stub_text(module: Module) -> str:
@@ -38,22 +63,36 @@ def stub_text(module: Module) -> str:
 def _computation(computation: Computation, is_entry: bool) -> str:
     lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
     for instruction in (*computation.parameters, *(step for step, _ in computation.steps)):
-        *steps, last = _bitcast(instruction) if instruction.opcode == "bitcast" else [_instruction(instruction)]
+        *steps, last = _bitcast(instruction) if instruction.opcode == "bitcast" else [instruction_text(instruction)]
         lines += [f"  {step}" for step in steps]
         lines.append(f"  {'ROOT ' * (instruction is computation.root)}{last}")
     return "\n".join([*lines, "}"])
 
 
-def _instruction(instruction: Instruction) -> str:
-    opcode, called = instruction.opcode, instruction.called
-    if opcode == "fusion":
-        opcode, called = "call", {"to_apply": called["calls"]}
+def instruction_text(instruction: Instruction) -> str:
+    if instruction.opcode == "fusion":
+        return _line(instruction, "call", {"to_apply": instruction.called["calls"]})
+    return _line(instruction, instruction.opcode, instruction.called)
+
+
+def _with_layout(shape: Shape) -> str:
+    if isinstance(shape, tuple):
+        return f"({', '.join(map(_with_layout, shape))})"
+    order = ",".join(map(str, reversed(shape.major_to_minor)))
+    details = f":{shape.layout_details}" if shape.layout_details else ""
+    return f"{shape}{{{order}{details}}}" if order or details else str(shape)
+
+
+def _line(
+    instruction: Instruction, opcode: str, called: dict[str, tuple[Computation, ...]], as_scheduled: bool = False
+) -> str:
+    dropped, shape = (_DROPPED_WHEN_SCHEDULED, _with_layout) if as_scheduled else (_DROPPED, spell)
     operands = instruction.argument or ", ".join(f"%{operand.name}" for operand in instruction.operands)
-    attributes = [f"{key}={value}" for key, value in instruction.attributes.items() if key not in _DROPPED]
+    attributes = [f"{key}={value}" for key, value in instruction.attributes.items() if key not in dropped]
     for key, callees in called.items():
         names = ", ".join(f"%{callee.name}" for callee in callees)
         attributes.append(f"{key}={{{names}}}" if key.endswith("computations") else f"{key}={names}")
-    return ", ".join([f"%{instruction.name} = {spell(instruction.shape)} {opcode}({operands})", *attributes])
+    return ", ".join([f"%{instruction.name} = {shape(instruction.shape)} {opcode}({operands})", *attributes])
 
 
 def _bitcast(instruction: Instruction) -> list[str]:

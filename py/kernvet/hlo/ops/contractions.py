@@ -14,7 +14,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, PRED, S32, DType
 
 # The exponent and mantissa bits to which a dot's `algorithm` rounds its operands.
-_ALGORITHMS: dict[str, tuple[int, int] | None] = {
+ALGORITHMS: dict[str, tuple[int, int] | None] = {
     "unset": None,
     "dot_f32_f32_f32": None,
     "dot_f64_f64_f64": None,
@@ -38,10 +38,10 @@ def _accumulator(*types: DType) -> DType:
 def _widened(machine: Machine, instruction: Instruction, left: Tensor, right: Tensor) -> list[Tensor]:
     accumulator = _accumulator(left.dtype, right.dtype, instruction.array.dtype)
     algorithm = instruction.attributes.get("algorithm", "unset")
-    if algorithm not in _ALGORITHMS:
+    if algorithm not in ALGORITHMS:
         raise instruction.unsupported(f"the algorithm `{algorithm}`")
     operands = [machine.convert(operand, accumulator) for operand in (left, right)]
-    if (bits := _ALGORITHMS[algorithm]) and dtypes.is_float(accumulator):
+    if (bits := ALGORITHMS[algorithm]) and dtypes.is_float(accumulator):
         return [machine.domain.narrow(real_only(operand), *bits) for operand in operands]
     return operands
 

@@ -1,0 +1,71 @@
+"""Judges the kernels of optimised modules one at a time, which keeps error bounds tight however deep the graph."""
+
+import itertools
+from collections.abc import Callable
+
+from kernvet import hlo
+from kernvet.executors.xla_variants import OF_CODE_GENERATION
+from kernvet.fuzz.graphs.examination import Examination
+from kernvet.fuzz.isolation import Failure, kernels
+from kernvet.hlo import survey
+from kernvet.spec.errors import Undecided, Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.fuzzing_pb2 import Fusions
+from kernvet.spec.settings import Settings
+from kernvet.spec.verdicts import Kind
+
+_LARGEST_ARRAY = 1 << 26
+_LARGEST_COST = 1 << 29
+
+
+class FusionJudge:
+    """Equal fusions are checked once, even if they are in different modules."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._judged: dict[str, int] = {}
+        self._variants = itertools.cycle(OF_CODE_GENERATION)
+        self.runs = 0
+        self.warnings: list[Finding] = []
+        # By reason, the cells that were not judged.
+        self.shortfalls: dict[str, int] = {}
+
+    def judge(self, optimized: hlo.Module, report: Callable[[Failure], bool]) -> Fusions:
+        """Stops at the first failure that `report` does not excuse."""
+        totals = Fusions()
+        for step in survey.steps(optimized.entry):
+            kernel, cells = kernels.Kernel(step), survey.cells(step)
+            if kernel.key not in self._judged:
+                judged, reason, has_failed = self._examine(kernel, report)
+                self._judged[kernel.key] = judged
+                totals.distinct += 1
+                if has_failed:
+                    break
+                if reason:
+                    self.shortfalls[reason] = self.shortfalls.get(reason, 0) + cells - judged
+            totals.count += 1
+            totals.cells += cells
+            totals.cells_judged += self._judged[kernel.key]
+        return totals
+
+    def _examine(self, kernel: kernels.Kernel, report: Callable[[Failure], bool]) -> tuple[int, str, bool]:
+        """The cells judged, why the others were not, and whether it failed."""
+        if obstacle := survey.obstacle(kernel.step):
+            return 0, f"{survey.describe(obstacle)} is not modelled", False
+        if survey.largest_array(kernel.module) > _LARGEST_ARRAY or survey.cost(kernel.module) > _LARGEST_COST:
+            return 0, "they are too large to run here", False
+        if not self._settings.deadline.seconds_left:
+            return 0, "time ran out", False
+        examination, reason = Examination(kernel.program, self._settings, report), ""
+        try:
+            examination.as_a_fusion(next(self._variants))
+        except (Undecided, Unsupported) as error:
+            reason = error.message if self._settings.deadline.seconds_left else "time ran out"
+        tally = examination.tally
+        fuzzing = tally.result().fuzzing
+        self.runs += tally.runs
+        self.warnings += (each for each in tally.warnings if each.kind == Kind.NONDETERMINISM)
+        reason = reason or ("" if tally.is_enough else "their error bounds are too wide, or their values not finite")
+        # A complex cell is judged as two real ones.
+        judged = survey.cells(kernel.step) * fuzzing.cells_judged // max(1, fuzzing.cells)
+        return judged, reason, examination.has_failed

@@ -1,0 +1,129 @@
+"""A module with its inputs, and the test of whether it still shows a fault."""
+
+import dataclasses
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kernvet import hlo
+from kernvet.frontends.hlo import from_module
+from kernvet.frontends.hlo_program import HloProgram
+from kernvet.fuzz.trial import Trial
+from kernvet.hlo import building, editing, printer, tensors
+from kernvet.hlo.tensors import Complex, Tensor
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import KernvetError
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.settings import Deadline
+from kernvet.spec.verdicts import Kind
+from kernvet.values.exact import EXACT
+
+_RUNS_TO_SEE_A_RACE = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    program: HloProgram
+    inputs: Mapping[str, Array]
+    variant: str
+    finding: Finding
+    is_warning: bool = False
+
+
+def portable(module: hlo.Module) -> HloProgram:
+    return from_module(module, printer.portable_text(module))
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """The module takes and returns plain arrays. `build` says in what form XLA gets it."""
+
+    module: hlo.Module
+    arrays: Sequence[Array]
+    build: Callable[[hlo.Module], HloProgram] = portable
+
+    @staticmethod
+    def of(module: hlo.Module, arrays: Sequence[Array], deadline: Deadline) -> "Example":
+        """Any module, with its calls and fusions inlined."""
+        flat = editing.inlined(module)
+        return Example(flat, arrays).part([flat.entry.root], set(flat.entry.instructions), deadline)
+
+    @cached_property
+    def program(self) -> HloProgram:
+        return self.build(self.module)
+
+    @cached_property
+    def inputs(self) -> dict[str, Array]:
+        return named(self.program, self.arrays)
+
+    @cached_property
+    def steps(self) -> list[hlo.Instruction]:
+        """The instructions that compute something, each after its operands."""
+        idle = ("parameter", "constant", "tuple")
+        return [each for each in building.in_order([self.module.entry.root]) if each.opcode not in idle]
+
+    @cached_property
+    def results(self) -> list[hlo.Instruction]:
+        return list(building.arrays_of(self.module.entry.root))
+
+    def values(self, instructions: Sequence[hlo.Instruction], deadline: Deadline) -> list[Array]:
+        """The reference's arrays for these instructions, from left to right."""
+        entry, arrays = self.module.entry, iter(self.arrays)
+        root = building.result("wanted", instructions)
+        probe = hlo.Module("values", {}, (), building.computation("values", entry.parameters, root))
+        arguments = [tensors.build(each.shape, lambda _: tensors.from_array(next(arrays))) for each in entry.parameters]
+        return [as_array(leaf) for leaf in tensors.leaves(hlo.evaluate(probe, EXACT, arguments, deadline))]
+
+    def part(
+        self, outputs: Iterable[hlo.Instruction], kept: Container[hlo.Instruction], deadline: Deadline
+    ) -> "Example":
+        """What is not kept is replaced by the reference's value for it."""
+        cut = editing.cut(self.module.name, outputs, kept)
+        return dataclasses.replace(self, module=cut.module, arrays=self.values(cut.sources, deadline))
+
+
+def as_array(tensor: Tensor) -> Array:
+    if isinstance(tensor, Complex):
+        return np.stack([as_array(tensor.real), as_array(tensor.imag)], -1).view(tensor.dtype).reshape(tensor.shape)
+    return np.asarray(tensor)
+
+
+def named(program: HloProgram, arrays: Sequence[Array]) -> dict[str, Array]:
+    """Undoes `program.arrays`."""
+    return {
+        buffer.name: np.array(array, order="C").reshape(-1).view(buffer.dtype).reshape(buffer.shape)
+        for buffer, array in zip(program.case.buffers, arrays, strict=False)
+    }
+
+
+class Probe:
+    """Runs a module for real, and looks for a finding of the same sort as a known one."""
+
+    def __init__(self, failure: Failure, deadline: Deadline) -> None:
+        self.deadline, self.variant = deadline, failure.variant
+        self.is_crash = failure.finding.kind == Kind.CRASH
+        self._warning = failure.finding.kind if failure.is_warning else ""
+        self.attempts, self.repeats = 0, 1
+        if not self.is_crash and not all(self.shows(failure.program, failure.inputs) for _ in range(3)):
+            self.repeats = _RUNS_TO_SEE_A_RACE
+
+    def __call__(self, example: Example) -> Finding | None:
+        try:
+            return self.shows(example.program, example.inputs)
+        except KernvetError:
+            return None
+
+    def shows(self, program: HloProgram, inputs: Mapping[str, Array], variant: str | None = None) -> Finding | None:
+        self.attempts += 1
+        trial = Trial(program, None, self.deadline)
+        for _ in range(self.repeats):
+            judgement = trial.check(inputs, self.variant if variant is None else variant)
+            for finding in judgement.warnings if self._warning else judgement.findings:
+                if finding.kind == self._warning or (not self._warning and self._is_alike(finding)):
+                    return finding
+        return None
+
+    def _is_alike(self, finding: Finding) -> bool:
+        return finding.kind == Kind.CRASH if self.is_crash else finding.kind in (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)

@@ -1,0 +1,93 @@
+"""Adds what isolation learns to a finding, and saves its folder."""
+
+import dataclasses
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernvet.executors import xla
+from kernvet.frontends.hlo_program import HloProgram
+from kernvet.fuzz import reproducer, wording
+from kernvet.fuzz.isolation import folder
+from kernvet.fuzz.isolation.example import Failure
+from kernvet.fuzz.isolation.tracing import Trace, trace
+from kernvet.hlo import printer
+from kernvet.spec.dtypes import Array
+from kernvet.spec.files import write_atomically
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.fuzzing_pb2 import Isolation
+from kernvet.spec.settings import Settings
+from kernvet.spec.text import abridged, counted
+from kernvet.spec.verdicts import Kind
+
+_SHARE_OF_THE_TIME = 0.9
+_MOST_LINES_SHOWN = 10
+
+
+def report(failure: Failure, settings: Settings) -> Isolation | None:
+    """Completes `failure.finding`. One that is excused already is not traced."""
+    finding = failure.finding
+    is_worth_it = finding.kind != Kind.TIMEOUT and not settings.excused(finding)
+    found = trace(failure, settings.deadline.share(_SHARE_OF_THE_TIME)) if is_worth_it else None
+    if found is None:
+        finding.details.extend(wording.describe_inputs(failure.inputs) if finding.buffer else ())
+        save(settings.out, failure.program, failure.inputs, finding, {})
+        return None
+    finding.sites.append(failure.program.site(found.instruction, "fault"))
+    finding.details.extend([*explanation(found), f"there, {found.finding.message}"])
+    save(settings.out, failure.program, failure.inputs, finding, folder.files_for(found) if settings.out else {})
+    return summary(found)
+
+
+def summary(found: Trace) -> Isolation:
+    return Isolation(
+        cause=found.cause,
+        faulty_pass=found.faulty_pass,
+        fusion=found.kernel.step.name if found.kernel else "",
+        instruction=found.instruction.place.instruction or found.instruction.name,
+        avoiding_flag=found.flag,
+        small_module=xla.text_of(found.small.program),
+        instructions=len(found.small.steps),
+    )
+
+
+def explanation(found: Trace) -> list[str]:
+    instruction = f"`{found.instruction.place.instruction or found.instruction.name}` ({found.instruction.opcode})"
+    if found.faulty_pass:
+        lines = [f"the pass `{found.faulty_pass}` changes the value of {instruction}"]
+    elif found.kernel:
+        maker = "a library computes" if found.kernel.is_library_call else "wrong code is generated for"
+        lines = [f"{maker} `{found.kernel.step.name}`, which fails alone; {instruction} is the first to diverge"]
+    elif found.finding.kind == Kind.CRASH:
+        lines = [f"it needs {instruction}"]
+    else:
+        lines = [f"no pass and no single fusion is wrong by itself; {instruction} is the first to diverge"]
+    if found.is_race:
+        lines.append("it is wrong in only some runs, as with a race")
+    if found.flag:
+        reach = "" if found.flag_cures_the_whole else " (in the small module; the whole one still fails)"
+        lines.append(f"avoid it with XLA_FLAGS={found.flag}{reach}")
+    shown = [each for each in found.small.module.entry.instructions if each.opcode != "tuple"]
+    lines.append(f"shrunk to {counted(len(found.small.steps), 'instruction')}, in small.hlo:")
+    lines += (f"  {abridged(printer.instruction_text(each), 160)}" for each in shown[-_MOST_LINES_SHOWN:])
+    return lines + wording.describe_inputs(found.small.inputs)
+
+
+def save(
+    out: Path | None,
+    program: HloProgram,
+    inputs: Mapping[str, Array],
+    finding: Finding,
+    files: Mapping[str, bytes | str],
+) -> None:
+    """A folder for `kernvet replay`, with further files in it. The program need not come from a file."""
+    if out is None:
+        return
+    with tempfile.TemporaryDirectory(prefix="kernvet-") as scratch:
+        if program.kernel.src is None and program.kernel.function is None:
+            source = Path(scratch, "module.hlo")
+            source.write_text(program.text)
+            program = dataclasses.replace(program, kernel=dataclasses.replace(program.kernel, src=source))
+        reproducer.save(out, program, inputs, finding)
+    for name, content in files.items():
+        write_atomically(Path(finding.reproducer, name), content)

@@ -1,0 +1,95 @@
+"""From a failing module to its cause."""
+
+import contextlib
+from dataclasses import dataclass
+
+from kernvet import hlo
+from kernvet.executors import xla
+from kernvet.fuzz import shrink as inputs_shrinker
+from kernvet.fuzz.isolation import blame
+from kernvet.fuzz.isolation.example import Example, Failure, Probe
+from kernvet.fuzz.isolation.kernels import Kernel
+from kernvet.fuzz.isolation.shrinking import shrink
+from kernvet.fuzz.trial import Trial
+from kernvet.spec.errors import KernvetError
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.settings import Deadline
+
+_SHARE_FOR_SHRINKING = 0.7
+
+
+@dataclass
+class Trace:
+    small: Example
+    # What is wrong with the small module's result.
+    finding: Finding
+    variant: str
+    is_race: bool
+    faulty_pass: str = ""
+    # The step of the optimised module that is wrong when it runs alone.
+    kernel: Kernel | None = None
+    flag: str = ""
+    flag_cures_the_whole: bool = False
+
+    @property
+    def instruction(self) -> hlo.Instruction:
+        return blame.culprit(self.small.module)
+
+    @property
+    def cause(self) -> str:
+        stage = "library" if self.kernel and self.kernel.is_library_call else "codegen"
+        where = "crash" if self.finding.kind == "crash" else self.faulty_pass or stage
+        return blame.cause(where, self.small.module, bool(self.faulty_pass))
+
+
+def trace(failure: Failure, deadline: Deadline) -> Trace | None:
+    """None if the fault shows in no part of the module, nor in the whole once its calls are inlined."""
+    try:
+        probe = Probe(failure, deadline.share(_SHARE_FOR_SHRINKING))
+        arrays = failure.program.arrays(failure.inputs)
+        as_written = Example(failure.program.module, arrays, lambda _: failure.program)
+        is_scheduled = xla.runs_as_written(failure.program)
+        found = _through_a_fusion(as_written, probe) if is_scheduled else None
+        found = found or _through_the_source(Example.of(failure.program.module, arrays, deadline), probe, deadline)
+        found = found or (None if is_scheduled else _through_a_fusion(as_written, probe))
+    except KernvetError:
+        return None
+    if found is not None:
+        probe.deadline = deadline
+        with contextlib.suppress(KernvetError):
+            _simplify_inputs(found, probe, failure)
+            found.flag, found.flag_cures_the_whole = blame.avoiding_flag(failure, found.small, probe, found.faulty_pass)
+    return found
+
+
+def _through_the_source(whole: Example, probe: Probe, deadline: Deadline) -> Trace | None:
+    if (finding := probe(whole)) is None:
+        return None
+    found = Trace(*shrink(whole, finding, probe), probe.variant, probe.repeats > 1)
+    probe.deadline = deadline
+    with contextlib.suppress(KernvetError):
+        if not probe.is_crash:
+            stages = xla.after_each_pass(found.small.program, deadline, probe.variant)
+            found.faulty_pass = blame.faulty_pass(found.small, found.finding, probe, stages)
+        if not found.faulty_pass and not probe.is_crash:
+            origins = {step.name for step in found.small.steps}
+            faulty = blame.faulty_kernel(whole, origins, probe) or blame.faulty_kernel(found.small, origins, probe)
+            found.kernel = faulty[0] if faulty else None
+    return found
+
+
+def _through_a_fusion(whole: Example, probe: Probe) -> Trace | None:
+    if probe.is_crash or (faulty := blame.faulty_kernel(whole, set(), probe)) is None:
+        return None
+    kernel, example, finding = faulty
+    if kernel.step.opcode == "fusion" and (again := probe(opened := kernel.opened(example, probe.deadline))):
+        example, finding = shrink(opened, again, probe)
+    return Trace(example, finding, probe.variant, probe.repeats > 1, kernel=kernel)
+
+
+def _simplify_inputs(found: Trace, probe: Probe, failure: Failure) -> None:
+    if not (found.is_race or probe.is_crash or failure.is_warning):
+        small = found.small
+        trial = Trial(small.program, None, probe.deadline)
+        inputs, found.finding = inputs_shrinker.simplify(trial, small.inputs, found.finding, found.variant)
+        found.small = Example(small.module, small.program.arrays(inputs), lambda _: small.program)
