@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 
 from kernvet import hlo, workers
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
-from kernvet.executors.xla_variants import OF_CODE_GENERATION, VARIANTS, options_of
+from kernvet.executors.xla_variants import OF_CODE_GENERATION, REPEATED, VARIANTS, options_of
 from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
-from kernvet.hlo import tensors
+from kernvet.hlo import survey, tensors
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
@@ -21,6 +21,8 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
+_LARGE_ENOUGH_TO_SHARE = 1 << 14
+_WORK_FOR_REPEATS = 400_000_000
 _LONGEST_SECONDS = 600.0
 # A loop that is still running after this long, when the time is up, is reported as a hang.
 _LONG_FOR_A_LOOP = 5.0
@@ -49,7 +51,7 @@ def variants(program: Program) -> tuple[str, ...]:
     assert isinstance(program, HloProgram)
     names = [name for name in _available(jax_worker.versions()) if name]
     if runs_as_written(program):
-        names = [name for name in names if name in OF_CODE_GENERATION]
+        names = [name for name in names if name in (*OF_CODE_GENERATION, REPEATED)]
     return ("", *names)
 
 
@@ -76,7 +78,7 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     loop = next((instruction for instruction in program.module.instructions if instruction.opcode == "while"), None)
     seconds = deadline.seconds_left if deadline != Deadline() else _RUN_WITH_NO_DEADLINE if loop else _LONGEST_SECONDS
     try:
-        results = call("run", plan, program.arrays(inputs), seconds=seconds)
+        results = call("run", plan, program.arrays(inputs), _runs(program, variant), seconds=seconds)
     except (workers.Crashed, Rejected) as failure:
         return _crash(program, "running", failure)
     except workers.TimedOut:
@@ -133,6 +135,14 @@ def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> 
 def call(function: str, *args: object, seconds: float) -> Any:
     """A function of `xla_backend`, in the worker."""
     return jax_worker.run(f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, _LONGEST_SECONDS))
+
+
+def _runs(program: HloProgram, variant: str) -> int:
+    """Threads share only large arrays, but independent steps may run at once whatever their size."""
+    if REPEATED not in variant.split():
+        return 1
+    most = 256 if survey.largest_array(program.module) >= _LARGE_ENOUGH_TO_SHARE else 16
+    return 3 if survey.has_loop(program.module) else max(3, min(most, _WORK_FOR_REPEATS // survey.cost(program.module)))
 
 
 @cache

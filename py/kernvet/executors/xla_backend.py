@@ -39,10 +39,26 @@ def prepare(plan: Plan) -> None:
     executable(plan)
 
 
-def run(plan: Plan, arrays: list[Array]) -> list[Array]:
+def run(plan: Plan, arrays: list[Array], runs: int = 1) -> list[Array]:
+    """Of several runs, the result that is furthest from the first. A race makes one that differs."""
     loaded = executable(plan)
     with jax.enable_x64(True), _explained(plan):
-        return [np.asarray(result) for result in loaded.execute([jax.device_put(array) for array in arrays])]
+        arguments = [jax.device_put(array) for array in arrays]
+        first = oddest = [np.asarray(result) for result in loaded.execute(arguments)]
+        furthest = 0.0
+        for _ in range(runs - 1):
+            again = [np.asarray(result) for result in loaded.execute(arguments)]
+            if (distance := max(map(_distance, first, again), default=0.0)) > furthest:
+                oddest, furthest = again, distance
+    return oddest
+
+
+def _distance(first: Array, second: Array) -> float:
+    if first.tobytes() == second.tobytes():
+        return 0.0
+    with np.errstate(all="ignore"):
+        gaps = np.abs(first.astype(np.complex128) - second.astype(np.complex128))
+    return max(float(np.nan_to_num(gaps).max()), np.finfo(float).tiny)
 
 
 def optimized_text(plan: Plan) -> str:

@@ -8,6 +8,8 @@ from kernvet.spec.text import suggest
 Options: TypeAlias = tuple[tuple[str, str | int | bool], ...]
 
 DISABLE_PASSES = "xla_disable_hlo_passes"
+# The same executable is run many times, and the result is the one that differs most from the usual one.
+REPEATED = "repeated"
 
 # XLA's debug options for each variant. Not every release has every option.
 VARIANTS: dict[str, Options] = {
@@ -20,6 +22,7 @@ VARIANTS: dict[str, Options] = {
     "narrow_vectors": (("xla_cpu_prefer_vector_width", 128),),
     "wide_vectors": (("xla_cpu_prefer_vector_width", 512),),
     "memory_schedule": (("xla_cpu_scheduler_type", "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"),),
+    REPEATED: (),
 }
 # The variants that still mean something once the passes have run.
 OF_CODE_GENERATION = ("unoptimized_code", "narrow_vectors", "wide_vectors")

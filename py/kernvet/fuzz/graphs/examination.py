@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from kernvet.executors import xla
+from kernvet.executors.xla_variants import REPEATED
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import reproducer, shrink, wording, xla_inputs
 from kernvet.fuzz.distributions import Distribution
@@ -35,7 +36,7 @@ _COSTLY = 1_000_000
 _MOST_TO_CAP = 12_000_000
 # The bounds of a larger array, and the comparison with them, take more than 2 GB.
 _LARGEST_TO_BOUND = 1 << 23
-_REPEATS = 3
+_DRAWS_REPEATED = 3
 # How long the interpreter may spend in a module's loops, whose counts may depend on the inputs.
 _PATIENCE_SECONDS = 8.0
 _MOST_DRAWS_DROPPED = 2
@@ -69,8 +70,8 @@ class Examination:
         plan = list(itertools.islice(itertools.cycle(xla_inputs.FOR_A_MODULE), count))
         for number, draw in enumerate(self._draws(plan)):
             thorough = number < 2 or (draw.vouches and number < 12 and not self.tally.is_enough)
-            self._try(draw, [""] * (_REPEATS if number < 2 else 1), thorough)
-        variants = [name for name in xla.variants(self._program)[1:] if not self.has_failed]
+            self._try(draw, ["", "", REPEATED] if number < _DRAWS_REPEATED else [""], thorough)
+        variants = [name for name in xla.variants(self._program)[1:] if name != REPEATED and not self.has_failed]
         # The variants share each draw, and so its bounds.
         for draw in self._draws(plan[: max(1, count // (2 * len(variants)))]) if variants else ():
             self._try(draw, variants, thorough=False)
@@ -81,7 +82,7 @@ class Examination:
         # Sums of ones are exact in any order, which is the only way to judge what is too large to bound.
         plan = plan if self._can_bound else plan[1:]
         for number, draw in enumerate(self._draws(plan)):
-            self._try(draw, ["", variant] if number == 0 else [""], thorough=number < 2)
+            self._try(draw, ["", *([variant], [REPEATED], [])[min(number, 2)]], thorough=number < 2)
             if self.tally.is_enough and (number >= 2 or self._cost > _COSTLY):
                 break
 
@@ -143,7 +144,7 @@ class Examination:
             if earlier and not any(_differing(outputs[name], earlier.outputs[name]).any() for name in outputs):
                 return Judgement(outputs=outputs)
             judgement = self._exactly(draw, outputs) or self._bounded(draw, variant, thorough)
-            if earlier and not variant and not judgement.findings:
+            if earlier and variant in ("", REPEATED) and not judgement.findings:
                 judgement.warnings += self._instabilities(earlier.outputs, outputs)
         if judgement.outputs and not judgement.findings and earlier is None:
             self._accepted = (draw, judgement)

@@ -93,7 +93,8 @@ def _changes(small: Example, probe: Probe, suspect: str) -> Iterator[str]:
     """The likeliest and least harmful first."""
     if suspect:
         yield xla_variants.without_pass(suspect)
-    yield from sorted(xla.variants(small.program)[1:], key=lambda name: name != "no_libraries")
+    names = (name for name in xla.variants(small.program) if xla_variants.options_of(name))
+    yield from sorted(names, key=lambda name: name != "no_libraries")
     if not probe.is_crash:
         stages = xla.after_each_pass(small.program, probe.deadline, probe.variant)
         yield from map(xla_variants.without_pass, dict.fromkeys(stage.name for stage in stages[1:-1]))

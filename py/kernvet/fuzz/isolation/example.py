@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from kernvet import hlo
+from kernvet.executors import xla
+from kernvet.executors.xla_variants import REPEATED
 from kernvet.frontends.hlo import from_module
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz.trial import Trial
@@ -20,7 +22,7 @@ from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 
-_RUNS_TO_SEE_A_RACE = 8
+_TRIES_AT_A_RACE = 2
 
 
 @dataclass(frozen=True)
@@ -102,12 +104,11 @@ class Probe:
     """Runs a module for real, and looks for a finding of the same sort as a known one."""
 
     def __init__(self, failure: Failure, deadline: Deadline) -> None:
-        self.deadline, self.variant = deadline, failure.variant
+        self.deadline, self.variant = deadline, failure.variant.replace(REPEATED, "").strip()
         self.is_crash = failure.finding.kind == Kind.CRASH
         self._warning = failure.finding.kind if failure.is_warning else ""
-        self.attempts, self.repeats = 0, 1
-        if not self.is_crash and not all(self.shows(failure.program, failure.inputs) for _ in range(3)):
-            self.repeats = _RUNS_TO_SEE_A_RACE
+        self.attempts = 0
+        self.is_race = not self.is_crash and _varies(failure, f"{self.variant} {REPEATED}", deadline)
 
     def __call__(self, example: Example) -> Finding | None:
         try:
@@ -118,8 +119,9 @@ class Probe:
     def shows(self, program: HloProgram, inputs: Mapping[str, Array], variant: str | None = None) -> Finding | None:
         self.attempts += 1
         trial = Trial(program, None, self.deadline)
-        for _ in range(self.repeats):
-            judgement = trial.check(inputs, self.variant if variant is None else variant)
+        variant = self.variant if variant is None else variant
+        for each in (variant, *[f"{variant} {REPEATED}".strip()] * (_TRIES_AT_A_RACE * self.is_race)):
+            judgement = trial.check(inputs, each)
             for finding in judgement.warnings if self._warning else judgement.findings:
                 if finding.kind == self._warning or (not self._warning and self._is_alike(finding)):
                     return finding
@@ -127,3 +129,10 @@ class Probe:
 
     def _is_alike(self, finding: Finding) -> bool:
         return finding.kind == Kind.CRASH if self.is_crash else finding.kind in (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)
+
+
+def _varies(failure: Failure, variant: str, deadline: Deadline) -> bool:
+    if REPEATED in failure.variant:
+        return True
+    runs = (xla.execute(failure.program, failure.inputs, deadline, each) for each in (failure.variant, variant) * 2)
+    return len({tuple(np.asarray(array).tobytes() for array in run.outputs.values()) for run in runs}) > 1

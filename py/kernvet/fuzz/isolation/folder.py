@@ -18,7 +18,7 @@ from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 
 _FORMAT_VERSION = 1
-_RUNS_TO_SEE_A_RACE = 30
+_RUNS_TO_SEE_A_RACE = 500
 _REGRESSION_TEST = '''"""Fails for as long as XLA:CPU gets small.hlo wrong. Run it with python or pytest."""
 
 import subprocess

@@ -33,7 +33,10 @@ def report(failure: Failure, settings: Settings) -> Isolation | None:
         finding.details.extend(wording.describe_inputs(failure.inputs) if finding.buffer else ())
         save(settings.out, failure.program, failure.inputs, finding, {})
         return None
-    finding.sites.append(failure.program.site(found.instruction, "fault"))
+    site = failure.program.site(found.instruction, "fault")
+    others = [each for each in finding.sites if (each.line, each.instruction) != (site.line, site.instruction)]
+    del finding.sites[:]
+    finding.sites.extend([site, *others])
     finding.details.extend([*explanation(found), f"there, {found.finding.message}"])
     save(settings.out, failure.program, failure.inputs, finding, folder.files_for(found) if settings.out else {})
     return summary(found)
@@ -67,7 +70,7 @@ def explanation(found: Trace) -> list[str]:
     if found.flag:
         reach = "" if found.flag_cures_the_whole else " (in the small module; the whole one still fails)"
         lines.append(f"avoid it with XLA_FLAGS={found.flag}{reach}")
-    shown = [each for each in found.small.module.entry.instructions if each.opcode != "tuple"]
+    shown = found.small.module.entry.instructions
     lines.append(f"shrunk to {counted(len(found.small.steps), 'instruction')}, in small.hlo:")
     lines += (f"  {abridged(printer.instruction_text(each), 160)}" for each in shown[-_MOST_LINES_SHOWN:])
     return lines + wording.describe_inputs(found.small.inputs)

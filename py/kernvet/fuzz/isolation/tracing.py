@@ -65,7 +65,7 @@ def trace(failure: Failure, deadline: Deadline) -> Trace | None:
 def _through_the_source(whole: Example, probe: Probe, deadline: Deadline) -> Trace | None:
     if (finding := probe(whole)) is None:
         return None
-    found = Trace(*shrink(whole, finding, probe), probe.variant, probe.repeats > 1)
+    found = Trace(*shrink(whole, finding, probe), probe.variant, probe.is_race)
     probe.deadline = deadline
     with contextlib.suppress(KernvetError):
         if not probe.is_crash:
@@ -84,7 +84,7 @@ def _through_a_fusion(whole: Example, probe: Probe) -> Trace | None:
     kernel, example, finding = faulty
     if kernel.step.opcode == "fusion" and (again := probe(opened := kernel.opened(example, probe.deadline))):
         example, finding = shrink(opened, again, probe)
-    return Trace(example, finding, probe.variant, probe.repeats > 1, kernel=kernel)
+    return Trace(example, finding, probe.variant, probe.is_race, kernel=kernel)
 
 
 def _simplify_inputs(found: Trace, probe: Probe, failure: Failure) -> None:
