@@ -12,6 +12,7 @@ from kernvet.executors.xla_variants import REPEATED
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import reproducer, shrink, wording, xla_inputs
 from kernvet.fuzz.distributions import Distribution
+from kernvet.fuzz.graphs import widening
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.isolation import Failure
 from kernvet.fuzz.oracle import Difference
@@ -29,7 +30,7 @@ from kernvet.values.outcome import Outcome
 
 # Work is counted by `survey.cost`, so that a seed makes the same runs on any machine.
 _WORK_FOR_A_MODULE = 60_000_000
-_COST_OF_A_RUN = 200_000
+_COST_OF_A_RUN = 400_000
 _FEWEST_DRAWS = 3
 # Above this, a result is first compared with the exact one, which is ten times cheaper to work out than bounds.
 _COSTLY = 1_000_000
@@ -71,6 +72,10 @@ class Examination:
         for number, draw in enumerate(self._draws(plan)):
             thorough = number < 2 or (draw.vouches and number < 12 and not self.tally.is_enough)
             self._try(draw, ["", "", REPEATED] if number < _DRAWS_REPEATED else [""], thorough)
+        for draw in () if self.has_failed else self._from_wide_runs():
+            self._try(draw, [""], thorough=True)
+            if self.has_failed:
+                return
         variants = [name for name in xla.variants(self._program)[1:] if name != REPEATED and not self.has_failed]
         # The variants share each draw, and so its bounds.
         for draw in self._draws(plan[: max(1, count // (2 * len(variants)))]) if variants else ():
@@ -98,6 +103,11 @@ class Examination:
             drawn = self._source.draw(distribution if self._can_bound else xla_inputs.repeating(distribution), number)
             if drawn is not None:
                 yield _Draw(distribution.label, drawn, distribution.vouches)
+
+    def _from_wide_runs(self) -> Iterator[_Draw]:
+        for inputs in () if self._source.fixed else widening.telling_inputs(self._program, self._settings):
+            if len(inputs) == len(self._program.case.inputs) and self._source.allows(inputs):
+                yield _Draw("chosen", inputs, vouches=False)
 
     def _try(self, draw: _Draw, variants: Sequence[str], thorough: bool) -> None:
         deadline = self._settings.deadline

@@ -12,6 +12,7 @@ from kernvet.executors import xla
 from kernvet.executors.xla_variants import REPEATED
 from kernvet.frontends.hlo import from_module
 from kernvet.frontends.hlo_program import HloProgram
+from kernvet.fuzz.supplied import shape_of
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import building, editing, printer, tensors
 from kernvet.hlo.tensors import Complex, Tensor
@@ -94,9 +95,10 @@ def as_array(tensor: Tensor) -> Array:
 
 def named(program: HloProgram, arrays: Sequence[Array]) -> dict[str, Array]:
     """Undoes `program.arrays`."""
+    declared = {argument.name: argument for argument in program.case.inputs}
     return {
-        buffer.name: np.array(array, order="C").reshape(-1).view(buffer.dtype).reshape(buffer.shape)
-        for buffer, array in zip(program.case.buffers, arrays, strict=False)
+        name: np.array(array, order="C").reshape(-1).view(declared[name].dtype).reshape(shape_of(declared[name]))
+        for name, array in zip(program.input_names, arrays, strict=True)
     }
 
 
