@@ -1,7 +1,7 @@
 """Launches a kernel, and runs it again as often as it takes to convict or clear its suspect values."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,14 +55,18 @@ class _Launch:
     deadline: Deadline
     diagnose: bool
     on_block: BlockObserver | None
+    fuses: bool = True
 
     def run(self, first: _Run | None = None, spoiled: Collection[Suspicion] = (), garbage_byte: int = 0) -> _Run:
         suspects = Suspects(self.domain, spoiled, garbage_byte)
         foreseen = first.late_writes if first else {}
         machine = Machine(self.module, self.entry, self.case, suspects, foreseen, self.diagnose)
-        # Garbage that bounds a loop need not be waited for.
-        session = Session(machine, self.deadline, 4 * first.blocks_run + 1000 if first and spoiled else float("inf"))
-        session.on_block = None if first else self.on_block
+        session = Session(machine, self.deadline, fuses=self.fuses)
+        if first is None:
+            session.on_block = self.on_block
+        elif spoiled or not self.fuses:
+            # Garbage that bounds a loop need not be waited for.
+            session.block_limit = 4 * first.blocks_run + 1000
         function = self.module.functions[self.entry]
         arguments = Arguments(machine, self.entry, self.inputs)
         outcome = Outcome(hazards=machine.hazards, writer=arguments.writer)
@@ -78,6 +82,16 @@ class _Launch:
         return _Run(
             outcome, suspects.found, machine.races.late_writes, session.blocks_run, machine.volatile_locals.digest()
         )
+
+    def excuse_rounding(self, first: _Run) -> None:
+        """All lanes may store the result of a butterfly sum, though a compiler that fuses its first step with a
+        product makes each of them round differently. Such stores agree when nothing is fused."""
+        clashes = [key for key, finding in first.suspicions.items() if _is_store_against_itself(finding)]
+        if clashes and "fma" in self.module.inventory(self.entry).opcodes:
+            unfused = replace(self, fuses=False).run(first)
+            if unfused.result[0] == first.result[0]:
+                for suspicion in set(clashes) - unfused.suspicions.keys():
+                    del first.suspicions[suspicion]
 
     def convict(self, first: _Run) -> list[Finding]:
         """One finding for each kind of suspect value that changes the result."""
@@ -106,6 +120,10 @@ class _Launch:
         return group[0]
 
 
+def _is_store_against_itself(finding: Finding) -> bool:
+    return finding.kind == Kind.RACE and len({(site.role, site.file, site.line) for site in finding.sites}) == 1
+
+
 def launch(
     module: Module,
     entry: str,
@@ -123,6 +141,7 @@ def launch(
     with np.errstate(all="ignore"):
         first = plan.run()
         if isinstance(domain, Exact):
+            plan.excuse_rounding(first)
             if first.suspicions and diagnose:
                 first.outcome.faults[:0] = plan.convict(first)
         elif first.late_writes:

@@ -38,11 +38,13 @@ class Session:
     block_limit: float = float("inf")
     blocks_run: int = 0
     on_block: BlockObserver | None = None
+    # Whether `fma` rounds once, as it should.
+    fuses: bool = True
     code: dict[Function, Code] = field(default_factory=dict)
 
     def code_of(self, function: Function) -> Code:
         if function not in self.code:
-            self.code[function] = code_for(function, self.machine.domain)
+            self.code[function] = code_for(function, self.machine.domain, self.fuses)
         return self.code[function]
 
 

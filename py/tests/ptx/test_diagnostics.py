@@ -55,3 +55,12 @@ def test_a_fault_is_found_with_its_kind_and_lines(source):
     assert [fault.kind for fault in faults] == list(set(expected.values()))
     assert set(expected) <= {site.line for site in faults[0].sites}
     assert {Path(site.file).name for site in faults[0].sites} == {source.name}
+
+
+@pytest.mark.parametrize(("steps", "kinds"), [(5, []), (4, ["race"])])
+def test_all_lanes_may_store_a_sum_that_each_rounded_differently(steps, kinds):
+    source = SOURCES[0].parents[1] / "memory" / "butterfly.cu"
+    args = ["y: out f32[8]", "a: in f32[8, 32]", "b: in f32[8, 32]"]
+    kernel = kernvet.cuda_kernel(src=source, entry=f"dot<{steps}>", args=args, grid=[8], block=[32])
+    report = kernvet.fuzz(kernel)
+    assert ([finding.kind for finding in report.findings], report.ok) == (kinds, not kinds)

@@ -62,7 +62,7 @@ def test_literals_scopes_and_labels(body, expected):
         ("bra nowhere;", InputError, "no label nowhere"),
         ("frobnicate.b32 %r0;", Unsupported, "`frobnicate.b32`"),
         ("add.u32.wibble %r0, 1, 2;", Unsupported, "`.wibble`"),
-        ("mov.u32 %r0, %clock;", Unsupported, "%clock"),
+        ("mov.u32 %r0, %pm0;", Unsupported, "%pm0"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(body, error, words):
