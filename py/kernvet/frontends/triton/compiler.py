@@ -19,6 +19,8 @@ from kernvet.spec.errors import InputError, KernvetError, Unsupported
 from kernvet.spec.text import abridged, shown
 
 _FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*', re.MULTILINE)
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LOC = re.compile(r"^[ \t]*\.loc\s.*\n", re.MULTILINE)
 _KEPT = 64
 
 # Many sizes share one specialisation.
@@ -117,6 +119,8 @@ def _localized(ptx: str, source: Source) -> str:
         number = numbers.get(os.path.realpath(os.path.join(*parts)))
         return f'{match[1]}"{"library" if number is None else alias(number)}"'
 
+    # LLVM counts on from the source line through the lines of an inline asm, of which Triton's loads are made.
+    ptx = _INLINE_ASM.sub(lambda block: _LOC.sub("", block[0]), ptx)
     # Comments quote paths, which an artifact must not hold.
     return re.sub(r"[ \t]*//.*", "", line_tables.localize(_FILE.sub(renamed, ptx)))
 
