@@ -2,6 +2,9 @@
 
 load("//rules/private:installed_repository.bzl", "conda_repository", "pip_repository")
 load("//rules/private:jax_releases.bzl", "PIN_LISTS")
+load("//rules/private:local_toolchain.bzl", _local_toolchain = "local_toolchain")
+
+local_toolchain = _local_toolchain
 
 # buildifier: disable=unnamed-macro
 def kernvet_repositories():

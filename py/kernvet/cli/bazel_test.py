@@ -14,7 +14,7 @@ from kernvet.frontends import artifacts
 from kernvet.report import junit, text
 from kernvet.report.model import Report
 from kernvet.spec.declare import EXECUTORS
-from kernvet.spec.errors import InternalError, KernvetError
+from kernvet.spec.errors import InternalError, KernvetError, NoDevice
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.spec.settings import Settings
 
@@ -37,7 +37,7 @@ def as_bazel_test(options: argparse.Namespace, check: Callable[[Settings], Repor
         message, status = describe(error)
         print(f"FAILED {options.label}\n{message}")
         bazel.write("XML_OUTPUT_FILE", junit.render_error(options.label, message))
-        if isinstance(error, InternalError) or options.executor not in EXECUTORS:
+        if isinstance(error, InternalError | NoDevice) or options.executor not in EXECUTORS:
             bazel.write("TEST_INFRASTRUCTURE_FAILURE_FILE", f"kernvet\n{message.splitlines()[0]}\n")
     bazel.remove("TEST_PREMATURE_EXIT_FILE")
     return status

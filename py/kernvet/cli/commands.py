@@ -28,7 +28,9 @@ _CHECKS = {
     "layout": "profile a kernel, reorder its basic blocks and measure the change",
 }
 # Each is a module of this package, with `add_flags(parser)` and `run(options) -> Status`, imported only when chosen.
-_TOOLS: dict[str, str] = {}
+_TOOLS = {
+    "presubmit": "run the Bazel tests that a git change affects, and gate on them",
+}
 _STATUSES = "Exit status: 0 proved, safe or passed; 1 failed; 2 bad input; 3 unknown or unsupported; 4 internal error."
 _FILE = (
     "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX or Triton (.py), "

@@ -10,6 +10,7 @@ import kernvet
 from kernvet import frontends
 from kernvet.cli import bazel_compile, bazel_protocol, bazel_test, warm_cache
 from kernvet.frontends import artifacts
+from kernvet.spec.errors import NoDevice
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.serialize import to_spec
 from kernvet.workers import Crashed
@@ -124,6 +125,11 @@ def test_our_faults_are_infrastructure_failures_and_the_users_are_not(run_test, 
     assert "Traceback" not in str(capsys.readouterr())
 
 
+def test_a_missing_device_is_an_infrastructure_failure(run_test):
+    assert run_test({1: NoDevice("there is no GPU")}, executor="gpu") == (2, {"set-up": "error"})
+    assert os.path.exists("infrastructure")
+
+
 def test_a_missing_executor_never_falls_back(run_test):
     assert run_test({}, executor="npu") == (2, {"set-up": "error"})
     assert os.path.exists("infrastructure")
@@ -145,3 +151,10 @@ def test_the_cache_is_warmed_with_every_compiled_loop_and_nothing_heavier():
     modules = warm_cache.compiled_modules()
     assert "kernvet.values.fused" in modules
     assert "kernvet.spec.sizes" not in modules
+
+
+def test_the_loops_sources_leave_out_what_only_a_package_imports(tmp_path):
+    warm_cache.extract(tmp_path / "kernvet")
+    assert (tmp_path / "kernvet/ptx/memory/shadow.py").stat().st_size
+    assert not (tmp_path / "kernvet/ptx/__init__.py").stat().st_size
+    assert not (tmp_path / "kernvet/ptx/parser.py").exists()

@@ -1,10 +1,11 @@
-"""Makes conda-forge environments, for `tools/bazel` and the repository rules.
+"""Installs conda-forge environments and wheels, for `tools/bazel` and the repository rules.
 
 This runs on the machine's own Python before anything is installed, so it uses the standard library alone.
 """
 
 from __future__ import annotations
 
+import configparser
 import fcntl
 import hashlib
 import os
@@ -13,7 +14,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 THIRD_PARTY = Path(__file__).resolve().parents[3] / "third_party"
@@ -40,7 +41,7 @@ def read_pins(path: Path) -> list[str]:
 def shared_environment(name: str) -> Path:
     """The environment that third_party/conda/NAME.txt pins, installed once for all checkouts."""
     pins = THIRD_PARTY / "conda" / f"{name}.txt"
-    return _install_once(name, pins, lambda prefix: create(prefix, read_pins(pins)))
+    return install_once(name, pins, lambda prefix: create(prefix, read_pins(pins)))
 
 
 def create(prefix: Path, specs: list[str], written_prefix: str | None = None) -> None:
@@ -54,7 +55,7 @@ def create(prefix: Path, specs: list[str], written_prefix: str | None = None) ->
         command = [micromamba, "create", "--yes", "--no-pyc", "--override-channels", "--root-prefix", str(packages)]
         environment = {"CONDA_PKGS_DIRS": str(packages / "pkgs")}
     else:
-        python = _install_once("rattler", THIRD_PARTY / "pip" / "rattler.txt", _install_rattler) / "bin" / "python"
+        python = install_once("rattler", THIRD_PARTY / "pip" / "rattler.txt", _install_rattler) / "bin" / "python"
         command = [str(python), "-I", str(Path(__file__).with_name("rattler_create.py"))]
         command += ["--cache", str(tools_directory() / "packages")]
         environment = {}
@@ -64,6 +65,26 @@ def create(prefix: Path, specs: list[str], written_prefix: str | None = None) ->
     remedy = "Check the network and the free disk space, and try again. KERNVET_CONDA_CHANNEL names a mirror."
     with _locked("packages"):
         run([*command, *specs], f"installing from {channel}", remedy, environment)
+
+
+def install_wheels(requirements: Path, python: Path, *options: str) -> None:
+    command = [str(shared_environment("uv") / "bin" / "uv"), "pip", "install", "--python", str(python), *options]
+    command += ["--require-hashes", "--no-deps", "--only-binary=:all:", "-r", str(requirements)]
+    environment = {}
+    if not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & os.environ.keys() and (index := _pip_index()):
+        environment["UV_DEFAULT_INDEX"] = index
+    remedy = "Check the network and the free disk space, and try again. UV_DEFAULT_INDEX names a mirror."
+    run(command, f"installing {requirements.name}", remedy, environment)
+
+
+def _pip_index() -> str:
+    """uv reads none of pip's settings, and that is where most machines name their mirror."""
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    user = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "pip/pip.conf")
+    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", user, os.environ.get("PIP_CONFIG_FILE", "")]
+    with suppress(configparser.Error, UnicodeError):
+        settings.read(map(os.path.expanduser, files))
+    return os.environ.get("PIP_INDEX_URL") or settings.get("global", "index-url", fallback="")
 
 
 def run(command: list[str], doing: str, remedy: str, environment: dict[str, str] | None = None) -> None:
@@ -89,7 +110,7 @@ def _install_rattler(prefix: Path) -> None:
     run([*pip, "-r", str(THIRD_PARTY / "pip" / "rattler.txt")], "installing py-rattler", remedy)
 
 
-def _install_once(name: str, pins: Path, install: Callable[[Path], None]) -> Path:
+def install_once(name: str, pins: Path, install: Callable[[Path], None]) -> Path:
     prefix = tools_directory() / f"{name}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
     finished = prefix / ".installed"
     if not finished.exists():

@@ -18,13 +18,7 @@ _CONDA_LEFTOVERS = ["CACHEDIR.TAG", "conda-meta", "etc/conda", "man", "share/doc
 
 
 def install_wheels(root: Path, requirements: Path, python: Path) -> None:
-    command = [str(conda.shared_environment("uv") / "bin" / "uv"), "pip", "install", "--python", str(python)]
-    command += ["--require-hashes", "--no-deps", "--only-binary=:all:", "--target", str(root), "-r", str(requirements)]
-    environment = {}
-    if "PIP_INDEX_URL" in os.environ and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & os.environ.keys():
-        environment["UV_DEFAULT_INDEX"] = os.environ["PIP_INDEX_URL"]
-    remedy = "Check the network and the free disk space, and try again. UV_DEFAULT_INDEX names a mirror."
-    conda.run(command, f"installing {requirements.name}", remedy, environment)
+    conda.install_wheels(requirements, python, "--target", str(root))
     # Scripts name the interpreter by its absolute path, and the records hold their hashes.
     for script in root.glob("bin/*"):
         with script.open("rb") as file:

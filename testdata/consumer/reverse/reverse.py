@@ -1,0 +1,2 @@
+def reverse(x):
+    return x[::-1]
