@@ -1,42 +1,78 @@
 """Runs a program under callgrind, which needs no hardware counters, and reads what it recorded."""
 
 import re
-import signal
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kernvet.layout.profile import Profile
 from kernvet.layout.workload import Workload
 from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.spec.proto.layout_pb2 import Simulation
 from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed, run_tool, tools
+from kernvet.workers import Crashed, tools
 
 _NEEDED = ("--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes")
 _OPTIONS = (
     *_NEEDED,
     *("--dump-line=no", "--skip-plt=no", "--separate-recs=1", "--demangle=no"),
     *("--quiet", "--vgdb=no", "--command-line-only=yes", "--read-inline-info=no"),
-    # Fixed, or the counts would depend on the host's caches.
-    *("--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=1048576,16,64"),
 )
+# Bytes, ways and bytes a line. They are fixed, or the counts would depend on the host's caches.
+INSTRUCTION_CACHE = (32768, 8, 64)
+_OTHER_CACHES = ("--cache-sim=yes", "--D1=32768,8,64", "--LL=1048576,16,64")
+_PAGE = 4096
+_TLB_ENTRIES = 64
 _RECORD_AGAIN = f"Record it again with valgrind {' '.join(_NEEDED)} --demangle=no."
 _NAME = re.compile(r"\((\d+)\) ?(.*)")
+_OUT = "kernvet-callgrind.out"
 
 
-def record(program: Path, workload: Workload, deadline: Deadline) -> Profile:
-    region = [f"--toggle-collect={workload.region}"] if workload.region else []
+def record(program: Path, workload: Workload, deadline: Deadline, cache: tuple[int, int, int] | None = None) -> Profile:
+    options = [*_OPTIONS, *([f"--toggle-collect={workload.region}"] if workload.region else [])]
+    if cache:
+        options += [*_OTHER_CACHES, "--I1={},{},{}".format(*cache)]
+    with workload.folder(program) as folder:
+        _run_valgrind([*options, f"--callgrind-out-file={folder / _OUT}"], workload, folder, deadline)
+        profile = read(folder / _OUT, program.resolve())
+    profile.name = workload.name
+    return profile
+
+
+def simulate(program: Path, workload: Workload, deadline: Deadline) -> Simulation:
+    profile = record(program, workload, deadline, INSTRUCTION_CACHE)
+    # While all the pages fit, each misses once. Otherwise the TLB is simulated as a cache whose lines are pages.
+    tlb_misses = len(profile.pages)
+    if tlb_misses > _TLB_ENTRIES:
+        tlb = _TLB_ENTRIES * _PAGE, _TLB_ENTRIES, _PAGE
+        tlb_misses = count_misses(program, workload, tlb, deadline)
+    return Simulation(
+        instructions=profile.instructions,
+        taken_branches=profile.taken_branches,
+        instruction_cache_misses=profile.instruction_cache_misses,
+        instruction_tlb_misses=tlb_misses,
+    )
+
+
+def count_misses(program: Path, workload: Workload, cache: tuple[int, int, int], deadline: Deadline) -> int:
+    if workload.region:
+        return record(program, workload, deadline, cache).instruction_cache_misses
+    # Cachegrind is several times faster, but knows no regions.
+    with workload.folder(program) as folder:
+        options = ["--tool=cachegrind", "--quiet", "--vgdb=no", "--command-line-only=yes", *_OTHER_CACHES]
+        options += ["--I1={},{},{}".format(*cache), f"--cachegrind-out-file={folder / _OUT}"]
+        _run_valgrind(options, workload, folder, deadline)
+        return int((folder / _OUT).read_text(errors="replace").rpartition("summary:")[2].split()[1])
+
+
+def _run_valgrind(options: Sequence[str], workload: Workload, folder: Path, deadline: Deadline) -> None:
     valgrind = tools.find("valgrind")
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
-        command = [str(valgrind), *_OPTIONS, *region, "--callgrind-out-file=callgrind.out", *workload.command(program)]
-        done = run_tool(command, deadline.seconds_left, cwd=Path(folder), env=_environment(valgrind))
-        if done.returncode == -signal.SIGILL or "unhandled instruction" in done.stderr:
+    try:
+        workload.start(folder, "the program", deadline.seconds_left, [str(valgrind), *options], _environment(valgrind))
+    except Crashed as crash:
+        if crash.signal == "SIGILL" or "unhandled instruction" in crash.stderr:
             remedy = "Valgrind has no AVX-512. Add -mno-avx512f to copts, or skip the layout test."
-            raise Unsupported("valgrind cannot run one of the program's instructions", remedy=remedy)
-        if done.returncode:
-            crash = Crashed.of("the program", done.returncode, done.stderr)
-            raise Undecided(f"under valgrind, {crash.message}", remedy=crash.remedy)
-        return read(Path(folder, "callgrind.out"), program)
+            raise Unsupported("valgrind cannot run one of the program's instructions", remedy=remedy) from None
+        raise Undecided(f"under valgrind, {crash.message}", remedy=crash.remedy) from None
 
 
 def _environment(valgrind: Path) -> dict[str, str]:
@@ -65,7 +101,7 @@ class _Reader:
         self.events: list[str] = []
         self.complete = False
         self.in_program = self.callee_in_program = False
-        self.function = ""
+        self.object = self.function = ""
         self.address = 0
         # A jump or call whose source is on the next line: is it a call, its count and its target.
         self.transfer: tuple[bool, int, int] | None = None
@@ -112,7 +148,7 @@ class _Reader:
             self.objects.add(name)
             self.callee_in_program = name == self.program
             if key == "ob":
-                self.in_program = self.callee_in_program
+                self.object, self.in_program = name, self.callee_in_program
         elif key in ("fn", "cfn", "jfn"):
             name = self._name("function", value)
             if key == "fn":
@@ -144,6 +180,8 @@ class _Reader:
         executions = int(costs.get("Ir", 0))
         profile.instructions += executions
         profile.instruction_cache_misses += int(costs.get("I1mr", 0))
+        if executions:
+            profile.pages.add((self.object, self.address // _PAGE))
         if self.in_program and executions:
             profile.executions[self.address] += executions
             profile.seen_at.setdefault(self.function, self.address)

@@ -4,32 +4,37 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from kernvet.executors.native.arena import Arena, Region, from_bytes, to_bytes
-from kernvet.frontends import artifacts
-from kernvet.frontends.cc.build import ENTRY_POINTER, clang_version
+from kernvet.frontends.cc.build import ENTRY_POINTER
 from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.cc.signature import MOST_IN_REGISTERS, WORD, CType, Signature, Sort, pack
-from kernvet.layout.build import CODE_FLAGS, Target
+from kernvet.layout.build import CODE_FLAGS, Target, helper
 from kernvet.layout.workload import ROUNDS, Workload, first_difference
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
-from kernvet.workers import run_tool, tools
 
 Inputs = Mapping[str, Array]
 
-_CALL = "kernvet_call"
-_OUTPUTS = "outputs"
+CALL = "kernvet_call"
+OUTPUTS = "outputs"
 _POISON = 0xFF
 # Buffers have fixed addresses, clear of the program, its heap and valgrind, so that both builds see the same.
-_FIRST_ADDRESS = 1 << 33
-_COMPILE_SECONDS = 120.0
+FIRST_ADDRESS = 1 << 33
 _LINK_OPTIONS = ("-l", "-L", "-fopenmp", "-pthread", "-fsanitize")
+
+
+class Memory(NamedTuple):
+    address: int
+    contents: bytes
+    # Whether it must be restored before the kernel runs again.
+    is_initialized: bool
+    is_output: bool
 
 
 def target_of(program: CcProgram) -> Target:
@@ -41,25 +46,11 @@ def target_of(program: CcProgram) -> Target:
     return Target(
         name=program.signature.name,
         modules=(build.compile((*CODE_FLAGS, "-fno-lto", "-g0", "-emit-llvm", "-c")),),
-        objects=(_driver(program.signature),),
+        objects=(helper("driver.c", "-fno-inline", epilogue=_call_text(program.signature)),),
         backend_flags=("-O2", "-fdata-sections", *(option for option in options if option.startswith("-O"))),
         # What the entry does not reach is dropped, and may call anything.
         link_flags=(*language, "-Wl,--wrap=main", "-Wl,--gc-sections", *libraries, "-lm"),
     )
-
-
-def _driver(signature: Signature) -> bytes:
-    source = Path(__file__).with_name("driver.c").read_text() + _call_text(signature)
-
-    def produce() -> bytes:
-        argv = [str(tools.find("clang")), "-O2", "-w", "-fno-inline", "-c", "-x", "c", "-", "-o", "-"]
-        done = run_tool(argv, _COMPILE_SECONDS, input=source, text=False)
-        if done.returncode:
-            reason = done.stderr.decode(errors="replace").strip().splitlines()[:3]
-            raise InputError("clang cannot compile the layout driver", remedy="\n  ".join(reason))
-        return bytes(done.stdout)
-
-    return artifacts.cached(("layout driver", clang_version(), source), produce)
 
 
 def _call_text(signature: Signature) -> str:
@@ -69,7 +60,7 @@ def _call_text(signature: Signature) -> str:
     lines += [
         f"struct arguments {{ {' '.join(f'struct p{n} p{n};' for n in numbers)} }};",
         f"extern void (*const {ENTRY_POINTER})({', '.join(f'struct p{n}' for n in numbers)});",
-        f"void {_CALL}(const void *bytes) {{",
+        f"void {CALL}(const void *bytes) {{",
         "  const struct arguments *arguments = bytes;",
         f"  {ENTRY_POINTER}({', '.join(f'arguments->p{n}' for n in numbers)});",
         "}",
@@ -87,10 +78,7 @@ def _words(ctype: CType) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class KernelWorkload(Workload):
-    """One call for each of `calls`."""
-
     case: Case = field(compare=False)
-    calls: Sequence[Inputs] = field(compare=False)
 
     def difference(self, output: str, before: bytes, after: bytes) -> Finding:
         arena = Arena(self.case)
@@ -115,30 +103,43 @@ class KernelWorkload(Workload):
 
 
 def workload_of(program: CcProgram, name: str, calls: Sequence[Inputs], file: Path) -> KernelWorkload:
-    """Writes `file` in the form that driver.c reads."""
     case, arena = program.case, Arena(program.case)
     outputs = _output_regions(case, arena)
     given = [buffer for buffer in case.buffers if buffer.is_input or buffer.fill is not None]
     initialized = [arena.region_of(buffer) for buffer in given]
+    written = []
+    for number, inputs in enumerate(calls):
+        base = FIRST_ADDRESS + number * arena.size
+        addresses = {buffer.name: base + arena.first_cell(buffer) for buffer in case.buffers}
+        parameters = zip(case.parameters, program.signature.parameters, strict=True)
+        arguments = b"".join(pack(parameter, ctype, addresses, inputs) for parameter, ctype in parameters)
+        memory = np.full(arena.size, _POISON, np.uint8)
+        for buffer in given:
+            contents = inputs[buffer.name] if buffer.is_input else np.array(buffer.fill)
+            arena.cells(buffer, memory)[...] = to_bytes(contents, buffer.dtype)
+        regions = [
+            Memory(
+                base + each.start,
+                memory[each.start :][: _bytes_used(each)].tobytes(),
+                each in initialized,
+                each in outputs,
+            )
+            for each in arena.regions.values()
+        ]
+        written.append((arguments, regions))
+    write_calls(file, written)
+    return KernelWorkload(name, (str(file), OUTPUTS, ROUNDS), (OUTPUTS,), CALL, case=case)
+
+
+def write_calls(file: Path, calls: Sequence[tuple[bytes, Sequence[Memory]]]) -> None:
+    """In the form that driver.c reads. Each call has as many bytes of arguments, and as many regions."""
     with file.open("wb") as stream:
-        for number, inputs in enumerate(calls):
-            base = _FIRST_ADDRESS + number * arena.size
-            addresses = {buffer.name: base + arena.first_cell(buffer) for buffer in case.buffers}
-            parameters = zip(case.parameters, program.signature.parameters, strict=True)
-            arguments = b"".join(pack(parameter, ctype, addresses, inputs) for parameter, ctype in parameters)
-            if number == 0:
-                stream.write(struct.pack("<3Q", len(calls), len(arguments), len(arena.regions)))
+        stream.write(struct.pack("<3Q", len(calls), *map(len, calls[0])))
+        for arguments, regions in calls:
             stream.write(arguments)
-            memory = np.full(arena.size, _POISON, np.uint8)
-            for buffer in given:
-                contents = inputs[buffer.name] if buffer.is_input else np.array(buffer.fill)
-                arena.cells(buffer, memory)[...] = to_bytes(contents, buffer.dtype)
-            for region in arena.regions.values():
-                flags = region in initialized, region in outputs
-                stream.write(struct.pack("<4Q", base + region.start, _bytes_used(region), *flags))
-            for region in arena.regions.values():
-                stream.write(memory[region.start : region.start + _bytes_used(region)].tobytes())
-    return KernelWorkload(name, (str(file), _OUTPUTS, ROUNDS), (_OUTPUTS,), _CALL, case=case, calls=calls)
+            for each in regions:
+                stream.write(struct.pack("<4Q", each.address, len(each.contents), each.is_initialized, each.is_output))
+            stream.writelines(each.contents for each in regions)
 
 
 def _output_regions(case: Case, arena: Arena) -> list[Region]:

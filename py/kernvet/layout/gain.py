@@ -5,8 +5,8 @@ from kernvet.spec.proto.layout_pb2 import Layout, Timing
 from kernvet.spec.verdicts import Kind
 
 
-def gain_of(before: int, after: int) -> float:
-    return 1 - after / max(before, 1) if after != before else 0.0
+def gain_of(before: float, after: float) -> float:
+    return 1 - after / (before or 1) if after != before else 0.0
 
 
 def interval(timing: Timing) -> str:
@@ -14,15 +14,17 @@ def interval(timing: Timing) -> str:
 
 
 def shortfall(layout: Layout, min_gain: float) -> Finding | None:
-    """CPU time decides if its whole interval lies on one side of `min_gain`, and simulated taken branches if not."""
+    """The time decides if its whole interval lies on one side of `min_gain`, and simulated taken branches if not."""
     timing = layout.timing
     branches = gain_of(layout.before.taken_branches, layout.after.taken_branches)
     if not layout.reordered:
         reason = "there is nothing to reorder" if min_gain > 0 else ""
+    elif not layout.HasField("timing"):
+        reason = f"simulated taken branches gain {branches:+.1%}" if branches < min_gain else ""
     elif timing.gain_high < min_gain:
-        reason = f"CPU time gains {timing.gain:+.1%} ({interval(timing)})"
+        reason = f"{timing.clock} gains {timing.gain:+.1%} ({interval(timing)})"
     elif timing.gain_low < min_gain and branches < min_gain:
-        reason = f"simulated taken branches gain {branches:+.1%}, and CPU time cannot tell ({interval(timing)})"
+        reason = f"simulated taken branches gain {branches:+.1%}, and {timing.clock} cannot tell ({interval(timing)})"
     else:
         reason = ""
     if not reason:

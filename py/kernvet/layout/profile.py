@@ -17,8 +17,13 @@ class Profile:
     executions: Counter[int] = field(default_factory=Counter)
     # Taken jumps and calls, by the addresses of their source and target.
     transfers: Counter[tuple[int, int]] = field(default_factory=Counter)
+    # In place of `executions`, from branch records: the first and last address of code that ran straight through.
+    # `transfers` then has returns too.
+    stretches: Counter[tuple[int, int]] = field(default_factory=Counter)
     # An address that ran in each function.
     seen_at: dict[str, int] = field(default_factory=dict)
+    # Where code ran, in the program and its libraries: a file's name and a page's number.
+    pages: set[tuple[str, int]] = field(default_factory=set)
     instructions: int = 0
     taken_branches: int = 0
     instruction_cache_misses: int = 0
@@ -31,8 +36,8 @@ def graph_of(binary: Binary, profiles: Sequence[Profile]) -> Graph:
     edges: Counter[tuple[int, int, Transfer]] = Counter()
     for profile in profiles:
         code.check_names(profile)
-        ran = [profile.executions[block.address] if block.size or block.falls_through else 0 for block in code.blocks]
         taken = code.taken_edges(profile)
+        ran = code.sampled(profile, taken) if profile.stretches else code.counted(profile)
         if not any(ran):
             remedy = "Check that the workload reaches the code, and that no section attribute takes it out of .text."
             raise InputError("the profile is empty: no block with an address map ran", profile.name, remedy)
@@ -81,6 +86,27 @@ class _Code:
         index = self.by_address[position]
         return index if address < self.blocks[index].address + self.blocks[index].size else None
 
+    def counted(self, profile: Profile) -> list[int]:
+        return [profile.executions[block.address] if block.size or block.falls_through else 0 for block in self.blocks]
+
+    def sampled(self, profile: Profile, taken: Counter[tuple[int, int, Transfer]]) -> list[int]:
+        """A block ran each time that a branch led to it, and each time that a stretch ran into it."""
+        ran = [0] * len(self.blocks)
+        for (_, target, _), count in taken.items():
+            ran[target] += count
+        for (first, last), count in profile.stretches.items():
+            start, end = self.holding(first), self.holding(last)
+            # An interrupt between two records makes a stretch that cannot have run.
+            if start is not None and end is not None and self.owner[start] == self.owner[end]:
+                start = self.starting_at.get(first, start)
+                if all(self.blocks[index].falls_through for index in range(start, end)):
+                    ran[start] = ran[start] or 1
+                    for index in range(start + 1, end + 1):
+                        ran[index] += count
+        for source, _, _ in taken:
+            ran[source] = ran[source] or 1
+        return ran
+
     def check_names(self, profile: Profile) -> None:
         names = {function.name for function in self.functions}
         for name, address in profile.seen_at.items():
@@ -93,6 +119,9 @@ class _Code:
         for (origin, destination), count in profile.transfers.items():
             source, target = self.holding(origin), self.starting_at.get(destination)
             if source is None:
+                continue
+            block = self.blocks[source]
+            if block.returns and origin == block.address + block.size - 1:
                 continue
             if target is not None:
                 is_call = self.functions[self.owner[target]].blocks.start == target

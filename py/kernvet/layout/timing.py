@@ -1,6 +1,7 @@
-"""Compares the CPU time of two binaries.
+"""Compares the speed of two binaries.
 
-Both run at once, pinned to one core, so that whatever else the machine is doing slows them alike.
+With hardware counters they run in turn, and their cycles are compared. Without, both run at once, pinned to one core,
+so that whatever else the machine is doing slows them alike.
 """
 
 import contextlib
@@ -8,11 +9,13 @@ import math
 import os
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from kernvet.layout import perf
 from kernvet.layout.workload import Workload
 from kernvet.spec.proto.layout_pb2 import Timing
 from kernvet.spec.settings import Deadline
@@ -22,25 +25,49 @@ from kernvet.workers.group import Group
 CONFIDENCE = 0.99
 # With fewer, not even the whole range of the gains holds their median with that confidence.
 FEWEST_PAIRS = 8
-_MOST_PAIRS = 24
+_BRIEF_PAIRS = 16
+_USUAL_PAIRS = 24
+_MOST_PAIRS = 192
+# More pairs are run until the interval is this narrow. Stopping by its width, not its place, adds no false alarms.
+_WIDTH = 0.015
+_MOST_SECONDS = 30.0
 _MOST_ROUNDS = 1 << 30
 _SECONDS_A_RUN = 0.025
-_SECONDS_IN_ALL = 2 * _MOST_PAIRS * _SECONDS_A_RUN
 _SYSTEM = Path("/sys/devices/system/cpu")
 
 
-def compare(before: Path, after: Path, workload: Workload, deadline: Deadline) -> Timing:
+class _Run(NamedTuple):
+    seconds: float
+    counters: Mapping[str, int]
+
+
+def compare(before: Path, after: Path, workload: Workload, deadline: Deadline, is_brief: bool = False) -> Timing:
     cores = sorted(os.sched_getaffinity(0))
     # Tests that run side by side should not all choose the same core.
-    core = cores[os.getpid() % len(cores)]
-    rounds, seconds = _calibrate(before, workload, core, deadline)
-    count = max(FEWEST_PAIRS, min(_MOST_PAIRS, 2 * round(_SECONDS_IN_ALL / seconds / 4)))
-    commands = [workload.command(program, rounds) for program in (before, after)]
-    pairs = []
-    for number in range(count):
-        turn = -1 if number % 2 else 1  # they take turns to start first
-        pairs.append(_run_together(commands[::turn], core, deadline)[::turn])
-    timing = summarize(pairs)
+    bench = _Bench(workload, cores[os.getpid() % len(cores)], deadline, perf.has_counters())
+    seconds = bench.calibrate(before)
+    affordable = min(_MOST_SECONDS, deadline.seconds_left / 4) / (2 * seconds)
+    brief = _BRIEF_PAIRS * _SECONDS_A_RUN / seconds
+    most = max(FEWEST_PAIRS, min(affordable, *((brief, _BRIEF_PAIRS) if is_brief else (_MOST_PAIRS,))))
+    pairs: list[list[_Run]] = []
+    while True:
+        # They take turns to start first.
+        pairs += [bench.run([before, after]), bench.run([after, before])[::-1]]
+        if len(pairs) >= min(most, _USUAL_PAIRS):
+            timing = _summary_of(pairs)
+            if len(pairs) >= most or timing.gain_high - timing.gain_low <= _WIDTH:
+                return timing
+
+
+def _summary_of(pairs: Sequence[Sequence[_Run]]) -> Timing:
+    timing = summarize([[run.seconds for run in pair] for pair in pairs])
+    events = set.intersection(*(set(run.counters) for pair in pairs for run in pair))
+    if perf.CYCLES in events:
+        cycles = summarize([[run.counters[perf.CYCLES] for run in pair] for pair in pairs])
+        timing.gain, timing.gain_low, timing.gain_high = cycles.gain, cycles.gain_low, cycles.gain_high
+        timing.clock = "cycles"
+    for side, medians in enumerate((timing.counters_before, timing.counters_after)):
+        medians.update({event: statistics.median_low(pair[side].counters[event] for pair in pairs) for event in events})
     timing.uncontrolled.extend(_uncontrolled())
     return timing
 
@@ -63,30 +90,47 @@ def summarize(pairs: Sequence[Sequence[float]]) -> Timing:
         gain_low=gains[dropped],
         gain_high=gains[-1 - dropped],
         confidence=CONFIDENCE,
+        clock="CPU time",
     )
 
 
-def _calibrate(program: Path, workload: Workload, core: int, deadline: Deadline) -> tuple[int, float]:
-    """Enough rounds to dwarf the start of a process, and the seconds that they take."""
-    rounds = 1
-    while True:
-        [seconds] = _run_together([workload.command(program, rounds)], core, deadline)
-        if not workload.repeats or seconds > 0.7 * _SECONDS_A_RUN or rounds > _MOST_ROUNDS:
-            return rounds, seconds
-        rounds = math.ceil(rounds * _SECONDS_A_RUN / seconds)
+@dataclass
+class _Bench:
+    workload: Workload
+    core: int
+    deadline: Deadline
+    has_counters: bool
+    rounds: int = 1
 
+    def calibrate(self, program: Path) -> float:
+        """Finds enough rounds to dwarf the start of a process, and gives the seconds that they take."""
+        while True:
+            seconds = self._run_together([program], counting=False)[0].seconds
+            if not self.workload.repeats or seconds > 0.7 * _SECONDS_A_RUN or self.rounds > _MOST_ROUNDS:
+                return seconds
+            self.rounds = math.ceil(self.rounds * _SECONDS_A_RUN / seconds)
 
-def _run_together(commands: Sequence[Sequence[str]], core: int, deadline: Deadline) -> list[float]:
-    with contextlib.ExitStack() as stack:
-        folders = [stack.enter_context(tempfile.TemporaryDirectory(prefix="kernvet-")) for _ in commands]
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        processes = []
-        with _pinned(core):
-            for command, folder in zip(commands, folders, strict=True):
-                group = Group(command, None, cwd=folder, **quiet)
-                stack.callback(group.end)
-                processes.append(group.process)
-        return [_cpu_seconds(process, deadline) for process in processes]
+    def run(self, programs: Sequence[Path]) -> list[_Run]:
+        if self.has_counters:
+            return [self._run_together([program], counting=True)[0] for program in programs]
+        return self._run_together(programs, counting=False)
+
+    def _run_together(self, programs: Sequence[Path], counting: bool) -> list[_Run]:
+        with contextlib.ExitStack() as stack:
+            folders = [stack.enter_context(self.workload.folder(program)) for program in programs]
+            quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            processes = []
+            with _pinned(self.core):
+                for folder in folders:
+                    source = stack.enter_context(open(self.workload.standard_input or os.devnull, "rb"))
+                    command = [*(perf.counting(folder) if counting else ()), *self.workload.command(self.rounds)]
+                    group = Group(command, None, cwd=folder, stdin=source, **quiet)
+                    stack.callback(group.end)
+                    processes.append(group.process)
+            return [
+                _Run(_cpu_seconds(process, self.deadline), perf.counted(folder) if counting else {})
+                for process, folder in zip(processes, folders, strict=True)
+            ]
 
 
 @contextlib.contextmanager

@@ -11,9 +11,10 @@ from kernvet.spec.proto.layout_pb2 import Layout, Simulation, Timing
 def measured(low, high, taken_after=100):
     return Layout(
         reordered=True,
+        blocks=1,
         before=Simulation(taken_branches=100),
         after=Simulation(taken_branches=taken_after),
-        timing=Timing(gain=(low + high) / 2, gain_low=low, gain_high=high, confidence=0.99),
+        timing=Timing(gain=(low + high) / 2, gain_low=low, gain_high=high, confidence=0.99, clock="CPU time"),
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernvet.layout import callgrind, pipeline
-from kernvet.layout.build import CODE_FLAGS, Target, build
+from kernvet.layout.build import CODE_FLAGS, Target
 from kernvet.layout.graph import Order, Piece, Transfer
 from kernvet.layout.policies import EXT_TSP
 from kernvet.layout.profile import graph_of
@@ -30,7 +30,7 @@ def target():
 
 @pytest.fixture(scope="module")
 def plain(target, tmp_path_factory):
-    return build(target, None, tmp_path_factory.mktemp("plain"), NEVER)
+    return target.build(None, tmp_path_factory.mktemp("plain"), NEVER)
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_profiles_add_up(plain, profile, graph):
 
 def test_only_the_order_that_was_built_is_verified(target, plain, profile, graph, tmp_path):
     order = EXT_TSP.order(graph)
-    ordered = build(target, order, tmp_path, NEVER)
+    ordered = target.build(order, tmp_path, NEVER)
     assert departures(order, ordered) == []
     assert any("is followed by" in line for line in departures(order, plain))
     assert any("lies before" in line for line in departures(Order(order.pieces[::-1]), ordered))
@@ -79,15 +79,17 @@ def test_interleaved_pieces_are_applied(target, graph, tmp_path):
     whole = {piece.function: piece.blocks for piece in EXT_TSP.order(graph).pieces}
     cuts = [("main", 2, 3), ("dispatch", 0, 2), ("main", 0, 2), ("leaf", 0, 1), ("dispatch", 2, 99), ("main", 3, 99)]
     order = Order(tuple(Piece(name, whole[name][start:end]) for name, start, end in cuts))
-    assert departures(order, build(target, order, tmp_path, NEVER)) == []
+    assert departures(order, target.build(order, tmp_path, NEVER)) == []
 
 
 def test_an_order_that_clang_ignores_fails(target, tmp_path, monkeypatch):
+    build = Target.build
+
     def forgetful_build(target, order, folder, deadline):
         misspelt = order and Order(tuple(dataclasses.replace(p, function=p.function + "x") for p in order.pieces))
         return build(target, misspelt, folder, deadline)
 
-    monkeypatch.setattr(pipeline, "build", forgetful_build)
+    monkeypatch.setattr(Target, "build", forgetful_build)
     result = pipeline.optimize(pipeline.Plan(target, [TRAINING], TRAINING), tmp_path, None, NEVER)
     assert result.finding.kind == "order_not_applied"
 

@@ -187,12 +187,10 @@ class _Execution:
         if not (from_poison or from_build):
             return
         # The builds may differ in rounding alone. Only a change of the locals' first values tells.
-        if from_locals := difference(checked, self._run(self._zeroed_locals(), _POISONS[0])):
-            if not difference(checked, self._run(self._checked, _POISONS[0])):
-                yield self._at_cell(
-                    Kind.UNINITIALIZED_READ, *from_locals, "depends on a local variable that is never set"
-                )
-                return
+        from_locals = difference(checked, self._run(self._zeroed_locals(), _POISONS[0]))
+        if from_locals and not difference(checked, self._run(self._checked, _POISONS[0])):
+            yield self._at_cell(Kind.UNINITIALIZED_READ, *from_locals, "depends on a local variable that is never set")
+            return
         if from_poison or from_locals:
             if again := difference(first, self._run(self._plain, _POISONS[0])):
                 yield self._at_cell(Kind.NONDETERMINISM, *again, "differs between two runs on the same inputs")

@@ -35,7 +35,8 @@ _X86_ONLY = re.compile(r"@(llvm\.x86\.[\w.]+)|\b(x86_fp80|fp128)\b|\bcall\b[^\n@
 _NAMES = {"x86_fp80": "long double", "fp128": "a 128-bit float", "asm": "inline assembly"}
 _NOT_FOR_NVPTX = re.compile(
     r"^(?:target (?:datalayout|triple)|module asm|\$\S+ = comdat|@llvm\.(?:compiler\.)?used).*\n|,? comdat(?:\(\S+\))?"
-    r'| "(?:target-cpu|target-features|tune-cpu|min-legal-vector-width)"="[^"]*"| (?:optnone|noinline|sspstrong|sspreq|ssp)\b',
+    r'| "(?:target-cpu|target-features|tune-cpu|min-legal-vector-width)"="[^"]*"'
+    r"| (?:optnone|noinline|sspstrong|sspreq|ssp)\b",
     re.MULTILINE,
 )
 _LINKAGE = re.compile(

@@ -1,0 +1,1 @@
+"""Orders the blocks of PTX by the executor's counts."""

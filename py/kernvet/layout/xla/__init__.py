@@ -1,0 +1,1 @@
+"""Lays out the machine code that XLA:CPU emits for a module."""
