@@ -196,3 +196,8 @@ def test_mistakes_in_the_declaration(keywords, message):
 def test_mistakes_in_the_file(tmp_path, head, value, message):
     with pytest.raises(kernvet.InputError, match=message):
         run_copy(copy_in(tmp_path / "k.py", COPY.format(head, value)))
+
+
+def test_lanes_that_store_one_sum_rounded_differently_do_not_race():
+    kernel = declare("dot", ["y: out f32[1]", "a: in f32[128]", "b: in f32[128]"], 1)
+    assert kernvet.fuzz(kernel, lambda a, b: (a @ b)[None]).verdict == "passed"
