@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from kernvet import hlo, workers
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
-from kernvet.executors.xla_variants import OF_CODE_GENERATION, REPEATED, VARIANTS, options_of
+from kernvet.executors.xla_variants import BRIEFLY_REPEATED, OF_CODE_GENERATION, REPEATED, VARIANTS, options_of
 from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
@@ -21,6 +21,7 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
+_FEW_RUNS = 12
 _LARGE_ENOUGH_TO_SHARE = 1 << 14
 _WORK_FOR_REPEATS = 400_000_000
 _LONGEST_SECONDS = 600.0
@@ -140,7 +141,7 @@ def call(function: str, *args: object, seconds: float) -> Any:
 def _runs(program: HloProgram, variant: str) -> int:
     """Threads share only large arrays, but independent steps may run at once whatever their size."""
     if REPEATED not in variant.split():
-        return 1
+        return _FEW_RUNS if BRIEFLY_REPEATED in variant.split() else 1
     most = 256 if survey.largest_array(program.module) >= _LARGE_ENOUGH_TO_SHARE else 16
     return 3 if survey.has_loop(program.module) else max(3, min(most, _WORK_FOR_REPEATS // survey.cost(program.module)))
 

@@ -10,6 +10,7 @@ Options: TypeAlias = tuple[tuple[str, str | int | bool], ...]
 DISABLE_PASSES = "xla_disable_hlo_passes"
 # The same executable is run many times, and the result is the one that differs most from the usual one.
 REPEATED = "repeated"
+BRIEFLY_REPEATED = "briefly_repeated"
 
 # XLA's debug options for each variant. Not every release has every option.
 VARIANTS: dict[str, Options] = {
@@ -31,7 +32,7 @@ OF_CODE_GENERATION = ("unoptimized_code", "narrow_vectors", "wide_vectors")
 def options_of(variant: str) -> Options:
     """A variant is a name, or flags as in XLA_FLAGS, or a name and then flags. Disabled passes add up."""
     options: dict[str, str | int | bool] = {}
-    for word in variant.split():
+    for word in variant.replace(BRIEFLY_REPEATED, "").split():
         if not word.startswith("--xla_") and word not in VARIANTS:
             raise InputError(f"XLA has no variant `{word}`", remedy=suggest(word, filter(None, VARIANTS)))
         for name, value in VARIANTS[word] if word in VARIANTS else [_option(word)]:

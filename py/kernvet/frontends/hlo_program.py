@@ -84,6 +84,13 @@ class HloProgram(Program):
             for name, shape in zip(self.input_names, parameter_arrays(self.module), strict=True)
         ]
 
+    def results(self, outputs: Mapping[str, Array]) -> list[Array]:
+        """The outputs as XLA gives them."""
+        return [
+            outputs[name].reshape(-1).view(shape.dtype).reshape(shape.dims)
+            for name, shape in zip(self.output_names, result_arrays(self.module), strict=True)
+        ]
+
     def outcome(self, domain: Domain, results: list[Tensor]) -> Outcome:
         declared = {output.name: output for output in self.case.outputs}
         outputs = {}

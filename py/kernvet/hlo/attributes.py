@@ -60,7 +60,7 @@ class IndexAxes(NamedTuple):
     index_vector: int
 
 
-_INDEX_ATTRIBUTES = {
+INDEX_ATTRIBUTES = {
     "gather": "offset_dims collapsed_slice_dims start_index_map operand_batching_dims start_indices_batching_dims",
     "scatter": "update_window_dims inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
     "scatter_indices_batching_dims",
@@ -69,7 +69,7 @@ _INDEX_ATTRIBUTES = {
 
 def index_axes(instruction: Instruction) -> IndexAxes:
     window, collapsed, starts, batch, index_batch = map(
-        instruction.integers, _INDEX_ATTRIBUTES[instruction.opcode].split()
+        instruction.integers, INDEX_ATTRIBUTES[instruction.opcode].split()
     )
     return IndexAxes(window, collapsed, starts, batch, index_batch, instruction.integer("index_vector_dim"))
 

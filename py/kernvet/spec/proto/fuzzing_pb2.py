@@ -12,21 +12,34 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from kernvet.spec.proto import finding_pb2 as kernvet_dot_spec_dot_proto_dot_finding__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\"\xe8\x01\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x12\x15\n\rdistributions\x18\x04 \x03(\t\x12\x10\n\x08variants\x18\x05 \x03(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12!\n\x07\x66usions\x18\x07 \x01(\x0b\x32\x10.kernvet.Fusions\x12&\n\nisolations\x18\x08 \x03(\x0b\x32\x12.kernvet.Isolation\x12\'\n\ngeneration\x18\t \x01(\x0b\x32\x13.kernvet.Generation\"O\n\x07\x46usions\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x10\n\x08\x64istinct\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x04 \x01(\x03\"\xa9\x01\n\tIsolation\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x13\n\x0b\x66\x61ulty_pass\x18\x02 \x01(\t\x12\x0e\n\x06\x66usion\x18\x03 \x01(\t\x12\x13\n\x0binstruction\x18\x04 \x01(\t\x12\x15\n\ravoiding_flag\x18\x05 \x01(\t\x12\x14\n\x0csmall_module\x18\x06 \x01(\t\x12\x14\n\x0cinstructions\x18\x07 \x01(\x03\x12\x10\n\x08programs\x18\x08 \x01(\x03\"q\n\nGeneration\x12\x10\n\x08programs\x18\x01 \x01(\x03\x12\x14\n\x0cprograms_run\x18\x02 \x01(\x03\x12\x18\n\x10programs_refused\x18\x03 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x01(\x03\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n kernvet/spec/proto/fuzzing.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\"\xe8\x01\n\x07\x46uzzing\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x02 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x03 \x01(\x03\x12\x15\n\rdistributions\x18\x04 \x03(\t\x12\x10\n\x08variants\x18\x05 \x03(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12!\n\x07\x66usions\x18\x07 \x01(\x0b\x32\x10.kernvet.Fusions\x12&\n\nisolations\x18\x08 \x03(\x0b\x32\x12.kernvet.Isolation\x12\'\n\ngeneration\x18\t \x01(\x0b\x32\x13.kernvet.Generation\"O\n\x07\x46usions\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x10\n\x08\x64istinct\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x01(\x03\x12\x14\n\x0c\x63\x65lls_judged\x18\x04 \x01(\x03\"\xa9\x01\n\tIsolation\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x13\n\x0b\x66\x61ulty_pass\x18\x02 \x01(\t\x12\x0e\n\x06\x66usion\x18\x03 \x01(\t\x12\x13\n\x0binstruction\x18\x04 \x01(\t\x12\x15\n\ravoiding_flag\x18\x05 \x01(\t\x12\x14\n\x0csmall_module\x18\x06 \x01(\t\x12\x14\n\x0cinstructions\x18\x07 \x01(\x03\x12\x10\n\x08programs\x18\x08 \x01(\x03\"q\n\nGeneration\x12\x10\n\x08programs\x18\x01 \x01(\x03\x12\x14\n\x0cprograms_run\x18\x02 \x01(\x03\x12\x18\n\x10programs_refused\x18\x03 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x01(\x03\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\"\xc7\x02\n\x08\x43\x61mpaign\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x10\n\x08identity\x18\x02 \x01(\t\x12\x0f\n\x07\x62\x61tches\x18\x03 \x01(\x03\x12#\n\x06totals\x18\x04 \x01(\x0b\x32\x13.kernvet.Generation\x12\x1e\n\x06\x63\x61uses\x18\x05 \x03(\x0b\x32\x0e.kernvet.Cause\x12\x1f\n\x06\x63orpus\x18\x06 \x03(\x0b\x32\x0f.kernvet.Recipe\x12\x33\n\ttemplates\x18\x07 \x03(\x0b\x32 .kernvet.Campaign.TemplatesEntry\x12\x0c\n\x04seen\x18\x08 \x01(\x0c\x12\x0c\n\x04runs\x18\t \x01(\x0c\x1aI\n\x0eTemplatesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.kernvet.TemplateRecord:\x02\x38\x01\"9\n\x06Recipe\x12\x10\n\x08template\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\r\"A\n\x0eTemplateRecord\x12\x10\n\x08programs\x18\x01 \x01(\x02\x12\r\n\x05novel\x18\x02 \x01(\x02\x12\x0e\n\x06wasted\x18\x03 \x01(\x02\"\x9c\x01\n\x05\x43\x61use\x12!\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x10.kernvet.Finding\x12%\n\tisolation\x18\x02 \x01(\x0b\x32\x12.kernvet.Isolation\x12\x12\n\nis_warning\x18\x03 \x01(\x08\x12\x0f\n\x07pattern\x18\x04 \x03(\t\x12\x0f\n\x07symptom\x18\x05 \x01(\t\x12\x13\n\x0b\x66ound_after\x18\x06 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kernvet.spec.proto.fuzzing_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_FUZZING']._serialized_start=46
-  _globals['_FUZZING']._serialized_end=278
-  _globals['_FUSIONS']._serialized_start=280
-  _globals['_FUSIONS']._serialized_end=359
-  _globals['_ISOLATION']._serialized_start=362
-  _globals['_ISOLATION']._serialized_end=531
-  _globals['_GENERATION']._serialized_start=533
-  _globals['_GENERATION']._serialized_end=646
+  _globals['_CAMPAIGN_TEMPLATESENTRY']._options = None
+  _globals['_CAMPAIGN_TEMPLATESENTRY']._serialized_options = b'8\001'
+  _globals['_FUZZING']._serialized_start=80
+  _globals['_FUZZING']._serialized_end=312
+  _globals['_FUSIONS']._serialized_start=314
+  _globals['_FUSIONS']._serialized_end=393
+  _globals['_ISOLATION']._serialized_start=396
+  _globals['_ISOLATION']._serialized_end=565
+  _globals['_GENERATION']._serialized_start=567
+  _globals['_GENERATION']._serialized_end=680
+  _globals['_CAMPAIGN']._serialized_start=683
+  _globals['_CAMPAIGN']._serialized_end=1010
+  _globals['_CAMPAIGN_TEMPLATESENTRY']._serialized_start=937
+  _globals['_CAMPAIGN_TEMPLATESENTRY']._serialized_end=1010
+  _globals['_RECIPE']._serialized_start=1012
+  _globals['_RECIPE']._serialized_end=1069
+  _globals['_TEMPLATERECORD']._serialized_start=1071
+  _globals['_TEMPLATERECORD']._serialized_end=1136
+  _globals['_CAUSE']._serialized_start=1139
+  _globals['_CAUSE']._serialized_end=1295
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from kernvet.spec.proto import finding_pb2 as _finding_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -72,3 +73,68 @@ class Generation(_message.Message):
     features: int
     seconds: float
     def __init__(self, programs: _Optional[int] = ..., programs_run: _Optional[int] = ..., programs_refused: _Optional[int] = ..., features: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class Campaign(_message.Message):
+    __slots__ = ("format_version", "identity", "batches", "totals", "causes", "corpus", "templates", "seen", "runs")
+    class TemplatesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: TemplateRecord
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[TemplateRecord, _Mapping]] = ...) -> None: ...
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
+    CORPUS_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATES_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    format_version: int
+    identity: str
+    batches: int
+    totals: Generation
+    causes: _containers.RepeatedCompositeFieldContainer[Cause]
+    corpus: _containers.RepeatedCompositeFieldContainer[Recipe]
+    templates: _containers.MessageMap[str, TemplateRecord]
+    seen: bytes
+    runs: bytes
+    def __init__(self, format_version: _Optional[int] = ..., identity: _Optional[str] = ..., batches: _Optional[int] = ..., totals: _Optional[_Union[Generation, _Mapping]] = ..., causes: _Optional[_Iterable[_Union[Cause, _Mapping]]] = ..., corpus: _Optional[_Iterable[_Union[Recipe, _Mapping]]] = ..., templates: _Optional[_Mapping[str, TemplateRecord]] = ..., seen: _Optional[bytes] = ..., runs: _Optional[bytes] = ...) -> None: ...
+
+class Recipe(_message.Message):
+    __slots__ = ("template", "seed", "choices")
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
+    template: str
+    seed: int
+    choices: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, template: _Optional[str] = ..., seed: _Optional[int] = ..., choices: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class TemplateRecord(_message.Message):
+    __slots__ = ("programs", "novel", "wasted")
+    PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    NOVEL_FIELD_NUMBER: _ClassVar[int]
+    WASTED_FIELD_NUMBER: _ClassVar[int]
+    programs: float
+    novel: float
+    wasted: float
+    def __init__(self, programs: _Optional[float] = ..., novel: _Optional[float] = ..., wasted: _Optional[float] = ...) -> None: ...
+
+class Cause(_message.Message):
+    __slots__ = ("finding", "isolation", "is_warning", "pattern", "symptom", "found_after")
+    FINDING_FIELD_NUMBER: _ClassVar[int]
+    ISOLATION_FIELD_NUMBER: _ClassVar[int]
+    IS_WARNING_FIELD_NUMBER: _ClassVar[int]
+    PATTERN_FIELD_NUMBER: _ClassVar[int]
+    SYMPTOM_FIELD_NUMBER: _ClassVar[int]
+    FOUND_AFTER_FIELD_NUMBER: _ClassVar[int]
+    finding: _finding_pb2.Finding
+    isolation: Isolation
+    is_warning: bool
+    pattern: _containers.RepeatedScalarFieldContainer[str]
+    symptom: str
+    found_after: int
+    def __init__(self, finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., isolation: _Optional[_Union[Isolation, _Mapping]] = ..., is_warning: bool = ..., pattern: _Optional[_Iterable[str]] = ..., symptom: _Optional[str] = ..., found_after: _Optional[int] = ...) -> None: ...

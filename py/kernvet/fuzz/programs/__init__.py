@@ -1,0 +1,1 @@
+"""Generates programs for XLA, checks them in batches, and groups what goes wrong by its cause."""

@@ -1,0 +1,133 @@
+"""Makes one batch of programs and checks it. The same job has the same outcome in any process."""
+
+import contextlib
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kernvet import hlo
+from kernvet.executors import xla
+from kernvet.executors.xla_variants import BRIEFLY_REPEATED, REPEATED
+from kernvet.fuzz import screening, xla_inputs
+from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.isolation.example import Failure, portable
+from kernvet.fuzz.programs import causes, feedback
+from kernvet.fuzz.programs.choices import Choices
+from kernvet.fuzz.programs.templates import TEMPLATES, generate
+from kernvet.fuzz.screening import Subject
+from kernvet.hlo import survey
+from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.proto.fuzzing_pb2 import Cause, Recipe
+from kernvet.spec.settings import Deadline
+from kernvet.spec.verdicts import Kind
+
+# Of the small programs, those whose fusions have been run least are also compiled to machine code.
+SHARE_RUN = 1 / 8
+# Such a module is for the libraries and the threads, so it is always run, and its passes are not checked apart.
+_LARGE = 1 << 14
+_TRIES_FOR_AN_OPCODE = 200
+_ON_SMALL = (xla_inputs.BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
+_ON_LARGE = (xla_inputs.BY_LABEL["signs"],)
+_WHEN_STRICT = (xla_inputs.BY_LABEL["NaN"], xla_inputs.BY_LABEL["infinite"])
+
+
+@dataclass(frozen=True)
+class Job:
+    recipes: Sequence[Recipe]
+    deadline: Deadline
+    known: Sequence[Cause] = ()
+    # How often each kernel feature has been run.
+    runs: bytes = bytes(feedback.SLOTS)
+    strict: bool = False
+    # Each program is to hold one of these, if there are any.
+    opcodes: frozenset[str] = frozenset()
+    share_run: float = SHARE_RUN
+
+
+@dataclass
+class Outcome:
+    results: list[feedback.Result] = field(default_factory=list)
+    discoveries: list[causes.Discovery] = field(default_factory=list)
+    # The cause of each failing program.
+    hits: list[str] = field(default_factory=list)
+    variant: str = ""
+
+
+def check(job: Job) -> Outcome:
+    """Raises Undecided if time runs out."""
+    made = [_program(recipe, job.opcodes) for recipe in job.recipes]
+    subjects = [subject_of(module, recipe.seed, job.strict) for module, recipe in made]
+    small = [each for each in subjects if survey.largest_array(each.program.module) < _LARGE]
+    large = [each for each in subjects if each not in small]
+    screening.check_passes(small, job.deadline)
+    kernels = {each: feedback.kernel_features(each) for each in subjects}
+    sound = [each for each in small if each.suspect is None and not each.is_refused and kernels[each]]
+    sound.sort(key=lambda each: -feedback.rarity(kernels[each], job.runs))
+    chosen = sound[: round(job.share_run * len(small))]
+
+    variants = [name for name in xla.variants(subjects[0].program) if name != REPEATED]
+    rng = random.Random(job.recipes[0].seed)
+    outcome = Outcome(variant=rng.choice(variants) if rng.random() < 0.4 else "")
+    screening.check_code(chosen, outcome.variant, job.deadline)
+    for subject in large:
+        screening.check_code([subject], "", job.deadline)
+        if subject.suspect is None and not subject.is_refused:
+            screening.check_code([subject], BRIEFLY_REPEATED, job.deadline)
+
+    for subject, (_, recipe) in zip(subjects, made, strict=True):
+        tried = (outcome.variant,) if subject in chosen else ("", REPEATED) if subject in large else ("",)
+        failure = None if subject.suspect is None else _confirmed(subject, tried, job.deadline)
+        is_wasted = failure is not None and _attribute(failure, job, outcome)
+        features = feedback.rewrite_features(subject), kernels[subject]
+        was_run = subject in chosen or subject in large or subject.suspect is not None
+        outcome.results.append(feedback.Result(recipe, *features, was_run, subject.is_refused, is_wasted))
+    return outcome
+
+
+def subject_of(module: hlo.Module, seed: int, strict: bool = False) -> Subject:
+    program = portable(module)
+    plan = _ON_SMALL + _WHEN_STRICT * strict if survey.largest_array(module) < _LARGE else _ON_LARGE
+    source = InputSource(program, seed)
+    with np.errstate(all="ignore"):
+        drawn = [
+            source.draw(each, number) or {} for number, each in enumerate(plan if program.input_names else plan[:1])
+        ]
+    return Subject(program, [program.arrays(inputs) for inputs in drawn], strict)
+
+
+def _program(recipe: Recipe, opcodes: frozenset[str]) -> tuple[hlo.Module, Recipe]:
+    """With the recipe that makes it again."""
+    rng = random.Random(recipe.seed)
+    for _ in range(_TRIES_FOR_AN_OPCODE):
+        choices = Choices(recipe.seed, recipe.choices)
+        module = generate(TEMPLATES[recipe.template], choices)
+        if not opcodes or any(each.opcode in opcodes for each in module.instructions):
+            break
+        recipe = Recipe(template=rng.choice(list(TEMPLATES)), seed=rng.getrandbits(62))
+    return module, Recipe(template=recipe.template, seed=recipe.seed, choices=choices.made)
+
+
+def _confirmed(subject: Subject, variants: Sequence[str], deadline: Deadline) -> Failure | None:
+    """Under the default settings if it fails under those too."""
+    for variant in dict.fromkeys(("", *variants)):
+        with contextlib.suppress(Unsupported, InputError):
+            if failure := subject.confirmed(variant, Deadline.after(min(deadline.seconds_left, 30))):
+                return failure
+    return None
+
+
+def _attribute(failure: Failure, job: Job, outcome: Outcome) -> bool:
+    """Finds its cause, and says whether the effort was wasted."""
+    known = [*job.known, *(discovery.cause for discovery in outcome.discoveries)]
+    cause = causes.known_cause(failure, known, job.deadline)
+    if cause is None:
+        discovery = causes.discover(failure, job.deadline)
+        cause = discovery.cause
+        if all(each.isolation.cause != cause.isolation.cause for each in known):
+            outcome.discoveries.append(discovery)
+            outcome.hits.append(cause.isolation.cause)
+            return failure.finding.kind == Kind.CRASH
+    outcome.hits.append(cause.isolation.cause)
+    return True

@@ -1,0 +1,190 @@
+"""Hands out batches to processes, and learns from them in order, so that a seed always makes the same programs."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import os
+import queue
+import random
+import time
+from collections.abc import Container, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernvet import hlo, workers
+from kernvet.frontends.hlo import from_module
+from kernvet.fuzz.isolation import reporting
+from kernvet.fuzz.programs import batch, causes, state
+from kernvet.fuzz.programs.feedback import Feedback
+from kernvet.fuzz.programs.templates import opcodes_made
+from kernvet.spec.errors import InputError, Undecided
+from kernvet.spec.files import write_atomically
+from kernvet.spec.proto.report_pb2 import CaseResult
+from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.text import counted, suggest
+from kernvet.spec.verdicts import Verdict
+
+BATCH = 64
+# A batch is planned from what was learnt this many batches before it.
+_LAG = 4
+_SECONDS_BETWEEN_SAVES = 10.0
+_SECONDS_TO_FINISH = 1.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Over all shards. With none, the campaign runs until its deadline.
+    programs: int | None = None
+    shard: int = 0
+    shards: int = 1
+    jobs: int | None = None
+    resume: bool = False
+    strict: bool = False
+    # Each program is to hold one of these, if there are any.
+    opcodes: Sequence[str] = ()
+    # Causes that are not to be reported.
+    ignored: Container[str] = ()
+
+
+def run(settings: Settings, plan: Plan) -> CaseResult:
+    """`findings[i]` goes with `fuzzing.isolations[i]`, and then come those of the warnings."""
+    for opcode in plan.opcodes:
+        if opcode not in opcodes_made():
+            raise InputError(f"no generated program holds `{opcode}`", remedy=suggest(opcode, sorted(opcodes_made())))
+    return _Campaign(settings, plan).run()
+
+
+class _Campaign:
+    def __init__(self, settings: Settings, plan: Plan) -> None:
+        self._settings, self._plan = settings, plan
+        self._state = state.start(settings, plan.shard, plan.shards, plan.strict, plan.resume)
+        self._feedback = Feedback(self._state)
+        self._jobs = plan.jobs or len(os.sched_getaffinity(0))
+        self._deadline = Deadline(
+            settings.deadline.moment - min(_SECONDS_TO_FINISH, settings.deadline.seconds_left / 10)
+        )
+        self._wanted = None if plan.programs is None else len(range(plan.shard, plan.programs, plan.shards))
+        self._saved = time.monotonic()
+        self._variants: dict[str, None] = {}
+
+    def run(self) -> CaseResult:
+        try:
+            with contextlib.closing(self._outcomes()) as outcomes:
+                for outcome in outcomes:
+                    self._learn(outcome)
+                    if time.monotonic() > self._saved + _SECONDS_BETWEEN_SAVES:
+                        self._save()
+        finally:
+            self._save()
+        return self._result()
+
+    def _next_jobs(self) -> Iterator[batch.Job]:
+        number, planned, plan = self._state.batches, self._state.totals.programs, self._plan
+        while (
+            self._deadline.seconds_left
+            and (count := BATCH if self._wanted is None else min(BATCH, self._wanted - planned)) > 0
+        ):
+            rng = random.Random(f"{self._settings.seed} {plan.shard} {number}")
+            known = [copy.deepcopy(cause) for cause in self._state.causes]
+            recipes = self._feedback.recipes(count, rng)
+            yield batch.Job(
+                recipes, self._deadline, known, bytes(self._feedback.runs), plan.strict, frozenset(plan.opcodes)
+            )
+            number, planned = number + 1, planned + count
+
+    def _outcomes(self) -> Generator[batch.Outcome, None, None]:
+        # The lag must not depend on the number of processes if the run is to repeat.
+        lag = _LAG if self._wanted is not None else 2 * self._jobs - 1
+        lanes = [workers.Worker() for _ in range(min(self._jobs, lag))]
+        idle: queue.SimpleQueue[workers.Worker] = queue.SimpleQueue()
+        for lane in lanes:
+            idle.put(lane)
+
+        def check(job: batch.Job) -> batch.Outcome | None:
+            lane = idle.get()
+            try:
+                job.deadline.check("generating programs")
+                outcome: batch.Outcome = lane.call(batch.check, job, seconds=job.deadline.seconds_left)
+            except (Undecided, workers.Crashed):
+                return None
+            finally:
+                idle.put(lane)
+            return outcome
+
+        pending: collections.deque[Future[batch.Outcome | None]] = collections.deque()
+        jobs, pool = self._next_jobs(), ThreadPoolExecutor(len(lanes))
+        try:
+            while True:
+                pending.extend(pool.submit(check, job) for job in itertools.islice(jobs, lag - len(pending)))
+                if not pending:
+                    return
+                if outcome := pending.popleft().result():
+                    yield outcome
+                elif self._deadline.seconds_left:
+                    self._state.batches += 1
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for lane in lanes:
+                lane.close()
+
+    def _learn(self, outcome: batch.Outcome) -> None:
+        totals = self._state.totals
+        self._state.batches += 1
+        self._variants[outcome.variant] = None
+        for result in outcome.results:
+            self._feedback.learn(result)
+            totals.programs += 1
+            totals.programs_run += result.was_run and not result.is_refused
+            totals.programs_refused += result.is_refused
+        known = {cause.isolation.cause: cause for cause in self._state.causes}
+        for discovery in outcome.discoveries:
+            if discovery.cause.isolation.cause not in known:
+                self._keep(discovery)
+                known[discovery.cause.isolation.cause] = self._state.causes[-1]
+        for words in outcome.hits:
+            known[words].isolation.programs += 1
+
+    def _keep(self, discovery: causes.Discovery) -> None:
+        cause, out = discovery.cause, self._settings.out
+        text, name = cause.isolation.small_module, causes.file_name(cause.isolation.cause)
+        cause.found_after = self._state.totals.programs
+        if out is not None and cause.isolation.cause not in self._plan.ignored:
+            program = from_module(hlo.parse(text, name), text)
+            program.kernel = dataclasses.replace(program.kernel, strict=cause.is_warning)
+            reporting.save(out, program, discovery.inputs, cause.finding, discovery.files)
+            write_atomically(Path(out, "corpus", name), text)
+        self._state.causes.append(cause)
+
+    def _save(self) -> None:
+        now = time.monotonic()
+        self._state.totals.seconds += now - self._saved
+        self._saved = now
+        self._feedback.store()
+        state.save(self._state, self._settings.out)
+
+    def _result(self) -> CaseResult:
+        totals, result = self._state.totals, CaseResult(name="generated", verdict=Verdict.PASSED)
+        fuzzing = result.fuzzing
+        shown = [cause for cause in self._state.causes if cause.isolation.cause not in self._plan.ignored]
+        # Silent errors come before crashes.
+        for cause in sorted(shown, key=lambda cause: (cause.is_warning, bool(cause.symptom))):
+            finding = (result.warnings if cause.is_warning else result.findings).add()
+            finding.CopyFrom(cause.finding)
+            finding.details.append(f"shown by {counted(cause.isolation.programs, 'program')}")
+            fuzzing.isolations.append(cause.isolation)
+        fuzzing.generation.CopyFrom(totals)
+        fuzzing.variants.extend(sorted(filter(None, self._variants)))
+        fuzzing.notes.append(
+            f"{counted(totals.programs, 'program')} in {totals.seconds:.0f} s: XLA's passes were checked on each, "
+            f"and its machine code on {totals.programs_run:,}; {counted(len(shown), 'cause')}"
+        )
+        if totals.programs_refused:
+            fuzzing.notes.append(f"XLA does not implement {totals.programs_refused:,} of them")
+        if result.findings:
+            result.verdict = Verdict.FAILED
+        elif totals.programs < (1 if self._wanted is None else self._wanted):
+            result.verdict = Verdict.UNKNOWN
+            result.reason = f"time ran out after {counted(totals.programs, 'program')}\n  Allow more time."
+        return result
