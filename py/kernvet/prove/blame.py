@@ -5,6 +5,7 @@ from collections import Counter
 from kernvet.prove.constants import Matching
 from kernvet.prove.expressions import NO_PLACE, REAL, Expr, Node, walk
 from kernvet.prove.field import Field
+from kernvet.prove.graph import Graph
 from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.reading import Reader
 from kernvet.prove.rings import Rationals
@@ -17,10 +18,10 @@ _PRIME_SEED = 0
 class _Counterparts:
     """The ratio of a function's values at two points does not see a constant factor."""
 
-    def __init__(self, theirs: Expr, deadline: Deadline) -> None:
+    def __init__(self, theirs: Expr, graph: Graph, deadline: Deadline) -> None:
         fields = Field(_PRIME_SEED, 0), Field(_PRIME_SEED, 1)
         self._prime = fields[0].prime
-        self._first, self._second = (NormalForm(Rationals(field), deadline) for field in fields)
+        self._first, self._second = (NormalForm(Rationals(field), graph, deadline) for field in fields)
         self._exact = {self._first.key(expr) for expr in walk([theirs])}
         self._ratios = {self._ratio(expr) for expr in walk([theirs]) if expr.width == REAL}
 
@@ -39,7 +40,7 @@ class _Counterparts:
 def parting_place(reader: Reader, ours: Expr, theirs: Expr, deadline: Deadline) -> int:
     """A position in `Terms.places`: that of most of the kernel's first steps that the reference has nothing like."""
     ours, theirs = Matching(reader, [theirs], [ours]).rewrite(ours, theirs)
-    counterparts = _Counterparts(theirs, deadline)
+    counterparts = _Counterparts(theirs, reader.graph, deadline)
     # If the whole is right but for a factor, then the factor is the fault.
     matches = counterparts.exact if counterparts.scaled(ours) else counterparts.scaled
     astray = [expr for expr in walk([ours], lambda expr: () if matches(expr) else expr.args) if not matches(expr)]

@@ -1,5 +1,6 @@
 """Scalar expressions over reals, truth values and machine words, and how to walk them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum, auto
 from typing import Any, TypeVar
@@ -29,6 +30,9 @@ class Node(IntEnum):
     TO_WORD = auto()  # whether the word is signed
     BITS_OF = auto()  # a float type
     FROM_BITS = auto()  # a float type
+    WINNER = auto()  # equals its first operand, and is the index of the best among the others; how they are ranked
+    CONTEST = auto()  # the index of the best among its operands, as an operand of a WINNER; how they are ranked
+    CANDIDATE = auto()  # the index that stands for its operand in a CONTEST
 
 
 # Traits say what occurs anywhere in an expression. They are plain bits, since every node has them.
@@ -36,6 +40,8 @@ PARTIAL = 1  # an operation that may leave the finite reals, such as a division 
 ALGEBRAIC = 2  # exp, log or sqrt
 JUMPS = 4  # a comparison, a word or another discontinuity
 ROUNDS = 8  # a rounding to a narrower format
+FREE = 16  # an input that has too many values for a table
+EXPANDS = 32  # an operation that the expanding normal form takes apart
 
 
 class Expr:
@@ -103,9 +109,10 @@ def walk(roots: Iterable[Expr], below: Callable[[Expr], Iterable[Expr]] = argume
                 queue.append(arg)
 
 
-def flatten(expr: Expr, op: Op) -> list[Expr]:
-    """The operands of a tree of one associative operation."""
-    return [part for part in walk([expr], lambda part: part.args if part.op is op else ()) if part.op is not op]
+def flatten(expr: Expr, op: int, most: int | None = None) -> list[Expr]:
+    """The operands of a tree of one associative operation, or none if there may be over `most`."""
+    parts = list(itertools.islice(walk([expr], lambda part: part.args if part.op is op else ()), most and 2 * most))
+    return [] if most and len(parts) == 2 * most else [part for part in parts if part.op is not op]
 
 
 def signed_value(bits: int, width: int) -> int:

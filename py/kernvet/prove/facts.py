@@ -8,10 +8,11 @@ import numpy as np
 from kernvet.prove.expressions import PARTIAL, REAL, TRUTH, Expr
 from kernvet.prove.ranges import Range
 from kernvet.prove.reading import Reader
+from kernvet.prove.tables import MOST_VALUES
 from kernvet.spec import dtypes
 from kernvet.spec.assume import Assumption
 from kernvet.spec.case import Buffer, Case
-from kernvet.spec.dtypes import PRED, U64, Array
+from kernvet.spec.dtypes import PRED, U64, Array, DType
 from kernvet.spec.expressions import Apply, Constant, Expression, Name, names_in
 from kernvet.values.ops import Op
 
@@ -57,6 +58,39 @@ def _bound(tree: Expression, name: Name) -> Range:
     return Range()
 
 
+def _spans(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tuple[int, int]]:
+    """Closed intervals that hold every integer of which the fact is true."""
+    match tree:
+        case Apply("or", operands):
+            return [span for operand in operands for span in _spans(operand, name, whole)]
+        case Apply("and", operands):
+            spans = [whole]
+            for operand in operands:
+                spans = [inner for span in spans[:MOST_VALUES] for inner in _spans(operand, name, span)]
+                spans = [(low, high) for low, high in spans if low <= high]
+                if len(spans) > MOST_VALUES:
+                    return [whole]
+            return spans
+        case Apply(">" | ">=" as op, operands):
+            return _spans(Apply(_MIRRORED[op], operands[::-1]), name, whole)
+        case Apply("<" | "<=" | "==" as op, (Constant(int(low)), other)) if other == name:
+            return [(max(whole[0], low + (op == "<")), min(whole[1], low) if op == "==" else whole[1])]
+        case Apply("<" | "<=" | "==" as op, (other, Constant(int(high)))) if other == name:
+            return [(max(whole[0], high) if op == "==" else whole[0], min(whole[1], high - (op == "<")))]
+    return [whole]
+
+
+def _possible_values(trees: list[Expression], name: str, dtype: DType) -> Array:
+    """Empty if there are too many."""
+    if dtypes.width(dtype) < 8:
+        return np.empty(0, dtype)
+    limits = np.iinfo(dtype)
+    spans = _spans(Apply("and", tuple(trees)), Name(name), (int(limits.min), int(limits.max)))
+    if not spans or sum(high + 1 - low for low, high in spans) > MOST_VALUES:
+        return np.empty(0, dtype)
+    return np.unique(np.array([value for low, high in spans for value in range(low, high + 1)], dtype))
+
+
 class Facts:
     def __init__(self, reader: Reader, case: Case, assumed: Sequence[Assumption], fixed: Mapping[str, Array]) -> None:
         self._reader = reader
@@ -65,6 +99,10 @@ class Facts:
         self._shapes = {each.name: each.shape if isinstance(each, Buffer) else () for each in case.inputs}
         self._facts = [(tree, set(names_in(tree))) for each in assumed for tree in _conjuncts(each.tree)]
         reader.facts = self._declare
+        for name, dtype in self._types.items():
+            trees = [tree for tree, names in self._facts if names == {name}]
+            if dtypes.is_integer(dtype) and dtype != U64 and (values := _possible_values(trees, name, dtype)).size:
+                reader.possible_values[name] = values
 
     @property
     def related(self) -> set[str]:
@@ -77,10 +115,14 @@ class Facts:
         for tree, names in self._facts:
             shape = np.broadcast_shapes(*(self._shapes[each] for each in names))
             if name in names and math.prod(shape) == math.prod(self._shapes[name]):
+                # The tables come from these facts, and would make them say nothing.
+                self._reader.graph.uses_tables = False
                 try:
                     fact = self._truth(self._read(tree, tuple(map(int, np.unravel_index(flat_index, shape or (1,))))))
                 except _NotModelled:
                     continue
+                finally:
+                    self._reader.graph.uses_tables = True
                 if not fact.traits & PARTIAL:
                     yield fact
 

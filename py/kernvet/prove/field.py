@@ -8,6 +8,7 @@ two of them meet by accident is below 2^-60.
 
 import random
 from collections.abc import Hashable
+from functools import cache
 from typing import TypeAlias
 
 # The value, and bounds on the sizes of a numerator and of a denominator.
@@ -25,20 +26,25 @@ class TooLarge(Exception):
     """A normal form outgrew its budget, and says nothing."""
 
 
-def _is_probable_prime(number: int, generator: random.Random) -> bool:
-    """Miller and Rabin's test, for a number that is 3 modulo 4."""
-    witnesses = (generator.randrange(2, number - 1) for _ in range(_WITNESSES))
-    return all(pow(witness, number // 2, number) in (1, number - 1) for witness in witnesses)
+def random_prime(bits: int, generator: random.Random) -> int:
+    """One that is 3 modulo 4, by Miller and Rabin's test."""
+    while True:
+        number = generator.getrandbits(bits) | 1 << bits - 1 | 3
+        witnesses = (generator.randrange(2, number - 1) for _ in range(_WITNESSES))
+        if all(pow(witness, number // 2, number) in (1, number - 1) for witness in witnesses):
+            return number
+
+
+@cache
+def _prime(seed: int) -> int:
+    return random_prime(_PRIME_BITS, random.Random(f"prime {seed}"))
 
 
 class Field:
     """The prime depends on `seed` alone, and the point on `point` too."""
 
     def __init__(self, seed: int, point: int = 0) -> None:
-        generator = random.Random(f"prime {seed}")
-        while not _is_probable_prime(prime := generator.getrandbits(_PRIME_BITS) | 1 << _PRIME_BITS - 1 | 3, generator):
-            pass
-        self.prime = prime
+        self.prime = _prime(seed)
         self._generator = random.Random(f"point {seed} {point}")
         self._atoms: dict[Hashable, Residue] = {}
         self._inverses: dict[int, int] = {}

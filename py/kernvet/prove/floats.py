@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kernvet.prove.expressions import NO_PLACE, PARTIAL, Expr
+from kernvet.prove.extrema import Extrema
 from kernvet.prove.graph import Graph
 from kernvet.prove.reals import Reals
 from kernvet.spec.errors import Undecided
@@ -32,9 +33,10 @@ _EXTREMES = frozenset({Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM})
 
 
 class Floats:
-    def __init__(self, graph: Graph, reals: Reals) -> None:
+    def __init__(self, graph: Graph, reals: Reals, extrema: Extrema) -> None:
         self._graph = graph
         self._reals = reals
+        self._extrema = extrema
         # Where a NaN first came from operands that were not.
         self.first_invalid = NO_PLACE
 
@@ -62,7 +64,7 @@ class Floats:
         if not isinstance(condition, Expr):
             return self.each(lambda known: self.select(known, if_true, if_false), condition)
         if isinstance(if_true, Expr) and isinstance(if_false, Expr):
-            return graph.select(condition, if_true, if_false)
+            return self._extrema.select(condition, if_true, if_false)
         merged: list[tuple[Expr, Leaf]] = []
         for special in Special:
             merged.append((graph.select(condition, self.when(if_true, special), self.when(if_false, special)), special))

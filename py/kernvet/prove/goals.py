@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernvet.prove import polynomials
 from kernvet.prove.bitcasts import float_format
 from kernvet.prove.expressions import Expr
 from kernvet.prove.facts import Facts
@@ -12,6 +13,7 @@ from kernvet.prove.floats import Special, Split
 from kernvet.prove.grouping import compact, leaders
 from kernvet.prove.prover import IDENTICAL, Prover, Refuter
 from kernvet.prove.reading import Reader
+from kernvet.prove.roundings import too_coarse
 from kernvet.prove.symbolic import SymbolicRun
 from kernvet.spec import dtypes
 from kernvet.spec.assume import Assumption
@@ -20,12 +22,15 @@ from kernvet.spec.dtypes import PRED, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.settings import Deadline
+from kernvet.values.domain import Abstract
 from kernvet.values.outcome import Outcome
+from kernvet.values.terms import INLINED
 
 SYMBOLIC = "symbolic execution of every thread"
 RENAMING = "one cell for each group of validated renamings"
 NUMBERS = "floats are finite reals, and integers are machine words"
 
+_ROUTINE = "libdevice's {} computes its function: it was known by its constants, and checked on samples"
 _MOST_UNDECIDED_GROUPS = 4
 
 
@@ -71,9 +76,14 @@ class Goals:
         self._hazards = [(side, hazard) for side in self._sides for hazard in side.hazards]
         self._outputs = run.case.outputs if all(side.outputs for side in self._sides) else ()
         roots = [run.terms.cells(hazard.condition) for _, hazard in self._hazards]
-        for output in self._outputs:
-            cells = [run.terms.cells(side.outputs[output.name]) for side in (self._sides[0], self._sides[-1])]
-            roots.append(np.stack([each.reshape(output.shape) for each in cells], -1))
+        pairs = [(self._value(self._sides[0], each), self._value(self._sides[-1], each)) for each in self._outputs]
+        self._agreements = {}
+        if run.theirs is not None:
+            found = zip(self._outputs, polynomials.compare(run.terms, pairs, seed), strict=True)
+            self._agreements = {output: each for output, each in found if self._is_fine_enough(output, each)}
+        settled = run.terms.lift(np.zeros((), PRED)).cells
+        for output, pair in zip(self._outputs, pairs, strict=True):
+            roots.append(np.where(self._agreed(output)[..., None], settled, np.stack([v.cells for v in pair], -1)))
         self._tape = compact(run.terms.nodes, roots)
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
         facts = Facts(self._reader, run.case, assumed, run.fixed)
@@ -81,10 +91,32 @@ class Goals:
         self._prover = Prover(self._reader, facts, refuter, seed, deadline)
         self._methods = {SYMBOLIC: None}
         self._groups = 0
+        for agreement in self._agreements.values():
+            self._methods[polynomials.METHOD] = None
+            self._prover.allow_roundings(*agreement.formats)
+
+    def _value(self, side: Outcome, output: Buffer) -> Abstract:
+        value = side.outputs[output.name]
+        return Abstract(self._run.terms.cells(value).reshape(output.shape), value.dtype)
+
+    def _is_fine_enough(self, output: Buffer, agreement: polynomials.Agreement) -> bool:
+        return bool(agreement.equal.any()) and not too_coarse(*agreement.formats, self._declared_bits(output))
+
+    def _agreed(self, output: Buffer) -> Array:
+        return self._agreements[output].equal if output in self._agreements else np.zeros(output.shape, PRED)
+
+    def _declared_bits(self, output: Buffer) -> int:
+        """Of the mantissa of the coarsest float type that is declared."""
+        declared = [output.dtype, self._sides[-1].outputs[output.name].dtype]
+        declared += [each.dtype for each in self._run.case.inputs]
+        return min((float_format(dtype)[1] for dtype in declared if dtypes.is_float(dtype)), default=0)
 
     @property
     def proof(self) -> Proof:
         assumptions = [NUMBERS, *(f"assumed: {each.text}" for each in self._assumed), *self._prover.assumptions]
+        assumptions += dict.fromkeys(text for side in self._sides for text in side.assumptions)
+        names = (place.instruction for place in self._run.terms.places if place.instruction.startswith(INLINED))
+        assumptions += (_ROUTINE.format(name) for name in dict.fromkeys(names))
         if self._run.fixed:
             assumptions.append(f"held fixed at the values that `inputs` gives: {', '.join(self._run.fixed)}")
         return Proof(
@@ -161,10 +193,7 @@ class Goals:
         if self._run.theirs is None:
             reason = self._prover.why_possible(self._reader.floats.when(group.pair[0], Special.UNDEFINED))
             return reason and f"the value may be undefined: {reason}"
-        declared = [group.output.dtype, self._run.theirs.outputs[group.output.name].dtype]
-        declared += [each.dtype for each in self._run.case.inputs]
-        bits = min((float_format(dtype)[1] for dtype in declared if dtypes.is_float(dtype)), default=0)
-        return self._prover.why_unequal(*group.pair, bits)
+        return self._prover.why_unequal(*group.pair, self._declared_bits(group.output))
 
     def _group(self, output: Buffer, roots: Array) -> list[_Group]:
         types = [side.outputs[output.name].dtype for side in (self._sides[0], self._sides[-1])]
@@ -173,7 +202,8 @@ class Goals:
         )
         if output.partial and not output.is_input and output.fill is None:
             is_open &= _written(self._sides[0], output) & _written(self._sides[-1], output)
-        if self._run.theirs is not None and not is_open.all():
+        is_open &= ~self._agreed(output)
+        if self._run.theirs is not None and not (is_open | self._agreed(output)).all():
             self._methods[IDENTICAL] = None
         if not is_open.any():
             return []

@@ -5,6 +5,8 @@ from typing import Any
 from kernvet.prove.expressions import (
     ALGEBRAIC,
     COMMUTATIVE,
+    EXPANDS,
+    FREE,
     JUMPS,
     NO_PLACE,
     REAL,
@@ -14,11 +16,14 @@ from kernvet.prove.expressions import (
     Node,
 )
 from kernvet.prove.ranges import Ranges
+from kernvet.prove.tables import Tables
 from kernvet.values.ops import Op
 
 _TRAITS: dict[int, int] = {
     Node.ROUND: ROUNDS,
-    **dict.fromkeys((Op.EXP, Op.LOG, Op.SQRT), ALGEBRAIC),
+    Op.EXP: ALGEBRAIC,
+    **dict.fromkeys((Op.LOG, Op.SQRT), ALGEBRAIC | EXPANDS),
+    **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS, Node.TO_REAL), EXPANDS),
     **dict.fromkeys((Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY, Op.REM, Op.ATAN2), JUMPS),
 }
 
@@ -29,11 +34,14 @@ class Graph:
         # Given to each new expression.
         self.place = NO_PLACE
         self.ranges = Ranges()
+        self.tables = Tables()
+        # Whether a test that `assume` settles becomes a constant.
+        self.uses_tables = True
         self.false, self.true = self.word(0, TRUTH), self.word(1, TRUTH)
         self.zero, self.one = self.real(0.0), self.real(1.0)
 
     def make(self, op: int, width: int, args: tuple[Expr, ...], data: Any = None, traits: int = 0) -> Expr:
-        """The expression as given, with no rewriting."""
+        """The expression as given, with no rewriting but that of a test with only one outcome."""
         if op in COMMUTATIVE and args[0].serial > args[1].serial:
             args = args[1], args[0]
         key = op, width, args, data
@@ -43,6 +51,10 @@ class Graph:
             for arg in args:
                 traits |= arg.traits
             expr = self._interned[key] = Expr(op, width, args, data, traits, self.place, len(self._interned))
+        if width == TRUTH and args and not expr.traits & FREE and self.uses_tables:
+            table = self.tables.of(expr)
+            if table and (holds := self.tables.uniform[table.column]) is not None:
+                return self.truth(bool(holds))
         return expr
 
     def real(self, number: float) -> Expr:

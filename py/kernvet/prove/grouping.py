@@ -6,13 +6,9 @@ import numpy as np
 
 from kernvet.prove.tape_loops import find_renamings, number_values
 from kernvet.spec.dtypes import Array
-from kernvet.values.terms import NODE
+from kernvet.values.terms import NODE, as_rows
 
 _STEPS_WORTH_A_NODE = 16
-
-
-def _rows(nodes: Array) -> Array:
-    return nodes.view(np.int32).reshape(len(nodes), NODE.itemsize // 4)
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,7 @@ class Tape:
 
 def compact(nodes: Array, roots: list[Array]) -> Tape:
     flat = np.concatenate([np.empty(0, np.int32), *(part.ravel() for part in roots)]).astype(np.int32)
-    rows, renamed, tainted = number_values(_rows(nodes), flat)
+    rows, renamed, tainted = number_values(as_rows(nodes), flat)
     parts = np.split(renamed, np.cumsum([part.size for part in roots], dtype=np.int64))
     shaped = [new.reshape(old.shape) for new, old in zip(parts, roots, strict=False)]
     return Tape(rows.reshape(-1).view(NODE), shaped, tainted)
@@ -48,7 +44,7 @@ def leaders(nodes: Array, roots: Array, pinned: Array) -> Array:
         chunks = left.reshape(-1, size)
         part = compact(nodes, [roots[left]]) if len(left) < len(roots) else Tape(nodes, [roots], np.empty(0))
         grouped = np.ascontiguousarray(part.roots[0].reshape(len(chunks), -1))
-        first = find_renamings(_rows(part.nodes), grouped, pinned, _STEPS_WORTH_A_NODE)
+        first = find_renamings(as_rows(part.nodes), grouped, pinned, _STEPS_WORTH_A_NODE)
         step = np.arange(len(roots))
         step[chunks] = chunks[first]
         leader, left = step[leader], chunks[first == np.arange(len(chunks))].ravel()

@@ -1,15 +1,33 @@
 """Maps expressions into a ring. Whatever the ring cannot express is an atom, keyed by its operands' forms."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Generic
 
-from kernvet.prove.expressions import COMMUTATIVE, PARTIAL, REAL, TRUTH, Expr, Node, arguments, fold, signed_value
+from kernvet.prove.expressions import (
+    ALGEBRAIC,
+    COMMUTATIVE,
+    EXPANDS,
+    FREE,
+    JUMPS,
+    PARTIAL,
+    REAL,
+    TRUTH,
+    Expr,
+    Node,
+    fold,
+    signed_value,
+)
 from kernvet.prove.field import ONE, ZERO, Field, Residue
+from kernvet.prove.graph import Graph
+from kernvet.prove.pieces import Pieces, Splitter
 from kernvet.prove.rings import Form, Ring
+from kernvet.prove.tables import Table
 from kernvet.spec.settings import Deadline
 from kernvet.values.ops import Op
 
-_ODD = frozenset({Op.SIN, Op.TAN, Op.ERF, Op.ASIN, Op.ATAN, Op.ASINH, Op.ATANH, Op.CBRT, Op.TRUNC})
+_ODD = frozenset({Op.ERF, Op.ASIN, Op.ATAN, Op.ASINH, Op.ATANH, Op.CBRT, Op.TRUNC})
+_NOT_PLAIN = ALGEBRAIC | JUMPS | EXPANDS
 _NODES_BETWEEN_DEADLINE_CHECKS = 512
 
 
@@ -47,12 +65,24 @@ class _Sets:
 class NormalForm(Generic[Form]):
     """Truth values are 0 and 1. Words are integers, read modulo their width by every atom."""
 
-    def __init__(self, ring: Ring[Form], deadline: Deadline, keeps_roundings: bool = False) -> None:
+    def __init__(
+        self,
+        ring: Ring[Form],
+        graph: Graph,
+        deadline: Deadline,
+        keeps_roundings: bool = False,
+        simpler: "NormalForm[Residue] | None" = None,
+    ) -> None:
+        """`simpler` is a form over the same field, whose work on plain arithmetic is reused."""
+        self._simpler = simpler
         self.keeps_roundings = keeps_roundings
         self._ring = ring
         self._field = ring.field
         self._deadline = deadline
-        self._memo: dict[Expr, Form] = {}
+        self._graph = graph
+        self._splitter = Splitter(ring)
+        self._memo: dict[Expr, Form | Pieces[Form]] = {}
+        self._has_pieces = False
         self._sets: dict[object, _Sets] = {}
         self._one = ring.lift(ONE)
         self._rules: dict[int, Callable[..., Form]] = {
@@ -65,10 +95,13 @@ class NormalForm(Generic[Form]):
             **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS), self._extreme),
             **dict.fromkeys((Op.AND, Op.OR, Op.XOR, Op.NOT), self._logic),
             **dict.fromkeys((Op.LT, Op.LE, Op.EQ), self._comparison),
-            **dict.fromkeys((*_ODD, Op.COS), self._symmetric),
+            **dict.fromkeys(_ODD, self._odd),
+            **dict.fromkeys((Op.SIN, Op.COS, Op.TAN), self._circular),
             Op.SHIFT_LEFT: self._shift_left,
             Node.CONSTANT: self._constant,
             Node.SELECT: self._select,
+            Node.WINNER: lambda expr, index, *members: self._contest(expr, *members),
+            Node.CONTEST: self._contest,
             Node.ROUND: self._atom if keeps_roundings else lambda expr, a: a,
         }
 
@@ -81,13 +114,34 @@ class NormalForm(Generic[Form]):
         return self._ring.collapse(self._form(expr))[0]
 
     def _form(self, expr: Expr) -> Form:
-        return self._memo.get(expr) or fold(expr, self._memo, arguments, self._compute)
+        return self._splitter.whole(self._memo.get(expr) or fold(expr, self._memo, self._needs, self._compute))
 
-    def _compute(self, expr: Expr) -> Form:
+    def _is_whole(self, expr: Expr) -> bool:
+        """Whether its rule is given the forms of its operands, and not one piece of them."""
+        return not any(isinstance(self._memo.get(arg), Pieces) for arg in expr.args)
+
+    def _test_table(self, expr: Expr) -> Table | None:
+        table = self._graph.tables.of(expr) if expr.width == TRUTH else None
+        return table if table and table.variable else None
+
+    def _needs(self, expr: Expr) -> tuple[Expr, ...]:
+        if self._simpler and not expr.traits & _NOT_PLAIN:
+            return ()
+        return expr.args if expr.traits & FREE or not self._test_table(expr) else ()
+
+    def _compute(self, expr: Expr) -> Form | Pieces[Form]:
         memo = self._memo
         if len(memo) % _NODES_BETWEEN_DEADLINE_CHECKS == 0:
             self._deadline.check("computing normal forms")
-        return self._rules.get(expr.op, self._atom)(expr, *[memo[arg] for arg in expr.args])
+        if self._simpler and not expr.traits & _NOT_PLAIN:
+            return self._ring.lift(self._simpler._form(expr))
+        if not expr.traits & FREE and (table := self._test_table(expr)) and table.variable:
+            self._has_pieces = True
+            return self._splitter.truth(table.variable, self._graph.tables.columns[table.column])
+        rule, operands = self._rules.get(expr.op, self._atom), [memo[arg] for arg in expr.args]
+        if self._has_pieces and Pieces in map(type, operands):
+            return self._splitter.apply(expr, operands, rule, expr.op is Node.SELECT)
+        return rule(expr, *operands)
 
     def _atom(self, expr: Expr, *operands: Form) -> Form:
         keys = [self._ring.collapse(operand)[0] for operand in operands]
@@ -101,6 +155,8 @@ class NormalForm(Generic[Form]):
         return self._ring.lift(self._field.number(number))
 
     def _select(self, expr: Expr, condition: Form, if_true: Form, if_false: Form) -> Form:
+        if condition in (ZERO, ONE):
+            return if_true if condition == ONE else if_false
         if (expr.args[1].traits | expr.args[2].traits) & PARTIAL:
             # As a product, `c ? x / (c ? y : 0) : 0` would cancel to x / y.
             return self._atom(expr, condition, if_true, if_false)
@@ -150,10 +206,24 @@ class NormalForm(Generic[Form]):
             self._sets[name] = _Sets(self._field, ("set", name), cancels)
         return self._ring.lift(self._sets[name].combine(*map(self._ring.collapse, operands)))
 
-    def _symmetric(self, expr: Expr, a: Form) -> Form:
+    def _contest(self, expr: Expr, *members: Form) -> Form:
+        return reduce(partial(self._combine, (Node.CONTEST, expr.width, expr.data)), members)
+
+    def _odd(self, expr: Expr, a: Form) -> Form:
+        return self._ring.lift(self._odd_atom(expr.op, a))
+
+    def _odd_atom(self, name: object, a: Form) -> Residue:
         value = self._field.signed(self._ring.collapse(a))
-        atom = self._field.atom("symmetric", expr.op, abs(value))
-        return self._ring.lift(self._field.negate(atom) if value < 0 and expr.op in _ODD else atom)
+        atom = self._field.atom("odd", name, abs(value)) if value else ZERO
+        return self._field.negate(atom) if value < 0 else atom
+
+    def _circular(self, expr: Expr, a: Form) -> Form:
+        """In terms of the tangent of half the angle, which covers all of the circle but one point."""
+        field, half = self._field, self._odd_atom("half tangent", a)
+        square = field.multiply(half, half)
+        top = field.add(ONE, field.negate(square)) if expr.op is Op.COS else field.add(half, half)
+        bottom = field.add(ONE, field.negate(square) if expr.op is Op.TAN else square)
+        return self._ring.lift(field.multiply(top, field.invert(bottom)))
 
     def _shift_left(self, expr: Expr, a: Form, amount: Form) -> Form:
         if expr.args[1].is_constant and expr.args[1].data < expr.width:

@@ -66,6 +66,10 @@ def _text(expr: Expr, depth: int, input_text: Callable[[str, int], str]) -> str:
         return number_text(expr.data) if expr.width == REAL else str(signed_value(expr.data, expr.width))
     if depth == 0:
         return "..."
+    if expr.op is Node.WINNER:
+        count = sum(part.op is Node.CANDIDATE for member in expr.args[1:] for part in flatten(member, Node.CONTEST))
+        best = "largest" if expr.data.op is Op.MAX else "smallest"
+        return f"index of the {'first' if expr.data.ties_go_low else 'last'} {best} of {count} values"
     if expr.op in (Op.ADD, Op.MAX, Op.MIN) and len(leaves := flatten(expr, Op(expr.op))) > _TERMS_SHOWN + 1:
         first = ", ".join(map(inner, sorted(leaves, key=lambda leaf: leaf.serial)[:_TERMS_SHOWN]))
         name = "sum" if expr.op is Op.ADD else Op(expr.op).name.lower()

@@ -4,10 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from kernvet.prove import networks
 from kernvet.prove.constants import Matching
 from kernvet.prove.definedness import Definedness
+from kernvet.prove.expanding import Expanding
 from kernvet.prove.exponentials import Exponentials
-from kernvet.prove.expressions import ALGEBRAIC, JUMPS, PARTIAL, REAL, TRUTH, Expr, flatten, walk
+from kernvet.prove.expressions import ALGEBRAIC, EXPANDS, JUMPS, PARTIAL, REAL, TRUTH, Expr, flatten, walk
 from kernvet.prove.facts import Facts
 from kernvet.prove.field import Field, TooLarge
 from kernvet.prove.floats import Special, Split
@@ -15,7 +17,7 @@ from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.printing import format_name
 from kernvet.prove.reading import Reader
 from kernvet.prove.rings import Rationals, Ring
-from kernvet.prove.roundings import Roundings
+from kernvet.prove.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.solver import Assignment, Solver
 from kernvet.spec.settings import Deadline
 from kernvet.values.ops import TESTS, Op
@@ -26,7 +28,6 @@ EXPONENTIAL = "exponential normal form, with coefficients modulo a random 256-bi
 SOLVER = "z3"
 WHERE_DEFINED = "inputs on which the reference divides by zero, or takes a root or logarithm out of range, are left out"
 
-_TF32 = (8, 10)
 _MOST_BRANCHES_TRIED = 6
 
 
@@ -44,6 +45,7 @@ class Refuter(Protocol):
 
 
 class _Method(NamedTuple):
+    expanding: bool
     exponential: bool
     # Constants are exact (None), or else the kernel's (True) or the reference's (False) are read from the other's.
     folded_in_kernel: bool | None
@@ -61,7 +63,8 @@ class Prover:
         self._refuter = refuter
         self._deadline = deadline
         self._field = Field(seed)
-        self._forms: dict[tuple[bool, bool], NormalForm[Any]] = {}
+        self._forms: dict[tuple[bool, bool, bool], NormalForm[Any]] = {}
+        self._networks: dict[tuple[int, bool | None], networks.Networks] = {}
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
         self._sides: tuple[list[Expr], list[Expr]] = [], []
@@ -100,6 +103,9 @@ class Prover:
             return None
         try:
             form = self._form(keeps_roundings=self._roundings.of(condition).has_residual)
+            if form.equal(condition, self._graph.false) and not condition.traits & PARTIAL:
+                self.methods[RATIONAL] = None
+                return None
             if any(self._never_differ(part, form) for part in flatten(condition, Op.AND)):
                 self.methods[RATIONAL] = None
                 return None
@@ -123,14 +129,16 @@ class Prover:
             return None
         try:
             keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
-            for method in self._methods(bool((ours.traits | theirs.traits) & ALGEBRAIC)):
-                form = self._form(method.exponential, keeps_roundings)
+            for method in self._methods(ours.traits | theirs.traits):
+                form = self._form(method.exponential, keeps_roundings, method.expanding)
                 pair = self._matched(method.folded_in_kernel, ours, theirs)
                 if self._same_form(form, *pair):
                     self._last_method = method
                     self.methods[EXPONENTIAL if method.exponential else RATIONAL] = None
                     self._rely_on(method.folded_in_kernel)
                     return self._why_undefined(*pair, form)
+            if not keeps_roundings and self._same_network(ours, theirs):
+                return self._why_undefined(ours, theirs, self._form())
             if keeps_roundings and self._form().equal(ours, theirs):
                 self._refuter.confirm_lost_rounding()
                 return "the sides differ in a rounding whose residual is used"
@@ -138,12 +146,26 @@ class Prover:
         except TooLarge:
             return "the expressions are of too high a degree"
 
-    def _methods(self, algebraic: bool) -> Iterator[_Method]:
+    def _methods(self, traits: int) -> Iterator[_Method]:
         if self._last_method:
             yield self._last_method
-        for exponential, folded in itertools.product((False, True) if algebraic else (False,), (None, True, False)):
-            if (exponential, folded) != self._last_method:
-                yield _Method(exponential, folded)
+        choices = [(False, True) if traits & trait else (False,) for trait in (EXPANDS, ALGEBRAIC)]
+        for method in itertools.starmap(_Method, itertools.product(*choices, (None, True, False))):
+            if method != self._last_method:
+                yield method
+
+    def _same_network(self, ours: Expr, theirs: Expr) -> bool:
+        if not {ours.op, theirs.op} <= {Op.MIN, Op.MAX}:
+            return False
+        kind = ours.width, ours.data
+        if kind not in self._networks:
+            self._networks[kind] = networks.Networks(self._form().key, ours.data)
+        try:
+            if same := self._networks[kind].equal(ours, theirs):
+                self.methods.update({networks.METHOD: None, RATIONAL: None})
+        except TooLarge:
+            return False
+        return same
 
     @staticmethod
     def _same_form(form: NormalForm[Any], ours: Expr, theirs: Expr) -> bool:
@@ -195,14 +217,16 @@ class Prover:
 
     def _why_too_coarse(self, ours: Expr, theirs: Expr, mantissa_bits: int) -> str | None:
         used, required = self._roundings.of(ours).formats, self._roundings.of(theirs).formats
-        allowed = min([mantissa_bits, *(bits for _, bits in required)])
-        for each in sorted(used):
-            if each[1] < allowed and each != _TF32:
-                return f"the kernel rounds to {format_name(*each)}, which is coarser than the reference's types"
-        for each in sorted(used | required) if ours is not theirs else ():
+        if coarse := too_coarse(used, required, mantissa_bits):
+            return f"the kernel rounds to {format_name(*coarse)}, which is coarser than the reference's types"
+        if ours is not theirs:
+            self.allow_roundings(used, required)
+        return None
+
+    def allow_roundings(self, used: Formats, required: Formats) -> None:
+        for each in sorted(used | required):
             side = "both sides'" if each in used & required else "the kernel's" if each in used else "the reference's"
             self._assumptions[f"{side} roundings to {format_name(*each)} are read as exact"] = None
-        return None
 
     def _solve(self, condition: Expr, sides: Sequence[Expr], form: NormalForm[Any], apart: bool = False) -> str | None:
         reason = self.solver.why_possible(condition, sides, form, self._refuter.replay, apart)
@@ -223,11 +247,17 @@ class Prover:
         if folded_in_kernel is not None:
             self._matchings_used[self._matchings[folded_in_kernel]] = None
 
-    def _form(self, exponential: bool = False, keeps_roundings: bool = False) -> NormalForm[Any]:
-        key = exponential, keeps_roundings
+    def _form(
+        self, exponential: bool = False, keeps_roundings: bool = False, expanding: bool = False
+    ) -> NormalForm[Any]:
+        key = exponential, keeps_roundings, expanding
         if key not in self._forms:
             ring: Ring[Any] = Exponentials(self._field) if exponential else Rationals(self._field)
-            self._forms[key] = NormalForm(ring, self._deadline, keeps_roundings)
+            simpler = self._form(keeps_roundings=keeps_roundings) if exponential or expanding else None
+            if expanding and simpler:
+                self._forms[key] = Expanding(ring, self._graph, self._deadline, simpler)
+            else:
+                self._forms[key] = NormalForm(ring, self._graph, self._deadline, keeps_roundings, simpler)
         return self._forms[key]
 
     def _defined(self, form: NormalForm[Any]) -> Definedness:

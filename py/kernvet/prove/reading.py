@@ -7,7 +7,8 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.prove.bitcasts import Bitcasts, float_format, float_value
-from kernvet.prove.expressions import REAL, Expr, Node, fold
+from kernvet.prove.expressions import FREE, REAL, Expr, Node, fold
+from kernvet.prove.extrema import Extrema
 from kernvet.prove.floats import Floats, Leaf, Special, Split
 from kernvet.prove.graph import Graph
 from kernvet.prove.ranges import Range
@@ -39,9 +40,11 @@ class Reader:
         self.graph = Graph()
         self.reals = Reals(self.graph)
         self.words = Words(self.graph)
-        self.floats = Floats(self.graph, self.reals)
+        self.floats = Floats(self.graph, self.reals, Extrema(self.graph, self.reals, self.words))
         self.bitcasts = Bitcasts(self.graph, self.words, self.floats)
         self.facts: Callable[[Expr], None] = lambda variable: None
+        # By name, the values of the integer inputs that have few.
+        self.possible_values: dict[str, Array] = {}
         self.input_types: dict[Expr, DType] = {}
         # The fewest mantissa bits with which each real constant was written.
         self.constant_precision: dict[Expr, int] = {}
@@ -55,12 +58,15 @@ class Reader:
 
     def input(self, name: str, index: int, dtype: DType) -> Expr:
         is_real = dtypes.is_float(dtype)
-        variable = self.graph.make(Node.INPUT, REAL if is_real else dtypes.width(dtype), (), (name, index))
+        values, width = self.possible_values.get(name), REAL if is_real else dtypes.width(dtype)
+        variable = self.graph.make(Node.INPUT, width, (), (name, index), FREE if values is None else 0)
         if variable not in self.input_types:
             self.input_types[variable] = dtype
             if is_real:
                 largest = float(ml_dtypes.finfo(dtype).max)
                 self.graph.ranges.declare(variable, Range(-largest, largest))
+            if values is not None:
+                self.graph.tables.declare(variable, values)
             self.facts(variable)
         return variable
 

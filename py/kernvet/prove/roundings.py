@@ -1,17 +1,27 @@
 """Conversions between floats are the identity on reals. This finds where reading them so would mislead."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kernvet.prove.expressions import REAL, ROUNDS, Expr, Node, fold
 from kernvet.prove.field import Residue
 from kernvet.prove.normal_form import NormalForm
 from kernvet.values.ops import Op
 
+# Exponent bits and mantissa bits.
+Formats: TypeAlias = frozenset[tuple[int, int]]
+
+_TF32 = (8, 10)
+
+
+def too_coarse(used: Formats, required: Formats, declared_bits: int) -> tuple[int, int] | None:
+    """A format that the kernel uses, and that is coarser than any that is declared or that the reference uses."""
+    allowed = min([declared_bits, *(bits for _, bits in required)])
+    return next((each for each in sorted(used) if each[1] < allowed and each != _TF32), None)
+
 
 class Rounded(NamedTuple):
-    # Exponent bits and mantissa bits.
-    formats: frozenset[tuple[int, int]] = frozenset()
+    formats: Formats = frozenset()
     # Whether it looks at what a rounding left out, as `x - bf16(x)` does.
     has_residual: bool = False
 

@@ -47,13 +47,15 @@ class _Writer:
         return bool(expr.args) and self._key(expr) in self._cut
 
     def _needs(self, expr: Expr) -> Sequence[Expr]:
-        return () if self._is_cut(expr) or self._key(expr) in self._by_key else expr.args[::-1]
+        if self._is_cut(expr) or self._key(expr) in self._by_key:
+            return ()
+        return expr.args[:1] if expr.op is Node.WINNER else expr.args[::-1]
 
     def _compute(self, expr: Expr) -> int:
         key, is_cut = self._key(expr), self._is_cut(expr)
         if key in self._by_key and expr.op is not Node.INPUT:
             return self._by_key[key]
-        if expr.op is Node.ROUND and not is_cut and not self._form.keeps_roundings:
+        if not is_cut and (expr.op is Node.WINNER or (expr.op is Node.ROUND and not self._form.keeps_roundings)):
             return self._memo[expr.args[0]]
         is_total = not expr.traits & PARTIAL
         known = self._reader.graph.ranges.of(expr) if is_total and (is_cut or expr.op in _OPAQUE) else ANYTHING

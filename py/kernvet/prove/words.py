@@ -6,11 +6,13 @@ import numpy as np
 
 from kernvet.prove.expressions import REAL, TRUTH, Expr, Node, fold, signed_value
 from kernvet.prove.graph import Graph
+from kernvet.prove.wires import Wires, Wiring
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
 
 _BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
 _SIGNLESS = _BITWISE | {Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.NOT, Op.EQ, Op.SHIFT_LEFT, Op.POPCOUNT, Op.LEADING_ZEROS}
+_BYTE = 8
 _ALIASES = {Op.MIN_NUM: Op.MIN, Op.MAX_NUM: Op.MAX}
 
 
@@ -21,6 +23,8 @@ def arms(expr: Expr) -> tuple[Expr, ...]:
 class Words:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self._wires = Wires()
+        self._reals: dict[Wiring, Expr] = {}
         self._pushed: dict[object, dict[Expr, Expr]] = {}
 
     def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
@@ -40,14 +44,15 @@ class Words:
             return self._evaluate(op, signed, args)
         if len(args) == 2 and (simpler := self._simplify(op, signed, *args)):
             return simpler
-        return graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
+        result = graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
+        return result if op in TESTS else self._rewired(result)
 
     def join(self, low: Expr, high: Expr) -> Expr:
         if low.is_constant and high.is_constant:
             return self._graph.word(low.data | high.data << low.width, 2 * low.width)
         if low.op is Node.LOW_HALF and high.op is Node.HIGH_HALF and low.args == high.args:
             return low.args[0]
-        return self._graph.make(Node.JOIN, 2 * low.width, (low, high))
+        return self._rewired(self._graph.make(Node.JOIN, 2 * low.width, (low, high)))
 
     def half(self, whole: Expr, high: bool) -> Expr:
         def take(word: Expr) -> Expr:
@@ -56,7 +61,7 @@ class Words:
                 return self._graph.word(word.data >> width * high, width)
             if word.op is Node.JOIN or (word.op is Node.SIGN_EXTEND and not high):
                 return word.args[high]
-            return self._graph.make(Node.HIGH_HALF if high else Node.LOW_HALF, width, (word,))
+            return self._rewired(self._graph.make(Node.HIGH_HALF if high else Node.LOW_HALF, width, (word,)))
 
         return self._through_selects(whole, ("half", high), take)
 
@@ -87,8 +92,13 @@ class Words:
                     return self._graph.real(float(number))
             while (word.op is Node.SIGN_EXTEND and has_sign) or (word.op is Node.JOIN and word.args[1].equals(0)):
                 word, has_sign = word.args[0], word.op is Node.SIGN_EXTEND
-            kept = significant_bits if word.width - has_sign > significant_bits else 0
-            return self._graph.make(Node.TO_REAL, REAL, (word,), (has_sign, kept))
+            # Words of any width that hold the same number are converted as one.
+            *bits, filler = *self._wires.of(word), self._wires.of(word)[-1] if has_sign else 0
+            while bits and bits[-1] == filler:
+                bits.pop()
+            kept = significant_bits if len(bits) > significant_bits else 0
+            real = self._graph.make(Node.TO_REAL, REAL, (word,), (has_sign, kept))
+            return self._reals.setdefault((*bits, filler, kept), real)
 
         return self._through_selects(whole, ("real", signed, significant_bits), convert)
 
@@ -97,7 +107,26 @@ class Words:
             return self.join(word, self._graph.word(0, word.width))
         if word.is_constant:
             return self._graph.word(signed_value(word.data, word.width), 2 * word.width)
-        return self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,))
+        return self._rewired(self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,)))
+
+    def _rewired(self, word: Expr) -> Expr:
+        wiring = self._wires.trace(word)
+        return word if wiring is None else self._wired(wiring, word) or word
+
+    def _wired(self, wiring: Wiring, word: Expr | None = None) -> Expr | None:
+        """Whole words, and what joins or extends them, are preferred to whichever expression came first."""
+        graph, width, lowest = self._graph, len(wiring), wiring[0]
+        if all(isinstance(wire, int) for wire in wiring):
+            return graph.word(sum(1 << bit for bit, wire in enumerate(wiring) if wire), width)
+        if not isinstance(lowest, int) and lowest[0].width == width and self._wires.of(lowest[0]) == wiring:
+            return lowest[0]
+        half = width // 2
+        if not self._wires.knows(wiring) and half >= _BYTE and (low := self._wired(wiring[:half])):
+            if high := self._wired(wiring[half:]):
+                word = graph.make(Node.JOIN, width, (low, high))
+            elif wiring[half:] == wiring[half - 1 : half] * half:
+                word = graph.make(Node.SIGN_EXTEND, width, (low,))
+        return self._wires.first_with(wiring, word)
 
     def _through_selects(self, root: Expr, purpose: object, change: Callable[[Expr], Expr]) -> Expr:
         memo = self._pushed.setdefault(purpose, {})

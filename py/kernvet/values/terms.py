@@ -1,5 +1,6 @@
 """The domain of proofs: a value is an array of nodes in one expression graph."""
 
+import math
 from enum import IntEnum
 
 import numpy as np
@@ -10,11 +11,12 @@ from kernvet.spec.errors import Undecided
 from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import NEAREST, TESTS, Mode, Op
+from kernvet.values.term_loops import write_nodes, write_products
 
 TYPES: tuple[DType, ...] = tuple(dtypes.BY_NAME.values())
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(TYPES)}
 
-MAX_NODES = 150_000_000
+MAX_NODES = 120_000_000
 # With a routine's name, the `instruction` of the place where it was recognised in ready-made PTX.
 INLINED = "inlined "
 
@@ -38,6 +40,22 @@ class Form(IntEnum):
 NODE = np.dtype(
     [("op", "u1"), ("type", "u1"), ("reads", "u1"), ("a", "i4"), ("b", "i4"), ("c", "i4"), ("place", "i4")], align=True
 )
+_UNUSED = np.array([-1], np.int32)
+
+
+def as_rows(nodes: Array) -> Array:
+    """For compiled loops: the op and both types in one word, then the three fields and the place."""
+    return nodes.view(np.int32).reshape(len(nodes), NODE.itemsize // 4)
+
+
+def _head(op: int, dtype: DType, reads: DType) -> int:
+    return op | _TYPE_CODES[dtype] << 8 | _TYPE_CODES[reads] << 16
+
+
+def _spread(field: Array, shape: tuple[int, ...]) -> Array:
+    if field.size > 1 and field.shape != shape:
+        field = np.broadcast_to(field, shape)
+    return np.ascontiguousarray(field, np.int32).reshape(-1)
 
 
 class Terms(Domain):
@@ -45,8 +63,10 @@ class Terms(Domain):
 
     def __init__(self) -> None:
         self.input_names: list[str] = []
+        self.input_cells = 0
         self._places: dict[Place, int] = {}
-        self._tape = np.empty(1 << 16, NODE)
+        self._constants: dict[tuple[DType, bytes], Array] = {}
+        self._use(np.empty(1 << 16, NODE))
         self._count = 0
 
     @property
@@ -59,7 +79,8 @@ class Terms(Domain):
 
     def input(self, name: str, shape: tuple[int, ...], dtype: DType) -> Abstract:
         self.input_names.append(name)
-        index = np.arange(int(np.prod(shape)), dtype=np.int32).reshape(shape)
+        self.input_cells += math.prod(shape)
+        index = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         return self._append(Form.INPUT, dtype, dtype, np.array(len(self.input_names) - 1), index)
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
@@ -104,19 +125,40 @@ class Terms(Domain):
         if not isinstance(value, Abstract):
             return EXACT.split(value)
         half, whole = np.dtype(f"u{value.dtype.itemsize // 2}"), dtypes.unsigned_of(value.dtype)
-        nodes = self._tape[value.cells]
-        if np.all(nodes["op"] == Form.JOIN):
-            low, high = (Abstract(np.array(nodes[field]), half) for field in "ab")
+        if np.all(self._ops[value.cells] == Form.JOIN):
+            low, high = (Abstract(np.array(self._tape[field][value.cells]), half) for field in "ab")
             return self.settle(low), self.settle(high)
         return (
             self._append(Form.LOW_HALF, half, whole, value.cells),
             self._append(Form.HIGH_HALF, half, whole, value.cells),
         )
 
+    def matmul(self, left: Value, right: Value) -> Value:
+        left, right, dtype = self.settle(left), self.settle(right), left.dtype
+        if not isinstance(left, Abstract) and not isinstance(right, Abstract):
+            return EXACT.matmul(left, right)
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        (rows, steps), columns, count = left.shape[-2:], right.shape[-1], math.prod(batch)
+        a, b = (np.broadcast_to(self.cells(side), batch + side.shape[-2:]) for side in (left, right))
+        a, b = (np.ascontiguousarray(side).reshape(count, *side.shape[-2:]) for side in (a, b))
+        start = self._reserve(count * rows * steps * columns)
+        write_products(self._rows, start, _head(Op.MUL, dtype, dtype), _head(Op.FMA, dtype, dtype), a, b, self._place())
+        last_layers = start + (np.arange(1, count * rows + 1) * steps - 1) * columns
+        cells = (last_layers[:, None] + np.arange(columns)).astype(np.int32)
+        return Abstract(cells.reshape(*batch, rows, columns), dtype)
+
     def undefined(self, shape: tuple[int, ...], dtype: DType) -> Value:
         return Abstract(np.broadcast_to(self._append(Form.UNDEFINED, dtype, dtype).cells, shape), dtype)
 
     def lift(self, array: Array) -> Abstract:
+        if array.size != 1:
+            return self._lift(array)
+        key = array.dtype, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = self._lift(array).cells
+        return Abstract(self._constants[key].reshape(array.shape).copy(), array.dtype)
+
+    def _lift(self, array: Array) -> Abstract:
         bits = np.asarray(array).view(dtypes.unsigned_of(array.dtype)).astype(np.uint64)
         distinct, which = np.unique(bits, return_inverse=True)
         low, high = (half.astype(np.uint32).view(np.int32) for half in (distinct, distinct >> np.uint64(32)))
@@ -126,39 +168,49 @@ class Terms(Domain):
     def known(self, value: Value) -> tuple[Array, Array]:
         if not isinstance(value, Abstract):
             return EXACT.known(value)
+        certain = self._ops[value.cells.ravel()] == Form.CONSTANT
+        if not certain.any():
+            return np.zeros(value.shape, value.dtype), certain.reshape(value.shape)
         nodes = self._tape[value.cells.ravel()]
-        certain = nodes["op"] == Form.CONSTANT
         low, high = (nodes[field].astype(np.uint32).astype(np.uint64) for field in "ab")
         bits = np.where(certain, low | high << np.uint64(32), 0).astype(dtypes.unsigned_of(value.dtype))
         return bits.view(value.dtype).reshape(value.shape), certain.reshape(value.shape)
 
     def settle(self, value: Value) -> Value:
         # One look at the first element spares most values a pass over all of them.
-        if isinstance(value, Abstract) and value.size and self._tape["op"][value.cells.flat[0]] != Form.CONSTANT:
+        if isinstance(value, Abstract) and value.size and self._ops[value.cells.flat[0]] != Form.CONSTANT:
             return value
         return super().settle(value)
 
     def _same(self, first: Array, second: Array) -> Array:
+        constants = (self._ops[first] == Form.CONSTANT) & (self._ops[second] == Form.CONSTANT)
+        if not constants.any():
+            return np.asarray(first == second)
         left, right = self._tape[first], self._tape[second]
-        constants = (left["op"] == Form.CONSTANT) & (right["op"] == Form.CONSTANT)
         return np.asarray((first == second) | constants & (left["a"] == right["a"]) & (left["b"] == right["b"]))
 
     def _append(self, op: int, dtype: DType, reads: DType, *fields: Array) -> Abstract:
-        shape = np.broadcast_shapes(*(field.shape for field in fields))
-        start, end = self._count, self._count + int(np.prod(shape))
-        if end > len(self._tape):
-            self._grow(end)
-        batch = self._tape[start:end].reshape(shape)
-        place = self._places.setdefault(self.place, len(self._places))
-        batch[...] = (op, _TYPE_CODES[dtype], _TYPE_CODES[reads], -1, -1, -1, place)
-        for name, field in zip("abc", fields, strict=False):
-            batch[name] = field
-        self._count = end
-        return Abstract(np.arange(start, end, dtype=np.int32).reshape(shape), dtype)
+        shapes = {field.shape for field in fields}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        start = self._reserve(math.prod(shape))
+        a, b, c, *_ = (*(_spread(field, shape) for field in fields), _UNUSED, _UNUSED, _UNUSED)
+        write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, self._place())
+        return Abstract(np.arange(start, self._count, dtype=np.int32).reshape(shape), dtype)
 
-    def _grow(self, needed: int) -> None:
-        if needed > MAX_NODES:
+    def _place(self) -> int:
+        return self._places.setdefault(self.place, len(self._places))
+
+    def _reserve(self, count: int) -> int:
+        start, end = self._count, self._count + count
+        if end > MAX_NODES:
             raise Undecided(f"the proof needs over {MAX_NODES:,} terms", str(self.place), "Use smaller sizes.")
-        tape = np.empty(min(MAX_NODES, max(needed, 2 * len(self._tape))), NODE)
-        tape[: self._count] = self.nodes
-        self._tape = tape
+        if end > len(self._tape):
+            # Pages cost nothing until they are written, and copying does.
+            old = self._rows[:start]
+            self._use(np.empty(min(MAX_NODES, 16 * end), NODE))
+            self._rows[:start] = old
+        self._count = end
+        return start
+
+    def _use(self, tape: Array) -> None:
+        self._tape, self._rows, self._ops = tape, as_rows(tape), tape["op"]

@@ -103,7 +103,7 @@ def test_one_cell_of_thousands_wrong_at_one_value(cell):
 def test_a_cell_that_reads_its_neighbour_is_no_renaming():
     order = np.arange(500)
     order[321] = 322
-    found = attempt(lambda x, y: x[order] * y + y, lambda x, y: y * (x + 1), (500,))
+    found = attempt(lambda x, y: x[order].exp() * y + y, lambda x, y: y * (x.exp() + 1), (500,))
     assert found.failed
     assert found.proof.groups == 2
 

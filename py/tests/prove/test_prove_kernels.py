@@ -140,9 +140,8 @@ def test_an_excused_finding_is_still_reported():
     assert check(bug("dropped_vector_tail", "buggy"), excused=lambda finding: True).findings[0].kind == "wrong_value"
 
 
-def test_a_huge_buffer_is_refused_before_it_is_filled():
-    with pytest.raises(Undecided, match="too many for a proof"):
-        check(bug("int32_offset_overflow", "fixed"))
+def test_a_huge_buffer_of_which_little_is_read():
+    assert check(bug("int32_offset_overflow", "fixed")).verdict == "proved"
 
 
 @pytest.mark.parametrize("name", ["constant_reassociation", "mask_times_nan", "gpu_alpha_bias"])

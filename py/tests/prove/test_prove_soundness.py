@@ -86,9 +86,10 @@ def grow(steps, points, seed, count):
 @pytest.mark.parametrize("ring", [Rationals, Exponentials])
 @pytest.mark.parametrize("kind", ["reals", "words"])
 def test_one_normal_form_means_one_value(kind, ring, seed):
-    form, alike = NormalForm(ring(Field(seed)), Deadline()), defaultdict(dict)
+    form, alike = None, defaultdict(dict)
     steps, points = (REAL_STEPS, REAL_POINTS) if kind == "reals" else (WORD_STEPS, WORD_POINTS)
-    for _, expr, value in grow(steps, points, seed, 1500):
+    for reader, expr, value in grow(steps, points, seed, 1500):
+        form = form or NormalForm(ring(Field(seed)), reader.graph, Deadline())
         if not isinstance(expr, tuple):
             alike[form.key(expr)][expr] = value
     pairs = [pair for values in alike.values() for pair in itertools.pairwise(values.values())]
