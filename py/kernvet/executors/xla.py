@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
@@ -17,10 +18,12 @@ from kernvet.hlo import survey, tensors
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
+from kernvet.spec.text import abridged
 from kernvet.spec.verdicts import Kind
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
+_LAST_WORDS = re.compile(r"[\w.]+:\d+\] Check failed.*|LLVM ERROR.*|what\(\):.*|(?<= )[\w.]+:\d+\] (?=.*nreachable).*")
 _FEW_RUNS = 12
 _LARGE_ENOUGH_TO_SHARE = 1 << 14
 _WORK_FOR_REPEATS = 400_000_000
@@ -199,5 +202,7 @@ def _with_first_plan(function: str, program: HloProgram, variant: str, deadline:
 def _crash(program: HloProgram, doing: str, failure: workers.Crashed | Rejected) -> Outcome:
     how = failure.signal if isinstance(failure, workers.Crashed) and failure.signal else failure.message
     fault = program.fault(Kind.CRASH, f"XLA:CPU failed while {doing} the module: {how}")
-    fault.details.extend(line.strip() for line in failure.remedy.splitlines())
+    printed = failure.stderr.splitlines() if isinstance(failure, workers.Crashed) else []
+    telling = [match[0] for line in printed if (match := _LAST_WORDS.search(line))]
+    fault.details.extend(abridged(line, 300) for line in telling[-3:] or failure.remedy.splitlines())
     return Outcome(faults=[fault])

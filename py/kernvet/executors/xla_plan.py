@@ -51,7 +51,7 @@ def plans_for(program: HloProgram) -> list[Plan]:
         return [portable]
     text = _with_signed_zeros(program.text, module)
     if not module.is_scheduled and not any(i.opcode in _ONLY_AFTER_PASSES for i in module.instructions):
-        return [Plan(text, place), portable]
+        return list(dict.fromkeys([Plan(text, place), portable]))
     return [Plan(text, place, printer.stub_text(module)), portable] if _suits_the_cpu(module) else [portable]
 
 

@@ -21,6 +21,8 @@ _SECONDS_TO_LOAD = 120.0
 _RELEASES = "KERNVET_JAXLIBS"
 # The folder of the release in force. It is in the environment so that child processes follow.
 _CHOSEN = "KERNVET_CHOSEN_JAXLIB"
+# Set in a process whose every call may crash XLA.
+EXPECTS_CRASHES = "KERNVET_EXPECTS_CRASHES"
 
 
 def worker() -> workers.Worker:
@@ -58,6 +60,8 @@ def release(version: str) -> Iterator[None]:
 
 def run(function: str, *args: object, seconds: float) -> Any:
     """Calls `"module:function"` in the worker."""
+    if os.environ.get(EXPECTS_CRASHES):
+        function, args = "kernvet.frontends.jax_forking:call", (function, args)
     if os.environ.get(_CHOSEN):
         return worker().call(_in_chosen_release, function, args, seconds=seconds)
     return worker().call(function, *args, seconds=seconds)

@@ -70,7 +70,8 @@ def explanation(found: Trace) -> list[str]:
     if found.flag:
         reach = "" if found.flag_cures_the_whole else " (in the small module; the whole one still fails)"
         lines.append(f"avoid it with XLA_FLAGS={found.flag}{reach}")
-    shown = found.small.module.entry.instructions
+    everything = found.small.module.entry.instructions
+    shown = everything if len(everything) <= _MOST_LINES_SHOWN else found.small.steps
     lines.append(f"shrunk to {counted(len(found.small.steps), 'instruction')}, in small.hlo:")
     lines += (f"  {abridged(printer.instruction_text(each), 160)}" for each in shown[-_MOST_LINES_SHOWN:])
     return lines + wording.describe_inputs(found.small.inputs)

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import dataclasses
 import itertools
 import os
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernvet import hlo, workers
+from kernvet.frontends import jax_worker
 from kernvet.frontends.hlo import from_module
 from kernvet.fuzz.isolation import reporting
 from kernvet.fuzz.programs import batch, causes, state
@@ -97,7 +99,7 @@ class _Campaign:
     def _outcomes(self) -> Generator[batch.Outcome, None, None]:
         # The lag must not depend on the number of processes if the run is to repeat.
         lag = _LAG if self._wanted is not None else 2 * self._jobs - 1
-        lanes = [workers.Worker() for _ in range(min(self._jobs, lag))]
+        lanes = [workers.Worker({jax_worker.EXPECTS_CRASHES: "1"}) for _ in range(min(self._jobs, lag))]
         idle: queue.SimpleQueue[workers.Worker] = queue.SimpleQueue()
         for lane in lanes:
             idle.put(lane)

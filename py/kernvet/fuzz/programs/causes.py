@@ -84,5 +84,5 @@ def _pattern(found: Trace) -> set[str]:
 
 def _symptom(crash: Finding) -> str:
     """The message, without the names and numbers that differ from one program to the next."""
-    last_words = next((line for line in crash.details if "Check failed" in line or "LLVM ERROR" in line), "")
+    last_words = next((line for line in crash.details if re.search("Check failed|LLVM ERROR|what", line)), "")
     return " ".join(_PARTICULARS.sub("", f"{crash.message} {last_words}").split())[:160]
