@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernvet.api.checks import equiv, fuzz, layout
+    from kernvet.api.generating import xla_fuzz_test
     from kernvet.api.running import run
     from kernvet.report.model import Report
     from kernvet.spec.declare import (
@@ -46,10 +47,12 @@ __all__ = [
     "ptx_kernel",
     "run",
     "triton_kernel",
+    "xla_fuzz_test",
 ]
 
 _NAMES_BY_MODULE = {
     "api.checks": ("equiv", "fuzz", "layout"),
+    "api.generating": ("xla_fuzz_test",),
     "api.running": ("run",),
     "report.model": ("Report",),
     "spec.declare": (

@@ -23,7 +23,7 @@ from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Settings
 
 _CHECKS = {
-    "fuzz": "run a kernel on generated inputs, and judge it against its reference",
+    "fuzz": "run a kernel on generated inputs, and judge it against its reference; or XLA, with --generate",
     "equiv": "prove a kernel equal to its reference for all inputs",
     "layout": "profile a kernel, reorder its basic blocks and measure the change",
 }
@@ -46,7 +46,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def dispatch(arguments: Sequence[str]) -> Status:
-    parser = _parser(arguments[0] if arguments else "")
+    parser = _parser(arguments[0] if arguments else "", generates="--generate" in arguments)
     if not arguments:
         parser.print_help(sys.stderr)
         return Status.BAD_INPUT
@@ -84,6 +84,9 @@ def publish(options: argparse.Namespace, check: Callable[[argparse.Namespace, Se
 def _report(options: argparse.Namespace, settings: Settings) -> Report:
     if options.command == "replay":
         return driver.replay(Path(options.directory), settings, options.strict)
+    if getattr(options, "generate", False):
+        report: Report = _tool("generate").report(options, settings)
+        return report
     return driver.drive(kernel_from(options), options.command, settings, progress=_show_progress)
 
 
@@ -99,7 +102,7 @@ def _show_progress(done: int, total: int, case: Case) -> None:
         print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:
     summary = "Fuzz tests, equivalence proofs and layout benchmarks for kernels."
     parser = _Parser(prog="kernvet", description=summary, epilog=_STATUSES, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"kernvet {kernvet.__version__}")
@@ -118,6 +121,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         return command
 
     for check, purpose in _CHECKS.items():
+        if check == "fuzz" and generates:
+            _tool("generate").add_flags(add_command(check, "check XLA on generated programs", "--generate"))
+            continue
         command = add_command(check, purpose, "FILE" if check == "layout" else "FILE [REFERENCE]")
         command.add_argument("file", metavar="FILE", help=_FILE)
         if check != "layout":
