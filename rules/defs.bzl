@@ -1,5 +1,6 @@
 """The macros. docs/rules.md is their reference."""
 
+load("//rules/private:generated_programs.bzl", _xla_fuzz_test = "xla_fuzz_test")
 load("//rules/private:layout.bzl", _layout_binary = "layout_binary", _layout_test = "layout_test")
 load(
     "//rules/private:macros.bzl",
@@ -21,3 +22,4 @@ layout_binary = _layout_binary
 layout_test = _layout_test
 ptx_kernel = _ptx_kernel
 triton_kernel = _triton_kernel
+xla_fuzz_test = _xla_fuzz_test

@@ -84,3 +84,14 @@ def test_names_the_setting_when_the_cache_cannot_be_written(start, tmp_path):
     (tmp_path / "file").touch()
     message = start("info", KERNVET_TOOLS_DIR=str(tmp_path / "file" / "tools")).communicate()[1]
     assert "Set KERNVET_TOOLS_DIR" in message and "Traceback" not in message
+
+
+def test_offline_settings_name_this_checkout_from_any_workspace(start):
+    flag = start("info", KERNVET_OFFLINE="1").communicate()[0].splitlines()[2]
+    settings = Path(flag.removeprefix("--bazelrc=")).read_text()
+    assert "--registry=file:" in settings and "%workspace%" not in settings
+    assert f"--override_module=platforms={TOOL.resolve().parents[1]}/third_party/offline/platforms" in settings
+
+
+def test_an_unknown_major_version_is_refused(start):
+    assert "Choose from 9, 7" in start("info", KERNVET_BAZEL="6").communicate()[1]

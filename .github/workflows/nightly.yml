@@ -1,0 +1,46 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  campaign:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Fuzz every kernel from a new seed
+        run: tools/bazel test //kernels/... --test_tag_filters=fuzz --test_arg="--seed=$GITHUB_RUN_NUMBER"
+
+      - name: Fuzz XLA with generated programs for an hour
+        if: ${{ !cancelled() }}
+        run: >
+          tools/bazel run //:kernvet --
+          fuzz --generate --seconds 3600 --seed "$GITHUB_RUN_NUMBER" --out "$RUNNER_TEMP/campaign"
+
+      - name: Keep the reproducers
+        if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: findings
+          path: |
+            bazel-testlogs/
+            ${{ runner.temp }}/campaign
+
+  consumer:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - run: tools/check_consumer
