@@ -45,6 +45,7 @@ def kernvet_repositories():
     pip_repository("cuda")
     pip_repository("triton", prune = ["triton/backends/nvidia/lib/cupti*"])
     pip_repository("tune")
+    pip_repository("hunt")
     for name in PIN_LISTS:
         pip_repository(name)
 

@@ -38,7 +38,7 @@ def _tests_of(macro, given):
     tests = {"fuzz_" + executor: ("fuzz", executor) for executor in executors}
     tests["equiv"] = ("equiv", "x86")
     tests |= {"equiv_" + device: ("equiv", device) for device in as_list(given.get("validate", []))}
-    return tests | {"layout_" + executor: ("layout", executor) for executor in macro.layouts if executor in executors}
+    return tests | {"layout_" + executor: ("layout", executor) for executor in macro.layouts if executor in executors + ["x86"]}
 
 def _test_runtimes(macro, check, executor, release):
     if executor == "x86":

@@ -181,10 +181,10 @@ def _macro(attributes, required, executors = ["x86"], bazel_attributes = TEST_AT
         **more
     )
 
-def _kernel(language, own, required, executors, toolchains = [], layouts = [], layout_toolchains = []):
+def _kernel(language, own, required, executors, toolchains = [], layouts = ["x86"], layout_toolchains = ["llvm", "valgrind"]):
     """`layouts` are the executors that have a layout test, and `layout_toolchains` what the one on x86 needs."""
     return _macro(
-        own + [key for key in _COMMON if layouts or key != "min_gain"],
+        own + _COMMON,
         required,
         executors,
         language = language,
@@ -194,17 +194,17 @@ def _kernel(language, own, required, executors, toolchains = [], layouts = [], l
     )
 
 def _gpu_kernel(language, own, required, toolchains = []):
-    return _kernel(language, own, required, ["x86", "gpu"], toolchains)
+    return _kernel(language, own, required, ["x86", "gpu"], toolchains, ["x86", "gpu"], layout_toolchains = [])
 
 def _xla_kernel(language, own, required):
     return _kernel(language, own + _XLA, required, ["x86", "gpu", "tpu"])
 
 MACROS = {
-    "cc_kernel": _kernel("cc", _FUNCTION + _COMPILER, ["src", "entry", "args"], ["x86"], ["llvm"], ["x86"], ["valgrind"]),
+    "cc_kernel": _kernel("cc", _FUNCTION + _COMPILER, ["src", "entry", "args"], ["x86"], ["llvm"]),
     "cuda_kernel": _gpu_kernel("cuda", _FUNCTION + _LAUNCH + _COMPILER + ["arch"], ["src", "entry", "args", "grid", "block"], ["cuda"]),
     "hlo_module": _xla_kernel("hlo", ["src", "srcs"], ["src"]),
     "jax_kernel": _xla_kernel("jax", _FUNCTION + _PYTHON, ["src", "entry"]),
-    "kernel_sequence": _gpu_kernel("sequence", ["steps"] + _SIZED, ["steps", "args"]),
+    "kernel_sequence": _kernel("sequence", ["steps"] + _SIZED, ["steps", "args"], ["x86", "gpu"]),
     "layout_binary": _macro(LAYOUT_PROGRAM, ["srcs", "workloads"], bazel_attributes = TARGET_ATTRIBUTES),
     "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
     "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"]),
