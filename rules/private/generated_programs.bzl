@@ -42,6 +42,7 @@ def xla_fuzz_test(name, **attributes):
     """
     given = checked("xla_fuzz_test", name, attributes)
     settled = pick(given, ["programs", "seconds", "seed", "known_findings", "allow_unknown", "strict"])
+    settled |= list_attributes(given, ["ops"])
     if "seconds" not in given:
         settled.setdefault("programs", _PROGRAMS_BY_DEFAULT)
     elif "timeout" not in given:

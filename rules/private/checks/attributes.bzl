@@ -119,6 +119,7 @@ ATTRIBUTES = {
     "min_gain": _attribute("a fraction", _is_gain, "0.02"),
     "num_stages": _expression("2"),
     "num_warps": _expression("4"),
+    "ops": _strings('["dynamic-slice", "pad"]'),
     "outputs": _strings('["result.txt"]'),
     "parameters": _label('"tuned.json"'),
     "pgo": _flag(),
@@ -209,5 +210,5 @@ MACROS = {
     "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
     "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"]),
     "triton_kernel": _gpu_kernel("triton", _FUNCTION + _TRITON + _PYTHON, ["src", "entry", "args", "grid"], ["triton"]),
-    "xla_fuzz_test": _macro(["programs", "seconds", "seed", "corpus", "jaxlib"] + _EXPECTATIONS, [], ["x86", "gpu", "tpu"]),
+    "xla_fuzz_test": _macro(["programs", "seconds", "seed", "ops", "corpus", "jaxlib"] + _EXPECTATIONS, [], ["x86", "gpu", "tpu"]),
 }
