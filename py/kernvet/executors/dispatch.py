@@ -1,48 +1,72 @@
 """Picks the way to run a program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
+from kernvet.executors import targets
+from kernvet.executors.devices.access import on
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Composite, Program
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.errors import Unsupported
 from kernvet.spec.kernel import Language
 from kernvet.spec.settings import Deadline
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
-_DEVICES = ("gpu", "tpu")
 _XLA_LANGUAGES = (Language.JAX, Language.HLO)
 
 
 def execute(
     program: Program, inputs: Mapping[str, Array], deadline: Deadline, executor: str = "x86", variant: str = ""
 ) -> Outcome:
-    """A crash or a hang is a fault in the Outcome."""
-    if executor in _DEVICES:
-        raise Unsupported(f"the {executor} executor is not available", remedy="Use the x86 executor.")
-    if executor != "x86":
-        raise InputError(f"there is no executor `{executor}`", remedy="Use x86.")
+    """A crash or a hang is a fault in the Outcome. The default executor leaves in force any that `on` has set."""
+    with on(executor, deadline):
+        return _execute(program, inputs, deadline, variant)
+
+
+def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str) -> Outcome:
+    target, language = targets.current(), program.kernel.language
     if isinstance(program, PairedReference):
         theirs = cast(Mapping[str, Array], program.inner_inputs(EXACT, inputs))
-        return program.outer_outcome(EXACT, inputs, execute(program.inner, theirs, deadline, executor, variant))
+        return program.outer_outcome(EXACT, inputs, _execute(program.inner, theirs, deadline, variant))
     if isinstance(program, Composite):
 
         def launch(part: Program, given: Mapping[str, Value]) -> Outcome:
-            return execute(part, cast(Mapping[str, Array], given), deadline, executor, variant)
+            return _execute(part, cast(Mapping[str, Array], given), deadline, variant)
 
         return program.run(EXACT, inputs, launch)
-    if program.kernel.language in _XLA_LANGUAGES:
+    if language in _XLA_LANGUAGES and target.is_absent:
+        from kernvet.executors.devices import absent
+
+        return absent.execute(program, inputs, deadline)
+    if language in _XLA_LANGUAGES:
         from kernvet.executors import xla
 
         return xla.execute(program, inputs, deadline, variant)
-    if program.kernel.language == Language.CC:
+    if target.device == "tpu" or (target.device == "gpu" and language == Language.CC):
+        remedy = "Use the x86 executor." if language == Language.CC else "Use the x86 or the gpu executor."
+        raise Unsupported(f"the {target.device} executor cannot run this kind of kernel", program.kernel.name, remedy)
+    if language == Language.CC:
         from kernvet.executors import native
 
         return native.execute(program, inputs, deadline, variant)
+    if target.device == "gpu":
+        from kernvet.executors.devices import cuda
+
+        return cuda.execute(program, inputs, deadline)
     return program.interpret(EXACT, inputs, deadline)
+
+
+def time_on_gpu(
+    programs: Sequence[Program], inputs: Mapping[str, Array], rounds: int, deadline: Deadline
+) -> list[list[float]]:
+    """Seconds by round and program, for PTX programs of one case. Each launch starts from the same memory."""
+    from kernvet.executors.devices import cuda
+
+    with on("gpu", deadline):
+        return cuda.time_in_turn(programs, inputs, rounds, deadline)
 
 
 def variants(program: Program) -> tuple[str, ...]:
