@@ -15,10 +15,12 @@ import numpy as np
 from kernvet import hlo
 from kernvet.executors import xla
 from kernvet.frontends.hlo_program import HloProgram
+from kernvet.fuzz import xla_inputs
 from kernvet.fuzz.expectation import expect
+from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.isolation.example import Example, Failure, named, portable
 from kernvet.fuzz.trial import Trial
-from kernvet.hlo import building, editing
+from kernvet.hlo import building, editing, survey
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
@@ -29,6 +31,10 @@ from kernvet.values.bounds.records import OVERFLOW
 # A loop that takes longer than this to interpret was made endless by a pass.
 _SECONDS_FOR_A_MODULE = 10.0
 _DEFINED = re.compile(r"%(m\d+v\d+)[.\d]* = ")
+LARGE = 1 << 14
+_ON_SMALL = (xla_inputs.BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
+_ON_LARGE = (xla_inputs.BY_LABEL["signs"],)
+_WHEN_STRICT = (xla_inputs.BY_LABEL["NaN"], xla_inputs.BY_LABEL["infinite"])
 
 
 @dataclass(eq=False)
@@ -75,6 +81,17 @@ class Subject:
             if findings:
                 return Failure(self.program, inputs, variant, findings[0], is_warning)
         return None
+
+
+def subject_of(module: hlo.Module, seed: int, strict: bool = False) -> Subject:
+    program = portable(module)
+    plan = _ON_SMALL + _WHEN_STRICT * strict if survey.largest_array(module) < LARGE else _ON_LARGE
+    source = InputSource(program, seed)
+    with np.errstate(all="ignore"):
+        drawn = [
+            source.draw(each, number) or {} for number, each in enumerate(plan if program.input_names else plan[:1])
+        ]
+    return Subject(program, [program.arrays(inputs) for inputs in drawn], strict)
 
 
 class _Batch:

@@ -55,6 +55,30 @@ def cut(name: str, outputs: Iterable[Instruction], kept: Container[Instruction])
     return Cut(building.module(name, entry), tuple(sources), tuple(results))
 
 
+def busy_steps(computation: Computation) -> list[Instruction]:
+    """The instructions that compute something, each after its operands."""
+    return [
+        each for each in building.in_order([computation.root]) if each.opcode not in ("parameter", "constant", "tuple")
+    ]
+
+
+def behind(outputs: Iterable[Instruction], depth: int) -> set[Instruction]:
+    """With the constants, iotas and broadcasts that they read, on which so many rewrites depend."""
+    found = frontier = set(outputs)
+    for _ in range(depth):
+        frontier = {operand for each in frontier for operand in each.operands} - found
+        found = found | frontier
+    while frontier := {each for user in found for each in user.operands if is_free(each)} - found:
+        found = found | frontier
+    return found
+
+
+def is_free(instruction: Instruction) -> bool:
+    if instruction.opcode in ("broadcast", "tuple"):
+        return instruction.opcode == "tuple" or is_free(instruction.operands[0])
+    return instruction.opcode in ("constant", "iota")
+
+
 def inlined(module: Module) -> Module:
     """With every call and fusion replaced by its body."""
     done: dict[Computation, Computation] = {}

@@ -9,7 +9,7 @@ from kernvet.frontends import hlo as front_end
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import isolation
 from kernvet.fuzz.expectation import JUDGED_SHARE
-from kernvet.fuzz.graphs import dumps, pieces
+from kernvet.fuzz.graphs import dumps, pieces, regions
 from kernvet.fuzz.graphs.examination import Examination
 from kernvet.fuzz.graphs.fusions import FusionJudge
 from kernvet.hlo import building, editing, printer, survey
@@ -46,7 +46,9 @@ class _Check:
         self._settings = settings
         self._result = CaseResult()
         self._fuzzing = self._result.fuzzing
-        self._fusions = FusionJudge(dataclasses.replace(settings, deadline=settings.deadline.share(_SHARE_FOR_FUSIONS)))
+        self._late_settings = dataclasses.replace(settings, deadline=settings.deadline.share(_SHARE_FOR_FUSIONS))
+        self._fusions = FusionJudge(self._late_settings)
+        self._regions = (0, 0)
         self._obstacles: list[Unsupported] = []
         self._reasons: list[str] = []
         self._has_failed = False
@@ -106,7 +108,10 @@ class _Check:
         self._fuzzing.cells += cells
         self._fuzzing.cells_judged += judged
         if not is_judged:
-            self._reasons.append(whole.reason.partition("\n")[0])
+            self._reasons.append(whole.reason.partition("\n")[0].partition(". Use ")[0])
+        if not (is_judged or self._has_failed or xla.runs_as_written(program)):
+            counts = regions.check(program.module, self._late_settings, self._report)
+            self._regions = (self._regions[0] + counts[0], self._regions[1] + counts[1])
 
     def _whole(self, program: HloProgram, share: float) -> CaseResult:
         if survey.cost(program.module) > _LARGEST_WHOLE:
@@ -186,6 +191,8 @@ class _Check:
             )
         if self._reasons:
             notes.append(f"not judged as a whole: {self._reasons[0]}")
+        if self._regions[1]:
+            notes.append("XLA's passes were checked on {:,} of {:,} distinct stretches of it".format(*self._regions))
         lost = list(dict.fromkeys(f"{obstacle.place}: {obstacle.message}" for obstacle in self._obstacles))
         notes.extend(f"not judged: {line}" for line in lost[:_MOST_NAMED])
         if len(lost) > _MOST_NAMED:

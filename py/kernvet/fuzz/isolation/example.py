@@ -63,9 +63,7 @@ class Example:
 
     @cached_property
     def steps(self) -> list[hlo.Instruction]:
-        """The instructions that compute something, each after its operands."""
-        idle = ("parameter", "constant", "tuple")
-        return [each for each in building.in_order([self.module.entry.root]) if each.opcode not in idle]
+        return editing.busy_steps(self.module.entry)
 
     @cached_property
     def results(self) -> list[hlo.Instruction]:

@@ -40,23 +40,6 @@ def _size(example: Example) -> tuple[int, int]:
     return sum(1 for _ in busy), len(example.results)
 
 
-def _behind(outputs: Iterable[hlo.Instruction], depth: int) -> set[hlo.Instruction]:
-    """With the constants, iotas and broadcasts that they read, on which so many rewrites depend."""
-    found = frontier = set(outputs)
-    for _ in range(depth):
-        frontier = {operand for each in frontier for operand in each.operands} - found
-        found = found | frontier
-    while frontier := {each for user in found for each in user.operands if _is_free(each)} - found:
-        found = found | frontier
-    return found
-
-
-def _is_free(instruction: hlo.Instruction) -> bool:
-    if instruction.opcode in ("broadcast", "tuple"):
-        return instruction.opcode == "tuple" or _is_free(instruction.operands[0])
-    return instruction.opcode in ("constant", "iota")
-
-
 class _Search:
     def __init__(self, example: Example, finding: Finding, probe: Probe) -> None:
         self.example, self.finding, self._probe = example, finding, probe
@@ -103,7 +86,7 @@ class _Search:
 
     def _near_the_output(self) -> Iterator[Example]:
         for depth in _DEPTHS:
-            yield self._part(self._wrong, _behind(self._wrong, depth))
+            yield self._part(self._wrong, editing.behind(self._wrong, depth))
 
     def _halves(self) -> Iterator[Example]:
         """Stretches of the graph, each with what leads up to it, and with all that the rest reads as outputs."""
@@ -113,9 +96,9 @@ class _Search:
             inside = set(stretch)
             outside = (each for each in self.example.module.entry.instructions if each not in inside)
             read = {self.example.module.entry.root, *(operand for each in outside for operand in each.operands)}
-            outputs = [each for each in stretch if each in read and not _is_free(each)]
+            outputs = [each for each in stretch if each in read and not editing.is_free(each)]
             if outputs:
-                kept = _behind(stretch, min(_DEPTHS[-1], len(steps) // 32))
+                kept = editing.behind(stretch, min(_DEPTHS[-1], len(steps) // 32))
                 yield self._part(outputs, kept)
 
     def _inside_control_flow(self) -> Iterator[Example]:
@@ -141,7 +124,7 @@ class _Search:
     def _earlier_values(self) -> Iterator[Example]:
         """Exposes each value inside, the earliest first."""
         for step in self.example.steps[-4 * _SMALL : -1]:
-            if not _is_free(step) and survey.cells(step):
+            if not editing.is_free(step) and survey.cells(step):
                 yield self._part([step])
 
     def _values_as_inputs(self) -> Iterator[Example]:

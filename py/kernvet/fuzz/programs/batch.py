@@ -5,14 +5,11 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from kernvet import hlo
 from kernvet.executors import xla
 from kernvet.executors.xla_variants import BRIEFLY_REPEATED, REPEATED
-from kernvet.fuzz import screening, xla_inputs
-from kernvet.fuzz.inputs import InputSource
-from kernvet.fuzz.isolation.example import Failure, portable
+from kernvet.fuzz import screening
+from kernvet.fuzz.isolation.example import Failure
 from kernvet.fuzz.programs import causes, feedback
 from kernvet.fuzz.programs.choices import Choices
 from kernvet.fuzz.programs.templates import TEMPLATES, generate
@@ -25,12 +22,7 @@ from kernvet.spec.verdicts import Kind
 
 # Of the small programs, those whose fusions have been run least are also compiled to machine code.
 SHARE_RUN = 1 / 8
-# Such a module is for the libraries and the threads, so it is always run, and its passes are not checked apart.
-_LARGE = 1 << 14
 _TRIES_FOR_AN_OPCODE = 200
-_ON_SMALL = (xla_inputs.BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
-_ON_LARGE = (xla_inputs.BY_LABEL["signs"],)
-_WHEN_STRICT = (xla_inputs.BY_LABEL["NaN"], xla_inputs.BY_LABEL["infinite"])
 
 
 @dataclass(frozen=True)
@@ -58,8 +50,9 @@ class Outcome:
 def check(job: Job) -> Outcome:
     """Raises Undecided if time runs out."""
     made = [_program(recipe, job.opcodes) for recipe in job.recipes]
-    subjects = [subject_of(module, recipe.seed, job.strict) for module, recipe in made]
-    small = [each for each in subjects if survey.largest_array(each.program.module) < _LARGE]
+    subjects = [screening.subject_of(module, recipe.seed, job.strict) for module, recipe in made]
+    small = [each for each in subjects if survey.largest_array(each.program.module) < screening.LARGE]
+    # These are for the libraries and the threads, so they are always run, and their passes are not checked apart.
     large = [each for each in subjects if each not in small]
     screening.check_passes(small, job.deadline)
     kernels = {each: feedback.kernel_features(each) for each in subjects}
@@ -84,17 +77,6 @@ def check(job: Job) -> Outcome:
         was_run = subject in chosen or subject in large or subject.suspect is not None
         outcome.results.append(feedback.Result(recipe, *features, was_run, subject.is_refused, is_wasted))
     return outcome
-
-
-def subject_of(module: hlo.Module, seed: int, strict: bool = False) -> Subject:
-    program = portable(module)
-    plan = _ON_SMALL + _WHEN_STRICT * strict if survey.largest_array(module) < _LARGE else _ON_LARGE
-    source = InputSource(program, seed)
-    with np.errstate(all="ignore"):
-        drawn = [
-            source.draw(each, number) or {} for number, each in enumerate(plan if program.input_names else plan[:1])
-        ]
-    return Subject(program, [program.arrays(inputs) for inputs in drawn], strict)
 
 
 def _program(recipe: Recipe, opcodes: frozenset[str]) -> tuple[hlo.Module, Recipe]:
