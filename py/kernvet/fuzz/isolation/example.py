@@ -15,7 +15,7 @@ from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz.supplied import shape_of
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import building, editing, printer, tensors
-from kernvet.hlo.tensors import Complex, Tensor
+from kernvet.hlo.tensors import Complex, Tensor, Tree
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -69,12 +69,18 @@ class Example:
     def results(self) -> list[hlo.Instruction]:
         return list(building.arrays_of(self.module.entry.root))
 
+    @cached_property
+    def _arguments(self) -> dict[hlo.Instruction, Tree]:
+        arrays, parameters = iter(self.arrays), self.module.entry.parameters
+        return {each: tensors.build(each.shape, lambda _: tensors.from_array(next(arrays))) for each in parameters}
+
     def values(self, instructions: Sequence[hlo.Instruction], deadline: Deadline) -> list[Array]:
         """The reference's arrays for these instructions, from left to right."""
-        entry, arrays = self.module.entry, iter(self.arrays)
         root = building.result("wanted", instructions)
-        probe = hlo.Module("values", {}, (), building.computation("values", entry.parameters, root))
-        arguments = [tensors.build(each.shape, lambda _: tensors.from_array(next(arrays))) for each in entry.parameters]
+        needed = tuple(building.in_order([root]))
+        parameters = tuple(each for each in needed if each.opcode == "parameter")
+        probe = hlo.Module("values", {}, (), hlo.Computation("values", needed, parameters, root))
+        arguments = [self._arguments[parameter] for parameter in parameters]
         return [as_array(leaf) for leaf in tensors.leaves(hlo.evaluate(probe, EXACT, arguments, deadline))]
 
     def part(

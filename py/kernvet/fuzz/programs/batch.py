@@ -21,7 +21,7 @@ from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 
 # Of the small programs, those whose fusions have been run least are also compiled to machine code.
-SHARE_RUN = 1 / 8
+SHARE_RUN = 1 / 10
 _TRIES_FOR_AN_OPCODE = 200
 
 
