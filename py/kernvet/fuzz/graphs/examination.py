@@ -59,7 +59,7 @@ class Examination:
         self._cost = survey.cost(program.module)
         self._has_loop = survey.has_loop(program.module)
         self._can_bound = survey.largest_array(program.module) <= _LARGEST_TO_BOUND
-        self._dropped = 0
+        self._dropped = self._work = 0
         self._seen: list[Finding] = []
         self._accepted: tuple[_Draw, Judgement] | None = None
         self.tally = Tally(self._trial)
@@ -70,8 +70,12 @@ class Examination:
         count = max(_FEWEST_DRAWS, _WORK_FOR_A_MODULE // (self._cost + _COST_OF_A_RUN))
         plan = list(itertools.islice(itertools.cycle(xla_inputs.FOR_A_MODULE), count))
         for number, draw in enumerate(self._draws(plan)):
-            thorough = number < 2 or (draw.vouches and number < 12 and not self.tally.is_enough)
+            thorough = number < 2 or (draw.vouches and number < 8 and not self.tally.is_enough)
             self._try(draw, ["", "", REPEATED] if number < _DRAWS_REPEATED else [""], thorough)
+            # Loops and sorts cost more than their size shows.
+            if self._work > _WORK_FOR_A_MODULE and number + 1 >= _FEWEST_DRAWS:
+                count = number + 1
+                break
         for draw in () if self.has_failed else self._from_wide_runs():
             self._try(draw, [""], thorough=True)
             if self.has_failed:
@@ -118,6 +122,7 @@ class Examination:
             if variant and not xla.compiles(self._program, variant, deadline):
                 continue
             judgement = self._judge(draw, variant, thorough)
+            self._work += judgement.work
             for warning in self.tally.count(judgement, draw.label, variant, draw.vouches):
                 warning.details.append(f"on {draw.label} inputs")
                 if self._program.kernel.strict:
