@@ -12,6 +12,8 @@ from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Deadline, Settings
 
+REPORT_FILE = "report.json"
+
 
 def fuzz(
     kernel: Kernel,
@@ -26,7 +28,7 @@ def fuzz(
     """Runs the kernel on generated inputs at each of its sizes, and judges the results against its reference.
 
     `reference` replaces the declared one. `seconds` is a limit on the whole check, not a target.
-    The folder `out` receives report.json and a reproducer for each finding.
+    The folder `out` receives report.json, report.html and a reproducer for each finding.
     """
     return _check("fuzz", kernel, reference, strict, settings_for(executor, seed, seconds, out))
 
@@ -80,7 +82,8 @@ def settings_for(executor: str, seed: int, seconds: float, out: PathLike | None)
 
 def save_report(report: Report, out: Path | None) -> None:
     if out is not None:
-        write_atomically(out / "report.json", report.to_json() + "\n")
+        write_atomically(out / REPORT_FILE, report.to_json() + "\n")
+        write_atomically(out / "report.html", report.to_html())
 
 
 def _check(check: str, kernel: Kernel, reference: Reference | None, strict: bool, settings: Settings) -> Report:

@@ -61,7 +61,7 @@ def drive(
         except Unsupported as error:
             result = CaseResult(name=ONLY_CASE, verdict=Verdict.UNSUPPORTED, reason=str(error))
             return report_of(kernel, check, settings, [result], label)
-        tests = [_Test(kernel, check, settings, release) for release in dict.fromkeys(kernel.jaxlib or [""])]
+        tests = [_Test(kernel, check, settings, release) for release in _releases(kernel)]
         labelled = [(test, test.labelled(case)) for test in tests for case in cases]
         owner = {case.name: test for test, case in labelled}
         mine, others = selection.split([case for _, case in labelled])
@@ -114,6 +114,20 @@ def cases_of(kernel: Kernel, seed: int) -> list[Case]:
     return frontends.cases(kernel, seed)
 
 
+def case_names(kernel: Kernel, seed: int) -> list[str]:
+    """In the order in which `drive` deals them to shards."""
+    cases = cases_of(kernel, seed)
+    return [_labelled(release, case.name) for release in _releases(kernel) for case in cases]
+
+
+def _releases(kernel: Kernel) -> list[str]:
+    return list(dict.fromkeys(kernel.jaxlib or [""]))
+
+
+def _labelled(release: str, name: str) -> str:
+    return f"jaxlib={release} {name}".removesuffix(f" {ONLY_CASE}") if release else name
+
+
 def require_runnable(kernel: Kernel) -> None:
     if not isinstance(kernel, Kernel):
         remedy = "Declare it first, with kernvet.jax_kernel, cuda_kernel or a sibling."
@@ -130,16 +144,13 @@ class _Test:
         self._release = release
         # So that a reproducer names the release that it needs.
         self._kernel = kernel = replace(kernel, jaxlib=(release,)) if release else kernel
-        self._members = {self._label(name): member for name, member in sizes.members(kernel).items()}
+        self._members = {_labelled(release, name): member for name, member in sizes.members(kernel).items()}
         self._check = check
         self._settings = settings
         self._sources = Sources(kernel)
 
     def labelled(self, case: Case) -> Case:
-        return replace(case, name=self._label(case.name))
-
-    def _label(self, name: str) -> str:
-        return f"jaxlib={self._release} {name}".removesuffix(f" {ONLY_CASE}") if self._release else name
+        return replace(case, name=_labelled(self._release, case.name))
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
         # Cases differ in cost and most leave their time unused, so each may take up to three even shares.

@@ -29,6 +29,11 @@ _CHECKS = {
 }
 # Each is a module of this package, with `add_flags(parser)` and `run(options) -> Status`, imported only when chosen.
 _TOOLS = {
+    "hunt": "find, confirm, rank and mend faults in a kernel or in XLA, with or without a language model",
+    "evolve": "evolve a layout policy's source with a language model",
+    "init": "draft the declaration of a CUDA, PTX or Triton kernel from its signature",
+    "report": "turn the reports of a run into HTML pages with an index",
+    "doctor": "show what works on this machine, and how to install the rest",
     "presubmit": "run the Bazel tests that a git change affects, and gate on them",
 }
 _STATUSES = "Exit status: 0 proved, safe or passed; 1 failed; 2 bad input; 3 unknown or unsupported; 4 internal error."
@@ -141,7 +146,9 @@ def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:
 
 def add_common_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print the report as JSON")
-    command.add_argument("--out", metavar="DIR", help="where to save report.json, reproducers and profiles")
+    command.add_argument(
+        "--out", metavar="DIR", help="where to save report.json, report.html, reproducers and profiles"
+    )
     command.add_argument(
         "--seed", type=int, default=0, metavar="N", help="chooses inputs and sampled sizes (default 0)"
     )

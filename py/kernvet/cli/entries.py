@@ -63,8 +63,13 @@ def python_functions(source: str, path: Path) -> list[ast.FunctionDef]:
     return [node for node in body if isinstance(node, ast.FunctionDef)]
 
 
+def without_comments(source: str) -> str:
+    """Nor strings, nor lines for the preprocessor."""
+    return _NOT_CODE.sub(" ", source)
+
+
 def _compiled_functions(source: str, language: Language) -> list[str]:
-    code = _NOT_CODE.sub(" ", source)
+    code = without_comments(source)
     if language is Language.PTX:
         return re.findall(r"\.entry\s+([\w$]+)", code)
     names = []

@@ -47,7 +47,7 @@ def _is_spec(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def _language_of(path: Path, entry: str) -> Language:
+def language_of(path: Path, entry: str) -> Language:
     if path.is_dir():  # As XLA dumps them.
         return Language.HLO
     require_file(path)
@@ -60,7 +60,7 @@ def _language_of(path: Path, entry: str) -> Language:
 
 def _inherited(kernel: Kernel, source: Path, entry: str) -> dict[str, Any]:
     """A JAX or HLO reference takes its shapes from the kernel by itself."""
-    if _is_spec(source) or (language := _language_of(source, entry)) in (Language.JAX, Language.HLO):
+    if _is_spec(source) or (language := language_of(source, entry)) in (Language.JAX, Language.HLO):
         return {}
     shared = {flag.attribute for flag in FLAGS if flag.for_reference} & KEYWORDS[language] - {"entry"}
     if language is not kernel.language:
@@ -74,7 +74,7 @@ def _declared(path: Path, attributes: dict[str, Any], prefix: str = "") -> Kerne
         kernel = from_spec(spec, path.parent if (path.parent / spec.src).exists() else Path())
         _check_flags_apply(path, kernel.language, attributes, prefix)
         return amended(kernel, attributes)
-    language = _language_of(path, attributes.get("entry", ""))
+    language = language_of(path, attributes.get("entry", ""))
     _check_flags_apply(path, language, attributes, prefix)
     if "entry" in REQUIRED[language] and not attributes.get("entry"):
         attributes["entry"] = lone_entry(path, language, spelling("entry", prefix))

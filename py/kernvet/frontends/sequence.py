@@ -9,6 +9,7 @@ import numpy as np
 from kernvet.frontends.program import Composite, Launcher, Program
 from kernvet.frontends.steps import Launch, Slot, launches, slot_of
 from kernvet.spec.case import Buffer, Case, Role, Scalar
+from kernvet.spec.cell_maps import cell_map
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.spec.errors import KernvetError, Undecided
 from kernvet.spec.folding import MAX_DENSE_CELLS
@@ -125,6 +126,7 @@ class SequenceProgram(Composite):
                 first = int(np.argmin(written))
                 count = f"{written.size - np.count_nonzero(written):,} of {written.size:,} cells"
                 finding = _at_cell(Kind.UNWRITTEN_OUTPUT, buffer, first, f"is written by no step ({count} are not)")
+                finding.cells.CopyFrom(cell_map(~written))
                 finding.sites.extend(filter(None, [writer(name, first)]))
                 outcome.faults.append(finding)
 

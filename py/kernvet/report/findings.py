@@ -27,7 +27,7 @@ def headline(finding: Finding) -> str:
 
 
 def body(finding: Finding) -> list[str]:
-    rows = [(site.role, place(site), _lane(site)) for site in finding.sites]
+    rows = [(site.role, place(site), lane(site)) for site in finding.sites]
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
     lines = [headline(finding)]
     for row, site in zip(rows, finding.sites, strict=True):
@@ -45,7 +45,7 @@ def place(site: Site) -> str:
     return location or site.instruction
 
 
-def _lane(site: Site) -> str:
+def lane(site: Site) -> str:
     return " ".join(
         f"{word} ({','.join(map(str, _without_unused_z(list(index))))})"
         for word, index in (("block", site.block), ("thread", site.thread))

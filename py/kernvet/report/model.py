@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from kernvet.report import text
+from kernvet.report import pages, text
 from kernvet.spec.errors import InputError
 from kernvet.spec.proto import report_pb2
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -53,11 +53,20 @@ class Report:
     def to_json(self) -> str:
         return json.dumps(_as_json(self.message), indent=2)
 
+    def to_html(self) -> str:
+        """One page that needs no other file."""
+        return pages.render(self.message)
+
+    def assert_ok(self) -> None:
+        """For unittest and absltest: raises AssertionError with the report's text, unless it is `ok`."""
+        if not self.ok:
+            raise AssertionError(str(self))
+
     @staticmethod
-    def from_json(source: str) -> "Report":
-        message = parse_json(source, report_pb2.Report(), FORMAT_VERSION, "report")
+    def from_json(source: str, place: str = "report") -> "Report":
+        message = parse_json(source, report_pb2.Report(), FORMAT_VERSION, place)
         if not message.format_version or message.verdict not in list(Verdict):
-            raise InputError("not a report: it lacks a `format_version` or a `verdict`", "report")
+            raise InputError("not a report: it lacks a `format_version` or a `verdict`", place)
         return Report(message)
 
     def __bool__(self) -> bool:

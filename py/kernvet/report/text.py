@@ -33,7 +33,7 @@ def render(report: Report) -> str:
 
 def render_case(name: str, case: CaseResult) -> str:
     accepted = (
-        [[_heading(case.verdict, name, case.name), *_evidence([case]), *_notes([case])]]
+        [[_heading(case.verdict, name, case.name), *evidence([case]), *notes([case])]]
         if case.verdict in ACCEPTED
         else []
     )
@@ -105,23 +105,23 @@ def _also_at(cases: Iterable[str]) -> list[str]:
 def _summary(report: Report) -> list[str]:
     verdicts = [case.verdict for case in report.cases]
     tally = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts))
-    notes = [counted(len(verdicts), "case") + (f": {tally}" if len(set(verdicts)) > 1 else "")]
+    counts = [counted(len(verdicts), "case") + (f": {tally}" if len(set(verdicts)) > 1 else "")]
     word = report.verdict.upper()
     if report.stale:
         word = "FAILED"
-        notes.append(f"{counted(len(report.stale), 'known finding')} did not occur")
+        counts.append(f"{counted(len(report.stale), 'known finding')} did not occur")
     elif report.ok and report.verdict not in ACCEPTED:
         word = "EXCUSED"
-        notes.append(f"{report.verdict}, as the declaration expects")
+        counts.append(f"{report.verdict}, as the declaration expects")
     shown = [case for case in report.cases if case.verdict in ACCEPTED or case.layout.summary]
-    return [f"{word} {title(report)}  ({'; '.join(notes)})", *_evidence(shown), *_notes(report.cases)]
+    return [f"{word} {title(report)}  ({'; '.join(counts)})", *evidence(shown), *notes(report.cases)]
 
 
-def _notes(cases: Sequence[CaseResult]) -> list[str]:
+def notes(cases: Sequence[CaseResult]) -> list[str]:
     return [f"  {note}" for note in dict.fromkeys(note for case in cases for note in case.fuzzing.notes)]
 
 
-def _evidence(cases: Sequence[CaseResult]) -> list[str]:
+def evidence(cases: Sequence[CaseResult], with_layouts: bool = True) -> list[str]:
     """What the accepted verdicts rest on."""
     lines = []
     if fuzzed := [case.fuzzing for case in cases if case.fuzzing.runs]:
@@ -142,7 +142,7 @@ def _evidence(cases: Sequence[CaseResult]) -> list[str]:
         lines += [f"assumes: {assumption}" for assumption in assumptions[:_MOST_ASSUMPTIONS]]
         if len(assumptions) > _MOST_ASSUMPTIONS:
             lines.append(f"assumes: {len(assumptions) - _MOST_ASSUMPTIONS} more things, which the JSON report lists")
-    for case in cases:
+    for case in cases if with_layouts else ():
         if case.layout.summary:
             lines += (
                 [f"{case.name}:", *(f"  {line}" for line in case.layout.summary)]

@@ -1,6 +1,7 @@
 """The ways to declare a kernel. They take the keywords of the Bazel macros of the same names."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -17,6 +18,8 @@ Dimensions: TypeAlias = Sequence[int | str] | int | str
 Reference: TypeAlias = Kernel | Callable[..., Any]
 
 EXECUTORS = ("x86", "gpu", "tpu")
+# What `kernvet init` leaves for the author. It would pass for a word.
+_UNFINISHED = re.compile(r"\bTODO\b")
 
 
 class Checked(TypedDict, total=False):
@@ -181,6 +184,9 @@ def _check_executor_names(names: Sequence[str]) -> None:
 
 def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
     """An attribute that is None or an empty string counts as not given."""
+    for key in ("args", "sizes", "constants", "grid", "block", "shared_bytes"):
+        if _UNFINISHED.search(repr(attributes.get(key))):
+            raise InputError("the draft still says TODO here", key, "Replace it.")
     given: dict[str, Any] = {
         key: value for key, value in attributes.items() if not isinstance(value, str | None) or value
     }

@@ -1,0 +1,103 @@
+"""Collects a kernel that a test file names `test_...` as one test for each check and size."""
+
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+# pytest loads this in every project where kernvet is installed, so the checkers are imported late.
+from kernvet.spec.errors import KernvetError
+from kernvet.spec.kernel import Kernel
+
+
+class KernelWarning(UserWarning):
+    """A difference that fails only under `strict`."""
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("kernvet")
+    group.addoption("--kernvet-seed", type=int, default=0, metavar="N", help="chooses inputs and sampled sizes")
+    group.addoption("--kernvet-executor", default="x86", metavar="NAME", help="where kernels are fuzzed (default x86)")
+    group.addoption("--kernvet-seconds", type=float, default=300.0, metavar="N", help="the limit for one test")
+    group.addoption("--kernvet-out", type=Path, metavar="DIR", help="where to keep reports and reproducers")
+
+
+def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str, obj: object) -> "Declaration | None":
+    if not (isinstance(obj, Kernel) and collector.funcnamefilter(name)):
+        return None
+    return Declaration.from_parent(collector, name=name, kernel=obj)
+
+
+class Declaration(pytest.Collector):
+    def __init__(self, *, kernel: Kernel, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.kernel = kernel
+
+    def collect(self) -> Iterator["Check"]:
+        from kernvet.api.driver import case_names
+
+        kernel, option = self.kernel, self.config.option
+        try:
+            names = case_names(kernel, option.kernvet_seed)
+        except KernvetError as error:
+            raise self.CollectError(f"{self.name}: {error}") from None
+        checks = {"fuzz": ("fuzz", option.kernvet_executor), "equiv": ("equiv", "x86")}
+        checks |= {f"equiv_{device}": ("equiv", device) for device in kernel.validate}
+        for test, (check, executor) in checks.items():
+            for position, name in enumerate(names):
+                # No spaces, and no `=`, which -k could not match.
+                words = name.replace(" ", "-").replace("=", ":")
+                plan = (check, executor, position, len(names))
+                yield Check.from_parent(self, name=f"{test}[{words}]", kernel=kernel, plan=plan)
+
+
+class Check(pytest.Item):
+    """One case, run as a shard of its own. The first therefore also notices a known finding that is gone."""
+
+    def __init__(self, *, kernel: Kernel, plan: tuple[str, str, int, int], **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._kernel = kernel
+        self._plan = plan
+
+    def runtest(self) -> None:
+        from kernvet.api.checks import save_report, settings_for
+        from kernvet.api.driver import drive
+        from kernvet.api.selection import Selection
+        from kernvet.report import text
+
+        check, executor, position, count = self._plan
+        option = self.config.option
+        if option.kernvet_out:
+            option.kernvet_out.mkdir(parents=True, exist_ok=True)
+        out = Path(tempfile.mkdtemp(prefix="kernvet-", dir=option.kernvet_out))
+        keep = bool(option.kernvet_out)
+        try:
+            settings = settings_for(executor, option.kernvet_seed, option.kernvet_seconds, out)
+            report = drive(self._kernel, check, settings, Selection(shard=position, shards=count))
+            save_report(report, out)
+            keep = keep or not report.ok
+        finally:
+            if not keep:
+                shutil.rmtree(out, ignore_errors=True)
+        if not report.ok:
+            pytest.fail(str(report), pytrace=False)
+        if report.warnings:
+            warnings.warn_explicit(text.render_warnings(report.message), KernelWarning, str(self.path), 1)
+        if report.verdict == "skipped":
+            pytest.skip(report.reason)
+        if excuses := [each.excuse for each in report.findings] + [case.excuse for case in report.cases if case.excuse]:
+            pytest.xfail(excuses[0])
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, KernvetError):
+            from kernvet.cli.exits import describe
+
+            return describe(excinfo.value)[0]
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.parent.name if self.parent else ''}.{self.name}"

@@ -1,0 +1,61 @@
+"""`kernvet report`: the pages of a whole run, with an index."""
+
+import argparse
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernvet.api.checks import REPORT_FILE
+from kernvet.cli.exits import Status
+from kernvet.report import pages, text
+from kernvet.report.model import Report
+from kernvet.spec.errors import InputError
+from kernvet.spec.files import write_atomically
+from kernvet.spec.text import MAX_FILE_BYTES, counted, decode, read_source, shown
+
+_BAZELS_ARCHIVE = "outputs.zip"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a report, or a folder such as bazel-testlogs"
+    )
+    parser.add_argument("--out", type=Path, default=Path("kernvet-report"), metavar="DIR", help="default %(default)s")
+
+
+def run(options: argparse.Namespace) -> Status:
+    reports = {}
+    for number, report in enumerate((each for path in options.paths for each in _reports_in(path)), 1):
+        stem = re.sub(r"[^\w.]+", "-", text.title(report.message), flags=re.ASCII).strip("-")[-100:]
+        reports[f"{number}-{stem}.html"] = report.message
+    if not reports:
+        remedy = "Run the tests first, or a check with --out."
+        raise InputError(f"found no {REPORT_FILE}", ", ".join(map(str, options.paths)), remedy)
+    for name, message in reports.items():
+        write_atomically(options.out / name, pages.render(message))
+    write_atomically(options.out / "index.html", pages.render_index(reports))
+    print(f"{counted(len(reports), 'report')}: {options.out / 'index.html'}")
+    return Status.OK
+
+
+def _reports_in(path: Path) -> Iterator[Report]:
+    if not path.is_dir():
+        yield Report.from_json(read_source(path), shown(path))
+    for folder, folders, files in os.walk(path):
+        folders.sort()
+        if REPORT_FILE in files:
+            yield from _reports_in(Path(folder, REPORT_FILE))
+        elif _BAZELS_ARCHIVE in files:
+            yield from _archived(Path(folder, _BAZELS_ARCHIVE))
+
+
+def _archived(path: Path) -> Iterator[Report]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if REPORT_FILE in archive.namelist():
+                with archive.open(REPORT_FILE) as file:
+                    yield Report.from_json(decode(file.read(MAX_FILE_BYTES)), shown(path))
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"cannot read the archive: {error}", shown(path)) from None

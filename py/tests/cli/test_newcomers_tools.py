@@ -1,0 +1,101 @@
+import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import kernvet
+from kernvet.cli import signatures
+from kernvet.cli.main import main
+
+pytest_plugins = ["pytester"]
+
+TESTDATA = Path(__file__).parents[3] / "testdata"
+STEPS = TESTDATA / "sequence" / "steps.cu"
+IN_PLACE = ["y: out f32[n] aliases x", "x: in f32[n]"]
+
+
+def test_a_draft_is_refused_until_it_is_filled_in(capsys):
+    assert main(["init", str(STEPS), "--entry=scale", "--python"]) == 0
+    draft = capsys.readouterr().out
+    with pytest.raises(kernvet.InputError, match="still says TODO"):
+        exec(draft, {})
+    exec(draft.replace('grid=["TODO"]', "grid=1").replace("TODO", "8"), names := {})
+    assert kernvet.equiv(names["test_scale"], lambda x, factor: factor * x).verdict == "proved"
+
+
+def test_a_cuda_signature(tmp_path):
+    (source := tmp_path / "k.cu").write_text("""
+        __global__ void other(int* unused) {}
+        template <typename T, int N = 4>
+        static __global__ void __launch_bounds__(256, 2) k(T* __restrict__ y /* f(a, b) */, float4 const* x,
+            unsigned int* counts, const __half w[], std::size_t n, const Params<T, N> p, T eps, uchar2* q) {
+          extern __shared__ float tile[];
+          y[0] = x[0].x; atomicAdd(&counts[1], 1);
+        }""")
+    signature = signatures.of_cuda(source, "k")
+    assert (signature.entry, signature.has_dynamic_shared) == ("k<T, N>", True)
+    assert signature.args == [
+        *("y: out T[TODO]", "x: in f32[TODO, 4]", "counts: inout u32[TODO]", "w: in f16[TODO]"),
+        *("n: u64 = n", "p: {field: TODO}", "eps: T", "q: TODO u8[TODO, 2]"),
+    ]
+
+
+def test_a_triton_signature_leaves_out_what_the_decorators_set():
+    signature = signatures.of_triton(TESTDATA / "triton" / "kernels.py", "even_for_one_config")
+    assert (signature.args, signature.constants) == (["y: out TODO[TODO]", "x: in TODO[TODO]", "n: s32 = n"], [])
+
+
+def test_doctor_names_a_missing_tool_and_its_remedy(capsys, monkeypatch):
+    assert main(["doctor", "ptx"]) == 0
+    assert "ok  ptx" in capsys.readouterr().out
+    for variable in ("PATH", "KERNVET_LLVM"):
+        monkeypatch.setenv(variable, "")
+    assert main(["doctor", "layout", "--json"]) == 1
+    (finding,) = json.loads(capsys.readouterr().out)["findings"]
+    assert "ld.lld" in finding["message"] and "micromamba" in finding["remedy"]
+
+
+def test_the_index_of_a_run_puts_failures_first(tmp_path):
+    for entry, args in (("clear", ["y: out f32[n]"]), ("reverse", IN_PLACE)):
+        kernvet.fuzz(kernvet.cuda_kernel(STEPS, entry, args, grid=1, block="n", sizes={"n": 40}), out=tmp_path / entry)
+    assert "race on" in (tmp_path / "reverse" / "report.html").read_text()
+    with zipfile.ZipFile(tmp_path / "clear" / "outputs.zip", "w") as archive:
+        archive.write(tmp_path / "clear" / "report.json", "report.json")
+    (tmp_path / "clear" / "report.json").unlink()
+    assert main(["report", str(tmp_path), "--out", str(tmp_path / "pages")]) == 0
+    index = (tmp_path / "pages" / "index.html").read_text()
+    assert index.index('"./2-reverse.fuzz.html"') < index.index('"./1-clear.fuzz.html"')
+    assert (tmp_path / "pages" / "1-clear.fuzz.html").is_file()
+    assert main(["report", str(tmp_path / "pages")]) == 2
+
+
+@pytest.fixture
+def search_path():
+    """Made absolute before pytester changes the directory."""
+    return [os.path.abspath(entry) for entry in sys.path]
+
+
+def test_declarations_collect_as_tests(search_path, pytester, monkeypatch):
+    pytester.makepyfile(f"""
+        import functools, kernvet
+        reverse = functools.partial(kernvet.cuda_kernel, {str(STEPS)!r}, "reverse", {IN_PLACE}, grid=1, block="n")
+        not_a_test = reverse(sizes={{"n": 2}})
+        test_racy = reverse(sizes={{"n": [1, 40]}})
+        test_known = reverse(sizes={{"n": [1, 40]}}, known_findings={{"fuzz: race": "why"}}, skip={{"equiv": "slow"}})
+        test_stale = reverse(sizes={{"n": 1}}, known_findings={{"fuzz: race": "why"}})
+        test_wrong = reverse(sizes={{"n": 2000}})
+    """)
+
+    def run(*flags):
+        plugin = ("-p", "no:kernvet", "-p", "kernvet.cli.pytest_plugin", f"--kernvet-out={pytester.path}")
+        return pytester.runpytest_subprocess(*plugin, *flags)
+
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(search_path))
+    result = run()
+    result.assert_outcomes(passed=4, failed=5, skipped=2, xfailed=1)
+    result.stdout.fnmatch_lines(["*test_racy.fuzz?n:40?*", "race on *", "replay: kernvet replay *", "STALE *"])
+    assert "Traceback" not in result.stdout.str() and "error: " in result.stdout.str()
+    run("-k", "racy and fuzz and n:40", "--collect-only", "-q").stdout.fnmatch_lines(["*::fuzz?n:40?", "1/12 tests *"])
