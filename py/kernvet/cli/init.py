@@ -47,7 +47,9 @@ def run(options: argparse.Namespace) -> Status:
     for key, value in attributes.items():
         if key in _HINTS:
             print(f"    # {_HINTS[key]}")
-        print(f"    {key}{'=' if options.python else ' = '}{_literal(value, one_a_line=key in ('args', 'sizes'))},")
+        print(
+            f"    {key}{'=' if options.python else ' = '}{_literal(value, one_a_line=key in ('args', 'sizes', 'constants'))},"
+        )
     print(")")
     return Status.OK
 

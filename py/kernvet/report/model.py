@@ -51,7 +51,7 @@ class Report:
         return list(self.message.cases)
 
     def to_json(self) -> str:
-        return json.dumps(_as_json(self.message), indent=2)
+        return json.dumps(as_json(self.message), indent=2)
 
     def to_html(self) -> str:
         """One page that needs no other file."""
@@ -83,19 +83,19 @@ class Report:
         return f"<Report {text.title(self.message)}: {self.verdict}, {len(self.findings)} findings>"
 
 
-def _as_json(message: Message) -> dict[str, Any]:
+def as_json(message: Message) -> dict[str, Any]:
     """Protobuf's own JSON, but with empty fields present and 64-bit integers as numbers, as scripts expect."""
     fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if isinstance(value, Message):
             if field.name in fields:
-                fields[field.name] = _as_json(value)
+                fields[field.name] = as_json(value)
         elif isinstance(value, int | str):
             fields[field.name] = value
         elif isinstance(value, float):
             if not field.has_presence:
                 fields.setdefault(field.name, value)
         elif not hasattr(value, "items"):
-            fields[field.name] = [_as_json(item) if isinstance(item, Message) else item for item in value]
+            fields[field.name] = [as_json(item) if isinstance(item, Message) else item for item in value]
     return {field.name: fields[field.name] for field in message.DESCRIPTOR.fields if field.name in fields}

@@ -118,7 +118,7 @@ def test_files_that_a_report_names_outlive_a_run_with_no_out(monkeypatch, answer
     ("arguments", "message"),
     [
         ([], "usage: kernvet"),
-        (["hunt"], "invalid choice"),
+        (["fizz"], "invalid choice"),
         (["fuzz", "m.hlo", "--sed", "1"], "unrecognized"),
         (["fuzz", "m.hlo", "--seconds", "nan"], "seconds"),
         (["fuzz", "m.hlo", "--executor", "npu"], "no executor `npu`"),
