@@ -9,11 +9,11 @@ RELEASES_WITH_PLUGINS = ["0.10.2", DEFAULT_RELEASE]
 
 PIN_LISTS = ["jax/cpu_" + release for release in RELEASES if release != DEFAULT_RELEASE] + [
     "jax/%s_%s" % (device, release)
-    for device in ("gpu", "tpu")
+    for device in ("gpu", "gpu_compiler", "tpu")
     for release in RELEASES_WITH_PLUGINS
 ]
 
 def jax_runtimes(release, device = "cpu"):
-    """What to put before the default packages: a release (None for the default), or its plugin for a device."""
+    """What to put before the default packages: a release (None for the default), or a plugin for it."""
     name = "jax/%s_%s" % (device, release or DEFAULT_RELEASE)
     return [Label("@%s//:runtime" % pip_repository_name(name))] if name in PIN_LISTS else []

@@ -43,6 +43,8 @@ def _tests_of(macro, given):
 def _test_runtimes(macro, check, executor, release):
     if executor == "x86":
         return toolchains(macro.layout_toolchains if check == "layout" else [])
+    if (check, executor) == ("equiv", "gpu"):
+        return jax_runtimes(release, "gpu_compiler")
     return jax_runtimes(release, executor) if "jaxlib" in macro.attributes else toolchains(["cuda"])
 
 def _kernel_with_tests(macro, name, given, release):
