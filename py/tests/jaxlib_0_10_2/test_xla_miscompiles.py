@@ -3,8 +3,7 @@ import json
 import pytest
 
 import kernvet
-from support import hlo_graphs
-from support.hlo_tools import TESTDATA
+from support.hlo_tools import TESTDATA, planted
 
 INDEX = json.loads((TESTDATA / "hlo_bugs/index.json").read_text())
 # `sum_of_broadcast` is a race, which needs two cores that are free at once.
@@ -27,6 +26,6 @@ def test_a_miscompile_is_found_and_its_cause_named(name):
 
 
 def test_a_planted_fault_is_traced_to_its_pass(tmp_path):
-    (tmp_path / "m.hlo").write_text(hlo_graphs.planted(hlo_graphs.SLICE_OF_A_SLICE, 200))
+    (tmp_path / "m.hlo").write_text(planted("slice_of_a_slice", 200))
     (found,) = kernvet.fuzz(kernvet.hlo_module(tmp_path / "m.hlo")).cases[0].fuzzing.isolations
     assert (found.faulty_pass, found.instruction, found.instructions) == ("algsimp", "inner", 2)

@@ -1,5 +1,6 @@
 """Helpers for tests of HLO: loading programs, making inputs, and a domain that hides what it knows."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,10 @@ _CELL = np.dtype([("bits", "u8"), ("known", "?"), ("defined", "?")])
 def load(kernel):
     kernel = hlo_module(kernel) if isinstance(kernel, Path) else kernel
     return frontends.load(kernel, cases(kernel)[0])
+
+
+def planted(fault, instructions):
+    return runpy.run_path(str(TESTDATA / "hlo/large_graphs.py"))["planted"](fault, instructions)
 
 
 def entry(*lines, before=""):

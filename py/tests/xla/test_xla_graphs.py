@@ -13,8 +13,7 @@ from kernvet.fuzz.graphs import dumps, pieces
 from kernvet.fuzz.isolation.example import Example
 from kernvet.hlo import editing
 from kernvet.spec.settings import Deadline
-from support import hlo_graphs
-from support.hlo_tools import TESTDATA, load
+from support.hlo_tools import TESTDATA, load, planted
 
 CALLBACK = """HloModule m
 ENTRY main {
@@ -38,7 +37,7 @@ def exit_status(script, flags=""):
 
 
 def test_a_planted_fault_is_traced_to_its_fusion_and_saved(tmp_path):
-    report = fuzz(tmp_path, hlo_graphs.planted(hlo_graphs.SHIFTED_UPDATE, 200), out=tmp_path / "out")
+    report = fuzz(tmp_path, planted("shifted_update", 200), out=tmp_path / "out")
     (found,), (finding,) = report.cases[0].fuzzing.isolations, report.findings
     assert (found.instruction, found.faulty_pass, found.cause) == ("shifted", "", "codegen dynamic-update-slice")
     assert "dynamic-update-slice" in found.fusion and found.instructions <= 4
@@ -101,7 +100,7 @@ def test_an_empty_folder_is_bad_input(tmp_path):
 
 def test_a_chaotic_graph_is_judged_fusion_by_fusion(tmp_path):
     steps = [
-        f"m{n} = f32[64] multiply(v{n}, k)  s{n} = f32[64] sine(m{n})  v{n + 1} = f32[64] opt-barrier(s{n})"
+        f"m{n} = f32[64] multiply(v{n}, k)  y{n} = f32[64] sine(m{n})  v{n + 1} = f32[64] opt-barrier(y{n})"
         for n in range(12)
     ]
     start = "v0 = f32[64] parameter(0)  c = f32[] constant(37)  k = f32[64] broadcast(c), dimensions={}"

@@ -16,7 +16,7 @@ SLICE_OF_A_SLICE = """
   inner = s32[2,2] dynamic-slice(outer, j, zero), dynamic_slice_sizes={{2,2}}
   planted = s32[6,2] concatenate(inner, inner, inner), dimensions={{0}}
 """
-NOTHING = "  planted = s32[6,2] negate({x})"
+FAULTS = {"shifted_update": SHIFTED_UPDATE, "slice_of_a_slice": SLICE_OF_A_SLICE}
 
 
 def planted(fault, instructions, seed=0):
@@ -28,7 +28,7 @@ def planted(fault, instructions, seed=0):
     last = "x"
     for number in range(instructions):
         if number == instructions * 5 // 8:
-            lines += [f"  before = s32[6,2] opt-barrier({last})", fault.format(x="before")]
+            lines += [f"  before = s32[6,2] opt-barrier({last})", FAULTS[fault].format(x="before")]
             last = "planted"
         if number % 50 == 49:
             step = f"opt-barrier({last})"
