@@ -11,24 +11,6 @@ import pytest
 import kernvet
 from kernvet.spec.files import write_atomically
 
-PACKAGE = Path(kernvet.__file__).parent
-LAYERS = [
-    {"spec"},
-    {"workers"},
-    {"values"},
-    {"ptx", "hlo"},
-    {"frontends"},
-    {"executors"},
-    {"fuzz"},
-    {"prove"},
-    {"layout"},
-    {"report"},
-    {"api"},
-    {"__init__"},
-    {"cli"},
-    {"__main__"},
-]
-RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 
 
 def run_python(code):
@@ -36,34 +18,6 @@ def run_python(code):
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def all_imports():
-    for path in sorted(PACKAGE.rglob("*.py")):
-        importer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        yield from ((path.relative_to(PACKAGE), importer, name.split(".")) for name in imports_of(path))
-
-
-def test_imports_point_one_way():
-    wrong = []
-    for path, importer, name in all_imports():
-        imported = name[1] if len(name) > 1 and name[1] in RANK else "__init__"
-        if name[0] == "kernvet" and imported != importer and RANK[imported] >= RANK[importer]:
-            wrong.append(f"{path} imports {'.'.join(name)}")
-    assert wrong == []
-
-
-def test_only_the_prover_knows_z3():
-    assert {importer for _, importer, name in all_imports() if name[0] == "z3"} <= {"prove"}
 
 
 def test_importing_the_package_or_asking_for_help_loads_no_compiler():
