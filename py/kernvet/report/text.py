@@ -114,7 +114,12 @@ def _summary(report: Report) -> list[str]:
         word = "EXCUSED"
         counts.append(f"{report.verdict}, as the declaration expects")
     shown = [case for case in report.cases if case.verdict in ACCEPTED or case.layout.summary]
+<<<<<<< ours
     return [f"{word} {title(report)}  ({'; '.join(counts)})", *evidence(shown), *notes(report.cases)]
+=======
+    device = [f"device: {report.device}"] if report.device else []
+    return [f"{word} {title(report)}  ({'; '.join(notes)})", *device, *_evidence(shown), *_notes(report.cases)]
+>>>>>>> theirs
 
 
 def notes(cases: Sequence[CaseResult]) -> list[str]:

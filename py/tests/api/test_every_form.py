@@ -86,7 +86,12 @@ FORMS = {
         declare("pick", [Y, X, LABEL], assume=["0 <= label <= n"]),
         "out_of_bounds_read",
     ),
-    "inputs": (declare("pick", [Y, X, LABEL], inputs=shuffled), picked, declare("pick", [Y, X, LABEL]), "out_of_bounds_read"),
+    "inputs": (
+        declare("pick", [Y, X, LABEL], inputs=shuffled),
+        picked,
+        declare("pick", [Y, X, LABEL]),
+        "out_of_bounds_read",
+    ),
 }
 
 

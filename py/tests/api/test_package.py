@@ -1,16 +1,13 @@
 """Each test that depends on what has been imported runs in a Python of its own."""
 
-import ast
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import kernvet
 from kernvet.spec.files import write_atomically
-
 
 
 def run_python(code):
