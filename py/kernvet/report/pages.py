@@ -19,7 +19,7 @@ _LONGEST_LINE = 400
 
 
 def render(report: Report) -> str:
-    about = f"{counted(len(report.cases), 'case')} on {report.executor}, seed {report.seed}"
+    about = f"{counted(len(report.cases), 'case')} on {report.device or report.executor}, seed {report.seed}"
     accepted = [case for case in report.cases if case.verdict in ACCEPTED]
     evidence = [line.strip() for line in text.evidence(accepted, with_layouts=False) + text.notes(report.cases)]
     return page(

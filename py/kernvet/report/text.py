@@ -114,12 +114,8 @@ def _summary(report: Report) -> list[str]:
         word = "EXCUSED"
         counts.append(f"{report.verdict}, as the declaration expects")
     shown = [case for case in report.cases if case.verdict in ACCEPTED or case.layout.summary]
-<<<<<<< ours
-    return [f"{word} {title(report)}  ({'; '.join(counts)})", *evidence(shown), *notes(report.cases)]
-=======
     device = [f"device: {report.device}"] if report.device else []
-    return [f"{word} {title(report)}  ({'; '.join(notes)})", *device, *_evidence(shown), *_notes(report.cases)]
->>>>>>> theirs
+    return [f"{word} {title(report)}  ({'; '.join(counts)})", *device, *evidence(shown), *notes(report.cases)]
 
 
 def notes(cases: Sequence[CaseResult]) -> list[str]:

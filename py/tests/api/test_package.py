@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -49,7 +50,7 @@ def test_a_type_checker_sees_the_function_too(tmp_path, monkeypatch):
     mypy = pytest.importorskip("mypy.api", reason="mypy is not installed")
     # The real top-level file among small stand-ins, since checking the whole package would take a minute.
     files = {
-        "kernvet/__init__.py": (PACKAGE / "__init__.py").read_text("utf-8"),
+        "kernvet/__init__.py": (Path(kernvet.__file__).parent / "__init__.py").read_text("utf-8"),
         "kernvet/api/__init__.py": "",
         "kernvet/api/checks.py": "def fuzz(kernel: int) -> str: return ''\nequiv = layout = fuzz",
         "kernvet/fuzz/__init__.py": "",

@@ -34,7 +34,7 @@ class CaseResult(_message.Message):
     def __init__(self, name: _Optional[str] = ..., verdict: _Optional[str] = ..., reason: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., seconds: _Optional[float] = ..., fuzzing: _Optional[_Union[_fuzzing_pb2.Fuzzing, _Mapping]] = ..., proof: _Optional[_Union[_proof_pb2.Proof, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., excuse: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases", "ok", "stale", "reason", "executor", "seed")
+    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases", "ok", "stale", "reason", "executor", "seed", "device")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     CHECK_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,7 @@ class Report(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     kernel: str
     check: str
@@ -59,4 +60,5 @@ class Report(_message.Message):
     reason: str
     executor: str
     seed: int
-    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ..., ok: bool = ..., stale: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., executor: _Optional[str] = ..., seed: _Optional[int] = ...) -> None: ...
+    device: str
+    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ..., ok: bool = ..., stale: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., executor: _Optional[str] = ..., seed: _Optional[int] = ..., device: _Optional[str] = ...) -> None: ...
