@@ -2,6 +2,8 @@
 
 import contextlib
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernvet import frontends
 from kernvet.frontends.program import Program
@@ -15,10 +17,14 @@ from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Case
 from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.verdicts import Kind, Verdict
 from kernvet.values.terms import MAX_NODES
+
+if TYPE_CHECKING:
+    from kernvet.prove.passes import Culprit
 
 _ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
 _SHARE_FOR_PROVING = 0.8
@@ -62,7 +68,11 @@ class _Check:
                 raise
         if runs.findings:
             self._explain()
+            culprits = self._blame_passes() if self._validates else []
             runs.save()
+            for finding, culprit in culprits:
+                if finding.reproducer:
+                    culprit.save(Path(finding.reproducer))
             result.verdict, result.reason = Verdict.FAILED, ""
         result.findings.extend(runs.findings)
         result.warnings.extend(runs.warnings)
@@ -92,6 +102,23 @@ class _Check:
         elif not self._runs.failed and not (EXPONENTIAL in goals.proof.methods and self._runs.stress()):
             self._result.verdict = Verdict.SAFE if run.theirs is None else Verdict.PROVED
             self._result.proof.CopyFrom(goals.proof)
+
+    def _blame_passes(self) -> list[tuple[Finding, "Culprit"]]:
+        from kernvet.executors import xla
+        from kernvet.prove.passes import find_culprit
+
+        deadline, found = self._settings.deadline, []
+        with contextlib.suppress(Undecided, Unsupported):
+            stages = xla.after_each_pass(self._program, deadline)
+            for finding in self._runs.findings if stages else ():
+                if finding.kind not in _ABOUT_VALUES:
+                    continue
+                if culprit := find_culprit(self._program, stages, self._runs.inputs_for(finding), finding, deadline):
+                    culprit.describe(finding)
+                    found.append((finding, culprit))
+                else:
+                    finding.details.append("No pass changes this cell: the fault is in the code that XLA generates.")
+        return found
 
     def _explain(self) -> None:
         """A finding stands without its explanation."""

@@ -4,6 +4,7 @@ Coefficients and exponents are residues. A factor is a root, a logarithm, or a s
 Such a sum is interned up to a unit, so every softmax of a row has the same denominator whatever it subtracts first.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -15,6 +16,7 @@ from kernvet.values.ops import Op
 
 _MOST_TERMS = 100_000
 _EAGER_TERMS = 4
+_MOST_PARTS_COMPARED = 2048
 _LARGEST_POWER = 8
 
 # Positions in the list of factors, in order, each with a power that is not zero.
@@ -33,12 +35,14 @@ _UNIT = Term(ONE)
 class Sum:
     """Its parts are multiplied out only on demand, so that rescaling a running sum takes constant time."""
 
-    __slots__ = ("collapsed", "factored", "parts", "size", "terms")
+    __slots__ = ("collapsed", "factored", "is_sealed", "parts", "size", "terms")
 
     def __init__(self, terms: list[Term] | None, parts: tuple[tuple["Sum", Term], ...] = ()) -> None:
         self.terms = terms
         self.parts = parts
         self.size: int = len(terms) if terms is not None else sum(part.size for part, _ in parts)
+        # Whether `plainly_equal` takes it as a whole.
+        self.is_sealed = False
         self.factored: Term | None = None
         self.collapsed: Residue | None = None
 
@@ -108,6 +112,28 @@ class Exponentials(Ring[Exponential]):
             # A factor holds only earlier ones, so clearing the last first comes to an end.
             terms = self._expand(self._product(terms, [Term(ONE, ZERO, (max(below),))]))
         return True
+
+    def plainly_equal(self, a: Exponential, b: Exponential) -> bool:
+        """Without looking inside sealed sums, which makes it quick, and false more often than it need be."""
+        found: dict[Sum | None, list[Term]] = defaultdict(list)
+        stack = [(self._sum(a), _UNIT), (self._sum(b), Term(self.field.minus_one))]
+        for _ in range(_MOST_PARTS_COMPARED):
+            if not stack:
+                return not any(map(self._collect, found.values()))
+            part, scale = stack.pop()
+            if part.is_sealed:
+                found[part].append(scale)
+            elif part.terms is None:
+                stack.extend((inner, self._times(scale, more)) for inner, more in part.parts)
+            else:
+                found[None].extend(self._times(scale, term) for term in part.terms)
+        return False
+
+    @staticmethod
+    def sealed(form: Exponential) -> Exponential:
+        if isinstance(form, Sum) and form.size > _EAGER_TERMS:
+            form.is_sealed = True
+        return form
 
     def _exp(self, a: Exponential) -> Exponential:
         logarithms = [term for term in self._terms(a) if self._is_whole_logarithm(term)]

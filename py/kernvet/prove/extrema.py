@@ -43,9 +43,10 @@ class Extrema:
         if if_true is if_false or width == TRUTH or condition.is_constant:
             return graph.select(condition, if_true, if_false)
         tests = _comparisons(condition)
-        for test in tests:
-            if {if_true, if_false} == set(test.args):
-                return self._between(condition, if_true, if_false, tests)
+        if (own := [test for test in tests if if_true in test.args and if_false in test.args]) and (
+            found := self._between(condition, if_true, if_false, own)
+        ):
+            return found
         plain = graph.select(condition, if_true, if_false)
         if width != REAL and all(arm.is_constant or arm in self._contests for arm in (if_true, if_false)):
             for test in tests:
@@ -53,12 +54,12 @@ class Extrema:
                     return found
         return plain
 
-    def _between(self, condition: Expr, a: Expr, b: Expr, tests: list[Expr]) -> Expr:
+    def _between(self, condition: Expr, a: Expr, b: Expr, tests: list[Expr]) -> Expr | None:
         """It does not matter which is taken when they are equal."""
-        signed = next((test.data for test in tests if test.op is not Op.EQ and {a, b} == set(test.args)), None)
+        signed = next((test.data for test in tests if test.op is not Op.EQ), None)
         outcomes = [self._given(condition, *pair, signed) for pair in ((a, b), (b, a))]
         if not all(outcome.is_constant for outcome in outcomes) or condition.traits & PARTIAL:
-            return self._graph.select(condition, a, b)
+            return None
         if outcomes[0] is outcomes[1]:
             return a if outcomes[0].data else b
         return self._best(_Rule(Op.MIN if outcomes[0].data else Op.MAX, signed, True), a, b)

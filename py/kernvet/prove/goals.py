@@ -1,13 +1,14 @@
 """All that must be shown about a symbolic run: no fault can happen, and each cell is defined and right."""
 
+import contextlib
+import gc
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kernvet.prove import polynomials
 from kernvet.prove.bitcasts import float_format
-from kernvet.prove.expressions import Expr
 from kernvet.prove.facts import Facts
 from kernvet.prove.floats import Special, Split
 from kernvet.prove.grouping import compact, leaders
@@ -62,6 +63,18 @@ def _written(outcome: Outcome, output: Buffer) -> Array:
 def _describe(fault: Finding) -> str:
     place = f" at {fault.sites[0].file}:{fault.sites[0].line}" if fault.sites else ""
     return f"{fault.kind}{place} ({fault.message})"
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Expressions are many, long-lived and free of cycles. Searching them for garbage would take half the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Goals:
@@ -127,6 +140,7 @@ class Goals:
             solver_calls=self._prover.solver.calls,
         )
 
+    @_without_collections()
     def why_unproved(self) -> str | None:
         """None if every goal is met. It stops early once the refuter has a failure."""
         # A doubt of one kind must not keep a counterexample of another from being found.
@@ -146,21 +160,21 @@ class Goals:
         return None
 
     def _why_hazardous(self) -> str | None:
-        undecided = []
-        for (side, hazard), roots in zip(self._hazards, self._tape.roots, strict=False):
-            for condition in self._conditions(np.unique(roots)):
-                if reason := self._prover.why_possible(condition):
-                    undecided.append(f"{self._whose(side)}{_describe(hazard.fault)} may be possible: {reason}")
-                    break
+        if not self._hazards:
+            return None
+        conditions = [np.unique(roots) for roots in self._tape.roots[: len(self._hazards)]]
+        roots, owners = np.concatenate(conditions), np.repeat(range(len(conditions)), list(map(len, conditions)))
+        part, undecided = compact(self._tape.nodes, [roots]), {}
+        for leader in np.unique(leaders(part.nodes, part.roots[0][:, None], self._pinned)):
+            if owners[leader] in undecided:
+                continue
+            condition = self._reader.read(int(roots[leader]), PRED)
+            if reason := self._prover.why_possible(self._reader.floats.finite(condition, self._reader.graph.true)):
+                side, hazard = self._hazards[owners[leader]]
+                undecided[owners[leader]] = f"{self._whose(side)}{_describe(hazard.fault)} may be possible: {reason}"
             if self._refuter.failed or len(undecided) >= _MOST_UNDECIDED_GROUPS:
                 break
-        return undecided[0] if undecided else None
-
-    def _conditions(self, roots: Array) -> Iterator[Expr]:
-        graph, floats = self._reader.graph, self._reader.floats
-        part = compact(self._tape.nodes, [roots])
-        for leader in np.unique(leaders(part.nodes, part.roots[0][:, None], self._pinned)):
-            yield floats.finite(self._reader.read(int(roots[leader]), PRED), otherwise=graph.true)
+        return next(iter(undecided.values()), None)
 
     def _why_written_differently(self) -> str | None:
         for output in self._outputs:
@@ -208,7 +222,8 @@ class Goals:
         if not is_open.any():
             return []
         # Cells with nothing to show all look alike, so that the rest keep their rows.
-        part = compact(self._tape.nodes, [np.where(is_open[..., None], roots, 0)])
+        blanked = np.where(is_open[..., None], roots, 0).astype(np.int32)
+        part = compact(self._tape.nodes, [blanked]) if len(self._outputs) > 1 else replace(self._tape, roots=[blanked])
         marked = leaders(part.nodes, part.roots[0], self._pinned)[is_open.ravel()]
         _, first, counts = np.unique(marked, return_index=True, return_counts=True)
         cells, flat = np.flatnonzero(is_open)[first], roots.reshape(-1, 2)

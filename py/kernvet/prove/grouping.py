@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.prove.tape_loops import find_renamings, number_values
-from kernvet.spec.dtypes import Array
+from kernvet.prove.tape_loops import find_renamings, mark_needed, number_values
+from kernvet.spec.dtypes import PRED, Array
 from kernvet.values.terms import NODE, as_rows
 
 _STEPS_WORTH_A_NODE = 16
@@ -20,12 +20,20 @@ class Tape:
     reaches_undefined: Array
 
 
+def _table_size(entries: int) -> int:
+    return 1 << (3 * entries // 2 + 1).bit_length()
+
+
 def compact(nodes: Array, roots: list[Array]) -> Tape:
     flat = np.concatenate([np.empty(0, np.int32), *(part.ravel() for part in roots)]).astype(np.int32)
-    rows, renamed, tainted = number_values(as_rows(nodes), flat)
-    parts = np.split(renamed, np.cumsum([part.size for part in roots], dtype=np.int64))
+    renamed = np.zeros(len(nodes), np.int32)
+    renamed[flat] = 1
+    needed = mark_needed(as_rows(nodes), renamed)
+    kept, tainted, table = np.empty(needed, NODE), np.empty(needed, PRED), np.zeros(_table_size(needed), np.int32)
+    count = number_values(as_rows(nodes), renamed, as_rows(kept), tainted, np.zeros(needed, np.int32), table)
+    parts = np.split(renamed[flat], np.cumsum([part.size for part in roots], dtype=np.int64))
     shaped = [new.reshape(old.shape) for new, old in zip(parts, roots, strict=False)]
-    return Tape(rows.reshape(-1).view(NODE), shaped, tainted)
+    return Tape(kept[:count], shaped, tainted[:count])
 
 
 def leaders(nodes: Array, roots: Array, pinned: Array) -> Array:
@@ -44,7 +52,8 @@ def leaders(nodes: Array, roots: Array, pinned: Array) -> Array:
         chunks = left.reshape(-1, size)
         part = compact(nodes, [roots[left]]) if len(left) < len(roots) else Tape(nodes, [roots], np.empty(0))
         grouped = np.ascontiguousarray(part.roots[0].reshape(len(chunks), -1))
-        first = find_renamings(as_rows(part.nodes), grouped, pinned, _STEPS_WORTH_A_NODE)
+        table = np.full(_table_size(len(chunks)), -1, np.int32)
+        first = find_renamings(as_rows(part.nodes), grouped, pinned, table, _STEPS_WORTH_A_NODE)
         step = np.arange(len(roots))
         step[chunks] = chunks[first]
         leader, left = step[leader], chunks[first == np.arange(len(chunks))].ravel()

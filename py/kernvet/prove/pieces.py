@@ -49,6 +49,10 @@ class Splitter(Generic[Form]):
     ) -> Form | Pieces[Form]:
         split = [operand for operand in operands if isinstance(operand, Pieces)]
         variable = split[0].variable
+        if is_select and split[0] is operands[0]:
+            # The test decides, so that a cell that is read and then written at one index is seen to be the same.
+            operands = [each if getattr(each, "variable", None) is variable else self.whole(each) for each in operands]
+            split = split[:1]
         if any(operand.variable is not variable for operand in split) or self._computed > _MOST_PIECES_COMPUTED:
             return rule(expr, *map(self.whole, operands))
         columns = [each.positions if isinstance(each, Pieces) else self._position(each) for each in operands]

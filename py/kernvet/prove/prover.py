@@ -16,6 +16,7 @@ from kernvet.prove.floats import Special, Split
 from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.printing import format_name
 from kernvet.prove.reading import Reader
+from kernvet.prove.rescaling import Rescaling
 from kernvet.prove.rings import Rationals, Ring
 from kernvet.prove.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.solver import Assignment, Solver
@@ -253,11 +254,12 @@ class Prover:
         key = exponential, keeps_roundings, expanding
         if key not in self._forms:
             ring: Ring[Any] = Exponentials(self._field) if exponential else Rationals(self._field)
-            simpler = self._form(keeps_roundings=keeps_roundings) if exponential or expanding else None
-            if expanding and simpler:
-                self._forms[key] = Expanding(ring, self._graph, self._deadline, simpler)
+            if expanding:
+                self._forms[key] = Expanding(ring, self._graph, self._deadline, self._form(False, keeps_roundings))
+            elif isinstance(ring, Exponentials):
+                self._forms[key] = Rescaling(ring, self._reader, self._deadline, self._form(False, keeps_roundings))
             else:
-                self._forms[key] = NormalForm(ring, self._graph, self._deadline, keeps_roundings, simpler)
+                self._forms[key] = NormalForm(ring, self._graph, self._deadline, keeps_roundings)
         return self._forms[key]
 
     def _defined(self, form: NormalForm[Any]) -> Definedness:

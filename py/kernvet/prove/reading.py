@@ -1,13 +1,15 @@
 """Reads nodes of a tape as typed scalar expressions."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
 
 from kernvet.prove.bitcasts import Bitcasts, float_format, float_value
-from kernvet.prove.expressions import FREE, REAL, Expr, Node, fold
+from kernvet.prove.expressions import FREE, REAL, Expr, Node
 from kernvet.prove.extrema import Extrema
 from kernvet.prove.floats import Floats, Leaf, Special, Split
 from kernvet.prove.graph import Graph
@@ -15,7 +17,7 @@ from kernvet.prove.ranges import Range
 from kernvet.prove.reals import Reals
 from kernvet.prove.words import Words
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.dtypes import F32, F64, PRED, S32, U32, Array, DType
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.settings import Deadline
 from kernvet.values.exact import EXACT
@@ -24,13 +26,30 @@ from kernvet.values.terms import TYPES, Form
 
 # A node, and the position in TYPES of the type that it is read as.
 _Key: TypeAlias = tuple[int, int]
+_Row: TypeAlias = tuple[int, int, int, int, int, int, int]
 
 _OPS = {int(op): op for op in Op}
 _IS_FLOAT = [dtypes.is_float(dtype) for dtype in TYPES]
+_FIRST_FORM = int(min(Form))
 _PRED = TYPES.index(PRED)
 _NEVER_ROUND = TESTS | {Op.NEG, Op.ABS, Op.SIGN, Op.COPYSIGN, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.REM}
 _NEVER_ROUND |= {Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY}
 _NODES_BETWEEN_DEADLINE_CHECKS = 4096
+
+
+def _needs(row: _Row, node: int, wanted: int) -> Sequence[_Key]:
+    op, made, reads, a, b, c, _ = row
+    if op < _FIRST_FORM and made == wanted:
+        return ((a, reads),) if b < 0 else ((b, reads), (a, reads)) if c < 0 else ((c, reads), (b, reads), (a, reads))
+    if op == Form.SELECT:  # so that bits pass through it untouched, whatever its own type
+        return (c, wanted), (b, wanted), (a, _PRED)
+    if op in (Form.CONSTANT, Form.UNDEFINED):
+        return ()
+    if made != wanted:
+        return ((node, made),)
+    if op == Form.INPUT:
+        return ()
+    return ((b, reads), (a, reads)) if op == Form.JOIN else ((a, reads),)
 
 
 class Reader:
@@ -52,9 +71,25 @@ class Reader:
         self._input_names = input_names
         self._deadline = deadline
         self._memo: dict[_Key, Split] = {}
+        # The commonest operations on finite operands, by op and type.
+        self._plain: dict[tuple[int, int], Callable[..., Expr]] = {}
+        for op in (Op.ADD, Op.SUB, Op.MUL, Op.FMA):
+            self._plain |= {(op, TYPES.index(dtype)): self.reals.rules[op] for dtype in (F32, F64)}
+        for op, dtype in itertools.product((Op.ADD, Op.EQ), (S32, U32)):
+            self._plain[op, TYPES.index(dtype)] = partial(self.words.apply, op, dtype == S32)
 
     def read(self, node: int, dtype: DType) -> Split:
-        return fold((node, TYPES.index(dtype)), self._memo, self._needs, self._compute)
+        """As `fold` does, but looking at each node once, since this is most of the time of many proofs."""
+        memo, nodes, root = self._memo, self._nodes, (node, TYPES.index(dtype))
+        stack: list[tuple[_Key, _Row | None]] = [(root, None)]
+        while stack:
+            key, row = stack.pop()
+            if row:
+                memo[key] = self._compute(row, *key)
+            elif key not in memo:
+                stack.append((key, row := nodes.item(key[0])))
+                stack += [(needed, None) for needed in _needs(row, *key) if needed not in memo]
+        return memo[root]
 
     def input(self, name: str, index: int, dtype: DType) -> Expr:
         is_real = dtypes.is_float(dtype)
@@ -70,27 +105,15 @@ class Reader:
             self.facts(variable)
         return variable
 
-    def _needs(self, key: _Key) -> Sequence[_Key]:
-        node, wanted = key
-        op, made, reads, a, b, c, _ = self._nodes.item(node)
-        if op == Form.SELECT:  # so that bits pass through it untouched, whatever its own type
-            return (c, wanted), (b, wanted), (a, _PRED)
-        if op in (Form.CONSTANT, Form.UNDEFINED):
-            return ()
-        if made != wanted:
-            return ((node, made),)
-        if op == Form.INPUT:
-            return ()
-        if b < 0 or op == Form.NARROW:
-            return ((a, reads),)
-        return ((b, reads), (a, reads)) if c < 0 else ((c, reads), (b, reads), (a, reads))
-
-    def _compute(self, key: _Key) -> Split:
-        node, wanted = key
-        op, made, reads, a, b, c, self.graph.place = self._nodes.item(node)
+    def _compute(self, row: _Row, node: int, wanted: int) -> Split:
+        op, made, reads, a, b, c, self.graph.place = row
         memo = self._memo
         if len(memo) % _NODES_BETWEEN_DEADLINE_CHECKS == 0:
             self._deadline.check("reading the kernel's expressions")
+        if made == wanted and (plain := self._plain.get((op, reads))):
+            operands = [memo[a, reads], memo[b, reads]] if c < 0 else [memo[a, reads], memo[b, reads], memo[c, reads]]
+            if tuple not in map(type, operands):
+                return plain(*operands)
         if op == Form.SELECT:
             return self.floats.select(memo[a, _PRED], memo[b, wanted], memo[c, wanted])
         if op == Form.CONSTANT:

@@ -27,7 +27,7 @@ class Reals:
         self._graph = graph
         one, two = graph.one, graph.real(2.0)
         self.ln2 = self.log(two)
-        self._rules: dict[Op, Callable[..., Expr]] = {
+        self.rules: dict[Op, Callable[..., Expr]] = {
             Op.ADD: self.add,
             Op.SUB: self.subtract,
             Op.MUL: self.multiply,
@@ -62,7 +62,7 @@ class Reals:
         }
 
     def apply(self, op: Op, *args: Expr) -> Expr:
-        if rule := self._rules.get(op):
+        if rule := self.rules.get(op):
             return rule(*args)
         if all(arg.is_constant and (op in _WHOLE or arg.data == 0) for arg in args):
             result = float(EXACT.apply(op, *(np.array(arg.data) for arg in args)))
@@ -125,6 +125,9 @@ class Reals:
             return self._graph.negation(self._is_nan(a))
         if self._always_less(a, b) or self._always_less(b, a):
             return self._graph.false
+        for old, new in ((a, b), (b, a)):
+            if new.op is Op.MAX and old in new.args and not new.traits & PARTIAL:
+                return self._graph.negation(self.less(old, new))
         return self._graph.make(Op.EQ, TRUTH, (a, b))
 
     def less(self, a: Expr, b: Expr) -> Expr:

@@ -1,24 +1,34 @@
 """Real runs, the only source of findings."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
+from kernvet import executors
+from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Program
+from kernvet.frontends.ptx import PtxProgram
 from kernvet.fuzz import reproducer
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.shrink import simplify
-from kernvet.fuzz.trial import Trial
+from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.prove.solver import Assignment
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
 
 _FIRST_RUNS = 2
+_SHARE_FOR_FIRST_RUNS = 0.25
+# From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
+_LARGE = 1 << 14
+_WARP = 32
+_RUNS_TO_SIMPLIFY_A_LARGE_CASE = 2
 _WIDER_RUNS = 24
 _STRESSES = (partial(np.multiply, 512.0), partial(np.add, -1000.0))
 _SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
@@ -28,11 +38,28 @@ def _identity(finding: Finding) -> tuple[object, ...]:
     return finding.kind, finding.buffer, *((site.file, site.line) for site in finding.sites)
 
 
+class _RationedTrial(Trial):
+    runs_left = math.inf
+
+    def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
+        self.runs_left -= 1
+        if self.runs_left < 0:
+            raise Undecided("no more runs are allowed")
+        return super().check(inputs, variant, thorough)
+
+
+def _is_serial(program: Program | None) -> bool:
+    own = program.inner if isinstance(program, PairedReference) else program
+    return isinstance(own, PtxProgram) and math.prod(own.case.grid + own.case.block) <= _WARP
+
+
 class Runs:
     def __init__(self, program: Program, reference: Program | None, settings: Settings) -> None:
         self._program = program
         self._settings = settings
-        self._trial = Trial(program, reference, settings.deadline)
+        self._trial = _RationedTrial(program, reference, settings.deadline)
+        self._is_large = sum(buffer.size for buffer in program.case.buffers if buffer.is_input) >= _LARGE
+        self._is_slow = self._is_large and _is_serial(reference)
         source = InputSource(program, settings.seed, reference)
         self._allowed = source.allows
         self.fixed: Mapping[str, Array] = source.fixed
@@ -58,8 +85,18 @@ class Runs:
         return not all(map(self._settings.excused, self.findings))
 
     def start(self) -> bool:
-        first = itertools.chain([self._ordinary], itertools.islice(self._samples, _FIRST_RUNS - 1))
-        return any(map(self._check, first))
+        """Runs that are too slow wait until the proof has been tried."""
+        more = itertools.islice(self._samples, 0 if self._is_large else _FIRST_RUNS - 1)
+        self._trial.deadline = self._settings.deadline.share(_SHARE_FOR_FIRST_RUNS)
+        try:
+            return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))
+        except Undecided:
+            if self._trial.deadline.seconds_left:
+                raise
+            self._is_slow = True
+            return self.failed
+        finally:
+            self._trial.deadline = self._settings.deadline
 
     def search(self) -> bool:
         """The other distributions, then each float input scaled, for what ordinary inputs hide inside rounding."""
@@ -69,13 +106,16 @@ class Runs:
         floats = self._floats
         choices = [floats] + ([[name] for name in floats[:4]] if len(floats) > 1 else [])
         scaled = (self._changed(names, partial(np.multiply, scale)) for names in choices if names for scale in _SCALES)
-        samples = itertools.chain(itertools.islice(self._samples, _WIDER_RUNS), filter(self._allowed, scaled))
+        postponed = [self._ordinary] if self._is_slow else []
+        samples = itertools.chain(
+            postponed, itertools.islice(self._samples, _WIDER_RUNS), filter(self._allowed, scaled)
+        )
         return self.failed or any(map(self._check, samples))
 
     def stress(self) -> bool:
         """Large inputs of each sign. Over the reals a softmax need not subtract its maximum; in floats it must."""
         samples = (self._changed(self._floats, change) for change in _STRESSES)
-        return any(map(self._check, filter(self._allowed, samples)))
+        return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
 
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it."""
@@ -108,11 +148,23 @@ class Runs:
                 inputs[name] = np.asarray(change(inputs[name].astype(np.float64))).astype(inputs[name].dtype)
         return inputs
 
+    def inputs_for(self, finding: Finding) -> Mapping[str, Array]:
+        return next(inputs for inputs, found in self._found.values() if found is finding)
+
+    def _screen(self, inputs: Mapping[str, Array]) -> bool:
+        """Runs the reference only if the kernel has a fault, or a result that is not finite."""
+        outcome = executors.execute(self._program, inputs, self._trial.deadline)
+        floats = (np.asarray(value) for value in outcome.outputs.values() if dtypes.is_float(value.dtype))
+        is_suspect = outcome.faults or not all(np.isfinite(array).all() for array in floats)
+        return self._check(inputs) if is_suspect else self.failed
+
     def _check(self, inputs: Mapping[str, Array]) -> bool:
         judgement = self._trial.check(inputs)
         for warning in judgement.warnings:
             self._warnings.setdefault(_identity(warning), (inputs, warning))
         for finding in judgement.findings:
             if _identity(finding) not in self._found:
+                self._trial.runs_left = _RUNS_TO_SIMPLIFY_A_LARGE_CASE if self._is_large else math.inf
                 self._found[_identity(finding)] = simplify(self._trial, inputs, finding)
+                self._trial.runs_left = math.inf
         return self.failed

@@ -12,8 +12,11 @@ from kernvet.values.compiled import compiled, inlined
 from kernvet.values.ops import Op
 from kernvet.values.terms import Form
 
-_ADD, _SUB, _MUL, _FMA, _NEG = map(int, (Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.NEG))
+_SUB, _FMA, _NEG = map(int, (Op.SUB, Op.FMA, Op.NEG))
 _CONSTANT, _INPUT, _CONVERT, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.CONVERT, Form.NARROW))
+_MULTIPLIES = np.isin(np.arange(256), [Op.MUL, Op.FMA])
+_ADDS = np.isin(np.arange(256), [Op.ADD, Op.SUB, Op.FMA])
+_IS_POLYNOMIAL = _MULTIPLIES | _ADDS | np.isin(np.arange(256), [Op.NEG, Form.CONVERT, Form.NARROW])
 
 # A node's note has a bit for each format that it was rounded to, and above those a bound on both its degree and the
 # bits of its coefficients. It is OPAQUE if the node is no polynomial in float inputs.
@@ -98,15 +101,15 @@ def evaluate(
             values[node], notes[node] = point[drawn], 1 << SIZE_SHIFT
             drawn += 1
             continue
-        if not (op == _FMA or op == _ADD or op == _MUL or op == _SUB or op == _NEG or op == _CONVERT or op == _NARROW):
+        if not _IS_POLYNOMIAL[op]:
             continue
         value, note = _operand(rows, rows[node, 1], reads, values, notes, formats, twos, field)
         size, rounded = note >> SIZE_SHIFT, note & _ROUNDINGS
-        if op == _FMA or op == _MUL:
+        if _MULTIPLIES[op]:
             other, note = _operand(rows, rows[node, 2], reads, values, notes, formats, twos, field)
             value = _times(value, other, prime, inverse)
             size, rounded = size + (note >> SIZE_SHIFT), rounded | note & _ROUNDINGS
-        if op == _FMA or op == _ADD or op == _SUB:
+        if _ADDS[op]:
             other, note = _operand(rows, rows[node, 3 if op == _FMA else 2], reads, values, notes, formats, twos, field)
             value = _plus(value, prime - other if op == _SUB else other, prime)
             size, rounded = max(size, note >> SIZE_SHIFT) + 1, rounded | note & _ROUNDINGS

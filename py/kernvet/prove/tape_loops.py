@@ -25,35 +25,35 @@ def _arity(rows: Array, node: int) -> int:
     return 2 if rows[node, 3] < 0 else 3
 
 
-@compiled("i8(i8, i8)")
+@inlined
 def _mix(digest: int, token: int) -> int:
     mixed = (digest ^ token) * _MIXER
     return mixed ^ mixed >> 29
 
 
-@compiled("i4[::1](i8)")
-def _empty_table(entries: int) -> Array:
-    size = 4
-    while 2 * size < 3 * entries + 2:
-        size *= 2
-    return np.full(size, -1, np.int32)
-
-
-@compiled("Tuple((i4[:, ::1], i4[::1], b1[::1]))(i4[:, ::1], i4[::1])")
-def number_values(rows: Array, roots: Array) -> tuple[Array, Array, Array]:
-    """What the roots need, with equal nodes merged; the roots in it; and which nodes reach an undefined one."""
-    renamed = np.zeros(len(rows), np.int32)
-    for root in roots:
-        renamed[root] = 1
+@compiled("i8(i4[:, ::1], i4[::1])", allocates=False)
+def mark_needed(rows: Array, marks: Array) -> int:
+    """Marks all that the marked nodes need, and counts them."""
     needed = 0
     for node in range(len(rows) - 1, -1, -1):
-        if renamed[node]:
+        if marks[node]:
             needed += 1
             for field in range(_arity(rows, node)):
-                renamed[rows[node, 1 + field]] = 1
-    kept = np.empty((needed, 5), np.int32)
-    tainted = np.zeros(needed, np.bool_)
-    table = _empty_table(needed)
+                marks[rows[node, 1 + field]] = 1
+    return needed
+
+
+@inlined
+def _is_node(rows: Array, node: int, head: int, a: int, b: int, c: int) -> bool:
+    return bool(rows[node, 0] == head and rows[node, 1] == a and rows[node, 2] == b and rows[node, 3] == c)
+
+
+@compiled("i8(i4[:, ::1], i4[::1], i4[:, ::1], b1[::1], i4[::1], i4[::1])", allocates=False)
+def number_values(rows: Array, renamed: Array, kept: Array, tainted: Array, first_users: Array, table: Array) -> int:
+    """Copies the nodes marked in `renamed` to `kept`, merging equal ones, and notes which reach an undefined one.
+
+    Most nodes are the first to use their latest operand, and so need no place in the table. Both count from 1.
+    """
     count = 0
     for node in range(len(rows)):
         if not renamed[node]:
@@ -63,25 +63,28 @@ def number_values(rows: Array, roots: Array) -> tuple[Array, Array, Array]:
         a, b, c = renamed[a] if arity > 0 else a, renamed[b] if arity > 1 else b, renamed[c] if arity > 2 else c
         if _COMMUTES[head & 0xFF] and a > b:
             a, b = b, a
-        slot = _mix(_mix(_mix(_mix(0, head), a), b), c) & (len(table) - 1)
-        while table[slot] >= 0:
-            same = table[slot]
-            if kept[same, 0] == head and kept[same, 1] == a and kept[same, 2] == b and kept[same, 3] == c:
-                break
-            slot = (slot + 1) & (len(table) - 1)
-        same = table[slot]
-        if same < 0:
-            same = table[slot] = count
+        latest = max(a, b if arity > 1 else 0, c if arity > 2 else 0)
+        if arity and not first_users[latest]:
+            first_users[latest] = count + 1
+        same = first_users[latest] - 1 if arity else -1
+        if same != count and (same < 0 or not _is_node(kept, same, head, a, b, c)):
+            slot = _mix(_mix(_mix(_mix(0, head), a), b), c) & (len(table) - 1)
+            while table[slot] and not _is_node(kept, table[slot] - 1, head, a, b, c):
+                slot = (slot + 1) & (len(table) - 1)
+            if not table[slot]:
+                table[slot] = count + 1
+            same = table[slot] - 1
+        if same == count:
             kept[same, 0], kept[same, 1], kept[same, 2], kept[same, 3], kept[same, 4] = head, a, b, c, rows[node, 4]
             tainted[same] = head & 0xFF == _UNDEFINED
             for field in range(arity):
                 tainted[same] |= tainted[kept[same, 1 + field]]
             count += 1
         renamed[node] = same
-    return kept[:count], renamed[roots], tainted[:count]
+    return count
 
 
-@compiled("i8(i4[:, ::1], i4[::1], b1[::1], i8, i4[:, ::1], i4[::1], i4[::1])")
+@compiled("i8(i4[:, ::1], i4[::1], b1[::1], i8, i4[:, ::1], i4[::1], i4[::1])", allocates=False)
 def _serialise(rows: Array, roots: Array, pinned: Array, visit: int, marks: Array, stack: Array, tokens: Array) -> int:
     """Depth first. A node met again is written as its number in this visit, and an input without its index."""
     length = numbered = 0
@@ -112,8 +115,8 @@ def _serialise(rows: Array, roots: Array, pinned: Array, visit: int, marks: Arra
     return length
 
 
-@compiled("i8[::1](i4[:, ::1], i4[:, ::1], b1[::1], i8)")
-def find_renamings(rows: Array, chunks: Array, pinned: Array, worth: int) -> Array:
+@compiled("i8[::1](i4[:, ::1], i4[:, ::1], b1[::1], i4[::1], i8)")
+def find_renamings(rows: Array, chunks: Array, pinned: Array, table: Array, worth: int) -> Array:
     """For each chunk of roots, the first one that it is a renaming of, by a comparison of every token.
 
     Chunks that share their nodes cost more to tell apart than to decide together. So the search stops when it has
@@ -125,7 +128,6 @@ def find_renamings(rows: Array, chunks: Array, pinned: Array, worth: int) -> Arr
     tokens = np.empty(6 * len(rows) + chunks.shape[1], np.int32)
     stored = np.empty(min(_MOST_STORED_TOKENS, len(tokens) * len(chunks)), np.int32)
     spans = np.zeros((len(chunks), 2), np.int64)
-    table = _empty_table(len(chunks))
     used = steps = 0
     for chunk in range(len(chunks)):
         length = _serialise(rows, chunks[chunk], pinned, chunk, marks, stack, tokens)

@@ -43,6 +43,8 @@ class Wires:
     def trace(self, word: Expr) -> Wiring | None:
         """None unless its operation only moves bits."""
         op, width, args = word.op, word.width, word.args
+        if op is Op.ADD and not (args[0] in self._wirings and args[1] in self._wirings):
+            return None
         if op is Node.JOIN:
             return self.of(args[0]) + self.of(args[1])
         if op in (Node.LOW_HALF, Node.HIGH_HALF):
@@ -55,8 +57,6 @@ class Wires:
                 return (0,) * amount + bits[: width - amount]
             return bits[amount:] + (bits[-1] if word.data else 0,) * amount
         if op in (Op.AND, Op.OR, Op.XOR, Op.ADD) and any(arg.is_constant or arg in self._wirings for arg in args):
-            if op is Op.ADD and not all(arg in self._wirings for arg in args):
-                return None
             wiring = []
             for a, b in zip(*map(self.of, args), strict=True):
                 if (wire := (a or b if 0 in (a, b) else None) if op is Op.ADD else _bitwise(op, a, b)) is None:

@@ -29,6 +29,8 @@ class Words:
 
     def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
         graph, width = self._graph, args[0].width
+        if op is Op.ADD and width != TRUTH and Node.CONSTANT not in (args[0].op, args[1].op):
+            return self._rewired(graph.make(op, width, args))
         op = _ALIASES.get(op, op)
         if width == TRUTH:
             return self._logic(op, *args)

@@ -1,6 +1,7 @@
 """The domain of proofs: a value is an array of nodes in one expression graph."""
 
 import math
+import struct
 from enum import IntEnum
 
 import numpy as np
@@ -40,6 +41,8 @@ class Form(IntEnum):
 NODE = np.dtype(
     [("op", "u1"), ("type", "u1"), ("reads", "u1"), ("a", "i4"), ("b", "i4"), ("c", "i4"), ("place", "i4")], align=True
 )
+_CONSTANT = int(Form.CONSTANT)
+_PACK_ROW = struct.Struct("5i").pack_into
 _UNUSED = np.array([-1], np.int32)
 
 
@@ -85,7 +88,7 @@ class Terms(Domain):
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
         operands = tuple(map(self.settle, operands))
-        if not any(isinstance(operand, Abstract) for operand in operands):
+        if Abstract not in map(type, operands):
             return EXACT.apply(op, *operands, mode=mode)
         reads = operands[0].dtype
         return self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
@@ -178,7 +181,7 @@ class Terms(Domain):
 
     def settle(self, value: Value) -> Value:
         # One look at the first element spares most values a pass over all of them.
-        if isinstance(value, Abstract) and value.size and self._ops[value.cells.flat[0]] != Form.CONSTANT:
+        if type(value) is not Abstract or (value.cells.size and self._ops.item(value.cells.item(0)) != _CONSTANT):
             return value
         return super().settle(value)
 
@@ -193,6 +196,10 @@ class Terms(Domain):
         shapes = {field.shape for field in fields}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         start = self._reserve(math.prod(shape))
+        if self._count == start + 1:  # as in a kernel of one thread
+            a, b, c, *_ = *[field.item() for field in fields], -1, -1, -1
+            _PACK_ROW(self._rows, start * NODE.itemsize, _head(op, dtype, reads), a, b, c, self._place())
+            return Abstract(np.array(start, np.int32, ndmin=len(shape)), dtype)
         a, b, c, *_ = (*(_spread(field, shape) for field in fields), _UNUSED, _UNUSED, _UNUSED)
         write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, self._place())
         return Abstract(np.arange(start, self._count, dtype=np.int32).reshape(shape), dtype)
