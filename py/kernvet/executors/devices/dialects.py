@@ -18,7 +18,7 @@ _MAY_MIX_TYPES = frozenset(
         *("fusion", "get-tuple-element", "opt-barrier", "tuple", "while"),
     }
 )
-_IDENTITIES = ("AssumeGatherIndicesInBound",)
+_IDENTITIES = ("AssumeGatherIndicesInBound", "GatherScatterIndicesBitpacked")
 
 
 class _Line(NamedTuple):
@@ -73,7 +73,7 @@ def _from_tpu(lines: list[str]) -> Iterator[str]:
 def _in_one_type(line: _Line, shapes: dict[str, str]) -> Iterator[_Line]:
     """A TPU's instructions may mix bf16 with f32. They compute in f32, and round their result."""
     operands = _NAME.findall(line.operands)
-    types = {match[1] for shape in (line.shape, *map(shapes.get, operands)) if (match := _FLOAT.match(shape or ""))}
+    types = set(_FLOAT.findall(" ".join([line.shape, *(shapes.get(operand, "") for operand in operands)])))
     if line.opcode in _MAY_MIX_TYPES or len(types) < 2:
         yield line
         return
