@@ -1,5 +1,6 @@
 """A program as assembly whose blocks can be put in any order, without generating its code again."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,9 @@ Hook: TypeAlias = Callable[[str, int], str]
 
 _PAIRS = ("e ne", "b ae", "be a", "l ge", "le g", "s ns", "p np", "o no")
 OPPOSITE = {f"j{one}": f"j{two}" for pair in _PAIRS for one, two in (pair.split(), pair.split()[::-1])}
-_RETURNS, _FALLS_THROUGH = 1, 8
+_RETURNS, _LANDING_PAD, _FALLS_THROUGH = 1, 4, 8
+UNWINDING = re.compile(r"^\t\.cfi_.*\n", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\t?[a-z]", re.MULTILINE)
 _FIRST_UNIQUE = 1 << 20
 
 
@@ -104,7 +107,7 @@ def _cut(routine: Routine, wanted: Sequence[Sequence[int]]) -> dict[str, list[Ch
 
 def _routine(routine: Routine, pieces: dict[str, list[Chunk]], hook: Hook | None) -> Iterator[str]:
     entry = routine.chunks[0].label
-    address_map = [f'.section .llvm_bb_addr_map,"o",@llvm_bb_addr_map,"{routine.name}"\n.byte 2,8\n']
+    address_map = [f'.section .llvm_bb_addr_map,"o?",@llvm_bb_addr_map,"{routine.name}"\n.byte 2,8\n']
     address_map.append(f".uleb128 {len(pieces)}\n")
     for number, (symbol, chunks) in enumerate(pieces.items()):
         if number:
@@ -112,15 +115,20 @@ def _routine(routine: Routine, pieces: dict[str, list[Chunk]], hook: Hook | None
             yield f'.type "{symbol}",@function\n'
         else:
             yield f"{routine.section}\n{routine.preamble}"
-        address_map.append(f".quad {chunks[0].label}\n.uleb128 {len(chunks)}\n")
+        address_map.append(f".quad {chunks[0].label}\n.uleb128 {sum(len(chunk.ids) for chunk in chunks)}\n")
         previous_end = chunks[0].label
         for chunk, following in zip(chunks, [*chunks[1:], None], strict=True):
             jumps, falls_through = _jumps(chunk, following and following.label)
             end = f"{entry}.end{chunk.ids[0]}"
             extra = hook(routine.name, chunk.ids[0]) if hook else ""
-            yield f"{chunk.alignment}{chunk.label}:\n{chunk.head}{extra}{chunk.code}{jumps}{chunk.tail}{end}:\n"
-            flags = _RETURNS * chunk.returns + _FALLS_THROUGH * falls_through
+            body = f"{chunk.head}{extra}{chunk.code}{jumps}{chunk.tail}"
+            if chunk.tail and not _INSTRUCTION.search(body):
+                # An empty range in the unwinder's table would hide the next, which has the same address.
+                body = UNWINDING.sub("", body)
+            yield f"{chunk.alignment}{chunk.label}:\n{body}{end}:\n"
+            flags = _RETURNS * chunk.returns + _FALLS_THROUGH * falls_through + _LANDING_PAD * (len(chunk.ids) > 1)
             address_map.append(f".uleb128 {chunk.ids[0]},{chunk.label}-{previous_end},{end}-{chunk.label},{flags}\n")
+            address_map += [f".uleb128 {pad},0,0,{_LANDING_PAD}\n" for pad in chunk.ids[1:]]
             previous_end = end
         yield f'.size "{symbol}",.-"{symbol}"\n'
     yield from address_map

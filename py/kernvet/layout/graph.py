@@ -1,8 +1,12 @@
 """What a policy is given, a profiled control-flow graph, and what it returns, an order."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+
+import numpy as np
+
+from kernvet.spec.dtypes import Array
 
 
 class Transfer(Enum):
@@ -45,6 +49,8 @@ class Graph:
     functions: Sequence[Function]
     blocks: Sequence[Block]
     edges: Sequence[Edge]
+    # Blocks in the order that they ran, less those that had only just run. A sample, and empty if there is none.
+    trace: Array = field(default_factory=lambda: np.zeros(0, np.int32), compare=False)
 
     def is_entry(self, block: int) -> bool:
         return self.functions[self.blocks[block].function].blocks.start == block

@@ -1,9 +1,9 @@
 """Compares an order with a linked binary, since clang and lld ignore what they cannot apply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from kernvet.layout.binary import Binary, PlacedBlock, PlacedFunction
+from kernvet.layout.binary import Binary, PlacedBlock
 from kernvet.layout.graph import Order, Piece
 
 
@@ -18,13 +18,17 @@ def departures(order: Order, binary: Binary) -> list[str]:
             found.append(f"the binary has no function {name}")
             continue
         blocks = {block.id: block for block in functions[name].blocks}
+        sections = [[each.id for each in section if not each.is_landing_pad] for section in functions[name].sections]
+        position = {block: (section, index) for section in sections for index, block in enumerate(section)}
         wanted = {block for piece in pieces for block in piece.blocks}
         if missing := wanted - blocks.keys():
             found.append(f"{name} has no block {min(missing)}")
             continue
-        found += _misplaced_blocks(functions[name], pieces)
-        address_of.update((piece, blocks[piece.blocks[0]].address) for piece in pieces)
-        # Landing pads that ended up apart are moved by clang to a section of their own.
+        # Landing pads that end up apart are moved by clang to a section of their own.
+        for piece in pieces:
+            if ids := [block for block in piece.blocks if not blocks[block].is_landing_pad]:
+                found += _misplaced_blocks(name, ids, position)
+                address_of[piece] = blocks[ids[0]].address
         leftovers[name] = [block for block in blocks.values() if block.id not in wanted and not block.is_landing_pad]
 
     stops = [(_label(piece), address_of[piece]) for piece in order.pieces if piece in address_of]
@@ -33,16 +37,14 @@ def departures(order: Order, binary: Binary) -> list[str]:
     return found
 
 
-def _misplaced_blocks(function: PlacedFunction, pieces: Sequence[Piece]) -> Iterator[str]:
-    position = {block.id: (section, index) for section in function.sections for index, block in enumerate(section)}
-    for piece in pieces:
-        section, index = position[piece.blocks[0]]
-        actual = [block.id for block in section[index : index + len(piece.blocks)]]
-        for step, block in enumerate(piece.blocks):
-            if step >= len(actual) or actual[step] != block:
-                instead = f"block {actual[step]}" if step < len(actual) else "nothing"
-                yield f"in {function.name}, block {piece.blocks[step - 1]} is followed by {instead}, not block {block}"
-                break
+def _misplaced_blocks(name: str, ids: Sequence[int], position: Mapping[int, tuple[list[int], int]]) -> Iterator[str]:
+    section, index = position[ids[0]]
+    actual = section[index : index + len(ids)]
+    for step, block in enumerate(ids):
+        if step >= len(actual) or actual[step] != block:
+            instead = f"block {actual[step]}" if step < len(actual) else "nothing"
+            yield f"in {name}, block {ids[step - 1]} is followed by {instead}, not block {block}"
+            break
 
 
 def _label(piece: Piece) -> str:

@@ -1,7 +1,7 @@
-"""The default policy: Ext-TSP over the blocks that ran, the rest split off, and callees after their callers."""
+"""Propeller's policy: Ext-TSP over the blocks that ran, the rest split off, and callees after their callers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kernvet.layout.graph import Edge, Function, Graph, Order, Transfer, order_of
 from kernvet.layout.policies.chains import LONGEST_CUT_CHAIN, Rules, merge_chains
@@ -9,11 +9,14 @@ from kernvet.layout.policies.clusters import cluster_chains, density
 from kernvet.layout.policies.policy import Parameter
 from kernvet.layout.policies.score import Objective
 
-PARAMETERS = (
+CHAIN_PARAMETERS = (
     Parameter("forward_distance", Objective.forward_distance, 1, 65536, "bytes within which a forward jump scores"),
     Parameter("backward_distance", Objective.backward_distance, 1, 65536, "bytes within which a backward jump scores"),
-    Parameter("split_chains", 1, 0, 1, "whether a chain may be cut to merge it with another"),
     Parameter("split_threshold", 0, 0, LONGEST_CUT_CHAIN, "the longest chain that is tried at every cut"),
+)
+PARAMETERS = (
+    *CHAIN_PARAMETERS,
+    Parameter("split_chains", 1, 0, 1, "whether a chain may be cut to merge it with another"),
     Parameter("split_functions", 1, 0, 1, "whether blocks that never ran move out of their function"),
     Parameter("across_functions", 0, 0, 1, "whether calls and returns score too, and functions may interleave"),
 )
@@ -30,25 +33,32 @@ def order(
 ) -> Order:
     rules = Rules(Objective(forward_distance, backward_distance), bool(split_chains), split_threshold)
     edges = [edge for edge in graph.edges if _ran(graph, edge)]
-    branches: dict[int, list[Edge]] = defaultdict(list)
-    for edge in edges:
-        if edge.kind is Transfer.BRANCH:
-            branches[graph.blocks[edge.source].function].append(edge)
-
     chains: list[list[int]] = []
-    for index, function in enumerate(graph.functions):
-        hot = _hot_blocks(graph, function)
-        if not hot:
-            continue
+    for function, hot, branches in _functions_that_ran(graph):
         # All the landing pads of a function must lie in one piece.
         if across_functions and split_functions and sum(graph.blocks[block].is_landing_pad for block in hot) < 2:
-            chains += _forced_runs(hot, branches[index])
+            chains += _forced_runs(hot, branches)
         else:
             cold = [] if split_functions else sorted(set(function.blocks).difference(hot))
-            chains.append(_order_function(graph, hot, branches[index], rules) + cold)
+            chains.append(_order_function(graph, hot, branches, rules) + cold)
     if across_functions:
         chains = merge_chains(graph, chains, edges, rules, keep_first=False)
     return order_of(graph, cluster_chains(graph, chains))
+
+
+def within_functions(graph: Graph, rules: Rules) -> list[list[int]]:
+    """For each function that ran, its blocks that did, in their best order."""
+    return [_order_function(graph, hot, branches, rules) for _, hot, branches in _functions_that_ran(graph)]
+
+
+def _functions_that_ran(graph: Graph) -> Iterator[tuple[Function, list[int], list[Edge]]]:
+    branches: dict[int, list[Edge]] = defaultdict(list)
+    for edge in graph.edges:
+        if edge.kind is Transfer.BRANCH and _ran(graph, edge):
+            branches[graph.blocks[edge.source].function].append(edge)
+    for index, function in enumerate(graph.functions):
+        if hot := _hot_blocks(graph, function):
+            yield function, hot, branches[index]
 
 
 def _ran(graph: Graph, edge: Edge) -> bool:

@@ -30,7 +30,7 @@ class Policy:
     def values(self) -> Mapping[str, int]:
         return {parameter.name: parameter.value for parameter in self.parameters}
 
-    def using(self, **values: int) -> "Policy":
+    def using(self, /, **values: int) -> "Policy":
         """The same policy with some parameters changed."""
         declared = {parameter.name: parameter for parameter in self.parameters}
         for name, value in values.items():
@@ -44,6 +44,9 @@ class Policy:
 
     def order(self, graph: Graph) -> Order:
         order = self.function(graph, **self.values)
+        if not isinstance(order, Order):
+            remedy = "Return an Order, as `order_of(graph, blocks)` makes."
+            raise InputError(f"the policy returned a {type(order).__name__}", self.name, remedy)
         if fault := _fault(graph, order):
             remedy = "Place each block at most once, and begin one piece of every placed function with block 0."
             raise InputError(f"the policy's order {fault}", self.name, remedy)

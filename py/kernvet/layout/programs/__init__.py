@@ -1,0 +1,1 @@
+"""Lays out a whole C or C++ program, in steps that can be cached one by one."""

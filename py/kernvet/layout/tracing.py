@@ -1,0 +1,50 @@
+"""Samples the order in which blocks run, which counts do not tell."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kernvet.layout.assembly import Assembly
+from kernvet.layout.build import helper
+from kernvet.layout.graph import Graph
+from kernvet.layout.workload import Workload
+from kernvet.spec.errors import Undecided
+from kernvet.spec.settings import Deadline
+from kernvet.workers import Crashed
+
+# A block is recorded again only after this many others, which fill about a tenth of an instruction cache.
+_RECENT = 128
+_BURST = 1 << 13
+_BURSTS = 512
+
+
+def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], folder: Path, deadline: Deadline) -> Graph:
+    """The graph with its `trace`."""
+    index = {
+        (graph.functions[block.function].name, block.id): at for at, block in enumerate(graph.blocks) if block.count
+    }
+
+    def hook(function: str, block: int) -> str:
+        if (function, block) not in index:
+            return ""
+        # A leaf function keeps values in the 128 bytes below its stack pointer.
+        return f"leaq -128(%rsp),%rsp\npushq ${index[function, block]}\ncallq kernvet_trace\nleaq 128(%rsp),%rsp\n"
+
+    sampled = max(1, _BURSTS // len(workloads))
+    sizes = {"BLOCKS": len(graph.blocks), "RECENT": _RECENT, "BURST": _BURST, "SAMPLED": sampled}
+    tracer = helper("tracer.c", *(f"-D{name}={value}" for name, value in sizes.items()))
+    program = dataclasses.replace(assembly, objects=(*assembly.objects, tracer)).link(None, folder, deadline, hook)
+    file, traces = folder.absolute() / "trace", []
+    for workload in workloads:
+        file.write_bytes(bytes(4 * sampled * (1 + _BURST)))
+        with workload.folder(program) as inside:
+            try:
+                workload.start(inside, assembly.name, deadline.seconds_left, env={"KERNVET_TRACE": str(file)})
+            except Crashed as crash:
+                raise Undecided(f"while its blocks were traced, {crash.message}", remedy=crash.remedy) from None
+        bursts = np.fromfile(file, np.int32).reshape(sampled, -1)
+        blocks = bursts[np.argsort(bursts[:, 0]), 1:].ravel()
+        traces.append(blocks[(blocks > 0) & (blocks <= len(graph.blocks))] - 1)
+    return dataclasses.replace(graph, trace=np.concatenate(traces))
