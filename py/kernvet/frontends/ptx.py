@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 
 from kernvet import ptx
-from kernvet.frontends import symbols
+from kernvet.frontends import routines, symbols
 from kernvet.frontends.program import Program
 from kernvet.frontends.sources import entry_at
 from kernvet.spec.case import Case
@@ -35,7 +35,7 @@ class PtxProgram(Program):
     @cached_property
     def _for_reasoning(self) -> ptx.Module:
         text = self._marked and self._marked()
-        return parse(text, f"{self.kernel.name}.ptx") if text else self.module
+        return parse(text, f"{self.kernel.name}.ptx") if text else routines.with_markers(self.module, self.entry)
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         module = self.module if isinstance(domain, Exact) else self._for_reasoning

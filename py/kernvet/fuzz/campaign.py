@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernvet import executors, frontends
 from kernvet.fuzz import reproducer, shrink, wording
-from kernvet.fuzz.distributions import DISTRIBUTIONS, Distribution
+from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, Distribution
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
 from kernvet.fuzz.tally import Tally
@@ -29,6 +29,8 @@ _MIN_DRAWS = 6
 # A module with few cells sees few values in a run, and its runs are cheap.
 _FEW_CELLS = 256
 _ROUNDS_FOR_FEW_CELLS = 4
+_MOST_FURTHER_LANDMARK_DRAWS = 6
+_MOST_SHORT_CUTS = 8
 _THOROUGH_DRAWS = 2
 _DRAWS_PER_VARIANT = 2
 _REPEATS_ON_XLA = 2
@@ -42,6 +44,7 @@ class _Run(NamedTuple):
     inputs: Mapping[str, Array]
     distribution: Distribution | None
     number: int
+    vouches: bool
 
 
 def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
@@ -81,19 +84,23 @@ class Campaign:
 
     def _runs(self) -> Iterator[_Run]:
         for label, inputs in self._source.corpus():
-            yield _Run(label, inputs, None, 0)
+            yield _Run(label, inputs, None, 0, vouches=True)
         few_cells = self._trial.runs_on_xla and self._cells <= _FEW_CELLS
         plan = DISTRIBUTIONS * (_ROUNDS_FOR_FEW_CELLS if few_cells else 1)
+        if not self._trial.runs_on_xla:
+            plan += (LANDMARKS,) * min(self._source.landmark_draws - 1, _MOST_FURTHER_LANDMARK_DRAWS)
         for number, distribution in enumerate(plan if self._trial.program.case.inputs else plan[:1]):
             spent = number >= _MIN_DRAWS and self._work > _WORK_BUDGET
             if spent and (self._tally.is_enough or not distribution.vouches):
                 continue
             if (drawn := self._source.draw(distribution, number)) is not None:
-                yield _Run(distribution.label, drawn, distribution, number)
+                yield _Run(distribution.label, drawn, distribution, number, distribution.vouches)
+        for label, inputs in itertools.islice(self._source.one_at_a_time(len(plan)), _MOST_SHORT_CUTS):
+            if self._work <= _WORK_BUDGET:
+                yield _Run(label, inputs, None, len(plan), vouches=False)
 
     def _try(self, run: _Run) -> None:
-        vouches = run.distribution is None or run.distribution.vouches
-        thorough = run.number < _THOROUGH_DRAWS or (vouches and not self._tally.is_enough)
+        thorough = run.number < _THOROUGH_DRAWS or (run.vouches and not self._tally.is_enough)
         if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
             return
         repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0
@@ -106,7 +113,7 @@ class Campaign:
                 self._work += judgement.work + _WORK_PER_CELL * self._cells
             elif not variant:
                 judgement.warnings += self._instabilities(first, judgement)
-            for warning in self._tally.count(judgement, run.label, variant, vouches):
+            for warning in self._tally.count(judgement, run.label, variant, run.vouches):
                 warning.details.append(f"on {run.label} inputs")
                 if self._trial.program.kernel.strict:
                     reproducer.save(self._settings.out, self._trial.program, run.inputs, warning)

@@ -71,6 +71,20 @@ def _halves(draw: Draw) -> Array:
     return draw.among(draw.rng.integers(-7, 8, 4) / 2)
 
 
+def _dyadic(draw: Draw) -> Array:
+    """Whatever power of two scales them, some land halfway between two integers."""
+    return np.asarray((2 * draw.between(-8, 7) + 1) * np.exp2(draw.between(-8, 2)))
+
+
+def _zeros(draw: Draw) -> Array:
+    return np.zeros(draw.shape)
+
+
+def _ramp(draw: Draw) -> Array:
+    """Sorted, so that a running maximum changes at every step or at none."""
+    return np.sort(8 * draw.normal(), axis=None)[:: draw.rng.choice([-1, 1])].reshape(draw.shape)
+
+
 def _spread(low: float, high: float) -> Callable[[Draw], Array]:
     """Magnitudes between these shares of the type's range of exponents."""
 
@@ -135,6 +149,8 @@ class Distribution:
     vouches: bool = True
 
     def sample(self, draw: Draw) -> Array:
+        if draw.dtype == PRED and self.integers is _zeros:
+            return np.zeros(draw.shape, PRED)
         if draw.dtype == PRED:
             return np.asarray(draw.rng.random(draw.shape) < (0.5 if self.vouches else draw.rng.choice([0.0, 0.1, 1.0])))
         if dtypes.is_integer(draw.dtype):
@@ -153,19 +169,23 @@ def to_float(values: Array, dtype: DType) -> Array:
 
 
 ORDINARY = Distribution("ordinary", Draw.normal, _ordinary_integers)
+LANDMARKS = Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False)
 
 # The most telling come first, since a large case gets only the first few.
 DISTRIBUTIONS = (
     ORDINARY,
     Distribution("signs", _signs, _signs),
     Distribution("tiny", lambda draw: 1e-3 * draw.normal(), _indices),
-    Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False),
+    LANDMARKS,
     Distribution("large", _large, _any_bits, vouches=False),
     Distribution("negative", lambda draw: -0.25 - np.abs(draw.normal()), _negative_integers),
+    Distribution("zero", _zeros, _zeros, vouches=False),
     Distribution("small integers", _small_integers, _small_integers),
     Distribution("positive", lambda draw: draw.rng.uniform(0.05, 1, draw.shape), _indices),
     Distribution("sparse", _sparse(_signs), _sparse(_ordinary_integers)),
     Distribution("tied", _halves, lambda draw: draw.among(draw.rng.integers(0, 8, 3)), vouches=False),
+    Distribution("dyadic", _dyadic, lambda draw: 2 ** draw.between(0, 9) - draw.between(0, 1), vouches=False),
+    Distribution("sorted", _ramp, lambda draw: np.sort(_indices(draw), axis=None).reshape(draw.shape), vouches=False),
     Distribution(
         "constant",
         lambda draw: np.full(draw.shape, draw.rng.choice([-1.5, 0.75, 3.0])),

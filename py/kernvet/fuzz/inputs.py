@@ -10,6 +10,7 @@ from kernvet.frontends.program import Program
 from kernvet.fuzz import constraints, supplied
 from kernvet.fuzz.distributions import DISTRIBUTIONS, ORDINARY, Distribution, Draw
 from kernvet.spec.assume import assumptions
+from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Language
@@ -17,6 +18,7 @@ from kernvet.spec.text import shown
 
 # Sentinels such as -FLT_MAX are no thresholds, and as inputs they would only overflow.
 _LANDMARK_RANGE = (2.0**-50, 2.0**50)
+_CELLS_PER_LANDMARK = 16
 # The bounds of a value this large take 2 GB.
 _MAX_CELLS = 1 << 26
 
@@ -73,6 +75,24 @@ class InputSource:
             remedy = "Check that it can hold, or provide these arguments with `inputs`."
             raise InputError(f"found no inputs that satisfy `{unmet.text}`", "assume", remedy)
         return None
+
+    def one_at_a_time(self, number: int) -> Iterator[tuple[str, dict[str, Array]]]:
+        """Ordinary inputs, but for a free scalar that is 0 or 1, or a buffer of zeros: what short cuts look for."""
+        free = [argument for argument in self._case.inputs if argument.name not in self.fixed]
+        specials = [(scalar, value) for value in (0, 1) for scalar in free if isinstance(scalar, Scalar)]
+        specials += [(buffer, 0) for buffer in free if isinstance(buffer, Buffer) and len(self._case.inputs) > 1]
+        ordinary = self.draw(ORDINARY, number) if specials else None
+        for argument, value in specials:
+            if ordinary is not None:
+                inputs = ordinary | {argument.name: np.full_like(ordinary[argument.name], value)}
+                if self.allows(inputs):
+                    yield f"`{argument.name}` = {value} among ordinary", inputs
+
+    @property
+    def landmark_draws(self) -> int:
+        """How many it takes for the smallest buffer to hold most landmarks exactly, with either sign."""
+        cells = min((buffer.size for buffer in self._case.buffers if buffer.is_input and buffer.size), default=1)
+        return math.ceil(_CELLS_PER_LANDMARK * len(set(self._landmarks)) / cells)
 
     def allows(self, inputs: Mapping[str, Array]) -> bool:
         return constraints.broken(self._assumptions, inputs) is None

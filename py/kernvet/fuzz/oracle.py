@@ -59,7 +59,9 @@ class Comparison:
     # The kernel's own enclosures, as written and as optimised. None stands for one that could not be worked out.
     own: Sequence[Expected | None]
     scale: Scale
+    # Whether overflow decided a comparison or an integer: in the reference, and in the kernel.
     overflow_escaped: bool
+    own_overflow_escaped: bool = False
 
     @property
     def outside(self) -> Array:
@@ -96,7 +98,8 @@ class Comparison:
 
         excused, unclear, disjoint, own_flags = self._second_opinion()
         wrong = outside & ~special & ~excused
-        at_limits = overflowed | ((flags | own_flags) & (OVERFLOW | UNDERFLOW) != 0) | (self.scale >= Scale.EXTREME)
+        at_limits = overflowed | ((flags | own_flags) & (OVERFLOW | UNDERFLOW) != 0)
+        at_limits |= self.own_overflow_escaped or self.scale >= Scale.EXTREME
         wrong &= ~unclear | self._is_gross(wrong)
         needs = "an input that is not finite" if self.scale == Scale.NON_FINITE else _AT_LIMITS
         yield Difference(

@@ -14,6 +14,7 @@ from kernvet.frontends.program import Program
 from kernvet.fuzz import snapshot, supplied
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Trial
+from kernvet.spec.case import Sizes
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
@@ -89,6 +90,15 @@ def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:
     manifest = parse_json(read_source(path), Reproducer(), FORMAT_VERSION, shown(path))
     kernel = from_spec(manifest.kernel, directory / _SOURCES)
     sizes = {size.name: getattr(size, size.WhichOneof("value") or "integer") for size in manifest.sizes}
+    if not kernel.jaxlib:
+        return kernel, _rerun(kernel, sizes, directory, settings)
+    from kernvet.frontends import jax_worker
+
+    with jax_worker.release(kernel.jaxlib[0]):
+        return kernel, _rerun(kernel, sizes, directory, settings)
+
+
+def _rerun(kernel: Kernel, sizes: Sizes, directory: Path, settings: Settings) -> CaseResult:
     program = frontends.load(kernel, cases(kernel)[0] if kernel.args is None else case_at(kernel, sizes))
     inputs = supplied.from_file(directory, program.case)
     if inputs is None or len(inputs) != len(program.case.inputs):
@@ -102,4 +112,4 @@ def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:
         tally.findings += judgement.findings
         if tally.findings:
             break
-    return kernel, tally.result()
+    return tally.result()

@@ -1,5 +1,6 @@
 """Makes a failure simpler, and keeps it the same failure."""
 
+import bisect
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -9,6 +10,7 @@ from kernvet.fuzz.distributions import Distribution
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.trial import Trial
 from kernvet.spec import dtypes
+from kernvet.spec.case import Sizes
 from kernvet.spec.dtypes import F64, Array
 from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -19,7 +21,6 @@ from kernvet.spec.verdicts import Kind
 _MAX_ATTEMPTS = 24
 _MIN_ATTEMPTS = 4
 _WORK_BUDGET = 100_000_000
-_MAX_RESIZES = 12
 
 
 def is_same(first: Finding, second: Finding) -> bool:
@@ -112,25 +113,43 @@ def smaller_sizes(
     trial: Trial, distribution: Distribution, finding: Finding, settings: Settings, variant: str
 ) -> tuple[Trial, dict[str, Array], Finding] | None:
     """The same failure at smaller sizes, where a size was sampled from a range."""
-    kernel, smallest, resizes = trial.program.kernel, None, 0
-    for name, choices in _ranges(trial):
-        low, high = 0, choices.index(int(trial.program.case.sizes[name]))
-        while low < high and resizes < _MAX_RESIZES and finding.kind != Kind.TIMEOUT:
-            position, resizes = (low + high) // 2 if low else 0, resizes + 1
-            low_if_passing = position + 1
-            try:
-                program = frontends.load(kernel, case_at(kernel, {**trial.program.case.sizes, name: choices[position]}))
-                smaller = Trial(program, frontends.load_reference(program), trial.deadline, settings.executor)
-                inputs = InputSource(program, settings.seed, smaller.reference).draw(distribution, 1)
-                findings = [] if inputs is None else smaller.check(inputs, variant).findings
-            except KernvetError:
-                inputs, findings = None, []
-            same = next((each for each in findings if is_same(each, finding)), None)
-            if same is None or inputs is None:
-                low = low_if_passing
+    smallest = None
+    for name, choices in _ranges(trial) if finding.kind != Kind.TIMEOUT else ():
+        passing, failing = -1, choices.index(int(trial.program.case.sizes[name]))
+        # A fault at a tile's edge comes and goes as a size grows, so bisection alone would stop far from the first.
+        ladder = _ladder(choices)
+        while failing - passing > 1:
+            position = next((rung for rung in ladder if passing < rung < failing), (passing + failing) // 2)
+            sizes = {**trial.program.case.sizes, name: choices[position]}
+            if found := _failure_at(trial, sizes, distribution, finding, settings, variant):
+                trial, failing, smallest = found[0], position, found
             else:
-                trial, high, smallest = smaller, position, (smaller, inputs, same)
+                passing = position
     return smallest
+
+
+def _ladder(choices: range) -> list[int]:
+    """The positions of the first few sizes, and of those at and just past each power of two."""
+    edges = (2**exponent + past for exponent in range(choices[-1].bit_length()) for past in (0, 1))
+    return sorted({0, 1, 2, *(bisect.bisect_left(choices, edge) for edge in edges)})
+
+
+def _failure_at(
+    trial: Trial, sizes: Sizes, distribution: Distribution, finding: Finding, settings: Settings, variant: str
+) -> tuple[Trial, dict[str, Array], Finding] | None:
+    kernel = trial.program.kernel
+    if not trial.deadline.seconds_left:
+        return None
+    try:
+        program = frontends.load(kernel, case_at(kernel, sizes))
+        smaller = Trial(program, frontends.load_reference(program), trial.deadline, settings.executor)
+        inputs = InputSource(program, settings.seed, smaller.reference).draw(distribution, 1)
+        if inputs is None:
+            return None
+        findings = smaller.check(inputs, variant).findings
+    except KernvetError:
+        return None
+    return next(((smaller, inputs, each) for each in findings if is_same(each, finding)), None)
 
 
 def _ranges(trial: Trial) -> Iterator[tuple[str, range]]:

@@ -1,11 +1,10 @@
 """Copies the files that a kernel is made from, so that it loads from anywhere."""
 
-import ast
 import dataclasses
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
+from kernvet.frontends import python_files
 from kernvet.frontends.sources import gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.files import write_atomically
@@ -27,8 +26,6 @@ def copy_kernel(kernel: Kernel, sizes: Sizes, folder: Path) -> KernelSpec:
     to_spec(kernel, note)
     folders = [path for path in paths if path.is_dir()]
     files = list(dict.fromkeys(path for path in paths if not path.is_dir()))
-    for file in files:  # Grows as imports are found.
-        files += [found for found in dict.fromkeys(_imported_by(file, folders)) if found not in files]
     root = os.path.commonpath([*folders, *(file.parent for file in files)] or [Path()])
     for path in folders:
         (folder / path.relative_to(root)).mkdir(parents=True, exist_ok=True)
@@ -42,29 +39,17 @@ def _absolute(path: Path) -> Path:
 
 
 def _self_contained(kernel: Kernel, sizes: Sizes) -> Kernel:
-    """Names every header that the source includes. A replay is to show the finding, so nothing excuses it."""
+    """Names every header and module that the source uses. A replay is to show the finding, so nothing excuses it."""
     reference = kernel.reference and _self_contained(kernel.reference, sizes)
-    kernel = dataclasses.replace(kernel, reference=reference, corpus=(), known_findings={}, allow_unknown={}, skip={})
+    steps = tuple(dataclasses.replace(step, kernel=_self_contained(step.kernel, sizes)) for step in kernel.steps)
+    kernel = dataclasses.replace(
+        kernel, reference=reference, steps=steps, corpus=(), known_findings={}, allow_unknown={}, skip={}
+    )
+    if kernel.src and kernel.language in (Language.TRITON, Language.JAX):
+        return dataclasses.replace(kernel, deps=python_files.gather(kernel)[1:])
     if kernel.language not in (Language.CUDA, Language.CC):
         return kernel
     sources = gather(dataclasses.replace(kernel, defines=()), sizes)
     headers = sources.paths[1:]
     searched = [folder for folder in sources.folders if any(_absolute(folder) in _absolute(h).parents for h in headers)]
     return dataclasses.replace(kernel, hdrs=headers, includes=tuple(searched), copts=sources.options)
-
-
-def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
-    """The modules of the user's own that a Python file imports."""
-    try:
-        tree = ast.parse(read_bytes(file) if file.suffix == ".py" else b"")
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        package = (node.module or "").split(".") if isinstance(node, ast.ImportFrom) else []
-        for alias in node.names:
-            parts = [part for part in (*package, *alias.name.split(".")) if part]
-            for base in (file.parent, *folders):
-                for stem in (base.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1)):
-                    yield from (path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file())

@@ -26,12 +26,14 @@ class Tally:
         self._judged = {buffer.name: np.zeros(buffer.shape, bool) for buffer in outputs}
         self._labels: dict[str, None] = {}
         self._variants: dict[str, None] = {}
+        self._assumptions: dict[str, None] = {}
         self._obstacle = ""
 
     def count(self, judgement: Judgement, label: str, variant: str, vouches: bool) -> list[Finding]:
         """Returns the warnings that are the first of their kind for an output."""
         self.runs += 1
         self._labels[label] = self._variants[variant] = None
+        self._assumptions |= dict.fromkeys(judgement.assumptions)
         self._obstacle = self._obstacle or judgement.obstacle
         for name, judged in judgement.judged.items() if vouches else ():
             self._judged[name] |= judged
@@ -69,6 +71,7 @@ class Tally:
             cells_judged=self._cells_judged,
             distributions=list(self._labels),
             variants=[variant for variant in self._variants if variant],
+            notes=[f"assumes: {assumption}" for assumption in self._assumptions],
         )
         return CaseResult(
             name=self._case.name,

@@ -13,9 +13,9 @@ from kernvet.frontends.program import Program
 from kernvet.fuzz import wording
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
 from kernvet.fuzz.inputs import InputSource
-from kernvet.fuzz.oracle import Comparison, Difference, scale_of
+from kernvet.fuzz.oracle import Comparison, Difference, Scale, scale_of
 from kernvet.spec.case import Buffer
-from kernvet.spec.dtypes import Array, DType
+from kernvet.spec.dtypes import F64, Array, DType
 from kernvet.spec.errors import KernvetError, Undecided, Unsupported
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -26,6 +26,8 @@ from kernvet.values.bounds.accuracy import LIBM, XLA_CPU
 from kernvet.values.bounds.faithful import Faithful
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
+
+_FEW = 4
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Judgement:
     obstacle: str = ""
     outputs: Mapping[str, Array] = field(default_factory=dict)
     work: int = 0
+    # What the run took for granted.
+    assumptions: list[str] = field(default_factory=list)
 
 
 class Trial:
@@ -60,6 +64,7 @@ class Trial:
         """Only a thorough check caps the radii of a deep graph and looks for lost roundings, which takes more runs."""
         real = executors.execute(self.program, inputs, self.deadline, self._executor, variant)
         judgement = Judgement(findings=list(real.faults), outputs=cast(Mapping[str, Array], real.outputs))
+        judgement.assumptions = real.assumptions
         if self.reference is not None and not real.faults:
             expectation = self.expectation(inputs, thorough)
             if isinstance(expectation, Undecided):
@@ -109,10 +114,14 @@ class Trial:
             comparisons[buffer] = Comparison(got, expected, compared, (), scale, expectation.overflow_escaped)
         if any(comparison.outside.any() for comparison in comparisons.values()):
             own = self._own_expectations(inputs, expectation.narrowest, thorough)
-            escaped = any(each.overflow_escaped for each in (expectation, *own) if each)
+            escaped = any(each.overflow_escaped for each in own if each)
+            # XLA may reorder a module into one that overflows. A kernel's author answers for its order.
+            excused = expectation.overflow_escaped or (escaped and self.reference is self.program)
             for buffer, comparison in comparisons.items():
                 enclosures = [each.outputs[buffer.name] if each else None for each in own]
-                comparisons[buffer] = replace(comparison, own=enclosures, overflow_escaped=escaped)
+                comparisons[buffer] = replace(
+                    comparison, own=enclosures, overflow_escaped=excused, own_overflow_escaped=escaped
+                )
         for buffer, comparison in comparisons.items():
             for difference in comparison.differences():
                 finding = wording.wrong_cell(buffer, difference, real, comparison.got, comparison.expected)
@@ -123,7 +132,7 @@ class Trial:
                 self._compare_written(buffer, real, expectation, judgement)
         if thorough and expectation.rounds_narrowly and not judgement.findings:
             with contextlib.suppress(Undecided):
-                judgement.warnings += self._lost_roundings(inputs, real, comparisons)
+                self._find_lost_roundings(inputs, real, comparisons, judgement)
 
     def _own_expectations(
         self, inputs: Mapping[str, Array], credited: DType | None, cap: bool
@@ -166,20 +175,22 @@ class Trial:
                 judgement.findings.append(wording.at_cell(buffer, Difference(kind, cells, cause), real, predicate))
         judgement.judged[buffer.name] = judgement.judged[buffer.name] | ~ours & ~theirs
 
-    def _lost_roundings(
-        self, inputs: Mapping[str, Array], real: Outcome, comparisons: Mapping[Buffer, Comparison]
-    ) -> list[Finding]:
+    def _find_lost_roundings(
+        self, inputs: Mapping[str, Array], real: Outcome, comparisons: Mapping[Buffer, Comparison], judgement: Judgement
+    ) -> None:
         assert self.reference is not None
         faithful = expect(self.reference, Faithful(self._accuracy), inputs, self.deadline)
-        warnings = []
         for buffer, comparison in comparisons.items():
             expected = faithful.outputs[buffer.name]
             cells = comparison.compared & ~comparison.outside & ~expected.contains(comparison.got)
             if cells.any():
-                cause = "A rounding into a narrow type was dropped or moved, as excess precision allows."
+                # XLA's options allow it this, but a kernel that gives nothing at all is not its reference.
+                is_void = self.reference is not self.program and _is_lost_whole(comparison, cells)
+                effect = "and the whole output is zero" if is_void else "as excess precision allows"
+                cause = f"A rounding into a narrow type was dropped or moved, {effect}."
                 difference = Difference(Kind.LOST_ROUNDING, cells, cause)
-                warnings.append(wording.wrong_cell(buffer, difference, real, comparison.got, expected))
-        return warnings
+                finding = wording.wrong_cell(buffer, difference, real, comparison.got, expected)
+                (judgement.findings if is_void else judgement.warnings).append(finding)
 
     def _credit_equal_bits(self, inputs: Mapping[str, Array], judgement: Judgement) -> None:
         """Bounds may say nothing about a cell, but one that equals the reference's exact result is right."""
@@ -193,6 +204,12 @@ class Trial:
             # Fewer would be chance, and would add up over the runs.
             if np.count_nonzero(equal) >= JUDGED_SHARE * buffer.size:
                 judgement.judged[buffer.name] = judgement.judged.get(buffer.name, False) | equal
+
+
+def _is_lost_whole(comparison: Comparison, differing: Array) -> bool:
+    """Whether the output is zero where most of the reference's is not. A few cells may cancel by chance."""
+    is_zero = not comparison.got[comparison.compared].astype(F64).any()
+    return is_zero and comparison.scale == Scale.UNIT and differing.sum() >= max(_FEW, comparison.compared.sum() / 2)
 
 
 def _starts_defined(buffer: Buffer) -> bool:

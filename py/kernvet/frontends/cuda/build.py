@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 
 from kernvet import workers
@@ -15,8 +16,14 @@ from kernvet.spec.kernel import Kernel
 
 DEFAULT_ARCH = "sm_80"
 _COMPILE_SECONDS = 120.0
-# Options in nvcc command lines that NVRTC rejects, and that leave the device code as it is.
-_HOST_ONLY = re.compile(r"-O[0-3]|-g|--?(expt-)?(relaxed-constexpr|extended-lambda)|-Xcompiler[= ].*|-l(?!ineinfo)\w+")
+# Options in nvcc command lines that NVRTC rejects, and that leave the PTX as it is. `arch` chooses the target.
+_HOST_ONLY = re.compile(
+    r"-O[0-3]|-[gcw]|-m64|-shared|--?(expt-)?(relaxed-constexpr|extended-lambda)|-l(?!ineinfo)\w+|-L.+|-W(?!error$).+"
+)
+_HOST_ONLY_WITH_VALUE = re.compile(
+    r"(-X(compiler|ptxas|linker|cudafe|fatbin)|--(compiler|ptxas|linker)-options|-ccbin|--threads|-Werror"
+    r"|--?gencode|--generate-code|-arch|--gpu-architecture|-code)([= ].*)?"
+)
 
 
 class Build:
@@ -24,8 +31,7 @@ class Build:
         self._sources = gather(kernel, sizes)
         self._entry = entry_at(kernel, sizes)
         arch = (kernel.arch or DEFAULT_ARCH).replace("sm_", "compute_")
-        options = [option for option in self._sources.options if not _HOST_ONLY.fullmatch(option)]
-        self._options = (f"--gpu-architecture={arch}", "-lineinfo", *options)
+        self._options = (f"--gpu-architecture={arch}", "-lineinfo", *_device_options(self._sources.options))
         self._real = self._compile(marked=False)
         self.ptx, self.symbol = self._real.ptx, self._real.symbol
 
@@ -56,3 +62,15 @@ class Build:
         key = ("cuda 2", toolkit.version(), request.prelude, self._entry, *options)
         compiled = Compiled(**json.loads(artifacts.cached((*key, *self._sources.key), produce)))
         return replace(compiled, ptx=line_tables.with_files(compiled.ptx, self._sources.names))
+
+
+def _device_options(words: Iterable[str]) -> Iterator[str]:
+    rest = iter(words)
+    for word in rest:
+        if match := _HOST_ONLY_WITH_VALUE.fullmatch(word):
+            if not match[4]:
+                next(rest, None)
+        elif word in ("-D", "-U"):
+            yield word + next(rest, "")
+        elif not _HOST_ONLY.fullmatch(word):
+            yield word

@@ -82,7 +82,8 @@ class DeviceCode:
                 # A class goes whole only when dropping its host methods was not enough.
                 is_changing = any(each in self._refused and each not in before for each in declaration.members)
                 parts = declaration.members if is_changing else [*declaration.members, declaration]
-                around = (each for each in parts if complaint.line in file.lines_of(each))
+                gone = self._gone_members(declaration)
+                around = (each for each in parts if each not in gone and complaint.line in file.lines_of(each))
                 culprit = next((each for each in around if self._can_go(each, complaint)), None)
                 if culprit:
                     self._refused.setdefault(culprit, complaint)
@@ -99,6 +100,13 @@ class DeviceCode:
                     if name in each.names and each.is_member and self._is_host_method(each):
                         return Complaint(number, file.lines_of(each)[0], "JIT mode")
         return None
+
+    def unfinished(self) -> tuple[int, int]:
+        """The file and line where a declaration starts that never ends."""
+        for number, file in enumerate(self._files):
+            if rest := self._loose_code(file).lstrip():
+                return number, file.text.count("\n", 0, len(file.text) - len(rest)) + 1
+        return 0, self._files[0].text.count("\n") + 1
 
     @property
     def texts(self) -> list[str]:
@@ -156,7 +164,9 @@ class DeviceCode:
         return scanning.without_directives(file.plain[end:])
 
     def _is_host_method(self, member: Declaration) -> bool:
-        return member.is_host_function and member.has_body and "virtual" not in words_in(member.head)
+        # With no body and no return type, it may be a library's macro that declares data.
+        is_certain = member.has_body or not re.match(r"\s*\w+\s*\(", member.head)
+        return member.is_host_function and is_certain and not words_in(member.head) & {"virtual", "default", "delete"}
 
     def _gone_members(self, declaration: Declaration) -> list[Declaration]:
         return [each for each in declaration.members if each in self._refused or self._is_host_method(each)]

@@ -5,6 +5,8 @@ They declare what device code may use. The rest is for host code, which is left 
 
 import re
 
+from kernvet.frontends.cuda.scanning import words_in
+
 # nvcc includes these for every file.
 _MACROS = """
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
@@ -158,6 +160,14 @@ _DEVICE_LIBRARIES = {
     r"cooperative_groups(\.h|/.*)": r"\b(cooperative_groups|_CG_\w+|cuda\s*::)",
     r"curand_\w+\.h": r"\bcurand",
 }
+_CUB = {
+    "block": "block_adjacent_difference block_discontinuity block_exchange block_histogram block_load block_merge_sort "
+    "block_radix_rank block_radix_sort block_reduce block_run_length_decode block_scan block_shuffle block_store",
+    "warp": "warp_exchange warp_load warp_merge_sort warp_reduce warp_scan warp_store",
+    "thread": "thread_load thread_reduce thread_scan thread_store",
+    "iterator": "arg_index_input_iterator cache_modified_input_iterator cache_modified_output_iterator",
+    "grid": "grid_even_share grid_queue",
+}
 _SHORT_FLOATS = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
 _ASSERT = "#ifdef NDEBUG\n#undef assert\n#define assert(condition) ((void)0)\n#endif\n"
 _SPECIAL = {
@@ -193,4 +203,15 @@ def stand_ins(included: set[str], code: str) -> dict[str, str]:
             found[name] = _SPECIAL.get(name, "")
         elif _HOST_LIBRARY.fullmatch(name) or any(re.fullmatch(header, name) for header in unused):
             found[name] = _SHORT_FLOATS
+        elif re.fullmatch(r"cub/(cub\.cuh|device/.*|util_(allocator|debug|device)\.cuh)", name):
+            found[name] = _cub_for_devices(code)
     return found
+
+
+def _cub_for_devices(code: str) -> str:
+    """CUB's whole-device algorithms are host code. Of the rest, only what the code names is worth compiling."""
+    words = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word).lower() for word in words_in(code)}
+    headers = ["util_ptx", "util_type", "thread/thread_operators"]
+    for folder, names in _CUB.items():
+        headers += [f"{folder}/{name}" for name in names.split() if any(name in word for word in words)]
+    return _SHORT_FLOATS + "".join(f"#include <cub/{header}.cuh>\n" for header in headers)

@@ -85,6 +85,9 @@ class _Compilation:
             )
         if attempt.symbol in kernels:
             symbol = attempt.symbol
+        elif name in plain and not kernels:
+            remedy = "Check `defines` and `arch`."
+            raise InputError(f"the kernel `{entry}` lies under an #if that is not taken", place, remedy)
         else:
             others = [*plain, *(f"{template}<...>" for template in templates)]
             symbol = symbols.choose(entry, kernels, place, others)
@@ -145,6 +148,9 @@ class _Compilation:
         missing = _MISSING.search(error.message)
         if cause := missing and self._code.why_missing(missing[1]):
             error = _Error(alias(cause.file), cause.line, cause.message)
+        elif not error.file and error.message.startswith("expected"):
+            file, line = self._code.unfinished()
+            error = _Error(alias(file), line, f"{error.message} before the end of the file")
         number = number_of(error.file)
         if number is None:
             where = f"in {Path(error.file).name}:{error.line}: " if error.line else ""

@@ -1,0 +1,65 @@
+"""Faults of the kinds that people make are found, at their line, and the mended kernels pass."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import kernvet
+from kernvet.fuzz import reproducer
+from kernvet.spec.settings import Settings
+
+PAIRS = sorted((Path(__file__).parents[3] / "testdata/fuzz_pairs").glob("*.cu"))
+
+
+def header_of(path):
+    return dict(re.findall(r"^// (\w+): (.*)", path.read_text(), re.MULTILINE))
+
+
+def declare(path, buggy):
+    header = header_of(path)
+
+    def kernel(entry, launch, **attributes):
+        grid, block = map(int, header[launch].split(" x "))
+        args = header["args"].split("; ")
+        return kernvet.cuda_kernel(src=path, entry=entry, args=args, grid=[grid], block=[block], **attributes)
+
+    assume = [header["assume"]] if "assume" in header else []
+    reference = kernel("reference", "reference")
+    return kernel(f"kernel<{str(buggy).lower()}>", "kernel", reference=reference, assume=assume)
+
+
+@pytest.mark.parametrize("path", PAIRS, ids=lambda path: path.stem)
+def test_the_fault_is_found(path):
+    report = kernvet.fuzz(declare(path, buggy=True))
+    assert report.verdict == "failed", report
+    finding = report.findings[0]
+    assert finding.kind == header_of(path)["finding"], report
+    assert any(site.text.endswith("// here") for site in finding.sites), report
+
+
+@pytest.mark.parametrize("path", PAIRS, ids=lambda path: path.stem)
+def test_the_mended_kernel_passes(path):
+    report = kernvet.fuzz(declare(path, buggy=False))
+    assert report.verdict == "passed", report
+
+
+def test_a_failure_shrinks_to_the_first_size_that_shows_it_and_replays(tmp_path):
+    source = tmp_path / "tiles.cu"
+    source.write_text("""
+    __global__ void twice(float *y, const float *x, int n) {
+      int last = n % 16 == 1 && n > 16 ? n - 1 : n;
+      for (int i = threadIdx.x; i < n; i += 32) y[i] = i < last ? 2 * x[i] : x[i];
+    }
+    __global__ void plain(float *y, const float *x, int n) { for (int i = threadIdx.x; i < n; i += 32) y[i] = x[i] + x[i]; }
+    """)
+    common = {"src": source, "args": ["y: out f32[n]", "x: in f32[n]", "count: s32 = n"], "grid": [1], "block": [32]}
+    reference = kernvet.cuda_kernel(entry="plain", **common)
+    kernel = kernvet.cuda_kernel(entry="twice", sizes={"n": "1..1025"}, reference=reference, **common)
+    findings = kernvet.fuzz(kernel, out=tmp_path / "out").findings
+    assert findings and {(each.message, *each.details[1:2]) for each in findings} == {
+        ("y[16] is 1.0, expected 2.0", "input x = 1.0 everywhere")
+    }
+    source.unlink()
+    _, again = reproducer.replay(Path(findings[0].reproducer), Settings())
+    assert again.findings[0].message == findings[0].message
