@@ -139,6 +139,10 @@ class Domain(ABC):
             value = folded
         return value[..., 0]
 
+    def as_factor(self, value: Value, precision: str) -> Value:
+        """An f32 operand of an HLO dot, which a device may shorten unless the precision is `highest`."""
+        return value
+
     def matmul(self, left: Value, right: Value) -> Value:
         """[..., m, k] by [..., k, n] with k > 0, in the operands' type and in any order."""
         columns = self.rearrange(lambda cells: np.swapaxes(cells, -1, -2), right)
