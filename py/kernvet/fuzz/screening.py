@@ -30,6 +30,8 @@ from kernvet.values.bounds.records import OVERFLOW
 
 # A loop that takes longer than this to interpret was made endless by a pass.
 _SECONDS_FOR_A_MODULE = 10.0
+# XLA itself may hang.
+_SECONDS_FOR_A_BATCH = 40.0
 _DEFINED = re.compile(r"%(m\d+v\d+)[.\d]* = ")
 LARGE = 1 << 14
 _ON_SMALL = (xla_inputs.BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
@@ -114,7 +116,7 @@ class _Batch:
 def check_passes(subjects: Sequence[Subject], deadline: Deadline) -> None:
     """Also notes what was rewritten, and into what."""
 
-    def attempt(batch: _Batch) -> None:
+    def attempt(batch: _Batch, deadline: Deadline) -> None:
         stages = xla.after_each_pass(batch.program, deadline)
         _note_rewrites(batch, stages)
         entry = stages[-1].program.module.entry
@@ -133,7 +135,7 @@ def check_passes(subjects: Sequence[Subject], deadline: Deadline) -> None:
 
 
 def check_code(subjects: Sequence[Subject], variant: str, deadline: Deadline) -> None:
-    def attempt(batch: _Batch) -> None:
+    def attempt(batch: _Batch, deadline: Deadline) -> None:
         for draw in range(_draws(batch)):
             outcome = xla.execute(batch.program, named(batch.program, batch.arrays(draw)), deadline, variant)
             if outcome.faults:
@@ -150,12 +152,12 @@ def _draws(batch: _Batch) -> int:
     return max(len(subject.draws) for subject in batch.subjects)
 
 
-def _halving(subjects: Sequence[Subject], attempt: Callable[[_Batch], None], deadline: Deadline) -> None:
+def _halving(subjects: Sequence[Subject], attempt: Callable[[_Batch, Deadline], None], deadline: Deadline) -> None:
     """A batch that XLA refuses, or fails on, is split until the module that it minds stands alone."""
     if not subjects:
         return
     try:
-        attempt(_Batch(subjects))
+        attempt(_Batch(subjects), Deadline.after(min(deadline.seconds_left, _SECONDS_FOR_A_BATCH)))
     except (Undecided, Unsupported, InputError) as error:
         deadline.check("checking a batch of modules")
         if len(subjects) > 1:

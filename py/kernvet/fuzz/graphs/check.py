@@ -1,6 +1,7 @@
 """The stages of the check, and the verdict that they add up to."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 
 from kernvet import frontends, hlo
@@ -94,7 +95,7 @@ class _Check:
         self._fuzzing.cells += max(1, cells)
 
     def _runnable(self, program: HloProgram, share: float, is_piece: bool = False) -> None:
-        whole = self._whole(program, share)
+        whole = self._whole(program, share, is_piece)
         if self._has_failed:
             return
         fusions = self._by_fusion(program, whole)
@@ -110,14 +111,17 @@ class _Check:
         if not is_judged:
             self._reasons.append(whole.reason.partition("\n")[0].partition(". Use ")[0])
         if not (is_judged or self._has_failed or xla.runs_as_written(program)):
-            counts = regions.check(program.module, self._late_settings, self._report)
+            counts = regions.check(
+                program.module, self._late_settings, partial(self._report, where="a stretch of the graph, run alone")
+            )
             self._regions = (self._regions[0] + counts[0], self._regions[1] + counts[1])
 
-    def _whole(self, program: HloProgram, share: float) -> CaseResult:
+    def _whole(self, program: HloProgram, share: float, is_piece: bool) -> CaseResult:
         if survey.cost(program.module) > _LARGEST_WHOLE:
             return CaseResult(verdict=Verdict.UNKNOWN, reason="it is too large to bound as a whole")
         settings = dataclasses.replace(self._settings, deadline=self._settings.deadline.share(share))
-        examination, ending = Examination(program, settings, self._report), ""
+        report = partial(self._report, where="a piece of the module, around what is not modelled" * is_piece)
+        examination, ending = Examination(program, settings, report, not is_piece and not self._module_name), ""
         try:
             examination.as_a_module()
         except Undecided as error:
@@ -147,13 +151,14 @@ class _Check:
         if len(steps) == 1 and whole.verdict == Verdict.PASSED and not survey.has_loop(optimized.module):
             fusions = Fusions(count=1, distinct=1, cells=whole.fuzzing.cells, cells_judged=whole.fuzzing.cells_judged)
         else:
-            fusions = self._fusions.judge(optimized.module, self._report)
+            fusions = self._fusions.judge(optimized.module, partial(self._report, where="one fusion, run alone"))
         for field, value in fusions.ListFields():
             setattr(self._fuzzing.fusions, field.name, getattr(self._fuzzing.fusions, field.name) + value)
         return fusions
 
-    def _report(self, failure: isolation.Failure) -> bool:
+    def _report(self, failure: isolation.Failure, where: str) -> bool:
         finding = failure.finding
+        finding.details.extend([f"these are the inputs and outputs of {where}"] if where else [])
         finding.case = self._module_name
         if found := isolation.report(failure, self._settings):
             self._fuzzing.isolations.append(found)

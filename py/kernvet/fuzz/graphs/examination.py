@@ -41,6 +41,8 @@ _DRAWS_REPEATED = 3
 # How long the interpreter may spend in a module's loops, whose counts may depend on the inputs.
 _PATIENCE_SECONDS = 8.0
 _MOST_DRAWS_DROPPED = 2
+# A module that has ended before is taken to hang only if it is given this long.
+_SECONDS_FOR_A_HANG = 30.0
 
 
 class _Draw(NamedTuple):
@@ -50,9 +52,15 @@ class _Draw(NamedTuple):
 
 
 class Examination:
-    """`report` is given each new failure, and says whether to go on."""
+    """`report` is given each new failure, and says whether to go on.
 
-    def __init__(self, program: HloProgram, settings: Settings, report: Callable[[Failure], bool]) -> None:
+    Only a module that the user declared is expected to end on ordinary inputs, since others take no `assume`.
+    """
+
+    def __init__(
+        self, program: HloProgram, settings: Settings, report: Callable[[Failure], bool], is_declared: bool = False
+    ) -> None:
+        self._is_declared = is_declared
         self._program, self._settings, self._report = program, settings, report
         self._trial = Trial(program, None, settings.deadline)
         self._source = InputSource(program, settings.seed)
@@ -115,13 +123,16 @@ class Examination:
 
     def _try(self, draw: _Draw, variants: Sequence[str], thorough: bool) -> None:
         deadline = self._settings.deadline
-        if self._has_loop and self.tally.runs and not self._ends(draw.inputs):
+        if self._has_loop and (self.tally.runs or not self._is_declared) and not self._ends(draw.inputs):
             self._dropped += 1
             return
         for variant in variants:
             if variant and not xla.compiles(self._program, variant, deadline):
                 continue
+            seconds = deadline.seconds_left
             judgement = self._judge(draw, variant, thorough)
+            if self.tally.runs and seconds < _SECONDS_FOR_A_HANG and any(map(_is_a_hang, judgement.findings)):
+                deadline.check("fuzzing")
             self._work += judgement.work
             for warning in self.tally.count(judgement, draw.label, variant, draw.vouches):
                 warning.details.append(f"on {draw.label} inputs")
@@ -187,7 +198,8 @@ class Examination:
             return Judgement(obstacle=obstacle.message)
         differing = {name: _differing(outputs[name], exact[name]) for name in exact}
         count = sum(int(np.count_nonzero(mask)) for mask in differing.values())
-        if not exact or (count and self._can_bound):
+        is_suspect = (_is_far(outputs[name][mask], exact[name][mask]) for name, mask in differing.items())
+        if not exact or (count and (self._can_bound or any(is_suspect))):
             return None
         judged = {name: ~mask & (outputs[name] == outputs[name]) for name, mask in differing.items()}
         obstacle_text = f"{count:,} cells differ from the exact result, and it is too large to bound" if count else ""
@@ -208,3 +220,16 @@ def _differing(first: Array, second: Array) -> Array:
     bits = dtypes.unsigned_of(first.dtype)
     differing = np.asarray(first.view(bits) != second.view(bits))
     return np.asarray(differing & ((first == first) | (second == second))) if differing.any() else differing
+
+
+def _is_far(got: Array, exact: Array) -> bool:
+    """Whether it is worth the memory to ask if rounding explains the difference."""
+    if not dtypes.is_float(got.dtype) or not got.size:
+        return bool(got.size)
+    got, exact = got.astype(np.float32), exact.astype(np.float32)
+    with np.errstate(all="ignore"):
+        return not np.all(np.abs(got - exact) <= (np.abs(exact) + np.abs(exact).mean()) / 16)
+
+
+def _is_a_hang(finding: Finding) -> bool:
+    return finding.kind == Kind.TIMEOUT

@@ -15,7 +15,7 @@ from kernvet.fuzz.programs.choices import Choices
 from kernvet.fuzz.programs.templates import TEMPLATES, generate
 from kernvet.fuzz.screening import Subject
 from kernvet.hlo import survey
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.proto.fuzzing_pb2 import Cause, Recipe
 from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
@@ -94,9 +94,10 @@ def _program(recipe: Recipe, opcodes: frozenset[str]) -> tuple[hlo.Module, Recip
 def _confirmed(subject: Subject, variants: Sequence[str], deadline: Deadline) -> Failure | None:
     """Under the default settings if it fails under those too."""
     for variant in dict.fromkeys(("", *variants)):
-        with contextlib.suppress(Unsupported, InputError):
+        with contextlib.suppress(Unsupported, Undecided, InputError):
             if failure := subject.confirmed(variant, Deadline.after(min(deadline.seconds_left, 30))):
                 return failure
+    deadline.check("confirming a fault")
     return None
 
 

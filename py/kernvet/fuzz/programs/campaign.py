@@ -33,6 +33,7 @@ BATCH = 64
 _LAG = 4
 _SECONDS_BETWEEN_SAVES = 10.0
 _SECONDS_TO_FINISH = 1.0
+_MOST_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class _Campaign:
         )
         self._wanted = None if plan.programs is None else len(range(plan.shard, plan.programs, plan.shards))
         self._saved = time.monotonic()
+        self._errors: list[Exception] = []
         self._variants: dict[str, None] = {}
 
     def run(self) -> CaseResult:
@@ -98,7 +100,7 @@ class _Campaign:
 
     def _outcomes(self) -> Generator[batch.Outcome, None, None]:
         # The lag must not depend on the number of processes if the run is to repeat.
-        lag = _LAG if self._wanted is not None else 2 * self._jobs - 1
+        lag = _LAG if self._wanted is not None else 3 * self._jobs
         lanes = [workers.Worker({jax_worker.EXPECTS_CRASHES: "1"}) for _ in range(min(self._jobs, lag))]
         idle: queue.SimpleQueue[workers.Worker] = queue.SimpleQueue()
         for lane in lanes:
@@ -109,7 +111,13 @@ class _Campaign:
             try:
                 job.deadline.check("generating programs")
                 outcome: batch.Outcome = lane.call(batch.check, job, seconds=job.deadline.seconds_left)
-            except (Undecided, workers.Crashed):
+            except Undecided:
+                return None
+            except (workers.Crashed, RuntimeError) as error:
+                # One odd program must not cost a long campaign all that it has found.
+                self._errors.append(error)
+                if len(self._errors) > _MOST_ERRORS + self._state.batches // 100:
+                    raise
                 return None
             finally:
                 idle.put(lane)
@@ -184,6 +192,8 @@ class _Campaign:
         )
         if totals.programs_refused:
             fuzzing.notes.append(f"XLA does not implement {totals.programs_refused:,} of them")
+        for error in self._errors:
+            fuzzing.notes.append(f"a batch was lost to an error in kernvet: {str(error).strip().splitlines()[-1]}")
         if result.findings:
             result.verdict = Verdict.FAILED
         elif totals.programs < (1 if self._wanted is None else self._wanted):

@@ -20,6 +20,13 @@ ALGORITHMS: dict[str, tuple[int, int] | None] = {
     "dot_f64_f64_f64": None,
     "dot_bf16_bf16_f32": (8, 7),
     "dot_tf32_tf32_f32": (8, 10),
+    "dot_f16_f16_f32": (5, 10),
+    "dot_any_f8_any_f8_f32": None,
+    # These split each operand into narrow parts and drop the least products, which loses no more than this rounding.
+    "dot_bf16_bf16_f32_x3": (8, 13),
+    "dot_tf32_tf32_f32_x3": (8, 19),
+    "dot_bf16_bf16_f32_x6": (8, 20),
+    "dot_bf16_bf16_f32_x9": (8, 21),
 }
 # Windows are unfolded about this many elements at a time.
 UNFOLDED_AT_ONCE = 1 << 22
