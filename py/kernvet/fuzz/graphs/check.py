@@ -151,7 +151,8 @@ class _Check:
         if len(steps) == 1 and whole.verdict == Verdict.PASSED and not survey.has_loop(optimized.module):
             fusions = Fusions(count=1, distinct=1, cells=whole.fuzzing.cells, cells_judged=whole.fuzzing.cells_judged)
         else:
-            fusions = self._fusions.judge(optimized.module, partial(self._report, where="one fusion, run alone"))
+            report = partial(self._report, where="one fusion, run alone")
+            fusions = self._fusions.judge(optimized.module, report, with_variants=whole.verdict != Verdict.PASSED)
         for field, value in fusions.ListFields():
             setattr(self._fuzzing.fusions, field.name, getattr(self._fuzzing.fusions, field.name) + value)
         return fusions

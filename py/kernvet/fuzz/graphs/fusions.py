@@ -30,13 +30,13 @@ class FusionJudge:
         # By reason, the cells that were not judged.
         self.shortfalls: dict[str, int] = {}
 
-    def judge(self, optimized: hlo.Module, report: Callable[[Failure], bool]) -> Fusions:
-        """Stops at the first failure that `report` does not excuse."""
+    def judge(self, optimized: hlo.Module, report: Callable[[Failure], bool], with_variants: bool) -> Fusions:
+        """Stops at the first failure that `report` does not excuse. The fusions take turns at the variants."""
         totals = Fusions()
         for step in survey.steps(optimized.entry):
             kernel, cells = kernels.Kernel(step), survey.cells(step)
             if kernel.key not in self._judged:
-                judged, reason, has_failed = self._examine(kernel, report)
+                judged, reason, has_failed = self._examine(kernel, report, next(self._variants) * with_variants)
                 self._judged[kernel.key] = judged
                 totals.distinct += 1
                 if has_failed:
@@ -48,7 +48,9 @@ class FusionJudge:
             totals.cells_judged += self._judged[kernel.key]
         return totals
 
-    def _examine(self, kernel: kernels.Kernel, report: Callable[[Failure], bool]) -> tuple[int, str, bool]:
+    def _examine(
+        self, kernel: kernels.Kernel, report: Callable[[Failure], bool], variant: str
+    ) -> tuple[int, str, bool]:
         """The cells judged, why the others were not, and whether it failed."""
         if obstacle := survey.obstacle(kernel.step):
             return 0, f"{survey.describe(obstacle)} is not modelled", False
@@ -58,7 +60,7 @@ class FusionJudge:
             return 0, "time ran out", False
         examination, reason = Examination(kernel.program, self._settings, report), ""
         try:
-            examination.as_a_fusion(next(self._variants))
+            examination.as_a_fusion(variant)
         except (Undecided, Unsupported) as error:
             reason = error.message if self._settings.deadline.seconds_left else "time ran out"
         tally = examination.tally
