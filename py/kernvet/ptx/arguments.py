@@ -11,6 +11,7 @@ from kernvet.ptx.signature import layout, named_variables
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Role, Scalar, Struct
+from kernvet.spec.cell_maps import cell_map
 from kernvet.spec.dtypes import PRED, U8, U64, Array
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
@@ -135,6 +136,7 @@ class Arguments:
         missing = complete.size - np.count_nonzero(complete)
         message = f"{buffer.name}{index} is never written ({missing:,} of {complete.size:,} cells are not)"
         finding = Finding(kind=Kind.UNWRITTEN_OUTPUT, message=message, buffer=buffer.name, index=index)
+        finding.cells.CopyFrom(cell_map(~complete))
         finding.sites.append(self.writer(buffer.name, first))
         if complete.any():
             nearest = first - 1 if first else int(np.argmax(complete))

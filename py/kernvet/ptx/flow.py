@@ -226,6 +226,17 @@ class Flow:
         """PTX does not mark local variables as volatile, but no others keep their stores when nothing reads them."""
         return all(step.opcode == "st" for step in self.function.body or () if "local" in step.modifiers)
 
+    @cached_property
+    def guesses(self) -> set[Instruction]:
+        """The loads that start compare-and-swap loops. A stale value only costs such a loop another round."""
+        expected = _bits(step.operands[2] for step in self.polls if "cas" in step.modifiers and step.operands[2:])
+        steps = [step for block in self.blocks for step in block.body if step.opcode in ("mov", "ld")]
+        found: set[Instruction] = set()
+        while feeding := [step for step in steps if results(step) & expected and step not in found]:
+            found.update(feeding)
+            expected |= _bits(step.operands[1] for step in feeding if step.opcode == "mov")
+        return {step for step in found if step.opcode == "ld"}
+
     def join_after(self, block: Block) -> Block:
         """The first block that every path from this one reaches."""
         sets = self._postdominators

@@ -36,6 +36,7 @@ _LINKAGE = (".visible", ".extern", ".weak", ".common")
 # Declaring one of the opaque types is harmless; an instruction that uses it is unsupported.
 _DECLARABLE = TYPES | dict.fromkeys(("b128", "texref", "samplerref", "surfref"), np.dtype("V16"))
 _MAX_NESTING = 100
+_RESERVED_SHARED_BYTES = 1024
 
 _OPERATORS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
     "|": (1, operator.or_),
@@ -63,6 +64,9 @@ class _Parser:
         self.tokens = tokens
         self.locations = Locations(tokens.text)
         self.scope = Scope()
+        # From sm_80 on each block has this scratch space, in which cooperative groups keep their barriers.
+        reserved = Variable("reserved memory", "shared", U8, _RESERVED_SHARED_BYTES, 16, Place(tokens.path, 1))
+        self.scope.names["%reserved_smem_offset_1"] = reserved
         self.jumps: list[tuple[Instruction, Scope, int]] = []
         # In a call, round brackets hold a list; elsewhere, a constant expression.
         self.in_call = False

@@ -144,6 +144,8 @@ def launch(
             plan.excuse_rounding(first)
             if first.suspicions and diagnose:
                 first.outcome.faults[:0] = plan.convict(first)
+                if not first.outcome.faults:
+                    first.outcome.discarded = [each for each in first.suspicions.values() if each.kind == Kind.RACE]
         elif first.late_writes:
             second = plan.run(first)
             if second.late_write_times != first.late_write_times:

@@ -28,6 +28,8 @@ class Outcome:
     written: dict[str, Array] = field(default_factory=dict)
     # Certain in the exact domain. In the others only suspected, until an exact run repeats them.
     faults: list[Finding] = field(default_factory=list)
+    # Races that a real run showed to be harmless, as their values are thrown away.
+    discarded: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
     # What the run took for granted, for the report to list.
     assumptions: list[str] = field(default_factory=list)

@@ -64,3 +64,8 @@ def test_all_lanes_may_store_a_sum_that_each_rounded_differently(steps, kinds):
     kernel = kernvet.cuda_kernel(src=source, entry=f"dot<{steps}>", args=args, grid=[8], block=[32])
     report = kernvet.fuzz(kernel)
     assert ([finding.kind for finding in report.findings], report.ok) == (kinds, not kinds)
+
+
+def test_the_read_that_starts_a_compare_and_swap_loop_is_no_race_at_all():
+    assert run(SOURCES[0].with_name("compare_and_swap_loop.cu")).discarded == []
+    assert [each.kind for each in run(SOURCES[0].with_name("discarded_racing_read.cu")).discarded] == ["race"]

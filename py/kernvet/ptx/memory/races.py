@@ -52,7 +52,8 @@ class Races:
         if not machine.keeps_shadows:
             return value
         parts = region.granules_in(access.size)
-        self.stamp = machine.ordering.tick(access.instruction, access.strength)
+        is_guess = access.strength == shadow.PLAIN and access.instruction in target.lanes.frame.code.flow.guesses
+        self.stamp = machine.ordering.tick(access.instruction, shadow.VOLATILE if is_guess else access.strength)
         region.was_read = True
         if access.strength == shadow.IN_FLIGHT:
             self.issued.append((target, access, self.stamp, False))
