@@ -1,7 +1,7 @@
 """An HLO module, with names for the arrays that it takes and returns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,6 +49,12 @@ class HloProgram(Program):
     # One for each array among the module's parameters, and in its result.
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    ideal_form: tuple[hlo.Module, str] | None = field(default=None, repr=False, init=False)
+
+    @property
+    def idealised(self) -> "HloProgram":
+        """With functions that JAX approximates written as what they stand for. It is for proofs, and is never run."""
+        return replace(self, module=self.ideal_form[0], text=self.ideal_form[1]) if self.ideal_form else self
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         values = iter(inputs[name] for name in self.input_names)

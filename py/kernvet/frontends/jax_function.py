@@ -16,7 +16,7 @@ from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import read_bytes, shown
 
-_FORMAT = "traced jax function 1"
+_FORMAT = "traced jax function 2"
 
 
 def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[str, str] | None = None) -> HloProgram:
@@ -44,7 +44,12 @@ def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[s
             message = f"`{output.name}` is declared {dtypes.name_of(output.dtype)}, but the function returns {shape}"
             raise InputError(message, place, "Change `args`, or convert the result with `astype`.")
     outputs = tuple(output.name for output in case.outputs)
-    return HloProgram(kernel, case, module, traced["text"], tuple(traced["inputs"]), outputs)
+    program = HloProgram(kernel, case, module, traced["text"], tuple(traced["inputs"]), outputs)
+    if text := traced.get("idealised"):
+        ideal = hlo.parse(text, f"{kernel.name} (as HLO)")
+        place_at_sources(ideal, folder, definition)
+        program.ideal_form = (ideal, text)
+    return program
 
 
 def require_comparable(output: Buffer, theirs: DType, place: str) -> None:

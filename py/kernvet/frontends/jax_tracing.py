@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import jax.extend.source_info_util
 import jax.numpy as jnp
+from jax.interpreters import mlir
 
 from kernvet.frontends import jax_arguments
 from kernvet.frontends.hlo_formats import to_text
@@ -59,25 +60,30 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
         failure = user_error(error, file, "tracing the function")
         raise InputError(failure.message, failure.place if ":" in failure.place else place, failure.remedy) from None
     inputs = [argument.name for argument in call.inputs]
-    return {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
+    traced = {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
+    if "erfc" in text:
+        with contextlib.suppress(Exception):
+            traced["idealised"] = _with_relative_names(_lower_at_right_width(call, request, place, True), file.parent)
+    return traced
 
 
-def _lower_at_right_width(call: Call, request: Request, place: str) -> str:
+def _lower_at_right_width(call: Call, request: Request, place: str, idealised: bool = False) -> str:
     """With 64-bit types on, `jnp.zeros(n)` is f64 and quietly widens f32 code. With them off, they are cut to 32."""
+    lower = functools.partial(_lower, call, request, place, idealised=idealised)
     declared = {dtypes.name_of(argument.dtype) for argument in (*call.inputs, *request.case.outputs)}
     if declared & {"f64", "c128"} or _config.read("jax_enable_x64"):
-        return _lower(call, request, place, x64=True)
+        return lower(x64=True)
     if not declared & {"s64", "u64"}:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            text = _lower(call, request, place, x64=False)
+            text = lower(x64=False)
         # A kernel is checked as its users run it, but a reference that asks for f64 means it.
-        return _lower(call, request, place, x64=True) if request.as_reference and _asked_for_f64(caught) else text
-    text = _lower(call, request, place, x64=True)
+        return lower(x64=True) if request.as_reference and _asked_for_f64(caught) else text
+    text = lower(x64=True)
     if not _F64.search(text) or _TIED_TO_F64.search(text):
         return text
     # Only the integers need 64 bits. Any f64 that the function did not ask for is JAX's default, so undo it.
     with warnings.catch_warnings(record=True, action="always") as caught, contextlib.suppress(Exception):
-        _lower(call, request, place, x64=False)
+        lower(x64=False)
     return text if _asked_for_f64(caught) else _F64.sub("f32[", text)
 
 
@@ -85,7 +91,7 @@ def _asked_for_f64(caught: list[warnings.WarningMessage] | None) -> bool:
     return any(re.search("requested dtype.*float64", str(warning.message)) for warning in caught or ())
 
 
-def _lower(call: Call, request: Request, place: str, x64: bool) -> str:
+def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool) -> str:
     def flat(*arrays: Any) -> list[Any]:
         named = {argument.name: array for argument, array in zip(call.inputs, arrays, strict=True)}
         try:
@@ -99,8 +105,15 @@ def _lower(call: Call, request: Request, place: str, x64: bool) -> str:
 
     with jax.enable_x64(x64):
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
-        lowered: Any = jax.jit(flat, keep_unused=True).trace(*shapes).lower(lowering_platforms=("cpu",))
+        traced: Any = jax.jit(flat, keep_unused=True).trace(*shapes)
+        lowered = traced.lower(lowering_platforms=("cpu",), **(_with_ideal_functions() if idealised else {}))
         return to_text(lowered.compiler_ir("hlo").get_hlo_module())
+
+
+def _with_ideal_functions() -> dict[str, Any]:
+    """HLO has no erfc, so JAX writes it as polynomials, which equal nothing else."""
+    rule = mlir.lower_fun(lambda x: 1 - jax.lax.erf(x), multiple_results=False)
+    return {"_private_parameters": mlir.LoweringParameters(override_lowering_rules=((jax.lax.erfc_p, rule),))}
 
 
 def _checked(result: Any, output: Buffer, request: Request, place: str) -> Any:

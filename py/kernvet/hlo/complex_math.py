@@ -84,7 +84,9 @@ def _turned(domain: Domain, z: Complex, back: bool = False) -> Complex:
 
 def _expm1(domain: Domain, z: Complex) -> Complex:
     size = domain.apply(Op.ADD, domain.apply(Op.EXPM1, z.real), np.ones((), z.real.dtype))
-    turn = Complex(domain.apply(Op.COS, z.imag), domain.apply(Op.SIN, z.imag))
+    half = domain.apply(Op.SIN, domain.apply(Op.MUL, z.imag, np.array(0.5, z.real.dtype)))
+    fall = domain.apply(Op.MUL, domain.apply(Op.MUL, half, half), np.array(-2, z.real.dtype))
+    turn = _plus(domain, Complex(fall, domain.apply(Op.SIN, z.imag)), 1)
     return _plus(domain, _times(domain, turn, size), -1)
 
 

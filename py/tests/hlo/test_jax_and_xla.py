@@ -204,3 +204,10 @@ def test_a_missing_release_says_what_to_install(monkeypatch):
     monkeypatch.delenv("KERNVET_JAXLIBS", raising=False)
     with pytest.raises(InputError, match="pip install .* jaxlib==0.0.1"), jax_worker.release("0.0.1"):
         pass
+
+
+def test_erfc_has_an_ideal_form_for_proofs(write):
+    program = load(jax_kernel(write("import jax\ndef f(x):\n    return jax.lax.erfc(x)\n"), "f", ARGS))
+    assert [each.opcode for each in program.idealised.module.instructions].count("erf") == 1
+    assert program.idealised.idealised.text == program.idealised.text != program.text
+    np.testing.assert_allclose(*(interpret(each, {"x": X})["y"] for each in (program, program.idealised)), atol=1e-6)
