@@ -1,6 +1,7 @@
 """Picks the way to run a program."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import cast
 
 from kernvet.executors import targets
@@ -37,14 +38,11 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
             return _execute(part, cast(Mapping[str, Array], given), deadline, variant)
 
         return program.run(EXACT, inputs, launch)
-    if language in _XLA_LANGUAGES and target.is_absent:
-        from kernvet.executors.devices import absent
-
-        return absent.execute(program, inputs, deadline)
     if language in _XLA_LANGUAGES:
-        from kernvet.executors import xla
+        from kernvet.executors import pallas
 
-        return xla.execute(program, inputs, deadline, variant)
+        as_hlo = partial(_execute_hlo, program, inputs, deadline, variant)
+        return pallas.execute(program, inputs, deadline, as_hlo) if pallas.holds_kernels(program) else as_hlo()
     if target.device == "tpu" or (target.device == "gpu" and language == Language.CC):
         remedy = "Use the x86 executor." if language == Language.CC else "Use the x86 or the gpu executor."
         raise Unsupported(f"the {target.device} executor cannot run this kind of kernel", program.kernel.name, remedy)
@@ -57,6 +55,16 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
 
         return cuda.execute(program, inputs, deadline)
     return program.interpret(EXACT, inputs, deadline)
+
+
+def _execute_hlo(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str) -> Outcome:
+    if targets.current().is_absent:
+        from kernvet.executors.devices import absent
+
+        return absent.execute(program, inputs, deadline)
+    from kernvet.executors import xla
+
+    return xla.execute(program, inputs, deadline, variant)
 
 
 def time_on_gpu(

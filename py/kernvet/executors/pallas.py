@@ -1,0 +1,91 @@
+"""Pallas kernels. Their HLO gives their values but hides races and stray accesses, which Pallas's interpreter finds."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from kernvet import workers
+from kernvet.executors import targets
+from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.program import Program
+from kernvet.hlo import tensors
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.spec.settings import Deadline
+from kernvet.spec.text import shown
+from kernvet.spec.verdicts import Kind
+from kernvet.values.exact import EXACT
+from kernvet.values.outcome import Outcome
+
+# The interpreter is slow, and most faults do not depend on the data.
+_INPUTS_TO_CHECK = 4
+_ACCESS = re.compile(r"(read|write) of \('?(\w+).*?(?:, ([^,]+\.py):(\d+):.*)?$", re.MULTILINE)
+_WRITES = re.compile(r"Out-of-bounds (write|swap|masked swap|block index .*? for output)")
+
+_found_clean: WeakKeyDictionary[HloProgram, set[int]] = WeakKeyDictionary()
+
+
+def holds_kernels(program: Program) -> bool:
+    """False for what a compiler or the fuzzer has made of such a program, which is plain HLO."""
+    return isinstance(program, HloProgram) and "from_pallas" in program.module.attributes
+
+
+def execute(
+    program: Program, inputs: Mapping[str, Array], deadline: Deadline, as_hlo: Callable[[], Outcome]
+) -> Outcome:
+    assert isinstance(program, HloProgram)
+    target, arrays = targets.current(), program.arrays(inputs)
+    if target.device != "x86" and not target.is_absent:
+        return _on_device(program, arrays, deadline)
+    clean, identity = _found_clean.setdefault(program, set()), hash(tuple(array.tobytes() for array in arrays))
+    caveats = []
+    if len(clean) < _INPUTS_TO_CHECK and identity not in clean:
+        try:
+            if report := _first_fault(program, arrays, deadline):
+                return Outcome(faults=[_finding(program, report)])
+        except (Unsupported, workers.Crashed) as error:
+            caveats.append(f"no races or stray accesses, which Pallas's interpreter cannot check: {error.message}")
+        clean.add(identity)
+    outcome = as_hlo()
+    outcome.assumptions += caveats
+    return outcome
+
+
+def _in_worker(target: targets.Target, function: str, program: HloProgram, arrays: list[Array], seconds: float) -> Any:
+    kernel = replace(program.kernel, reference=None)
+    return target.call(f"kernvet.executors.pallas_backend:{function}", kernel, program.case, arrays, seconds=seconds)
+
+
+def _first_fault(program: HloProgram, arrays: list[Array], deadline: Deadline) -> str:
+    if program.kernel.function is None:
+        return str(_in_worker(targets.X86, "first_fault", program, arrays, deadline.seconds_left))
+    # A closure cannot be sent to a worker.
+    from kernvet.executors import pallas_backend
+
+    return pallas_backend.first_fault(program.kernel, program.case, arrays)
+
+
+def _on_device(program: HloProgram, arrays: list[Array], deadline: Deadline) -> Outcome:
+    if program.kernel.function is not None:
+        raise Unsupported("a device runs Pallas only from a file", program.kernel.name, "Give `src` and `entry`.")
+    try:
+        results = _in_worker(targets.current(), "run", program, arrays, deadline.seconds_left)
+    except workers.Crashed as crash:
+        return Outcome(faults=[program.fault(Kind.CRASH, f"running it on the device failed: {crash.message}")])
+    return program.outcome(EXACT, [tensors.from_array(result) for result in results])
+
+
+def _finding(program: HloProgram, report: str) -> Finding:
+    if not report.startswith("RACE"):
+        kind = Kind.OUT_OF_BOUNDS_WRITE if _WRITES.match(report) else Kind.OUT_OF_BOUNDS_READ
+        return program.fault(kind, f"in a Pallas kernel: {report[0].lower()}{report[1:].rstrip(' .')}")
+    accesses = _ACCESS.findall(report)
+    between = " and a ".join(role for role, *_ in accesses)
+    finding = program.fault(Kind.RACE, f"race in a Pallas kernel's {accesses[0][1].upper()}, between a {between}")
+    if sites := [Site(role=role, file=shown(file), line=int(line)) for role, _, file, line in accesses if file]:
+        del finding.sites[:]
+        finding.sites.extend(sites)
+    return finding
