@@ -158,7 +158,7 @@ class _Test:
         settings = replace(self._settings, deadline=deadline, excused=lambda finding: self._is_excused(finding, case))
         started = time.monotonic()
         try:
-            self._settings.deadline.check("checking the cases before this one")
+            self._settings.deadline.check("working on what comes before this case")
             if self._check == "equiv" and settings.executor != "x86":
                 raise Unsupported(f"XLA's compiler for the {settings.executor} cannot be validated")
             with release_in_force(self._release):

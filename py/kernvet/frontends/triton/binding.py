@@ -88,7 +88,7 @@ class Entry:
             raise InputError(f"`{source.entry}` is not a Triton kernel", shown(source.files[0]), remedy)
         self.jit = function
         self._file = function.fn.__code__.co_filename
-        lines, first = inspect.getsourcelines(function.fn)
+        lines, first = function.raw_src, function.starting_line_number
         line = first + next(number for number, text in enumerate(lines) if text.lstrip().startswith("def "))
         self.place = f"{shown(self._file)}:{line}"
         if function.is_gluon():
