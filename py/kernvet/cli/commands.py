@@ -14,6 +14,7 @@ from typing import NoReturn
 import kernvet
 from kernvet.api import driver
 from kernvet.api.checks import save_report, settings_for
+from kernvet.cli import layout_program
 from kernvet.cli.exits import Status, cut_off_after, status_of
 from kernvet.cli.flags import add_declaration_flags
 from kernvet.cli.kernels import kernel_from
@@ -41,6 +42,7 @@ _FILE = (
     "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX or Triton (.py), "
     "C or C++ (.c .cc), or a KernelSpec (.json)"
 )
+_SECONDS_FOR_A_PROGRAM = 3600.0
 _GRACE_SECONDS = 5.0
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -58,6 +60,10 @@ def dispatch(arguments: Sequence[str]) -> Status:
     options = parser.parse_args(arguments)
     if options.command in _TOOLS:
         return Status(_tool(options.command).run(options))
+    if options.command == "layout" and layout_program.is_wanted(options):
+        if not any(argument.partition("=")[0] == "--seconds" for argument in arguments):
+            options.seconds = _SECONDS_FOR_A_PROGRAM
+        return publish(options, layout_program.report)
     return publish(options, _report)
 
 
@@ -129,11 +135,13 @@ def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:
         if check == "fuzz" and generates:
             _tool("generate").add_flags(add_command(check, "check XLA on generated programs", "--generate"))
             continue
-        command = add_command(check, purpose, "FILE" if check == "layout" else "FILE [REFERENCE]")
+        command = add_command(check, purpose, "FILE [SOURCE...]" if check == "layout" else "FILE [REFERENCE]")
         command.add_argument("file", metavar="FILE", help=_FILE)
         if check != "layout":
             command.add_argument("second_file", nargs="?", metavar="REFERENCE", help="a file of any of those kinds")
         add_declaration_flags(command, check)
+        if check == "layout":
+            layout_program.add_flags(command)
     command = add_command("replay", "run a saved finding again", "DIR")
     command.add_argument("directory", metavar="DIR", help="the folder that a report names after `replay:`")
     for name, purpose in _TOOLS.items():
