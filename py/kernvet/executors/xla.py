@@ -1,4 +1,4 @@
-"""Runs HLO on XLA:CPU, in a worker."""
+"""Runs HLO through XLA, in a worker: on the CPU, or on the device of the target in force."""
 
 import contextlib
 import dataclasses
@@ -9,6 +9,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from kernvet import hlo, workers
+from kernvet.executors import targets
+from kernvet.executors.devices import dialects
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
 from kernvet.executors.xla_variants import BRIEFLY_REPEATED, OF_CODE_GENERATION, REPEATED, VARIANTS, options_of
 from kernvet.frontends import artifacts, jax_worker
@@ -47,12 +49,14 @@ class Stage:
     @cached_property
     def program(self) -> HloProgram:
         """Raises Unsupported if the text cannot be read."""
-        return _rewritten(self.original, self.text, f"after {self.name}")
+        return rewritten(self.original, self.text, f"after {self.name}")
 
 
 def variants(program: Program) -> tuple[str, ...]:
     """Those that this jaxlib has and that can change how this program is compiled, the default first."""
     assert isinstance(program, HloProgram)
+    if targets.current().device != "x86":
+        return ("", *targets.current().variants)
     names = [name for name in _available(jax_worker.versions()) if name]
     if runs_as_written(program):
         names = [name for name in names if name in (*OF_CODE_GENERATION, REPEATED)]
@@ -63,7 +67,7 @@ def compiles(program: HloProgram, variant: str, deadline: Deadline) -> bool:
     """Later passes rely on earlier ones, so a failure under a variant is no fault: the default runs in its place."""
     refused = _refused.setdefault(program, set())
     options_of(variant)
-    if (key := (jax_worker.versions(), variant)) not in refused:
+    if (key := (f"{targets.current().name} {jax_worker.versions()}", variant)) not in refused:
         try:
             compiled_plan(program, variant, deadline)
         except (workers.Crashed, Rejected, Unsupported):
@@ -88,7 +92,13 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     except workers.TimedOut:
         if seconds < (_LONG_FOR_A_LOOP if loop else _RUN_WITH_NO_DEADLINE):
             raise
-        return Outcome(faults=[program.fault(Kind.TIMEOUT, f"XLA:CPU was still running after {seconds:.0f} s", loop)])
+        return Outcome(
+            faults=[
+                program.fault(
+                    Kind.TIMEOUT, f"{targets.current().compiler} was still running after {seconds:.0f} s", loop
+                )
+            ]
+        )
     return program.outcome(EXACT, [tensors.from_array(result) for result in results])
 
 
@@ -101,8 +111,9 @@ def optimized(program: Program, deadline: Deadline, variant: str = "") -> HloPro
             plan = compiled_plan(program, variant, deadline)
             return str(call("optimized_text", plan, seconds=deadline.seconds_left)).encode()
 
-    key = ["xla:cpu optimized 1", jax_worker.versions(), jax_worker.xla_flags(), variant, program.text]
-    return _rewritten(program, artifacts.cached(key, produce).decode(), "optimised HLO")
+    compiler = targets.current().name
+    key = ["optimized 2", compiler, jax_worker.versions(), jax_worker.xla_flags(), variant, program.text]
+    return rewritten(program, artifacts.cached(key, produce).decode(), "optimised HLO")
 
 
 def scheduled(program: HloProgram, deadline: Deadline, variant: str = "") -> HloProgram:
@@ -110,7 +121,7 @@ def scheduled(program: HloProgram, deadline: Deadline, variant: str = "") -> Hlo
     if runs_as_written(program):
         return program
     with _failure_undecided(program):
-        return _rewritten(program, _with_first_plan("after_passes", program, variant, deadline)[1], "optimised HLO")
+        return rewritten(program, _with_first_plan("after_passes", program, variant, deadline)[1], "optimised HLO")
 
 
 def text_of(program: HloProgram) -> str:
@@ -138,7 +149,9 @@ def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> 
 
 def call(function: str, *args: object, seconds: float) -> Any:
     """A function of `xla_backend`, in the worker."""
-    return jax_worker.run(f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, _LONGEST_SECONDS))
+    return targets.current().call(
+        f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, _LONGEST_SECONDS)
+    )
 
 
 def _runs(program: HloProgram, variant: str) -> int:
@@ -154,9 +167,10 @@ def _available(versions: str) -> list[str]:
     return [name for name, options in VARIANTS.items() if call("accepts", options, seconds=_LONGEST_SECONDS)]
 
 
-def _rewritten(program: HloProgram, text: str, label: str) -> HloProgram:
+def rewritten(program: HloProgram, text: str, label: str) -> HloProgram:
     try:
-        module = hlo.parse(text, f"{program.kernel.name} ({label})")
+        text = dialects.as_plain_hlo(text, name := f"{program.kernel.name} ({label})")
+        module = hlo.parse(text, name)
     except InputError as error:
         raise Unsupported(f"cannot read XLA's own output: {error.message}", error.place) from None
     return dataclasses.replace(program, module=module, text=text)
@@ -168,12 +182,17 @@ def _failure_undecided(program: HloProgram) -> Iterator[None]:
         yield
     except (workers.Crashed, Rejected) as failure:
         remedy = "The fuzz test reports this as a crash."
-        raise Undecided(f"XLA:CPU failed to compile it: {failure.message}", program.kernel.name, remedy) from None
+        raise Undecided(
+            f"{targets.current().compiler} failed to compile it: {failure.message}", program.kernel.name, remedy
+        ) from None
 
 
 def _plans_of(program: HloProgram) -> list[Plan]:
     if program not in _plans:
         _plans[program] = plans_for(program)
+    if targets.current().device != "x86":
+        # Only XLA:CPU takes a module that its passes have already run on.
+        _plans[program] = [plan for plan in _plans[program] if not plan.stub]
     return _plans[program]
 
 
@@ -187,7 +206,9 @@ def _with_first_plan(function: str, program: HloProgram, variant: str, deadline:
     plans = _plans_of(program)
     while True:
         deadline.check("compiling with XLA")
-        plan = dataclasses.replace(plans[0], options=options_of(variant))
+        plan = dataclasses.replace(
+            plans[0], options=tuple(dict((*targets.current().options, *options_of(variant))).items())
+        )
         try:
             result = call(function, plan, seconds=deadline.seconds_left)
         except (workers.Crashed, Rejected, InputError, Unsupported):
@@ -201,7 +222,7 @@ def _with_first_plan(function: str, program: HloProgram, variant: str, deadline:
 
 def _crash(program: HloProgram, doing: str, failure: workers.Crashed | Rejected) -> Outcome:
     how = failure.signal if isinstance(failure, workers.Crashed) and failure.signal else failure.message
-    fault = program.fault(Kind.CRASH, f"XLA:CPU failed while {doing} the module: {how}")
+    fault = program.fault(Kind.CRASH, f"{targets.current().compiler} failed while {doing} the module: {how}")
     printed = failure.stderr.splitlines() if isinstance(failure, workers.Crashed) else []
     telling = [match[0] for line in printed if (match := _LAST_WORDS.search(line))]
     fault.details.extend(abridged(line, 300) for line in telling[-3:] or failure.remedy.splitlines())

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.extend.backend
 import jax.extend.xla
 import numpy as np
 from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 
+from kernvet.executors.devices import pjrt
 from kernvet.executors.xla_plan import Plan, Rejected
 from kernvet.executors.xla_variants import Options
 from kernvet.frontends.hlo_formats import to_text
@@ -67,6 +67,8 @@ def optimized_text(plan: Plan) -> str:
 
 def after_passes(plan: Plan) -> str:
     """The optimised module, at a twentieth of the cost of a compilation, since no code is generated."""
+    if not pjrt.is_cpu():
+        return optimized_text(plan)
     seen: list[bytes] = []
 
     def stop(module: bytes) -> bytes:
@@ -136,10 +138,10 @@ def _compile(text: str, plan: Plan) -> Any:
         stablehlo = _jax.mlir.hlo_to_stablehlo(proto)
     except (RuntimeError, ValueError) as error:
         raise Unsupported(f"XLA cannot import the module: {abridged(str(error), 300)}", plan.place) from None
-    backend, options = jax.extend.backend.get_backend("cpu"), xla_client.CompileOptions()
+    options = xla_client.CompileOptions()
     options.env_option_overrides = list(plan.options)
     with _explained(plan):
-        return backend.compile_and_load(stablehlo, xla_client.DeviceList((backend.devices()[0],)), options)
+        return pjrt.compile_stablehlo(stablehlo, options)
 
 
 @contextlib.contextmanager
@@ -150,7 +152,9 @@ def _explained(plan: Plan) -> Iterator[None]:
     except (RuntimeError, ValueError) as error:
         message = abridged(str(error), 300)
         if "RESOURCE_EXHAUSTED" in message:
-            raise Undecided(f"XLA:CPU ran out of memory: {message}", plan.place, "Use smaller sizes.") from None
+            raise Undecided(
+                f"{pjrt.compiler()} ran out of memory: {message}", plan.place, "Use smaller sizes."
+            ) from None
         if any(word in message for word in _NOT_IMPLEMENTED) or not message.startswith("INTERNAL"):
-            raise Unsupported(f"XLA:CPU cannot run the module: {message}", plan.place) from None
+            raise Unsupported(f"{pjrt.compiler()} cannot run the module: {message}", plan.place) from None
         raise Rejected(message) from None

@@ -8,6 +8,7 @@ import numpy as np
 from kernvet import hlo
 from kernvet.frontends.program import Program
 from kernvet.hlo import tensors
+from kernvet.hlo.machine import Handler
 from kernvet.hlo.ops.control import EndlessLoop
 from kernvet.hlo.shapes import ArrayShape, arrays_in
 from kernvet.hlo.tensors import Complex, Tensor
@@ -49,6 +50,8 @@ class HloProgram(Program):
     # One for each array among the module's parameters, and in its result.
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    # For instructions that are to run in some other way.
+    overrides: Mapping[hlo.Instruction, Handler] = field(default_factory=dict, repr=False)
     ideal_form: tuple[hlo.Module, str] | None = field(default=None, repr=False, init=False)
 
     @property
@@ -63,7 +66,7 @@ class HloProgram(Program):
             for parameter in self.module.entry.parameters
         ]
         try:
-            result = hlo.evaluate(self.module, domain, arguments, deadline)
+            result = hlo.evaluate(self.module, domain, arguments, deadline, self.overrides)
         except EndlessLoop as endless:
             return Outcome(faults=[self.fault(Kind.TIMEOUT, endless.message, endless.instruction)])
         return self.outcome(domain, list(tensors.leaves(result)))

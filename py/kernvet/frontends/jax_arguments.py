@@ -52,6 +52,9 @@ def leaves_of(node: Any) -> Iterator[Any]:
 class Call:
     """What each of a function's parameters is given."""
 
+    # Known once it has been traced.
+    uses_erfc = False
+
     def __init__(self, function: Callable[..., Any], request: Request, place: str) -> None:
         self._function, self._request, self._place = function, request, place
         self._positional: list[Any] = []

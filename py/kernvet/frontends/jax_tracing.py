@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.extend.core
 import jax.extend.source_info_util
 import jax.numpy as jnp
 from jax.interpreters import mlir
@@ -61,7 +62,7 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
         raise InputError(failure.message, failure.place if ":" in failure.place else place, failure.remedy) from None
     inputs = [argument.name for argument in call.inputs]
     traced = {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
-    if "erfc" in text:
+    if call.uses_erfc:
         with contextlib.suppress(Exception):
             traced["idealised"] = _with_relative_names(_lower_at_right_width(call, request, place, True), file.parent)
     return traced
@@ -106,13 +107,19 @@ def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool)
     with jax.enable_x64(x64):
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
         traced: Any = jax.jit(flat, keep_unused=True).trace(*shapes)
+        call.uses_erfc = _has_erfc(traced.jaxpr.jaxpr)
         lowered = traced.lower(lowering_platforms=("cpu",), **(_with_ideal_functions() if idealised else {}))
         return to_text(lowered.compiler_ir("hlo").get_hlo_module())
 
 
+def _has_erfc(jaxpr: Any) -> bool:
+    inside = jax.extend.core.subjaxprs(jaxpr)
+    return any(equation.primitive is jax.lax.erfc_p for equation in jaxpr.eqns) or any(map(_has_erfc, inside))
+
+
 def _with_ideal_functions() -> dict[str, Any]:
     """HLO has no erfc, so JAX writes it as polynomials, which equal nothing else."""
-    rule = mlir.lower_fun(lambda x: 1 - jax.lax.erf(x), multiple_results=False)
+    rule = mlir.lower_fun(lambda x, **_: 1 - jax.lax.erf(x), multiple_results=False)
     return {"_private_parameters": mlir.LoweringParameters(override_lowering_rules=((jax.lax.erfc_p, rule),))}
 
 

@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -25,8 +25,10 @@ _CHOSEN = "KERNVET_CHOSEN_JAXLIB"
 EXPECTS_CRASHES = "KERNVET_EXPECTS_CRASHES"
 
 
-def worker() -> workers.Worker:
-    return workers.shared("jax", {**_ENVIRONMENT, "XLA_FLAGS": xla_flags(), _CHOSEN: os.environ.get(_CHOSEN, "")})
+def worker(environment: Mapping[str, str] | None = None) -> workers.Worker:
+    """A device's compiler has a worker of its own, told apart by its `environment`."""
+    chosen = {"XLA_FLAGS": xla_flags(), _CHOSEN: os.environ.get(_CHOSEN, "")}
+    return workers.shared("jax", {**_ENVIRONMENT, **chosen, **(environment or {})})
 
 
 def xla_flags() -> str:
@@ -58,13 +60,13 @@ def release(version: str) -> Iterator[None]:
         os.environ[_CHOSEN] = earlier
 
 
-def run(function: str, *args: object, seconds: float) -> Any:
+def run(function: str, *args: object, seconds: float, environment: Mapping[str, str] | None = None) -> Any:
     """Calls `"module:function"` in the worker."""
     if os.environ.get(EXPECTS_CRASHES):
         function, args = "kernvet.frontends.jax_forking:call", (function, args)
     if os.environ.get(_CHOSEN):
-        return worker().call(_in_chosen_release, function, args, seconds=seconds)
-    return worker().call(function, *args, seconds=seconds)
+        return worker(environment).call(_in_chosen_release, function, args, seconds=seconds)
+    return worker(environment).call(function, *args, seconds=seconds)
 
 
 def call(function: str, *args: object, place: str) -> Any:

@@ -1,7 +1,7 @@
 """Runs a module's instructions in order, on whole arrays, in any value domain."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -30,10 +30,16 @@ _LANEWISE = frozenset(
 )
 
 
-def evaluate(module: Module, domain: Domain, arguments: Sequence[Tree], deadline: Deadline = Deadline()) -> Tree:  # noqa: B008
-    """The entry computation's result, given a value for each of its parameters."""
+def evaluate(
+    module: Module,
+    domain: Domain,
+    arguments: Sequence[Tree],
+    deadline: Deadline = Deadline(),  # noqa: B008
+    overrides: Mapping[Instruction, Handler] | None = None,
+) -> Tree:
+    """The entry computation's result, given a value for each of its parameters. `overrides` replace HANDLERS."""
     try:
-        return _Interpreter(domain, deadline).call(module.entry, arguments)
+        return _Interpreter(domain, deadline, overrides or {}).call(module.entry, arguments)
     except MemoryError:
         raise Undecided("ran out of memory", str(domain.place), "Use smaller sizes.") from None
     except RecursionError:
@@ -51,6 +57,10 @@ def _is_lanewise(computation: Computation) -> bool:
 
 
 class _Interpreter(Machine):
+    def __init__(self, domain: Domain, deadline: Deadline, overrides: Mapping[Instruction, Handler]) -> None:
+        super().__init__(domain, deadline)
+        self._overrides = overrides
+
     def call(self, computation: Computation, arguments: Sequence[Tree]) -> Tree:
         caller = self.domain.place
         result = self._run(computation, arguments, lanewise=False)
@@ -101,4 +111,4 @@ class _Interpreter(Machine):
             return self._run(instruction.body, operands, lanewise=True)
         if opcode not in HANDLERS:
             raise instruction.unsupported(f"the opcode `{opcode}`")
-        return HANDLERS[opcode](self, instruction, *operands)
+        return self._overrides.get(instruction, HANDLERS[opcode])(self, instruction, *operands)

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 
+from kernvet.hlo import tiles
 from kernvet.hlo.machine import Handler, Machine, constant, part_type
 from kernvet.hlo.module import Instruction
 from kernvet.hlo.tensors import Complex, Tensor, parts, real_only
@@ -83,12 +84,24 @@ def _bitcast_convert(machine: Machine, instruction: Instruction, value: Tensor) 
     return result if old > new else result.reshape(result.shape[:-1])
 
 
+def _bitcast_tiled(machine: Machine, instruction: Instruction, value: Tensor) -> Tensor:
+    old, new = instruction.operands[0].array, instruction.array
+    source, target = tiles.memory_order(old), tiles.memory_order(new)
+    if source is None or target is None or dtypes.width(old.dtype) != dtypes.width(new.dtype):
+        raise instruction.unsupported("this bitcast of a tiled layout")
+    places = np.flatnonzero(target != tiles.PADDING)
+    origins = np.full(new.size, tiles.PADDING)
+    origins[target[places]] = np.append(source, tiles.PADDING)[np.minimum(places, len(source))]
+    moved = reinterpret(machine, instruction, machine.index(value.reshape(old.size), origins), new.dtype)
+    return machine.leave_open(moved, origins == tiles.PADDING).reshape(new.dims)
+
+
 def _bitcast(machine: Machine, instruction: Instruction, value: Tensor) -> Tensor:
     old, new = instruction.operands[0].array, instruction.array
     if old.rank == new.rank == 0 and dtypes.width(old.dtype) == dtypes.width(new.dtype):
         return _bitcast_convert(machine, instruction, value)
     if "T(" in old.layout_details + new.layout_details:
-        raise instruction.unsupported("a bitcast of a tiled layout")
+        return _bitcast_tiled(machine, instruction, value)
     if old.size * dtypes.width(old.dtype) != new.size * dtypes.width(new.dtype):
         raise instruction.unsupported(f"a bitcast from {old} to {new}, which changes the number of bits,")
     memory = machine.transpose(value, old.major_to_minor).reshape(old.size)

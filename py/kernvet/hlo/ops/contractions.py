@@ -1,6 +1,7 @@
 """Dots and convolutions, both as the domain's batched matrix product."""
 
 import math
+import re
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from kernvet.hlo.attributes import WindowAxis
 from kernvet.hlo.machine import Handler, Machine, part_type
 from kernvet.hlo.module import Instruction
 from kernvet.hlo.ops import movement
-from kernvet.hlo.tensors import Tensor, real_only
+from kernvet.hlo.tensors import Complex, Tensor, parts, real_only
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, PRED, S32, DType
 
@@ -50,7 +51,14 @@ def _widened(machine: Machine, instruction: Instruction, left: Tensor, right: Te
     operands = [machine.convert(operand, accumulator) for operand in (left, right)]
     if (bits := ALGORITHMS[algorithm]) and dtypes.is_float(accumulator):
         return [machine.domain.narrow(real_only(operand), *bits) for operand in operands]
-    return operands
+    if algorithm != "unset" or part_type(accumulator) != F32:
+        return operands
+    precisions = [*re.findall(r"\w+", instruction.attributes.get("operand_precision", "").lower()), *["default"] * 2]
+    loosened = (
+        [machine.domain.as_factor(part, precision) for part in parts(operand)]
+        for operand, precision in zip(operands, precisions, strict=False)
+    )
+    return [values[0] if len(values) == 1 else Complex(*values) for values in loosened]
 
 
 def _grouped(machine: Machine, tensor: Tensor, *groups: tuple[int, ...]) -> Tensor:
