@@ -67,6 +67,8 @@ class Loop:
     steering: int = 0
     listens: bool = False
     polls: set[Instruction] = field(default_factory=set)
+    # Whether one thread polls for its block, and passes on what it sees through shared memory.
+    relays: bool = False
 
 
 @dataclass(eq=False)
@@ -279,3 +281,10 @@ def _find_steering(loop: Loop) -> None:
             loop.listens |= reads_outside or is_barrier(instruction) or is_warp_wide(instruction)
             if may_poll(instruction):
                 loop.polls.add(instruction)
+    body = [step for block in loop.blocks for step in block.body]
+    shared = [step for step in body if "shared" in step.modifiers or "shared::cta" in step.modifiers]
+    if any(step.opcode == "ld" and results(step) & loop.steering for step in shared):
+        stored = _bits(step.operands[1] for step in shared if step.opcode == "st" and step.operands[1:])
+        relayed = {step for step in body if may_poll(step) and results(step) & stored and step not in shared}
+        loop.polls |= relayed
+        loop.relays = bool(relayed)

@@ -47,7 +47,7 @@ class LoopWatch:
             self.stuck_at = lanes.machine.changes
             return Progress.STUCK
         is_idle, self._changes = self._changes == lanes.machine.changes, lanes.machine.changes
-        waits = self._loop.polls and (is_idle or self._rounds % _TURN_LENGTH == 0)
+        waits = self._loop.polls and (is_idle or self._loop.relays or self._rounds % _TURN_LENGTH == 0)
         return Progress.WAITING if waits else Progress.MOVING
 
     def notice_departure(self, lanes: Lanes) -> None:
