@@ -66,7 +66,7 @@ def graph(isolation: Isolation) -> Markup | str:
     for each, (x, y) in centres.items():
         for from_x, from_y in (centres[operand] for operand in each.operands):
             # One that skips a layer swings out, so that it is not hidden behind the nodes between.
-            swing = across * 0.6 if y - from_y > down and from_x == x else 0
+            swing = across * 0.68 if y - from_y > down and from_x == x else 0
             middle = (from_y + _NODE_HEIGHT + y) / 2
             path = f"M{from_x},{from_y + _NODE_HEIGHT} C{from_x + swing},{middle} {x + swing},{middle} {x},{y}"
             edges.append(tag("path", d=path, class_="edge"))
