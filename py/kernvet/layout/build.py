@@ -41,11 +41,13 @@ class Target:
     objects: tuple[bytes, ...] = ()
     backend_flags: tuple[str, ...] = ("-O2",)
     link_flags: tuple[str, ...] = ()
+    # Added to `backend_flags` when there is an order.
+    ordering_flags: tuple[str, ...] = ()
 
     def build(self, order: Order | None, folder: Path, deadline: Deadline) -> Binary:
         folder.mkdir(parents=True, exist_ok=True)
         clusters, symbols = propeller.write(order, folder) if order else (None, None)
-        flags = ["-c", *([f"-fbasic-block-sections=list={clusters.name}"] if clusters else [])]
+        flags = ["-c", *([f"-fbasic-block-sections=list={clusters.name}", *self.ordering_flags] if clusters else [])]
         code = [path.with_suffix(".o") for path in self.generate(flags, folder, deadline)]
         return binary.read(link(self.name, code, self.objects, self.link_flags, symbols, folder, deadline), deadline)
 

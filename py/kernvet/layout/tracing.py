@@ -14,10 +14,10 @@ from kernvet.spec.errors import Undecided
 from kernvet.spec.settings import Deadline
 from kernvet.workers import Crashed
 
-# A block is recorded again only after this many others, which fill about a tenth of an instruction cache.
-_RECENT = 128
-_BURST = 1 << 13
-_BURSTS = 512
+# A block is recorded again only after this many others, which fill about a third of an instruction cache.
+_RECENT = 512
+_BURST = 1 << 16
+_BURSTS = 128
 
 
 def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], folder: Path, deadline: Deadline) -> Graph:

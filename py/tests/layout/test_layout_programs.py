@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernvet.cli import bazel_layout
+from kernvet.cli.main import main
 from kernvet.layout import graph_file, propeller
 from kernvet.layout.policies import EXT_TSP, load_policy, with_parameters
 from kernvet.layout.programs import tuning
@@ -49,6 +50,16 @@ def test_bazels_steps_lay_out_a_program_with_exceptions_pgo_and_thin_lto(tmp_pat
     assert all(graph.blocks[block].count for block in graph.trace) and len(graph.trace)
     statics = [name for name in propeller.read(tmp_path / "cc", tmp_path / "ld").by_function() if "L4next" in name]
     assert len(statics) == 2
+
+
+def test_the_command_applies_propellers_own_files(tmp_path, capsys):
+    (tmp_path / "cc").write_text("v1\nf main\nc0 2\nc1\n")
+    (tmp_path / "ld").write_text("main.__part.1\nmain\nmain.cold\n")
+    words = ["layout", DATA / "program.c", "--workload=60", "--held-out=90", "--json", "--out", tmp_path / "out"]
+    assert main([*map(str, words), "--order", str(tmp_path / "cc"), str(tmp_path / "ld")]) == 0
+    assert json.loads(capsys.readouterr().out)["verdict"] == "passed"
+    assert {"plain", "optimized", "cc_profile.txt"} < {path.name for path in (tmp_path / "out").iterdir()}
+    assert (tmp_path / "out" / "ld_profile.txt").read_text() == (tmp_path / "ld").read_text()
 
 
 @pytest.fixture(scope="module")

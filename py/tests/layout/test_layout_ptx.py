@@ -12,6 +12,7 @@ from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
 from kernvet.values.exact import EXACT
 from support import recordings
+from support.mock_gpu import mock_gpu  # noqa: F401
 
 DATA = Path(__file__).parents[3] / "testdata" / "layout"
 RARE_PATH = {
@@ -32,6 +33,14 @@ def test_code_that_never_runs_moves_out_of_the_way(tmp_path):
     [again] = kernvet.layout(kernvet.ptx_kernel(**RARE_PATH | {"src": case.layout.files[0]})).cases
     assert again.layout.summary[0].startswith("nothing to reorder")
     assert again.layout.before == after
+
+
+@pytest.mark.usefixtures("mock_gpu")
+def test_both_orders_are_timed_on_a_device():
+    [case] = kernvet.layout(kernvet.ptx_kernel(**RARE_PATH), executor="gpu").cases
+    # The mock's clock counts the characters of the PTX, which the new labels add to.
+    assert (case.verdict, case.layout.timing.clock) == ("passed", "GPU time")
+    assert case.layout.timing.gain_high < 0
 
 
 def test_a_rewrite_that_changes_an_output_fails(monkeypatch):

@@ -15,10 +15,10 @@ from kernvet.layout.policies.windows import Windows, join
 PARAMETERS = (
     *ext_tsp.CHAIN_PARAMETERS,
     Parameter("across_functions", 1, 0, 1, "whether functions may be cut and interleaved"),
-    Parameter("window_bytes", 16384, 4096, 131072, "the code that a window of the trace touches"),
-    Parameter("branches_a_miss", 4, 1, 256, "the taken branches that cost as much as a cache miss"),
+    Parameter("window_bytes", 28672, 4096, 131072, "the code that a window of the trace touches"),
+    Parameter("branches_a_miss", 32, 1, 256, "the taken branches that cost as much as a cache miss"),
     Parameter("cut_bytes", 12, 0, 64, "how much longer a cut makes the jumps that cross it"),
-    Parameter("end_bytes", 32, 1, 256, "how much of a piece's end shares a line with its neighbour"),
+    Parameter("end_bytes", 64, 1, 256, "how much of a piece's end shares a line with its neighbour"),
 )
 _LINE_BYTES = 64
 # Joining is quadratic, so it takes the pieces that most windows touch. The rest follow their callers.
@@ -40,7 +40,7 @@ def order(
         return ext_tsp.order(graph, forward_distance, backward_distance, split_threshold, 1, 1, across_functions)
     rules = Rules(Objective(forward_distance, backward_distance), True, split_threshold)
     sequence = cluster_chains(graph, ext_tsp.within_functions(graph, rules))
-    windows = Windows(graph, [window_bytes, window_bytes * 3 // 2])
+    windows = Windows(graph, [window_bytes // 2, window_bytes * 3 // 4, window_bytes, window_bytes * 3 // 2])
     falls = {(edge.source, edge.target): edge.count for edge in graph.edges if edge.kind is Transfer.BRANCH}
     with_pads = {block.function for block in graph.blocks if block.is_landing_pad and block.count}
 
@@ -54,10 +54,8 @@ def order(
             bonus.append(jumps)
         pieces[-1].append(following)
 
-    def end(blocks: list[int]) -> list[int]:
-        return blocks[
-            : 1 + int(np.searchsorted(np.cumsum([graph.blocks[each].size for each in blocks[:16]]), end_bytes))
-        ]
+    def end(blocks: list[int], reach: int) -> list[int]:
+        return blocks[: 1 + int(np.searchsorted(np.cumsum([graph.blocks[each].size for each in blocks[:16]]), reach))]
 
     traced = [number for number, piece in enumerate(pieces) if any(map(windows.has, piece))]
     heat = np.bitwise_count(windows.touching([pieces[number] for number in traced])).sum(1, dtype=np.int64)
@@ -67,7 +65,17 @@ def order(
     for place, (number, following) in enumerate(pairwise(joined)):
         if following == number + 1 and not graph.is_entry(pieces[following][0]):
             extra[place] = bonus[number] + cut_bytes / _LINE_BYTES * min(heat[place], heat[place + 1])
-    heads, tails = (windows.touching([end(pieces[number][::step]) for number in joined]) for step in (1, -1))
-    strings = sorted(join(heads, tails, extra), key=lambda string: -heat[string].mean())
+    # Two ends share a line if the code that a window touches reaches near enough to the joint, from either side.
+    reaches = [end_bytes // 4, end_bytes * 3 // 4]
+    heads, tails = (
+        np.hstack(
+            [
+                windows.touching([end(pieces[n][::step], reach) for n in joined])
+                for reach in [*reaches[::step], 4 * end_bytes]
+            ]
+        )
+        for step in (1, -1)
+    )
+    strings = sorted(join(heads, tails, 3 * extra), key=lambda string: -heat[string].mean())
     numbers = dict.fromkeys([*(joined[item] for string in strings for item in string), *range(len(pieces))])
     return order_of(graph, [block for number in numbers for block in pieces[number]])

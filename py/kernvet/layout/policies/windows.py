@@ -15,7 +15,7 @@ from kernvet.layout.graph import Graph
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled
 
-_MOST_WINDOWS = 2048
+_WINDOWS = 1024
 _CANDIDATES = 6
 _NONE = -1
 
@@ -29,11 +29,16 @@ class Windows:
         self._row[traced] = 1 + np.arange(len(traced))
         sizes = np.array([0, *(graph.blocks[block].size for block in traced)], np.int64)
         trace = self._row[graph.trace]
-        spans = np.concatenate([_cut(trace, sizes, capacity) for capacity in capacities])
-        # How many windows each one that is kept stands for.
-        self.weight = max(1.0, len(spans) / _MOST_WINDOWS)
-        kept = np.sort(np.random.default_rng(0).permutation(len(spans))[:_MOST_WINDOWS])
-        self._bits = _touched(trace, spans[kept], len(sizes))
+        # Each capacity gets as many windows, since the cache that the program will meet is not known.
+        rng, each = np.random.default_rng(0), _WINDOWS // len(capacities)
+        cuts = [_cut(trace, sizes, capacity) for capacity in capacities]
+        spans = [
+            _spans(trace, sizes, capacity, _starts(cut, each, rng))
+            for capacity, cut in zip(capacities, cuts, strict=True)
+        ]
+        self._bits = _touched(trace, np.concatenate(spans), len(sizes))
+        # How many windows of the trace each of these stands for.
+        self.weight = float(np.median([len(cut) for cut in cuts])) / _WINDOWS
 
     def touching(self, groups: Sequence[Sequence[int]]) -> Array:
         """For each group of blocks, a row of bits: the windows that touch any of them."""
@@ -77,6 +82,12 @@ def join(heads: Array, tails: Array, bonus: Array) -> list[list[int]]:
     return strings
 
 
+def _starts(cut: Array, count: int, rng: np.random.Generator) -> Array:
+    """Moments spread evenly over the windows, and so over the misses."""
+    chosen = cut[(np.arange(count) * len(cut)) // count]
+    return np.asarray(rng.integers(chosen[:, 0], np.maximum(chosen[:, 1], chosen[:, 0] + 1)))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _ones(context, word):  # type: ignore[no-untyped-def]
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
@@ -96,6 +107,20 @@ def _cut(trace: Array, sizes: Array, capacity: int) -> Array:
     spans = np.empty((len(starts) - 1, 2), np.int64)
     for window in range(len(spans)):
         spans[window, 0], spans[window, 1] = starts[window], starts[window + 1]
+    return spans
+
+
+@compiled("i8[:, ::1](i4[::1], i8[::1], i8, i8[::1])")
+def _spans(trace: Array, sizes: Array, capacity: int, starts: Array) -> Array:
+    last_window, spans = np.full(len(sizes), -1), np.empty((len(starts), 2), np.int64)
+    for window in range(len(starts)):
+        time, used = starts[window], 0
+        while time < len(trace) and used < capacity:
+            if last_window[trace[time]] != window:
+                last_window[trace[time]] = window
+                used += sizes[trace[time]]
+            time += 1
+        spans[window, 0], spans[window, 1] = starts[window], time
     return spans
 
 

@@ -22,6 +22,8 @@ _CPP, _ASSEMBLY, _LINKED = (".cc", ".cpp", ".cxx", ".c++", ".C"), (".s", ".S"), 
 _FLAGS = ("-O2", "-funique-internal-linkage-names", "-fdata-sections", "-fdebug-compilation-dir=.")
 # The program should run where this compiler's C++ library is not installed.
 _CPP_LINK_FLAGS = ("--driver-mode=g++", "-static-libstdc++", "-static-libgcc")
+# Padding before functions and loops would fill a twentieth of the cache lines that run.
+_NO_PADDING = ("-falign-loops=1", "-mllvm", "-align-all-functions=1")
 _NOT_FOR_THE_BACK_END = ("-mllvm", "-fprofile", "-fsanitize", "-flto", "-fbasic-block", "-fsplit-machine-functions")
 
 
@@ -55,7 +57,8 @@ def load(folder: Path) -> Target:
         tuple(read_bytes(folder / f"{kind}{number}") for number in range(stored[f"{kind}s"]))
         for kind in ("module", "object")
     )
-    return Target(stored["name"], modules, objects, tuple(stored["backend_flags"]), tuple(stored["link_flags"]))
+    flags = (tuple(stored[f"{kind}_flags"]) for kind in ("backend", "link", "ordering"))
+    return Target(stored["name"], modules, objects, *flags)
 
 
 @dataclasses.dataclass
@@ -107,7 +110,9 @@ class _Compiler:
             flags = [*link_flags, "-O2", *levels, "-flto=thin", "-Wl,--save-temps=precodegen", "-Wl,--thinlto-jobs=1"]
             link(declared.name, modules, objects, flags, None, self.scratch, self.deadline)
             modules = [path for module in modules for path in self.scratch.glob(f"{module.name}.*.precodegen.bc")]
-        return Target(declared.name, tuple(path.read_bytes() for path in modules), tuple(objects), backend, link_flags)
+        packing = () if any(each.startswith("-falign") for each in options) else _NO_PADDING
+        bitcode = tuple(path.read_bytes() for path in modules)
+        return Target(declared.name, bitcode, tuple(objects), backend, link_flags, packing)
 
     def _compile(self, source: Path, number: int, extra: Sequence[str]) -> Path:
         declared, product = self.declared, self.scratch / f"source{number}.o"

@@ -31,7 +31,9 @@ def assembly_of(target: Target, folder: Path, deadline: Deadline) -> Assembly:
         strip = [tools.find("opt"), "--strip-debug", "-o", "-"]
         stripped = (run_tool(strip, deadline.seconds_left, input=each, text=False).stdout for each in target.modules)
         target = dataclasses.replace(target, modules=tuple(stripped))
-    modules = target.generate(["-S", "-fverbose-asm", "-fbasic-block-sections=all"], folder, deadline)
+    modules = target.generate(
+        ["-S", "-fverbose-asm", "-fbasic-block-sections=all", *target.ordering_flags], folder, deadline
+    )
     texts = [path.with_suffix(".s").read_text(errors="surrogateescape") for path in modules]
     if not any(".cfi_personality" in text for text in texts) and not any("g++" in flag for flag in target.link_flags):
         texts = [UNWINDING.sub("", text) for text in texts]

@@ -1,0 +1,77 @@
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+
+from kernvet.layout import graph_file
+from kernvet.layout.graph import Transfer
+from kernvet.layout.policies import load_policy
+from kernvet.layout.policies.loading import BUILT_IN
+from kernvet.spec.errors import InputError
+from support import layout_graphs
+from support.layout_graphs import graph_from, spelt
+
+FUNCTIONS = 300
+
+
+def two_phases():
+    """Each function has an arm for each phase. Counts alone cannot tell which arms run together."""
+    rng = random.Random(0)
+    arms = [[rng.randrange(1, 3) for _ in range(FUNCTIONS)]]
+    arms.append([3 - arm for arm in arms[0]])
+    functions = {f"f{number}": [8, 40, 40] for number in range(FUNCTIONS)}
+    graph = graph_from(functions, [((name, 0), (name, arm), 20) for name in functions for arm in (1, 2)])
+    rounds = [[block for f, arm in enumerate(phase) for block in (3 * f, 3 * f + arm)] for phase in arms]
+    return dataclasses.replace(graph, trace=np.array(20 * rounds[0] + 20 * rounds[1], np.int32)), rounds
+
+
+def lines_touched(graph, order, blocks):
+    address, start = 0, {}
+    for piece in order.pieces:
+        for block in piece.blocks:
+            index = 3 * int(piece.function[1:]) + block
+            start[index], address = address, address + graph.blocks[index].size
+    return len(
+        {byte // 64 for block in blocks for byte in range(start[block], start[block] + graph.blocks[block].size)}
+    )
+
+
+def test_code_that_runs_at_the_same_time_shares_lines_across_functions():
+    graph, rounds = two_phases()
+    policy = load_policy("interprocedural").using(window_bytes=8192)
+    across, within = (policy.using(across_functions=switch).order(graph) for switch in (1, 0))
+    assert len(within.pieces) == FUNCTIONS
+    touched = [sum(lines_touched(graph, order, phase) for phase in rounds) for order in (across, within)]
+    assert touched[0] < 0.85 * touched[1]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("traced", [0, 1, 5000])
+def test_every_policy_places_all_that_ran_and_repeats_itself(name, traced):
+    graph = layout_graphs.many_functions(500)
+    graph = dataclasses.replace(graph, trace=np.random.default_rng(0).integers(300, size=traced, dtype=np.int32))
+    order = load_policy(name).order(graph)
+    assert sum(len(piece.blocks) for piece in order.pieces) == 500
+    assert load_policy(name).order(graph) == order
+
+
+def test_cdsort_puts_a_callee_beside_the_call():
+    functions = {"early": [8], "caller": [8, 3000, 8], "idle": [8], "late": [8]}
+    edges = [
+        (("caller", 0), ("caller", 1), 50),
+        (("caller", 1), ("caller", 2), 50),
+        (("caller", 0), ("early", 0), 50, Transfer.CALL),
+        (("caller", 2), ("late", 0), 50, Transfer.CALL),
+    ]
+    assert spelt(load_policy("cdsort").order(graph_from(functions, edges))) == "early 0 / caller 0 1 2 / late 0"
+
+
+def test_a_graph_survives_its_file(tmp_path):
+    graph = two_phases()[0]
+    graph_file.save(graph, tmp_path / "graph")
+    loaded = graph_file.load(tmp_path / "graph")
+    assert loaded == graph and np.array_equal(loaded.trace, graph.trace)
+    (tmp_path / "graph").write_bytes((tmp_path / "graph").read_bytes()[:200])
+    with pytest.raises(InputError, match="no profiled graph"):
+        graph_file.load(tmp_path / "graph")
