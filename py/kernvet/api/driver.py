@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernvet import frontends
+from kernvet.api.devices import device_for, device_held
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
 from kernvet.api.selection import Selection
@@ -31,7 +32,12 @@ DEFAULT_SECONDS = 300.0
 
 Checker = Callable[[Kernel, Case, Settings], CaseResult]
 
-_PACKAGES = {"fuzz": "kernvet.fuzz", "equiv": "kernvet.prove", "layout": "kernvet.layout"}
+_PACKAGES = {
+    "fuzz": "kernvet.fuzz",
+    "equiv": "kernvet.prove",
+    "layout": "kernvet.layout",
+    "validate": "kernvet.prove.devices",
+}
 _WORST_FIRST = (Verdict.FAILED, Verdict.UNSUPPORTED, Verdict.UNKNOWN, Verdict.PASSED, Verdict.SAFE, Verdict.PROVED)
 
 
@@ -61,6 +67,8 @@ def drive(
         except Unsupported as error:
             result = CaseResult(name=ONLY_CASE, verdict=Verdict.UNSUPPORTED, reason=str(error))
             return report_of(kernel, check, settings, [result], label)
+        with release_in_force(next(iter(_releases(kernel)))):
+            report.device = device_for(kernel, check, settings.executor)
         tests = [_Test(kernel, check, settings, release) for release in _releases(kernel)]
         labelled = [(test, test.labelled(case)) for test in tests for case in cases]
         owner = {case.name: test for test, case in labelled}
@@ -159,10 +167,9 @@ class _Test:
         started = time.monotonic()
         try:
             self._settings.deadline.check("working on what comes before this case")
-            if self._check == "equiv" and settings.executor != "x86":
-                raise Unsupported(f"XLA's compiler for the {settings.executor} cannot be validated")
-            with release_in_force(self._release):
-                result = checker_for(self._check)(self._members.get(case.name, self._kernel), case, settings)
+            check = "validate" if self._check == "equiv" and settings.executor != "x86" else self._check
+            with release_in_force(self._release), device_held(self._check, settings):
+                result = checker_for(check)(self._members.get(case.name, self._kernel), case, settings)
         except Unsupported as error:
             result = CaseResult(verdict=Verdict.UNSUPPORTED, reason=str(error))
         except (Undecided, Crashed) as error:

@@ -54,6 +54,7 @@ class Call:
 
     # Known once it has been traced.
     uses_erfc = False
+    uses_pallas = False
 
     def __init__(self, function: Callable[..., Any], request: Request, place: str) -> None:
         self._function, self._request, self._place = function, request, place

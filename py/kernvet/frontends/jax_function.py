@@ -32,6 +32,8 @@ def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[s
         traced, folder = json.loads(_trace_file(kernel, kernel.src, request)), kernel.src.parent
     folder = Path(shown(folder))
     module = hlo.parse(traced["text"], f"{kernel.name} (as HLO)")
+    if traced["pallas"]:
+        module.attributes["from_pallas"] = "true"
     definition = str(folder / Path(traced["file"]).name), traced["line"]
     place_at_sources(module, folder, definition)
     place = "{}:{}".format(*definition)

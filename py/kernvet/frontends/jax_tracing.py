@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
 _F64 = re.compile(r"\bf64\[")
 # What would not mean the same in f32: bits, complex parts, library calls, and numbers out of its range.
 _TIED_TO_F64 = re.compile(r"bitcast-convert\(|c128\[|custom-call\(|\de[+-](3[89]|[4-9]\d|\d{3})\b")
+_PALLAS = "jax.experimental.pallas"
 _PACKAGE = Path(__file__).parents[1]
 # JAX leaves these untyped.
 _config: Any = jax.config
@@ -42,7 +44,7 @@ for _ours in (__file__, jax_arguments.__file__):
 
 
 def trace_file(src: Path, entry: str, imports: Sequence[Path], request: Request) -> dict[str, Any]:
-    with _leaving_no_trace([src.parent, *imports]):
+    with leaving_no_trace([src.parent, *imports]):
         # One frame, so that the text does not depend on who asked for it.
         _config.update("jax_traceback_in_locations_limit", 1)
         return trace(load_function(src, entry, imports), request, src)
@@ -62,6 +64,7 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
         raise InputError(failure.message, failure.place if ":" in failure.place else place, failure.remedy) from None
     inputs = [argument.name for argument in call.inputs]
     traced = {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
+    traced["pallas"] = call.uses_pallas
     if call.uses_erfc:
         with contextlib.suppress(Exception):
             traced["idealised"] = _with_relative_names(_lower_at_right_width(call, request, place, True), file.parent)
@@ -92,7 +95,9 @@ def _asked_for_f64(caught: list[warnings.WarningMessage] | None) -> bool:
     return any(re.search("requested dtype.*float64", str(warning.message)) for warning in caught or ())
 
 
-def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool) -> str:
+def flattened(call: Call, request: Request, place: str) -> Callable[..., list[Any]]:
+    """The function, from the arrays of `call.inputs` to those of the outputs."""
+
     def flat(*arrays: Any) -> list[Any]:
         named = {argument.name: array for argument, array in zip(call.inputs, arrays, strict=True)}
         try:
@@ -104,12 +109,24 @@ def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool)
         results = results_by_name(request, result, place)
         return [_checked(results.get(output.name), output, request, place) for output in request.case.outputs]
 
-    with jax.enable_x64(x64):
+    return flat
+
+
+def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool) -> str:
+    with jax.enable_x64(x64), _pallas_as_hlo():
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
-        traced: Any = jax.jit(flat, keep_unused=True).trace(*shapes)
+        traced: Any = jax.jit(flattened(call, request, place), keep_unused=True).trace(*shapes)
         call.uses_erfc = _has_erfc(traced.jaxpr.jaxpr)
+        call.uses_pallas = _PALLAS in sys.modules and "pallas_call[" in str(traced.jaxpr)
         lowered = traced.lower(lowering_platforms=("cpu",), **(_with_ideal_functions() if idealised else {}))
         return to_text(lowered.compiler_ir("hlo").get_hlo_module())
+
+
+def _pallas_as_hlo() -> Any:
+    """As if every `pallas_call` said `interpret=True`. Pallas is slow to import, so this waits for the user to."""
+    if _PALLAS not in sys.modules:
+        return contextlib.nullcontext()
+    return import_module(f"{_PALLAS}.tpu").force_tpu_interpret_mode(True)
 
 
 def _has_erfc(jaxpr: Any) -> bool:
@@ -162,7 +179,7 @@ def _with_relative_names(text: str, folder: Path) -> str:
 
 
 @contextlib.contextmanager
-def _leaving_no_trace(folders: Sequence[Path]) -> Iterator[None]:
+def leaving_no_trace(folders: Sequence[Path]) -> Iterator[None]:
     """The worker is shared, so one file's settings and helper modules must not reach the next."""
     settings, modules = dict(_config.values), set(sys.modules)
     try:
