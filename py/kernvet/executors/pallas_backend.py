@@ -33,7 +33,7 @@ def _jitted(kernel: Kernel, case: Case, arrays: list[Array]) -> Iterator[Callabl
             assert kernel.src is not None
             stack.enter_context(jax_tracing.leaving_no_trace([kernel.src.parent, *kernel.imports]))
             function = load_function(kernel.src, kernel.entry, kernel.imports)
-        types = [each.dtype for each in (*arrays, *case.outputs)]
+        types = [array.dtype for array in arrays] + [output.dtype for output in case.outputs]
         stack.enter_context(jax.enable_x64(any(dtype.itemsize == 8 + 8 * (dtype.kind == "c") for dtype in types)))
         request = Request(case, False, {})
         yield jax.jit(jax_tracing.flattened(Call(function, request, kernel.name), request, kernel.name))

@@ -118,7 +118,7 @@ def _kernel(fusion: hlo.Instruction, module: ptx.Module, launch: Launch, slices:
     owners = [places.index(place) for place in places]
     if any(arrays[owner].dtype.itemsize != array.dtype.itemsize for owner, array in zip(owners, arrays, strict=True)):
         return None
-    buffers = []
+    buffers: list[Buffer] = []
     for position, (array, owner) in enumerate(zip(arrays, owners, strict=True)):
         role = Role.OUT if owner >= count else Role.INOUT if position in owners[count:] else Role.IN
         alias = buffers[owner].name if owner < position else None

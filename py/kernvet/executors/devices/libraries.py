@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from kernvet import hlo
-from kernvet.hlo.shapes import ArrayShape, Shape
+from kernvet.hlo.shapes import ArrayShape, Shape, arrays_in
 
 _PRODUCTS = ("__cublas$gemm", "__cublas$lt$matmul")
 _CONVOLUTIONS = ("__cudnn$convForward", "__cudnn$convBiasActivationForward")
@@ -52,9 +52,9 @@ class _Body:
         total = self.step(f"maximum({total}, {self.number(0)})") if is_relu else total
         result = self.step(f"convert({total})", _spelt(self.result))
         if isinstance(shape := self._call.shape, tuple):
-            workspace = self.step(
-                f"broadcast({self.step('constant(0)', f'{shape[1].element}[]')}), dimensions={{}}", _spelt(shape[1])
-            )
+            *_, scratch = arrays_in(shape)
+            zero = self.step("constant(0)", f"{scratch.element}[]")
+            workspace = self.step(f"broadcast({zero}), dimensions={{}}", _spelt(scratch))
             self.step(f"tuple({result}, {workspace})", _spelt(shape))
         return "{\n  " + "\n  ".join([*self._lines[:-1], f"ROOT {self._lines[-1]}"]) + "\n}"
 

@@ -118,7 +118,8 @@ def _find_nth_bit(decoder: Decoder) -> Step:
         below = apply(Op.POPCOUNT, apply(Op.AND, mask, _ones(decoder, base)))
         at_base = apply(Op.AND, apply(Op.SHIFT_RIGHT, mask, base), 1)
         steps = select(apply(Op.LE, offset, 0), apply(Op.ADD, offset, at_base), apply(Op.SUB, offset, 1))
-        rank, position = apply(Op.ADD, below, steps), constant(0, S32)
+        rank = apply(Op.ADD, below, steps)
+        position: Value = constant(0, S32)
         for stride in (16, 8, 4, 2, 1):
             further = apply(Op.ADD, position, stride)
             passed = apply(Op.POPCOUNT, apply(Op.AND, mask, _ones(decoder, further)))

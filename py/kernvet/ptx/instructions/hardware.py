@@ -54,8 +54,8 @@ def to_tf32(convert: Model, keeps_payload: bool) -> Model:
 def _exponentiate(values: Array, least: float) -> None:
     """2^x in place, with results under `least` as zero. Unlike numpy's, the loop vectorises on any processor."""
     for i in range(len(values)):
-        x = np.float64(values[i])
-        x = -200.0 if x < -200 else 200.0 if x > 200 else x
+        given = np.float64(values[i])
+        x = -200.0 if given < -200 else 200.0 if given > 200 else given
         shifted = x + _ROUNDS_TO_WHOLE
         fraction, power = x - (shifted - _ROUNDS_TO_WHOLE), 0.0
         for coefficient in _EXP2_SERIES:
