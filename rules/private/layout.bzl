@@ -83,7 +83,7 @@ def _laid_out_binary_impl(ctx):
     program = ctx.actions.declare_file(ctx.label.name)
     build_keys = ["srcs", "hdrs", "includes", "defines", "copts", "linkopts", "pgo", "thin_lto"]
     _step(ctx, fields, "compile", "Compiling", build_keys + (_RUN_KEYS if fields.get("pgo") else []), {}, {"out": compiled})
-    _step(ctx, fields, "profile", "Profiling", _RUN_KEYS + ["profiles"], {"compiled": compiled}, {"out": graph})
+    _step(ctx, fields, "profile", "Profiling", _RUN_KEYS + ["profiles", "profiler"], {"compiled": compiled}, {"out": graph})
     _step(ctx, fields, "order", "Ordering the blocks of", _POLICY_KEYS, {"graph": graph}, order)
     _step(ctx, fields, "link", "Relinking", _RUN_KEYS + _COMPARISON_KEYS, {"compiled": compiled} | order, {"out": program})
     return [
@@ -135,7 +135,7 @@ def _benchmark_impl(ctx):
     return [_measuring(ctx, "test", ["min_gain"] + _COMPARISON_KEYS + _POLICY_KEYS, ["compiled", "graph", "program"])]
 
 def _tuner_impl(ctx):
-    step = _measuring(ctx, "tune", ["workloads", "policy"], ["compiled", "graph"])
+    step = _measuring(ctx, "tune", ["workloads"] + _COMPARISON_KEYS + _POLICY_KEYS, ["compiled", "graph"])
     runtime = merge([step.runtime, ctx.attr._optuna[RuntimeInfo]])
     return [launcher(ctx, runtime, "exec " + python_command(step.arguments), step.files)]
 
@@ -155,7 +155,7 @@ layout_tuner = rule(
 )
 
 def _binary(name, given):
-    settled = pick(given, ["ignore"]) | list_attributes(given, ["outputs"])
+    settled = pick(given, ["ignore", "profiler"]) | list_attributes(given, ["outputs"])
     settled |= {key: bool(given.get(key)) for key in ("pgo", "thin_lto")}
     attributes = pick(given, ["parameters"] + TARGET_ATTRIBUTES)
     attributes |= list_attributes(given, ["srcs", "hdrs", "includes", "defines", "copts", "linkopts", "data", "profiles"])
