@@ -32,7 +32,9 @@ def start(tmp_path):
 
     def start(*arguments, **more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([sys.executable, TOOL, *arguments], env=environment | more, text=True, **pipes)
+        return subprocess.Popen(
+            [sys.executable, TOOL, *arguments], cwd=tmp_path, env=environment | more, text=True, **pipes
+        )
 
     return start
 
@@ -90,6 +92,7 @@ def test_offline_settings_name_this_checkout_from_any_workspace(start):
     flag = start("info", KERNVET_OFFLINE="1").communicate()[0].splitlines()[2]
     settings = Path(flag.removeprefix("--bazelrc=")).read_text()
     assert "--registry=file:" in settings and "%workspace%" not in settings
+    assert "--downloader_config=" in settings
     assert f"--override_module=platforms={TOOL.resolve().parents[1]}/third_party/offline/platforms" in settings
 
 
