@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernvet import executors, frontends
 from kernvet.fuzz import reproducer, shrink, wording
-from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, Distribution
+from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, LEVEL_ROWS, Distribution
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
 from kernvet.fuzz.tally import Tally
@@ -31,6 +31,8 @@ _FEW_CELLS = 256
 _ROUNDS_FOR_FEW_CELLS = 4
 _MOST_FURTHER_LANDMARK_DRAWS = 6
 _MOST_SHORT_CUTS = 8
+_LEVEL_DRAWS = 2
+_VALUE_KINDS = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)
 _THOROUGH_DRAWS = 2
 _DRAWS_PER_VARIANT = 2
 _REPEATS_ON_XLA = 2
@@ -89,6 +91,7 @@ class Campaign:
         plan = DISTRIBUTIONS * (_ROUNDS_FOR_FEW_CELLS if few_cells else 1)
         if not self._trial.runs_on_xla:
             plan += (LANDMARKS,) * min(self._source.landmark_draws - 1, _MOST_FURTHER_LANDMARK_DRAWS)
+            plan += (LEVEL_ROWS,) * (_LEVEL_DRAWS if self._trial.reference else 0)
         for number, distribution in enumerate(plan if self._trial.program.case.inputs else plan[:1]):
             spent = number >= _MIN_DRAWS and self._work > _WORK_BUDGET
             if spent and (self._tally.is_enough or not distribution.vouches):
@@ -108,6 +111,8 @@ class Campaign:
         first: Judgement | None = None
         for variant in itertools.chain([""] * repeats, variants):
             judgement = self._trial.check(run.inputs, variant, thorough)
+            if run.distribution is LEVEL_ROWS and all(each.kind in _VALUE_KINDS for each in judgement.findings):
+                judgement.warnings, judgement.findings = [*judgement.findings, *judgement.warnings], []
             if first is None:
                 first = judgement
                 self._work += judgement.work + _WORK_PER_CELL * self._cells
@@ -166,7 +171,7 @@ class Campaign:
                     origin += f", and shown at the smaller sizes {trial.program.case.name}"
                 inputs, finding = shrink.simplify(trial, inputs, finding, variant)
             self._has_failed = True
-        if finding.kind in (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE):
+        if finding.kind in _VALUE_KINDS:
             finding.details.extend(wording.describe_inputs(inputs))
         finding.details.append(origin)
         reproducer.save(self._settings.out, trial.program, inputs, finding)

@@ -85,6 +85,11 @@ def _ramp(draw: Draw) -> Array:
     return np.sort(8 * draw.normal(), axis=None)[:: draw.rng.choice([-1, 1])].reshape(draw.shape)
 
 
+def _level_rows(draw: Draw) -> Array:
+    """Their squares are inexact, so that a variance taken in one pass may come out below zero."""
+    return np.broadcast_to(draw.rng.uniform(50, 200, (*draw.shape[:-1], 1) if draw.shape else ()), draw.shape)
+
+
 def _spread(low: float, high: float) -> Callable[[Draw], Array]:
     """Magnitudes between these shares of the type's range of exponents."""
 
@@ -170,6 +175,8 @@ def to_float(values: Array, dtype: DType) -> Array:
 
 ORDINARY = Distribution("ordinary", Draw.normal, _ordinary_integers)
 LANDMARKS = Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False)
+# Sound formulas cancel badly on these, so a wrong value is only a warning, and proofs are not refuted with them.
+LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
 
 # The most telling come first, since a large case gets only the first few.
 DISTRIBUTIONS = (

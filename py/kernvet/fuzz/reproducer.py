@@ -10,6 +10,7 @@ from pathlib import Path
 from google.protobuf import json_format
 
 from kernvet import executors, frontends
+from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.fuzz import snapshot, supplied
 from kernvet.fuzz.tally import Tally
@@ -48,6 +49,7 @@ def save(out_dir: Path | None, program: Program, inputs: Mapping[str, Array], fi
             kernel=snapshot.copy_kernel(kernel, sizes, draft / _SOURCES),
             sizes=[_size(name, value) for name, value in sizes.items() if name not in kernel.let],
             finding=finding,
+            target=targets.current().name if targets.current().is_absent else "",
         )
         write_atomically(
             draft / _MANIFEST, json_format.MessageToJson(manifest, preserving_proto_field_name=True) + "\n"
@@ -91,19 +93,27 @@ def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:
     kernel = from_spec(manifest.kernel, directory / _SOURCES)
     sizes = {size.name: getattr(size, size.WhichOneof("value") or "integer") for size in manifest.sizes}
     if not kernel.jaxlib:
-        return kernel, _rerun(kernel, sizes, directory, settings)
+        return kernel, _rerun(kernel, sizes, manifest.target, directory, settings)
     from kernvet.frontends import jax_worker
 
     with jax_worker.release(kernel.jaxlib[0]):
-        return kernel, _rerun(kernel, sizes, directory, settings)
+        return kernel, _rerun(kernel, sizes, manifest.target, directory, settings)
 
 
-def _rerun(kernel: Kernel, sizes: Sizes, directory: Path, settings: Settings) -> CaseResult:
+def _rerun(kernel: Kernel, sizes: Sizes, target: str, directory: Path, settings: Settings) -> CaseResult:
     program = frontends.load(kernel, cases(kernel)[0] if kernel.args is None else case_at(kernel, sizes))
     inputs = supplied.from_file(directory, program.case)
     if inputs is None or len(inputs) != len(program.case.inputs):
         remedy = "Restore the folder, or run the test again for a new one."
         raise InputError("the saved inputs do not fit the saved kernel", shown(directory), remedy)
+    absent = targets.BY_NAME.get(target) if settings.executor == "x86" else None
+    with (
+        targets.in_force(absent) if absent and absent.is_absent else executors.on(settings.executor, settings.deadline)
+    ):
+        return kernel, _replayed(program, inputs, settings)
+
+
+def _replayed(program: Program, inputs: Mapping[str, Array], settings: Settings) -> CaseResult:
     trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
     tally = Tally(trial)
     for variant in (*[""] * (_REPEATS_ON_XLA if trial.runs_on_xla else 1), *executors.variants(program)[1:]):

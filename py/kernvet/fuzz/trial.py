@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from kernvet import executors
+from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.fuzz import wording
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
@@ -22,7 +23,7 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 from kernvet.values.bounds import Bounds
-from kernvet.values.bounds.accuracy import LIBM, XLA_CPU
+from kernvet.values.bounds.accuracy import LIBM, OF_XLA
 from kernvet.values.bounds.faithful import Faithful
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
@@ -53,7 +54,9 @@ class Trial:
         self.reference = reference or (program if self.runs_on_xla else None)
         self.deadline = deadline
         self._executor = executor
-        self._accuracy = XLA_CPU if self.runs_on_xla else LIBM
+        self._accuracy = (
+            OF_XLA[executor if executor != "x86" else targets.current().device] if self.runs_on_xla else LIBM
+        )
         self._last: tuple[list[Array], bool, Expectation | Undecided] | None = None
 
     @cached_property

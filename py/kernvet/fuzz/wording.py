@@ -8,6 +8,7 @@ from kernvet.fuzz.expectation import Expected
 from kernvet.fuzz.oracle import Difference
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
+from kernvet.spec.cell_maps import cell_map
 from kernvet.spec.dtypes import F32, F64, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.values.outcome import Outcome
@@ -33,7 +34,8 @@ def at_cell(buffer: Buffer, difference: Difference, real: Outcome, predicate: st
     flat = int(cells.argmax()) if flat is None else flat
     flat //= cells.size // buffer.size  # A complex cell has two parts.
     index = tuple(int(position) for position in np.unravel_index(flat, buffer.shape))
-    count = int(cells.reshape(buffer.size, -1).any(-1).sum())
+    wrong = np.asarray(cells.reshape(buffer.size, -1).any(-1))
+    count = int(wrong.sum())
     site = real.writer(buffer.name, flat)
     return Finding(
         kind=difference.kind,
@@ -41,6 +43,7 @@ def at_cell(buffer: Buffer, difference: Difference, real: Outcome, predicate: st
         sites=[site] if site else [],
         buffer=buffer.name,
         index=index,
+        cells=cell_map(wrong.reshape(buffer.shape)),
         details=[f"{count:,} of {buffer.size:,} cells {'differs' if count == 1 else 'differ'}. {difference.cause}"],
     )
 

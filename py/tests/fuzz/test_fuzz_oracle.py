@@ -220,3 +220,9 @@ def test_an_excused_finding_does_not_end_the_search():
 
 def test_rounding_in_the_finite_cells_of_a_run_with_nan_does_not_warn():
     assert not fuzz(lambda m, x: m.sub(m.add(x, 1), 1), lambda m, x: m.add(x, 0), assume=["not abs(x) < 1e-4"]).warnings
+
+
+def test_a_variance_that_cancels_below_zero_warns():
+    result = fuzz(one_pass_layer_norm, layer_norm)
+    assert result.verdict == "passed"
+    assert any("is nan" in warning.message and "on level inputs" in warning.details for warning in result.warnings)

@@ -51,7 +51,9 @@ def test_a_failure_shrinks_to_the_first_size_that_shows_it_and_replays(tmp_path)
       int last = n % 16 == 1 && n > 16 ? n - 1 : n;
       for (int i = threadIdx.x; i < n; i += 32) y[i] = i < last ? 2 * x[i] : x[i];
     }
-    __global__ void plain(float *y, const float *x, int n) { for (int i = threadIdx.x; i < n; i += 32) y[i] = x[i] + x[i]; }
+    __global__ void plain(float *y, const float *x, int n) {
+      for (int i = threadIdx.x; i < n; i += 32) y[i] = x[i] + x[i];
+    }
     """)
     common = {"src": source, "args": ["y: out f32[n]", "x: in f32[n]", "count: s32 = n"], "grid": [1], "block": [32]}
     reference = kernvet.cuda_kernel(entry="plain", **common)

@@ -16,7 +16,7 @@ from kernvet.spec.proto import finding_pb2 as kernvet_dot_spec_dot_proto_dot_fin
 from kernvet.spec.proto import kernel_pb2 as kernvet_dot_spec_dot_proto_dot_kernel__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#kernvet/spec/proto/reproducer.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a\x1fkernvet/spec/proto/kernel.proto\"\x8a\x01\n\nReproducer\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12#\n\x06kernel\x18\x02 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12\x1c\n\x05sizes\x18\x03 \x03(\x0b\x32\r.kernvet.Size\x12!\n\x07\x66inding\x18\x04 \x01(\x0b\x32\x10.kernvet.Finding\"P\n\x04Size\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04word\x18\x04 \x01(\tH\x00\x42\x07\n\x05valueb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#kernvet/spec/proto/reproducer.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a\x1fkernvet/spec/proto/kernel.proto\"\x9a\x01\n\nReproducer\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12#\n\x06kernel\x18\x02 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12\x1c\n\x05sizes\x18\x03 \x03(\x0b\x32\r.kernvet.Size\x12!\n\x07\x66inding\x18\x04 \x01(\x0b\x32\x10.kernvet.Finding\x12\x0e\n\x06target\x18\x05 \x01(\t\"P\n\x04Size\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04word\x18\x04 \x01(\tH\x00\x42\x07\n\x05valueb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,7 +24,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kernvet.spec.proto.reproduc
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_REPRODUCER']._serialized_start=116
-  _globals['_REPRODUCER']._serialized_end=254
-  _globals['_SIZE']._serialized_start=256
-  _globals['_SIZE']._serialized_end=336
+  _globals['_REPRODUCER']._serialized_end=270
+  _globals['_SIZE']._serialized_start=272
+  _globals['_SIZE']._serialized_end=352
 # @@protoc_insertion_point(module_scope)

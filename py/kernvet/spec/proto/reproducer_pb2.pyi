@@ -8,16 +8,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Reproducer(_message.Message):
-    __slots__ = ("format_version", "kernel", "sizes", "finding")
+    __slots__ = ("format_version", "kernel", "sizes", "finding", "target")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     FINDING_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     kernel: _kernel_pb2.KernelSpec
     sizes: _containers.RepeatedCompositeFieldContainer[Size]
     finding: _finding_pb2.Finding
-    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[_Union[_kernel_pb2.KernelSpec, _Mapping]] = ..., sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ...) -> None: ...
+    target: str
+    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[_Union[_kernel_pb2.KernelSpec, _Mapping]] = ..., sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., target: _Optional[str] = ...) -> None: ...
 
 class Size(_message.Message):
     __slots__ = ("name", "integer", "real", "word")

@@ -16,7 +16,8 @@ class Error(NamedTuple):
     absolute: float = 0
 
 
-Accuracy: TypeAlias = Mapping[Op, Error]
+# The keys `default` and `high` are for the f32 operands of a dot of that precision, where a device shortens them.
+Accuracy: TypeAlias = Mapping[Op | str, Error]
 
 # The CUDA programming guide's bounds for libdevice, which also hold for glibc and for the PTX executor.
 LIBM: Accuracy = {
@@ -63,6 +64,17 @@ XLA_CPU: Accuracy = {
     Op.ACOSH: Error(8),
     Op.ATANH: Error(8),
 }
+
+# XLA:GPU calls libdevice, but for its own tanh and erf and the functions built on them. Dots use tf32.
+XLA_GPU: Accuracy = {**XLA_CPU, "default": Error(2**13), "high": Error(2**13)}
+
+# Not measured: a TPU's functions are taken to keep 11 bits. Dots use one pass of bf16, or three.
+XLA_TPU: Accuracy = {
+    **{op: error._replace(result=2**12, absolute=2**12 * (op in (Op.LOG, Op.LOG2))) for op, error in XLA_CPU.items()},
+    "default": Error(2**16),
+    "high": Error(2**9),
+}
+OF_XLA: Mapping[str, Accuracy] = {"x86": XLA_CPU, "gpu": XLA_GPU, "tpu": XLA_TPU}
 
 # XLA expands these into several steps, each of which rounds into the type even if that has only 16 bits.
 ROUNDINGS: Mapping[Op, int] = {Op.LOGISTIC: 3, Op.EXPM1: 6}

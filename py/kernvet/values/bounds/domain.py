@@ -179,6 +179,14 @@ class Bounds(Domain):
             flags = flags | (np.minimum(size, 1).prod(-1) < form("normal")) * UNDERFLOW
         return self._reals.pack(Enclosure(mid, radius, flags), value.dtype)
 
+    def as_factor(self, value: Value, precision: str) -> Value:
+        """Shortening is allowed and not demanded, so `Faithful` must not see it as a rounding."""
+        if precision not in self._accuracy:
+            return value
+        return Bounds.narrow(
+            self, value, 8, 24 - int(self._accuracy[precision].result).bit_length(), Mode(Rounding.ZERO)
+        )
+
     def matmul(self, left: Value, right: Value) -> Value:
         dtype = left.dtype
         if not dtypes.is_float(dtype):
