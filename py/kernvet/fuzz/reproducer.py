@@ -110,7 +110,7 @@ def _rerun(kernel: Kernel, sizes: Sizes, target: str, directory: Path, settings:
     with (
         targets.in_force(absent) if absent and absent.is_absent else executors.on(settings.executor, settings.deadline)
     ):
-        return kernel, _replayed(program, inputs, settings)
+        return _replayed(program, inputs, settings)
 
 
 def _replayed(program: Program, inputs: Mapping[str, Array], settings: Settings) -> CaseResult:

@@ -68,6 +68,9 @@ class Trial:
         real = executors.execute(self.program, inputs, self.deadline, self._executor, variant)
         judgement = Judgement(findings=list(real.faults), outputs=cast(Mapping[str, Array], real.outputs))
         judgement.assumptions = real.assumptions
+        if self.program.kernel.strict and real.discarded:
+            real.discarded[0].details.append("The value that is read goes unused, so only `strict` reports it.")
+            judgement.findings.append(real.discarded[0])
         if self.reference is not None and not real.faults:
             expectation = self.expectation(inputs, thorough)
             if isinstance(expectation, Undecided):

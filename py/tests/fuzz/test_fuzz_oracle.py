@@ -223,6 +223,16 @@ def test_rounding_in_the_finite_cells_of_a_run_with_nan_does_not_warn():
 
 
 def test_a_variance_that_cancels_below_zero_warns():
-    result = fuzz(one_pass_layer_norm, layer_norm)
+    def mean(m, x):
+        return m.div(m.total(x), 48)
+
+    def one_pass(m, x):
+        return m.sqrt(m.add(m.sub(mean(m, m.mul(x, x)), m.mul(mean(m, x), mean(m, x))), 1e-5))
+
+    def two_passes(m, x):
+        centred = m.sub(x, mean(m, x))
+        return m.sqrt(m.add(mean(m, m.mul(centred, centred)), 1e-5))
+
+    result = fuzz(one_pass, two_passes, ["y: out f32[8, 1]", "x: in f32[8, 48]"])
     assert result.verdict == "passed"
     assert any("is nan" in warning.message and "on level inputs" in warning.details for warning in result.warnings)

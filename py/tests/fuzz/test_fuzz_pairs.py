@@ -65,3 +65,20 @@ def test_a_failure_shrinks_to_the_first_size_that_shows_it_and_replays(tmp_path)
     source.unlink()
     _, again = reproducer.replay(Path(findings[0].reproducer), Settings())
     assert again.findings[0].message == findings[0].message
+
+
+@pytest.mark.parametrize("check", ["fuzz", "equiv"])
+def test_a_race_whose_value_goes_unused_fails_only_under_strict(tmp_path, check):
+    (tmp_path / "k.cu").write_text("""
+    __global__ void k(float *y, const float *x) {
+      volatile __shared__ float cells[32];
+      cells[threadIdx.x] = x[threadIdx.x];
+      float first = cells[0];
+      if (threadIdx.x == 0) *y = first;
+    }
+    """)
+    args = ["y: out f32[1]", "x: in f32[32]"]
+    kernel = kernvet.cuda_kernel(src=tmp_path / "k.cu", entry="k", args=args, grid=[1], block=[32])
+    lenient, strict = (getattr(kernvet, check)(kernel, strict=strict) for strict in (False, True))
+    assert lenient.ok and not lenient.warnings
+    assert [finding.kind for finding in strict.findings] == ["race"]
