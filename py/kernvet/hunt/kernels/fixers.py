@@ -1,0 +1,151 @@
+"""Tries mechanical repairs on a finding, and then a model's patches."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernvet import frontends
+from kernvet.hunt import patches
+from kernvet.hunt.coordinator import FIXER, MECHANICAL, MODEL, Context
+from kernvet.hunt.kernels import proposals, repairs
+from kernvet.hunt.kernels.reach import reached_from
+from kernvet.hunt.kernels.review import Review, StillFails
+from kernvet.hunt.kernels.running import Runner, at_sizes
+from kernvet.hunt.kernels.verifier import sizes_of
+from kernvet.hunt.kernels.workspace import Workspace, launches
+from kernvet.hunt.models import Wasted
+from kernvet.hunt.patches import Change, Rejected
+from kernvet.report import findings
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.hunt_pb2 import Lead, Patch
+
+_SYSTEM = (
+    "You mend compute kernels. Make the smallest change that removes the cause of the fault at every size. "
+    "Never change the reference, the test or the declaration."
+)
+_MOST_REPAIRS = 48
+_MOST_REPAIRS_FOR_ONE_FAULT = 24
+_LONGEST_CHAIN = 4
+_LINES_SHOWN = 120
+
+
+class Fixers:
+    def __init__(self, workspace: Workspace, runner: Runner, context: Context) -> None:
+        self._workspace, self._runner, self._context = workspace, runner, context
+
+    def can_mend(self, lead: Lead) -> bool:
+        return not lead.mechanical_repairs_tried or self._context.fixer_has_tries(lead)
+
+    def mend(self, lead: Lead) -> None:
+        if lead.mechanical_repairs_tried:
+            self._ask(lead)
+        else:
+            self._repair(lead, Change("", {}), [lead.finding])
+            lead.mechanical_repairs_tried = True
+
+    def _repair(self, lead: Lead, so_far: Change, faults: list[Finding]) -> bool:
+        """A repair that uncovers another fault is built upon, since a missing guard is often missing twice."""
+        workspace = self._workspace
+        case = frontends.cases(at_sizes(workspace.kernel, sizes_of(lead.finding)))[0]
+        fault = repairs.Fault(faults[-1], workspace.places(faults[-1]), workspace.kernel, case)
+        found = repairs.for_fault(fault, {**workspace.texts, **so_far.files})
+        for repair in itertools.islice(found, _MOST_REPAIRS_FOR_ONE_FAULT):
+            change = Change("; ".join(filter(None, [so_far.summary, repair.summary])), {**so_far.files, **repair.files})
+            earlier = next((each for each in lead.rejected if each.diff == self._diff(change)), None)
+            if (earlier and not earlier.moved_the_fault) or len(lead.rejected) >= _MOST_REPAIRS:
+                continue
+            patch = Patch(author=MECHANICAL)
+            try:
+                self._accept(lead, change, patch)
+                return True
+            except Rejected as rejection:
+                new = rejection.finding if isinstance(rejection, StillFails) else None
+                patch.rejection, patch.moved_the_fault = str(rejection), bool(new) and _is_progress(new, faults)
+            if earlier is None:
+                lead.rejected.append(patch)
+                self._context.save()
+            if (
+                new
+                and patch.moved_the_fault
+                and len(faults) < _LONGEST_CHAIN
+                and self._repair(lead, change, [*faults, new])
+            ):
+                return True
+        return False
+
+    def _ask(self, lead: Lead) -> None:
+        workspace, patch = self._workspace, Patch(author=MODEL)
+        near = dict(self._places(lead)[::-1])
+        try:
+            reply = self._context.ask(FIXER, _SYSTEM, self._prompt(lead))
+            edits = patches.edits_in(reply, self._places(lead)[0][0])
+            edits = [edit._replace(file=workspace.resolve(edit.file)) for edit in edits]
+            self._accept(lead, patches.applied(reply, edits, workspace.texts.__getitem__, near), patch)
+        except (Wasted, Rejected) as rejection:
+            patch.rejection = str(rejection)
+            lead.rejected.append(patch)
+
+    def _diff(self, change: Change) -> str:
+        return self._workspace.diff(change).encode(errors="replace").decode()
+
+    def _accept(self, lead: Lead, change: Change, patch: Patch) -> None:
+        """Raises Rejected. An accepted patch is also given to the other findings that it mends."""
+        patch.summary, patch.diff = change.summary, self._diff(change)
+        self._context.progress(f"trying a patch: {patch.summary}")
+        review = Review(self._workspace, self._runner, self._context, lead, confined=patch.author == MODEL)
+        review.judge(change, patch)
+        others = [
+            each for each in self._context.hunt.findings if each.cause != lead.cause and not each.HasField("patch")
+        ]
+        mended = [each for each in others if review.mends(change, each)]
+        file = Path(lead.finding.reproducer, "fix.patch")
+        patches.save(file, self._workspace.diff(change))
+        patch.file, patch.apply = str(file), self._workspace.apply_command(str(file))
+        for each in (lead, *mended):
+            each.patch.CopyFrom(patch)
+
+    def _places(self, lead: Lead) -> list[tuple[str, int]]:
+        return self._workspace.places(lead.finding) or list(entry_places(self._workspace))
+
+    def _prompt(self, lead: Lead) -> str:
+        workspace = self._workspace
+        return "\n\n".join(
+            [
+                f"The kernel:\n{proposals.declaration(workspace.kernel)}",
+                f"Its fault, at {lead.finding.case}:\n" + "\n".join(findings.body(lead.finding)),
+                sources_near(workspace, self._places(lead)),
+                *self._context.rejections(lead),
+                f"Add or remove at most {self._context.options.patch_lines} lines. {patches.FORMAT}",
+            ]
+        )
+
+
+def entry_places(workspace: Workspace) -> Iterator[tuple[str, int]]:
+    for launch in launches(workspace.kernel):
+        name = workspace.name_of(launch.src or "")
+        parts = reached_from(launch.entry, {name: workspace.texts[name]})
+        yield name, next((part.first_line for part in parts if any(each in launch.entry for each in part.names)), 1)
+
+
+def sources_near(workspace: Workspace, places: list[tuple[str, int]]) -> str:
+    """The reference's source follows, if it is in another file."""
+    lines = {name: [line for file, line in places if file == name] for name, _ in places}
+    texts = {name: patches.excerpt(workspace.texts[name], each, _LINES_SHOWN) for name, each in lines.items()}
+    reference = workspace.kernel.reference
+    if reference and reference.src and workspace.name_of(reference.src) not in texts:
+        texts[f"{reference.src.name} (the reference)"] = patches.excerpt(
+            patches.text_of(reference.src), [], _LINES_SHOWN
+        )
+    return "\n\n".join(f"{name}\n```\n{text}\n```" for name, text in texts.items())
+
+
+def _is_progress(new: Finding | None, faults: list[Finding]) -> bool:
+    """A fault of a repairable sort that is new to this chain. A wrong value more likely comes from the repair."""
+
+    def key(finding: Finding) -> tuple[object, ...]:
+        return finding.kind, finding.buffer, *sorted(site.role for site in finding.sites)
+
+    if new is None or new.kind not in repairs.OF_MEMORY:
+        return False
+    sites = [{site.text for site in each.sites} for each in faults if key(each) == key(new)]
+    return all(each != {site.text for site in new.sites} for each in sites) and len(sites) < 2

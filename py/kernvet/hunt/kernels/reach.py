@@ -1,0 +1,85 @@
+"""Which parts of some source files a function depends on, judged by the names that they mention."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from kernvet.frontends.cuda.scanning import without_comments, words_in
+from kernvet.hunt.kernels.statements import DIRECTIVE, bare, bodies
+
+_CALLED = re.compile(r"\b(?!__launch_bounds__|__attribute__|__align__|__cluster_dims__)(\w+)\s*\(")
+_DECLARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[=\[;,{(]|:(?!:))")
+
+
+class Part(NamedTuple):
+    """One that defines no name, such as an #include, counts for every function."""
+
+    file: str
+    names: frozenset[str]
+    text: str
+    first_line: int
+    last_line: int
+
+
+def reached_from(entry: str, files: Mapping[str, str]) -> list[Part]:
+    parts = [part for name, text in files.items() for part in _parts(name, text)]
+    words, reached = words_in(entry), set[Part]()
+    while found := [part for part in parts if part not in reached and (not part.names or part.names & words)]:
+        reached.update(found)
+        words = words.union(*(words_in(part.text) for part in found))
+    return [part for part in parts if part in reached]
+
+
+def _parts(file: str, text: str) -> Iterator[Part]:
+    if file.endswith(".py"):
+        yield from _python_parts(file, text)
+        return
+    code, plain = bare(text), without_comments(text)
+
+    def part(names: list[str], start: int, end: int, shown: str) -> Part:
+        lines = (text.count("\n", 0, position) + 1 for position in (start, end))
+        return Part(file, frozenset(names), " ".join(shown.split()), *lines)
+
+    for match in DIRECTIVE.finditer(plain):
+        if match[1] != "pragma":
+            names = re.findall(r"\w+", match[2])[:1] if match[1] in ("define", "undef") else []
+            yield part(names, *match.span(), text[match.start() : match.end()])
+    position = 0
+    for start, body, end in (*bodies(code), (len(code),) * 3):
+        for match in re.compile(r"\S[^;]*;?").finditer(code, position, start):
+            yield part(_DECLARED.findall(match[0]), *match.span(), match[0])
+        if start < end:
+            heading, before = code[start:body], code[:start]
+            # A method or an operator is called without its own name, or through its class's.
+            is_plain = "operator" not in heading and not _is_in_class(before)
+            yield part(_CALLED.findall(heading)[:1] if is_plain else [], start, end, _with_strings(text[start:end]))
+        position = end
+
+
+def _is_in_class(before: str) -> bool:
+    scopes: list[bool] = []
+    for heading, bracket in re.findall(r"([^{};]*)([{};])", before):
+        if bracket == "{":
+            scopes.append(bool(re.search(r"\b(struct|class|union)\b", heading)))
+        elif bracket == "}":
+            del scopes[-1:]
+    return any(scopes)
+
+
+def _with_strings(text: str) -> str:
+    """Without comments. Strings stay, since they hold inline assembly."""
+    return re.sub(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', lambda match: match[1] or " ", text, flags=re.S)
+
+
+def _python_parts(file: str, text: str) -> Iterator[Part]:
+    try:
+        body = ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for node in body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names = [node.name]
+        else:
+            names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store]
+        yield Part(file, frozenset(names), ast.unparse(node), node.lineno, node.end_lineno or node.lineno)

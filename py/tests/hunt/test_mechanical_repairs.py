@@ -1,0 +1,107 @@
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from support.hunting import TESTDATA, bug_flags, changes, command, report_of
+
+FAULTS, REFERENCES = TESTDATA / "hunt" / "faults.cu", TESTDATA / "hunt" / "references.py"
+VECTORS = ["--arg", "y: out f32[n]", "--arg", "x: in f32[n]", "--arg", "n: s32 = n"]
+BY_32 = [*VECTORS, "--size", "n=32,45", "--grid", "cdiv(n, 32)", "--block", "32"]
+ONE_BLOCK = ["--arg", "x: in f32[64]", "--grid", "1", "--block", "64"]
+
+
+def only_patch(tmp_path, *flags):
+    report = report_of("hunt", *flags, "--tries", 1, "--out", tmp_path)
+    assert report["verdict"] == "failed"
+    assert all("patch" in lead for lead in report["findings"]), [
+        each["rejection"] for each in report["findings"][0]["rejected"]
+    ]
+    assert len({lead["patch"]["diff"] for lead in report["findings"]}) == 1
+    assert report["findings"][0]["patch"]["verdict"] == "proved"
+    return changes(report["findings"][0]["patch"])
+
+
+@pytest.mark.parametrize(
+    ("name", "last_line"),
+    [
+        ("missing_barrier", "+__syncthreads();"),
+        ("unmasked_tail_store", "+if (first + j < n) y[first + j] = r * r;"),
+        ("int32_offset_overflow", "+const float *row = x + (long long)r * stride;"),
+        ("uninit_accumulator", "+__syncthreads();"),
+    ],
+)
+def test_a_known_bug_gets_a_proved_patch(name, last_line, tmp_path):
+    assert only_patch(tmp_path, *bug_flags(name))[-1] == last_line
+
+
+@pytest.mark.parametrize(
+    ("entry", "reference", "flags", "added"),
+    [
+        ("add", "add", BY_32, ["+if (i >= count) return;"]),
+        ("difference", "difference", BY_32, ["+if (i < n) y[i] = x[i] - (i >= 1 ? x[i - 1] : 0);"]),
+        ("total", "total", ["--arg", "y: out f32[1]", *ONE_BLOCK], ["+__syncthreads();"] * 2),
+        (
+            "scan",
+            "scan",
+            ["--arg", "y: out f32[64]", *ONE_BLOCK],
+            ["+const auto fetched = t >= step ? sums[t - step] : 0.f;", "+__syncthreads();", "+sums[t] += fetched;"],
+        ),
+        (
+            "one_too_many",
+            "double",
+            [*VECTORS, "--size", "n=5,40", "--grid", "1", "--block", "32"],
+            ["+for (int i = threadIdx.x; i < n; i += blockDim.x) y[i] = 2 * x[i];"],
+        ),
+        (
+            "transpose",
+            "transpose",
+            [
+                *("--arg", "y: out f32[cols, rows]", "--arg", "x: in f32[rows, cols]"),
+                *("--arg", "rows: s32 = rows", "--arg", "cols: s32 = cols", "--size", "rows=11", "--size", "cols=13"),
+                *("--grid", "cdiv(cols, 8),cdiv(rows, 8)", "--block", "8,8"),
+            ],
+            [
+                "+if (r < rows && c < cols) tile[threadIdx.y][threadIdx.x] = x[r * cols + c];",
+                "+if (c < cols && r < rows) y[c * rows + r] = tile[threadIdx.y][threadIdx.x];",
+            ],
+        ),
+    ],
+)
+def test_each_sort_of_repair(entry, reference, flags, added, tmp_path):
+    patch = only_patch(tmp_path, FAULTS, REFERENCES, "--entry", entry, "--reference-entry", reference, *flags)
+    assert [line for line in patch if line.startswith("+")] == added
+
+
+def test_a_triton_kernel_gets_both_of_its_masks(tmp_path):
+    pytest.importorskip("triton")
+    launch = ["--size", "n=45", "--grid", "cdiv(n, 32)", "--constant", "BLOCK=32", "--reference-entry", "double"]
+    assert only_patch(tmp_path, TESTDATA / "hunt" / "unmasked.py", REFERENCES, *VECTORS, *launch)[-2:] == [
+        "+values = tl.load(x + offsets, mask=offsets < n, other=0)",
+        "+tl.store(y + offsets, 2 * values, mask=offsets < n)",
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs the program `patch`")
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_nothing_is_applied_and_the_test_fails_until_it_is(newline, tmp_path):
+    original, *flags = bug_flags("unmasked_tail_store")
+    source, text = tmp_path / "my kernels.cu", (b"// caf\xe9\n" + original.read_bytes()).replace(b"\n", newline)
+    source.write_bytes(text)
+    (lead,) = report_of("hunt", source, *flags, "--tries", 1, "--out", tmp_path / "out")["findings"]
+    assert source.read_bytes() == text
+    assert "n=992" in " ".join(lead["patch"]["evidence"])
+    # `if (first >= n) return;` is proved at n=1000, and wrong wherever four does not divide n.
+    assert "reviewer broke it with n=999: out_of_bounds_write" in lead["rejected"][0]["rejection"]
+    assert command(*shlex.split(lead["test"])[1:])[0] == 1
+    subprocess.run(shlex.split(lead["patch"]["apply"]), check=True)
+    assert command(*shlex.split(lead["test"])[1:])[0] == 0
+    assert command("hunt", source, *flags, "--out", tmp_path / "out")[0] == 2
+    assert command("hunt", source, *flags, "--tries", 1, "--out", tmp_path / "again")[0] == 0
+
+
+def test_mutation_keeps_to_what_the_declared_sizes_have_in_common(tmp_path):
+    flags = ["--arg", "y: out f32[2]", "--arg", "x: in f32[2, cols]", "--arg", "cols: s32 = cols", "--grid", "1"]
+    flags += [TESTDATA / "hunt" / "mean.cu", "--block", "2", "--entry", "mean", "--reference-entry", "reference"]
+    assert report_of("hunt", *flags, "--size", "cols=2,12", "--out", tmp_path / "even")["verdict"] == "passed"
