@@ -4,7 +4,7 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from kernvet.api.driver import DEFAULT_SECONDS
+from kernvet.api.driver import DEFAULT_SECONDS, release_in_force
 from kernvet.cli import loops
 from kernvet.cli.exits import Status
 from kernvet.cli.flags import add_declaration_flags, attributes_of
@@ -54,7 +54,11 @@ def run(options: argparse.Namespace) -> Status:
         shown = [folder / FINDINGS, folder / WORK]
         for each in shown:
             each.mkdir(exist_ok=True)
-        shown += [path.absolute() for path in options.readable]
+        shown += [path.absolute() for path in filter(None, [options.tree, *options.readable])]
+        releases = (kernel.jaxlib if kernel else options.jaxlib) or [""]
+        if len(releases) > 1:
+            raise InputError("a hunt takes one release", "--jaxlib", "Run one hunt for each.")
+        stack.enter_context(release_in_force(releases[0]))
         sandbox = stack.enter_context(Sandbox(confinement, shown, loops.memory_of(options))) if confinement else None
         settings = Options(folder, deadline, options.seed, focus, options.tries, options.patch_lines)
         context = Context(
@@ -90,4 +94,7 @@ def _quarry(options: argparse.Namespace, kernel: Kernel | None, context: Context
         from kernvet.hunt.kernels import KernelQuarry
 
         return KernelQuarry(kernel, context)
-    raise InputError("name a kernel to hunt over")
+    from kernvet.hunt.xla import Tree, XlaQuarry
+
+    tree = options.tree and Tree(options.tree.absolute(), options.build, options.test)
+    return XlaQuarry(kernel, tree, options.strict, context)

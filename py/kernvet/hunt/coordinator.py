@@ -1,6 +1,7 @@
 """The loop of a hunt: shares the tries among the sources of tests, ranks what is confirmed, and has it mended."""
 
 import contextlib
+import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -40,6 +41,7 @@ _SEVERITY: Mapping[str, int] = {
     Kind.NONDETERMINISM: 50,
 }
 _SEVERITY_OF_THE_REST = 40
+_TURNS_OF_AN_ENDLESS_SOURCE = 3
 _MOST_LESSONS = 8
 _MOST_REJECTIONS_SHOWN = 3
 _LONGEST_DIFF_SHOWN = 1500
@@ -112,10 +114,10 @@ class Context:
         ]
 
     def keep(self, finding: Finding, cause: str) -> Path:
-        """Moves a confirmed finding's folder to where the report will name it."""
+        """Copies a confirmed finding's folder to where the report will name it."""
         folder = self.options.folder / FINDINGS / f"{finding.kind}-{digest([cause])[:6]}"
         shutil.rmtree(folder, ignore_errors=True)
-        shutil.move(finding.reproducer, folder)
+        shutil.copytree(finding.reproducer, folder)
         finding.reproducer = str(folder)
         return folder
 
@@ -194,8 +196,13 @@ def _next_step(quarry: Quarry, context: Context) -> Callable[[], None] | None:
     open_sources = [name for name in most if tries.get(name, 0) < most[name]]
     if not open_sources:
         return None
-    name = min(open_sources, key=lambda name: tries.get(name, 0))
+    name = min(open_sources, key=lambda name: tries.get(name, 0) / _finite(most[name]))
     return lambda: _search(quarry, context, name, tries.get(name, 0))
+
+
+def _finite(tries: float) -> float:
+    """Sources advance through their tries together. An endless one takes long turns, so it gets few of them."""
+    return tries if math.isfinite(tries) else _TURNS_OF_AN_ENDLESS_SOURCE
 
 
 def _search(quarry: Quarry, context: Context, name: str, number: int) -> None:

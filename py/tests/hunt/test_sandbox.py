@@ -59,9 +59,8 @@ def test_what_it_started_ends_with_it(run):
     child = (
         "import fcntl, time; fcntl.flock(held := open('held', 'w'), fcntl.LOCK_EX); print(flush=True); time.sleep(600)"
     )
-    run(
-        f"import subprocess as s; s.Popen({[sys.executable, '-c', child]}, stdout=s.PIPE, start_new_session=True).stdout.readline()"
-    )
+    start = f"Popen({[sys.executable, '-c', child]}, stdout=PIPE, start_new_session=True)"
+    run(f"from subprocess import *; {start}.stdout.readline()")
     with (run.sandbox.scratch / "held").open() as held:
         with pytest.raises(BlockingIOError):
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -16,7 +16,7 @@ def replacing(old, new, file=""):
 
 
 class Scripted:
-    """`script[model]` lists replies: text, (status, headers, body), or a function that gives one. Then they are empty."""
+    """A reply is text, (status, headers, body), or a function that gives one. Past the script, replies are empty."""
 
     def __init__(self, **script):
         self.script = {model: list(replies) for model, replies in script.items()}

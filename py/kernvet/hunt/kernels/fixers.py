@@ -140,12 +140,14 @@ def sources_near(workspace: Workspace, places: list[tuple[str, int]]) -> str:
 
 
 def _is_progress(new: Finding | None, faults: list[Finding]) -> bool:
-    """A fault of a repairable sort that is new to this chain. A wrong value more likely comes from the repair."""
-
-    def key(finding: Finding) -> tuple[object, ...]:
-        return finding.kind, finding.buffer, *sorted(site.role for site in finding.sites)
-
+    """A fault of memory that is new to this chain. A wrong value more likely comes from the repair itself."""
     if new is None or new.kind not in repairs.OF_MEMORY:
         return False
-    sites = [{site.text for site in each.sites} for each in faults if key(each) == key(new)]
-    return all(each != {site.text for site in new.sites} for each in sites) and len(sites) < 2
+    alike = [each for each in faults if (each.kind, each.buffer) == (new.kind, new.buffer)]
+    return len(alike) < 2 and not any(_is_same_access(new, each) for each in alike)
+
+
+def _is_same_access(one: Finding, other: Finding) -> bool:
+    """A repair either changes the text of a line or moves it."""
+    texts, lines = ([{getattr(site, key) for site in each.sites} for each in (one, other)] for key in ("text", "line"))
+    return texts[0] == texts[1] or (lines[0] == lines[1] and one.index == other.index)

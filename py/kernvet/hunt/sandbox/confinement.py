@@ -40,7 +40,7 @@ def choose_confinement(may_do_without: bool) -> Confinement:
         return Confinement.NONE
     raise InputError(
         f"a model's code needs a sandbox, and none can be made here ({'; '.join(obstacles)})",
-        remedy="Install bubblewrap or allow user namespaces. Or pass --allow-unsandboxed, to let it do all that you can.",
+        remedy="Install bubblewrap or allow user namespaces. With --allow-unsandboxed it runs with your rights.",
     )
 
 

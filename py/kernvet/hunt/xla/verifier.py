@@ -1,0 +1,71 @@
+"""Checks a fault of XLA's from its folder alone, with none of the code that found it."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TypedDict
+
+from kernvet.frontends import jax_worker
+from kernvet.spec.errors import KernvetError
+from kernvet.spec.settings import Deadline
+from kernvet.spec.text import abridged, read_source
+from kernvet.workers import TimedOut, run_tool
+
+_IN_JAX = "kernvet.hunt.xla.in_jax"
+_SECONDS_FOR_STABLEHLO = 15.0
+_SECONDS_TO_LOAD_JAX = 120.0
+
+
+class Opinion(TypedDict):
+    objection: str
+    evidence: list[str]
+    # A flag under which the fault was seen to go.
+    workaround: str
+    is_unfinished: bool
+
+
+def examine(name: str, is_crash: bool, seconds: float) -> Opinion:
+    """Runs in the sandbox if a model wrote the program."""
+    folder, deadline = Path(name), Deadline.after(seconds)
+    opinion = Opinion(objection="", evidence=[], workaround="", is_unfinished=False)
+    try:
+        opinion["objection"] = _objection(folder, is_crash, deadline, opinion["evidence"])
+        flag = read_source(folder / "avoid.txt").strip() if (folder / "avoid.txt").exists() else ""
+        if flag and not opinion["objection"] and reproduce(folder, flag, deadline)[0] == 0:
+            opinion["workaround"] = flag
+            opinion["evidence"].append("with the workaround, XLA itself gives the expected result")
+    except TimedOut:
+        opinion["is_unfinished"] = True
+    return opinion
+
+
+def reproduce(folder: Path, flags: str, deadline: Deadline) -> tuple[int, str]:
+    """The exit status and the output of the folder's script, which needs only jax."""
+    path = jax_worker.run(f"{_IN_JAX}:search_path", seconds=min(_SECONDS_TO_LOAD_JAX, deadline.seconds_left))
+    environment = {
+        "XLA_FLAGS": f"{jax_worker.xla_flags()} {flags}".strip(),
+        "JAX_PLATFORMS": "cpu",
+        "PYTHONPATH": os.pathsep.join(path),
+    }
+    done = run_tool([sys.executable, folder / "reproduce.py"], deadline.seconds_left, env=environment)
+    return done.returncode, done.stdout.strip() or "".join(done.stderr.strip().splitlines()[-1:])
+
+
+def _objection(folder: Path, is_crash: bool, deadline: Deadline, evidence: list[str]) -> str:
+    if not (folder / "reproduce.py").exists():
+        return "it could not be traced to a small module"
+    status, printed = reproduce(folder, "", deadline)
+    if status == 0 or not (is_crash or ", expected " in printed):
+        return f"plain jax does not repeat it: {abridged(printed)}"
+    evidence.append("a new process with only jax repeats it")
+    if is_crash:
+        return ""
+    seconds = min(_SECONDS_FOR_STABLEHLO, deadline.seconds_left / 3)
+    try:
+        if not jax_worker.run(f"{_IN_JAX}:stablehlo_agrees", str(folder), seconds=seconds):
+            return "StableHLO's interpreter does not give the expected result either, so XLA may be within its rights"
+    except KernvetError:
+        evidence.append("by one reference only, as StableHLO's interpreter cannot run it, or not in time")
+    else:
+        evidence.append("StableHLO's interpreter, a second reference, gives the expected result")
+    return ""
