@@ -11,6 +11,6 @@ __global__ void reference(float *y, const float *x, int cols) {
 __global__ void mean(float *y, const float *x, int cols) {
   const float *row = x + threadIdx.x * cols;
   float sum = 0.f;
-  for (int pair = 0; pair != cols / 2; ++pair) sum += row[2 * pair] + row[2 * pair + 1];
+  for (int pair = 0; pair != cols >> 1; ++pair) sum += row[2 * pair] + row[2 * pair + 1];
   y[threadIdx.x] = quotient(sum, cols);
 }

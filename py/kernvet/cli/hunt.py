@@ -16,9 +16,6 @@ from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import Sandbox, choose_confinement
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
-from kernvet.spec.verdicts import Verdict
-
-_STATUSES: dict[str, Status] = {Verdict.FAILED: Status.FAILED, Verdict.PASSED: Status.OK}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +63,7 @@ def run(options: argparse.Namespace) -> Status:
         )
         hunt = pursue(_quarry(options, kernel, context), context)
     print(state.to_json(hunt) if options.json else text.render(hunt, options.top, folder))
-    return _STATUSES.get(hunt.verdict, Status.UNDECIDED)
+    return loops.status_of(hunt.verdict)
 
 
 def _is_xla(kernel: Kernel | None) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernvet.api.checks import settings_for
-from kernvet.cli.exits import cut_off_after
+from kernvet.cli.exits import Status, cut_off_after
 from kernvet.hunt import state
 from kernvet.hunt.models import Endpoint
 from kernvet.hunt.text import printable
@@ -78,6 +78,10 @@ def endpoint_from(options: argparse.Namespace, roles: Sequence[str]) -> Endpoint
     # Removed, so that no compiler or user's program that we start inherits it.
     key = os.environ.pop(options.key_variable or _KEY_VARIABLE, "").strip()
     return Endpoint(options.endpoint, models, key, options.tokens, options.reply_tokens, options.requests_per_minute)
+
+
+def status_of(verdict: str) -> Status:
+    return {"failed": Status.FAILED, "passed": Status.OK}.get(verdict, Status.UNDECIDED)
 
 
 def memory_of(options: argparse.Namespace) -> int:

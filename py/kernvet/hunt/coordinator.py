@@ -207,7 +207,7 @@ def _finite(tries: float) -> float:
 
 def _search(quarry: Quarry, context: Context, name: str, number: int) -> None:
     hunt, is_wasted = context.hunt, False
-    context.progress(f"{name} tests, try {number + 1}; {len(hunt.findings)} confirmed so far")
+    context.progress(f"{name}, try {number + 1}; {len(hunt.findings)} confirmed so far")
     try:
         catch = quarry.search(name, number)
     except Wasted as waste:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from kernvet.report.model import _as_json as as_json
+from kernvet.report.model import as_json
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.hunt_pb2 import Evolution, Hunt, Reply

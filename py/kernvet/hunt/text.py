@@ -27,7 +27,7 @@ def _lead_lines(rank: int, lead: Lead, hunt: Hunt) -> list[str]:
     where = "" if lead.finding.case in ("", ONLY_CASE) else f", at {lead.finding.case}"
     again = f", and {counted(lead.duplicates, 'time')} more" if lead.duplicates else ""
     lines = [
-        f"#{rank} severity {lead.severity}: {lead.cause}  (from {lead.source} tests{where}{again})",
+        f"#{rank} severity {lead.severity}: {lead.cause}  (found by {lead.source}{where}{again})",
         *findings.body(lead.finding),
         *(f"  confirmed: {line}" for line in lead.evidence),
         *([f"test: {lead.test}"] if lead.test else findings.replay_command(lead.finding)),

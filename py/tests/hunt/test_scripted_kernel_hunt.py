@@ -28,7 +28,7 @@ MEAN = [
     *("--size", "cols=2,4", "--assume", "cols < 100"),
 ]
 STORE = "  y[threadIdx.x] = quotient(sum, cols);"
-LOOP = "  for (int pair = 0; pair != cols / 2; ++pair) sum += row[2 * pair] + row[2 * pair + 1];"
+LOOP = "  for (int pair = 0; pair != cols >> 1; ++pair) sum += row[2 * pair] + row[2 * pair + 1];"
 GOOD = replacing(STORE, f"  if (cols % 2) sum += row[cols - 1];\n{STORE}", "mean.cu")
 PATCHES = {
     "holds no patch": "I would look at the loop.",

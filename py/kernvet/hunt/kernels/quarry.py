@@ -21,7 +21,8 @@ _SYSTEM = (
     "You test compute kernels. Choose sizes and inputs on which the kernel silently gives wrong numbers: "
     "tails, ties, thresholds, overflow, cancellation. Crashes, and tests that break `assume`, are worth little."
 )
-_DECLARED, _MUTATION = "declared", "mutation"
+_MUTATION = "mutation"
+# Each is run once, at the declared sizes.
 _CHECKS = ("fuzz", "equiv")
 
 
@@ -35,7 +36,7 @@ class KernelQuarry(Quarry):
         self.name, self.identity = kernel.name, self._workspace.identity
 
     def sources(self) -> Mapping[str, float]:
-        return {_DECLARED: len(_CHECKS), _MUTATION: self._context.options.tries}
+        return {**dict.fromkeys(_CHECKS, 1), _MUTATION: self._context.options.tries}
 
     def can_mend(self, lead: Lead) -> bool:
         return self._fixers.can_mend(lead)
@@ -45,12 +46,12 @@ class KernelQuarry(Quarry):
 
     def search(self, source: str, number: int) -> Catch:
         catch = Catch()
-        if source == _DECLARED:
+        if source in _CHECKS:
             with self._context.draft("found") as out:
-                report = self._runner.strictly(self._kernel, _CHECKS[number], out=out)
-                self._count(report, f"`{_CHECKS[number]}` at the declared sizes", catch)
+                report = self._runner.strictly(self._kernel, source, out=out)
+                self._count(report, f"`{source}` at the declared sizes", catch)
             if report.verdict in UNDECIDED:
-                catch.notes.append(f"`{_CHECKS[number]}` is {report.verdict}: {report.reason.splitlines()[0]}")
+                catch.notes.append(f"`{source}` is {report.verdict}: {report.reason.splitlines()[0]}")
         elif source == _MUTATION:
             rng = random.Random(f"{self._context.options.seed} {number}")
             self._try(Proposal(proposals.between_declared(self._kernel, rng)), number + 1, catch, confined=False)

@@ -39,7 +39,7 @@ class Sandbox:
         self._confinement, self._shown, self._memory = confinement, shown, memory
         self._folder = tempfile.TemporaryDirectory(prefix="kernvet-sandbox-", ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name).resolve()
-        share_compiled_loops(self.scratch)
+        self._has_started = False
         self._running: tuple[Group, IO[bytes]] | None = None
 
     def __enter__(self) -> Self:
@@ -85,7 +85,10 @@ class Sandbox:
                     shutil.copyfile(file, folder / file.name)
 
     def _start(self) -> tuple[Group, IO[bytes]]:
-        command = [sys.executable, "-P", str(Path(__file__).with_name("inside.py")), str(self._memory)]
+        if not self._has_started:
+            share_compiled_loops(self.scratch)
+            self._has_started = True
+        command = [sys.executable, "-P", "-s", str(Path(__file__).with_name("inside.py")), str(self._memory)]
         prints = tempfile.TemporaryFile()  # noqa: SIM115
         argv = confined(self._confinement, command, self.scratch, self._shown)
         pipe = subprocess.PIPE

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax._src.interpreters import mlir
+from jax.interpreters import mlir
 from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo

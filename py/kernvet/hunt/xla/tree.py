@@ -117,7 +117,7 @@ class TreeFixer:
             yield f"it survives {counted(len(folders), 'new test')} from {who}"
 
     def _read(self, name: str) -> str:
-        if name not in self._files or name in self._tree.test or name in self._tree.build:
+        if name not in self._files or name in self._tree.test:
             raise Rejected(f"it touches {name}, which is a test, a reference or no source file of the tree")
         return patches.text_of(self._tree.folder / name)
 

@@ -159,7 +159,7 @@ class Evolution(_message.Message):
     def __init__(self, format_version: _Optional[int] = ..., subject: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., winner: _Optional[int] = ..., held_out: _Optional[_Union[HeldOut, _Mapping]] = ..., files: _Optional[_Iterable[str]] = ..., notes: _Optional[_Iterable[str]] = ..., tokens: _Optional[int] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
 class Candidate(_message.Message):
-    __slots__ = ("parent", "source", "rejection", "parameters", "reward", "island")
+    __slots__ = ("parent", "source", "rejection", "parameters", "reward", "island", "is_judged")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,13 +173,15 @@ class Candidate(_message.Message):
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     ISLAND_FIELD_NUMBER: _ClassVar[int]
+    IS_JUDGED_FIELD_NUMBER: _ClassVar[int]
     parent: int
     source: str
     rejection: str
     parameters: _containers.ScalarMap[str, int]
     reward: float
     island: int
-    def __init__(self, parent: _Optional[int] = ..., source: _Optional[str] = ..., rejection: _Optional[str] = ..., parameters: _Optional[_Mapping[str, int]] = ..., reward: _Optional[float] = ..., island: _Optional[int] = ...) -> None: ...
+    is_judged: bool
+    def __init__(self, parent: _Optional[int] = ..., source: _Optional[str] = ..., rejection: _Optional[str] = ..., parameters: _Optional[_Mapping[str, int]] = ..., reward: _Optional[float] = ..., island: _Optional[int] = ..., is_judged: bool = ...) -> None: ...
 
 class HeldOut(_message.Message):
     __slots__ = ("start", "winner", "within_functions", "confirmed", "layout")
