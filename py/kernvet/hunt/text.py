@@ -25,7 +25,7 @@ def render(hunt: Hunt, top: int, folder: Path) -> str:
 
 def _lead_lines(rank: int, lead: Lead, hunt: Hunt) -> list[str]:
     where = "" if lead.finding.case in ("", ONLY_CASE) else f", at {lead.finding.case}"
-    again = f", and {counted(lead.duplicates, 'time')} more" if lead.duplicates else ""
+    again = f"; {counted(lead.duplicates, 'duplicate')}" if lead.duplicates else ""
     lines = [
         f"#{rank} severity {lead.severity}: {lead.cause}  (found by {lead.source}{where}{again})",
         *findings.body(lead.finding),

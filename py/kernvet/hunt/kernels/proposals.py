@@ -94,21 +94,23 @@ def _between(choices: tuple[int | float | str, ...]) -> list[int]:
     )
 
 
-def alignments(kernel: Kernel) -> dict[str, int]:
-    """For each whole size, the largest power of two that divides all of its declared values."""
-    names = dict.fromkeys(name for grid in kernel.sizes for name in grid)
-    choices = {name: [choice for grid in kernel.sizes for choice in grid.get(name, ())[:64]] for name in names}
-    common = {name: math.gcd(*map(int, each)) for name, each in choices.items() if {*map(type, each)} == {int}}
-    return {name: divisor & -divisor for name, divisor in common.items() if divisor}
+def alignments(kernel: Kernel, failing: Sizes) -> dict[str, int]:
+    """For each whole size, the largest power of two that divides its failing value and all of its declared ones."""
+    found = {}
+    for name, value in failing.items():
+        values = [value, *(choice for grid in kernel.sizes for choice in grid.get(name, ())[:64])]
+        if {*map(type, values)} == {int} and (divisor := math.gcd(*map(int, values))):
+            found[name] = divisor & -divisor
+    return found
 
 
-def around(kernel: Kernel, sizes: Sizes) -> Iterator[Sizes]:
-    """One size at a time is moved, by one or by its alignment. The sizes take turns."""
+def around(kernel: Kernel, failing: Sizes) -> Iterator[Sizes]:
+    """One size at a time is moved: by its alignment, by one, and so as to keep its remainder. The sizes take turns."""
     moves = []
-    for name, step in alignments(kernel).items():
-        value = int(sizes.get(name, 0))
-        values = dict.fromkeys((value - step, value - 1, value + step, value + 1, value // 2 // step * step, 2 * value))
-        moved = ({**sizes, name: each} for each in values if each > 0)
+    for name, step in alignments(kernel, failing).items():
+        value = int(failing[name])
+        shifts = (-step, -1, 2 * step, step, -2 * step, 1, 2 * value, -(value // 2 // step * step))
+        moved = ({**failing, name: value + shift} for shift in dict.fromkeys(shifts) if shift and value + shift > 0)
         moves.append([each for each in moved if not is_declared(kernel, each)])
     yield from filter(None, itertools.chain(*itertools.zip_longest(*moves)))
 

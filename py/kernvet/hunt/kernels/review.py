@@ -26,7 +26,7 @@ from kernvet.spec.verdicts import Verdict
 _SYSTEM = (
     "You review patches to compute kernels as an adversary. Find sizes and inputs on which the patched kernel is wrong."
 )
-_NEW_SIZES = 9
+_NEW_SIZES = 12
 _NEW_SEEDS = 2
 # Far from the seeds that proposers use.
 _FIRST_SEED = 1_000_000
@@ -65,7 +65,7 @@ class Review:
         cases = counted(len(reports["fuzz"].cases), "declared case")
         patch.verdict = reports["equiv"].verdict
         patch.evidence.append(
-            f"the test passes; at {cases}, `fuzz` is {reports['fuzz'].verdict} and `equiv` {patch.verdict}"
+            f"the test passes; at {cases}, `fuzz`: {reports['fuzz'].verdict}, `equiv`: {patch.verdict}"
         )
         patch.evidence.extend(attacks)
 
@@ -85,17 +85,17 @@ class Review:
         original, kernel = map(proposals.with_lengths_as_sizes, (self._workspace.kernel, kernel))
         failing = {name: choices[0] for grid in kernel.sizes[:1] for name, choices in grid.items()}
         failing |= sizes_of(self._lead.finding)
-        tests = [Proposal(sizes) for sizes in itertools.islice(proposals.around(kernel, failing), _NEW_SIZES)]
-        yield from self._tried("the mechanical reviewer", original, kernel, [*[Proposal(failing)] * _NEW_SEEDS, *tests])
+        sizes = [*[failing] * _NEW_SEEDS, *itertools.islice(proposals.around(kernel, failing), _NEW_SIZES)]
+        steps = proposals.alignments(kernel, failing)
+        yield from self._tried("the mechanical reviewer", original, kernel, list(map(Proposal, sizes)), steps)
         if self._context.models.plays(REVIEWER):
             try:
-                tests = proposals.in_reply(
-                    self._context.ask(REVIEWER, _SYSTEM, self._prompt(kernel, patch), patch.diff)
-                )
+                reply = self._context.ask(REVIEWER, _SYSTEM, self._prompt(kernel, patch), patch.diff)
+                tests = proposals.in_reply(reply)
             except (Wasted, Spent) as waste:
                 yield f"the reviewing model added nothing: {waste}"
             else:
-                yield from self._tried("the reviewing model", original, kernel, tests, confined=True)
+                yield from self._tried("the reviewing model", original, kernel, tests, {}, confined=True)
 
     def _prompt(self, kernel: Kernel, patch: Patch) -> str:
         return (
@@ -104,8 +104,15 @@ class Review:
         )
 
     def _tried(
-        self, who: str, original: Kernel, kernel: Kernel, tests: list[Proposal], confined: bool = False
+        self,
+        who: str,
+        original: Kernel,
+        kernel: Kernel,
+        tests: list[Proposal],
+        steps: dict[str, int],
+        confined: bool = False,
     ) -> Iterator[str]:
+        """`steps` are the alignments that the kernel may rely on without saying so."""
         held, undecided = [], []
         for seed, test in enumerate(tests, _FIRST_SEED):
             with self._context.draft("review") as folder:
@@ -117,18 +124,14 @@ class Review:
                 after = self._run(replace(at_sizes(kernel, sizes, corpus), skip={}), "fuzz", seed, confined)
                 if after.verdict != Verdict.PASSED and not passes(after):
                     before = self._run(replace(at_sizes(original, sizes, corpus), skip={}), "fuzz", seed, confined)
-                    is_aligned = not any(
-                        int(sizes[name]) % step
-                        for name, step in proposals.alignments(original).items()
-                        if name in sizes
-                    )
+                    is_aligned = not any(int(sizes[name]) % step for name, step in steps.items())
                     if self._is_broken(before, after, is_aligned):
                         raise Rejected(f"{who} broke it with {test}: {self._trouble(after)}")
                 (held if after.verdict == Verdict.PASSED else undecided).append(str(test))
         if held:
             yield f"it survives {counted(len(held), 'new test')} from {who}: {'; '.join(dict.fromkeys(held))}"
         if undecided:
-            yield f"no evidence either way, as the kernel is not fit for them: {'; '.join(dict.fromkeys(undecided))}"
+            yield f"no evidence from these, which the kernel is not fit for with or without it: {'; '.join(dict.fromkeys(undecided))}"
 
     def _is_broken(self, before: Report, after: Report, is_aligned: bool) -> bool:
         """New sizes may be ones that the kernel was never meant for, and then it fails with or without the patch."""

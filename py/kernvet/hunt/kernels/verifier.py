@@ -1,5 +1,6 @@
 """Decides whether a check's finding is worth a person's time, and gives it a test."""
 
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -93,11 +94,14 @@ class Verifier:
 
     def _lead(self, finding: Finding, cause: str) -> Lead:
         evidence = ["a replay of its shrunk inputs repeats it", *self._second_opinion(finding)]
+        finding.details[:] = [re.sub(r"corpus .*proposed\.npz", "the model's", line) for line in finding.details]
         folder = self._context.keep(finding, cause)
         lead = lead_for(finding, cause, evidence)
         if not proposals.is_declared(self._kernel, sizes_of(finding)):
             lead.severity -= _PENALTY_FOR_UNDECLARED_SIZES
-            lead.evidence.append("these sizes are not declared; if the kernel is not meant for them, add an `assume`")
+            lead.finding.details.append(
+                "These sizes are not declared; if the kernel is not meant for them, add an `assume`."
+            )
         write_atomically(folder / "test.json", spec_json(minimal_test(self._kernel, finding)))
         lead.test = shlex.join(["kernvet", "fuzz", str(folder / "test.json")])
         return lead
