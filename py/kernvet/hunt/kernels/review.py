@@ -131,7 +131,7 @@ class Review:
         if held:
             yield f"it survives {counted(len(held), 'new test')} from {who}: {'; '.join(dict.fromkeys(held))}"
         if undecided:
-            yield f"no evidence from these, which the kernel is not fit for with or without it: {'; '.join(dict.fromkeys(undecided))}"
+            yield f"no evidence where the kernel fails either way: {'; '.join(dict.fromkeys(undecided))}"
 
     def _is_broken(self, before: Report, after: Report, is_aligned: bool) -> bool:
         """New sizes may be ones that the kernel was never meant for, and then it fails with or without the patch."""
