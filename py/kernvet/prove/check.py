@@ -44,6 +44,11 @@ def _check_size(case: Case) -> None:
             )
 
 
+def _idealised(program: Program) -> Program:
+    """JAX expands some functions into approximations, which no kernel's would equal."""
+    return getattr(program, "idealised", program)
+
+
 class _Check:
     def __init__(self, kernel: Kernel, case: Case, settings: Settings) -> None:
         self._settings = settings
@@ -81,7 +86,7 @@ class _Check:
     @cached_property
     def _sides(self) -> tuple[Program, Program | None]:
         if not self._validates:
-            return self._program, self._reference
+            return _idealised(self._program), self._reference and _idealised(self._reference)
         from kernvet.executors import xla
 
         return xla.optimized(self._program, self._settings.deadline), self._program

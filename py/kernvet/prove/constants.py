@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from kernvet.prove.expressions import JUMPS, REAL, Expr, Node, arguments, fold, walk
+from kernvet.prove.graph import Graph
 from kernvet.prove.printing import number_text
 from kernvet.prove.reading import Reader
 from kernvet.values.ops import Op
@@ -178,3 +179,37 @@ class Matching:
         for reading in (one, *partners, *reciprocals, *pairs) if scales else ():
             yield _combine(Op.DIV, reading, self._ln2)
             yield _combine(Op.MUL, reading, self._ln2)
+
+
+class Nearness:
+    """Reads a factor that the kernel computed with elementary functions as the nearest in the reference's cell."""
+
+    def __init__(self, graph: Graph, errors: Mapping[float, float]) -> None:
+        self._graph = graph
+        self._errors = errors
+        self._gaps: dict[float, float] = {}
+
+    @property
+    def assumptions(self) -> list[str]:
+        text = "{} constants that the kernel computes from fixed values stand for the reference's, within {:.1e}"
+        return [text.format(len(self._gaps), max(self._gaps.values()))] if self._gaps else []
+
+    def rewrite(self, ours: Expr, theirs: Expr) -> tuple[Expr, ...]:
+        mine, others = ([size for size, scales in _constants([side]).items() if scales] for side in (ours, theirs))
+        changes = {}
+        for sizes, partners in ((mine, [1.0, *others]), (others, [1.0])):
+            for size in (size for size in sizes if size in self._errors and not (size in mine and size in others)):
+                nearest = min(partners, key=lambda other: abs(other - size))  # noqa: B023
+                if abs(nearest - size) <= self._errors[size] and size not in changes.values():
+                    changes[size], self._gaps[size] = nearest, abs(nearest - size)
+        memo: dict[Expr, Expr] = {}
+
+        def operand(expr: Expr, arg: Expr) -> Expr:
+            is_changed = expr.op in _SCALING and arg.is_constant and arg.width == REAL and abs(arg.data) in changes
+            return self._graph.real(math.copysign(changes[abs(arg.data)], arg.data)) if is_changed else memo[arg]
+
+        def compute(expr: Expr) -> Expr:
+            args = tuple(operand(expr, arg) for arg in expr.args)
+            return expr if args == expr.args else self._graph.make(expr.op, expr.width, args, expr.data, expr.traits)
+
+        return tuple(fold(side, memo, arguments, compute) if changes else side for side in (ours, theirs))

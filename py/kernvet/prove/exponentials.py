@@ -154,6 +154,12 @@ class Exponentials(Ring[Exponential]):
 
     def _log(self, a: Exponential) -> Exponential:
         terms = self._tidy(self._terms(a))
+        for at, power in terms[0].powers if len(terms) == 1 else ():
+            inside = self._factors[at].inside
+            # A sum of plain exponentials is positive, so its logarithm may be taken apart from the rest.
+            if self._is_sum(at) and all(term.coefficient[0] == 1 and not term.powers for term in inside):
+                rest = self._form([self._times(terms[0], Term(ONE, ZERO, ((at, -power),)))])
+                return self.add(self._log(rest), self.multiply(self._log_of_factor(at), self.field.number(power)))
         centre = self._centre(terms) if terms else ZERO
         inside = self._product(terms, [Term(ONE, self.field.negate(centre))])
         value = self._value(inside)
@@ -162,6 +168,10 @@ class Exponentials(Ring[Exponential]):
         if value[0] == 2:  # which every exp2 multiplies by
             return self.field.add(centre, self.field.atom(Op.LOG, 2))
         return self.add(centre, Sum([Term(ONE, ZERO, ((self._function(Op.LOG, inside, value), 1),))]))
+
+    def _log_of_factor(self, at: int) -> Exponential:
+        factor = self._factors[at]
+        return Sum([Term(ONE, ZERO, ((self._function(Op.LOG, factor.inside, factor.value), 1),))])
 
     def _function(self, op: Op, inside: list[Term], value: Residue) -> int:
         key = op, value[0]

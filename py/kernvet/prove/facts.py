@@ -192,7 +192,7 @@ class Facts:
         return [self._reader.words.resize(operand, False, max(widths)) for operand in operands]
 
     def _real(self, value: Expr) -> Expr:
-        return value if value.width == REAL else self._reader.words.to_real(value, True, 53)
+        return value if value.width == REAL else self._reader.conversions.to_real(value, True, 53)
 
     def _truth(self, value: Expr) -> Expr:
         if value.width == REAL:

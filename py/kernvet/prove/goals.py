@@ -99,6 +99,7 @@ class Goals:
             roots.append(np.where(self._agreed(output)[..., None], settled, np.stack([v.cells for v in pair], -1)))
         self._tape = compact(run.terms.nodes, roots)
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
+        self._reader.computed = run.terms.folded.errors
         facts = Facts(self._reader, run.case, assumed, run.fixed)
         self._pinned = np.array([name in facts.related for name in run.terms.input_names], PRED)
         self._prover = Prover(self._reader, facts, refuter, seed, deadline)

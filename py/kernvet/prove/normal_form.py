@@ -27,6 +27,8 @@ from kernvet.spec.settings import Deadline
 from kernvet.values.ops import Op
 
 _ODD = frozenset({Op.ERF, Op.ASIN, Op.ATAN, Op.ASINH, Op.ATANH, Op.CBRT, Op.TRUNC})
+_LINEAR = frozenset({Op.ADD, Op.SUB, Op.NEG, Op.MUL, Node.SELECT, Node.ROUND})
+_DEEPEST_UNDER_A_TEST = 3
 _NOT_PLAIN = ALGEBRAIC | JUMPS | EXPANDS
 _NODES_BETWEEN_DEADLINE_CHECKS = 512
 
@@ -83,6 +85,8 @@ class NormalForm(Generic[Form]):
         self._splitter = Splitter(ring)
         self._memo: dict[Expr, Form | Pieces[Form]] = {}
         self._has_pieces = False
+        # What depends on the cases of several variables.
+        self._mixed: set[Expr] = set()
         self._sets: dict[object, _Sets] = {}
         self._one = ring.lift(ONE)
         self._rules: dict[int, Callable[..., Form]] = {
@@ -102,6 +106,9 @@ class NormalForm(Generic[Form]):
             Node.SELECT: self._select,
             Node.WINNER: lambda expr, index, *members: self._contest(expr, *members),
             Node.CONTEST: self._contest,
+            Node.CANDIDATE: lambda expr, a: ring.lift(self._field.atom(expr.op, expr.data, ring.collapse(a)[0])),
+            **dict.fromkeys((Node.SIGN_EXTEND, Node.LOW_HALF), self._resized),
+            Op.REM: self._remainder,
             Node.ROUND: self._atom if keeps_roundings else lambda expr, a: a,
         }
 
@@ -139,9 +146,33 @@ class NormalForm(Generic[Form]):
             self._has_pieces = True
             return self._splitter.truth(table.variable, self._graph.tables.columns[table.column])
         rule, operands = self._rules.get(expr.op, self._atom), [memo[arg] for arg in expr.args]
-        if self._has_pieces and Pieces in map(type, operands):
-            return self._splitter.apply(expr, operands, rule, expr.op is Node.SELECT)
-        return rule(expr, *operands)
+        if not self._has_pieces:
+            return rule(expr, *operands)
+        variables = {operand.variable for operand in operands if isinstance(operand, Pieces)}
+        if len(variables) > 1 or not self._mixed.isdisjoint(expr.args):
+            self._mixed.add(expr)
+            # The form must not depend on which variable happened to come last.
+            if expr.op not in _LINEAR or (len(variables) > 1 and expr.op is not Node.SELECT):
+                return rule(expr, *map(self._splitter.whole, operands))
+            if expr.op is Node.SELECT:
+                test = operands[0].variable if isinstance(operands[0], Pieces) else None
+                operands = [self._by_cases(arg, test, _DEEPEST_UNDER_A_TEST) for arg in expr.args]
+        return self._applied(expr, operands)
+
+    def _applied(self, expr: Expr, operands: list[Form | Pieces[Form]]) -> Form | Pieces[Form]:
+        rule = self._rules.get(expr.op, self._atom)
+        return self._splitter.apply(expr, operands, rule) if Pieces in map(type, operands) else rule(expr, *operands)
+
+    def _by_cases(self, expr: Expr, variable: Expr | None, depth: int) -> Form | Pieces[Form]:
+        """Split on this variable alone, as `total + x[label]` must be under a test of the label."""
+        value = self._memo[expr]
+        if isinstance(value, Pieces) and value.variable is variable:
+            return value
+        if variable and depth and expr in self._mixed and expr.op in _LINEAR and expr.op is not Node.SELECT:
+            operands = [self._by_cases(arg, variable, depth - 1) for arg in expr.args]
+            if Pieces in map(type, operands):
+                return self._applied(expr, operands)
+        return self._splitter.whole(value)
 
     def _atom(self, expr: Expr, *operands: Form) -> Form:
         keys = [self._ring.collapse(operand)[0] for operand in operands]
@@ -207,7 +238,20 @@ class NormalForm(Generic[Form]):
         return self._ring.lift(self._sets[name].combine(*map(self._ring.collapse, operands)))
 
     def _contest(self, expr: Expr, *members: Form) -> Form:
-        return reduce(partial(self._combine, (Node.CONTEST, expr.width, expr.data)), members)
+        return reduce(partial(self._combine, (Node.CONTEST, expr.data)), members)
+
+    def _resized(self, expr: Expr, a: Form) -> Form:
+        """The form of a winner is its very index, and not just that modulo its width."""
+        source = expr.args[0]
+        while source.op is Node.SIGN_EXTEND:
+            source = source.args[0]
+        return a if source.op is Node.WINNER else self._atom(expr, a)
+
+    def _remainder(self, expr: Expr, a: Form, b: Form) -> Form:
+        if expr.width == REAL:
+            return self._atom(expr, a, b)
+        quotient = self._atom(self._graph.make(Op.DIV, expr.width, expr.args, expr.data), a, b)
+        return self._ring.subtract(a, self._ring.multiply(b, quotient))
 
     def _odd(self, expr: Expr, a: Form) -> Form:
         return self._ring.lift(self._odd_atom(expr.op, a))

@@ -5,7 +5,7 @@ from typing import Generic
 
 import numpy as np
 
-from kernvet.prove.expressions import PARTIAL, Expr
+from kernvet.prove.expressions import PARTIAL, Expr, Node
 from kernvet.prove.field import ONE, ZERO, Residue
 from kernvet.prove.rings import Form, Ring
 from kernvet.spec.dtypes import Array
@@ -45,18 +45,14 @@ class Splitter(Generic[Form]):
         return Pieces(variable, np.array(list(map(self._position, forms)), np.int32), False)
 
     def apply(
-        self, expr: Expr, operands: Sequence[Form | Pieces[Form]], rule: Callable[..., Form], is_select: bool
+        self, expr: Expr, operands: Sequence[Form | Pieces[Form]], rule: Callable[..., Form]
     ) -> Form | Pieces[Form]:
-        split = [operand for operand in operands if isinstance(operand, Pieces)]
-        variable = split[0].variable
-        if is_select and split[0] is operands[0]:
-            # The test decides, so that a cell that is read and then written at one index is seen to be the same.
-            operands = [each if getattr(each, "variable", None) is variable else self.whole(each) for each in operands]
-            split = split[:1]
-        if any(operand.variable is not variable for operand in split) or self._computed > _MOST_PIECES_COMPUTED:
+        """The operands that are split are so on one variable."""
+        (variable,) = {operand.variable for operand in operands if isinstance(operand, Pieces)}
+        if self._computed > _MOST_PIECES_COMPUTED:
             return rule(expr, *map(self.whole, operands))
         columns = [each.positions if isinstance(each, Pieces) else self._position(each) for each in operands]
-        if is_select and np.max(columns[0]) <= 1:
+        if expr.op is Node.SELECT and np.max(columns[0]) <= 1:
             positions = np.where(*columns).astype(np.int32)
         else:
             rows = list(zip(*(column.tolist() for column in np.broadcast_arrays(*columns)), strict=True))

@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
 from kernvet.prove import networks
-from kernvet.prove.constants import Matching
+from kernvet.prove.constants import Matching, Nearness
 from kernvet.prove.definedness import Definedness
 from kernvet.prove.expanding import Expanding
 from kernvet.prove.exponentials import Exponentials
@@ -45,11 +46,17 @@ class Refuter(Protocol):
     def confirm_lost_rounding(self) -> bool: ...
 
 
+class _Constants(Enum):
+    EXACT = auto()
+    FOLDED_IN_KERNEL = auto()
+    FOLDED_IN_REFERENCE = auto()
+    COMPUTED = auto()
+
+
 class _Method(NamedTuple):
     expanding: bool
     exponential: bool
-    # Constants are exact (None), or else the kernel's (True) or the reference's (False) are read from the other's.
-    folded_in_kernel: bool | None
+    constants: _Constants
 
 
 class Prover:
@@ -69,8 +76,8 @@ class Prover:
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
         self._sides: tuple[list[Expr], list[Expr]] = [], []
-        self._matchings: dict[bool, Matching] = {}
-        self._matchings_used: dict[Matching, None] = {}
+        self._matchings: dict[_Constants, Matching | Nearness] = {}
+        self._matchings_used: dict[Matching | Nearness, None] = {}
         self._last_method: _Method | None = None
 
     @property
@@ -132,11 +139,11 @@ class Prover:
             keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
             for method in self._methods(ours.traits | theirs.traits):
                 form = self._form(method.exponential, keeps_roundings, method.expanding)
-                pair = self._matched(method.folded_in_kernel, ours, theirs)
+                pair = self._matched(method.constants, ours, theirs)
                 if self._same_form(form, *pair):
                     self._last_method = method
                     self.methods[EXPONENTIAL if method.exponential else RATIONAL] = None
-                    self._rely_on(method.folded_in_kernel)
+                    self._rely_on(method.constants)
                     return self._why_undefined(*pair, form)
             if not keeps_roundings and self._same_network(ours, theirs):
                 return self._why_undefined(ours, theirs, self._form())
@@ -150,8 +157,9 @@ class Prover:
     def _methods(self, traits: int) -> Iterator[_Method]:
         if self._last_method:
             yield self._last_method
+        kinds = [kind for kind in _Constants if kind is not _Constants.COMPUTED or self._reader.computed]
         choices = [(False, True) if traits & trait else (False,) for trait in (EXPANDS, ALGEBRAIC)]
-        for method in itertools.starmap(_Method, itertools.product(*choices, (None, True, False))):
+        for method in itertools.starmap(_Method, itertools.product(*choices, kinds)):
             if method != self._last_method:
                 yield method
 
@@ -180,13 +188,13 @@ class Prover:
         # Smooth expressions that differ do so nearly everywhere, if only at some scale.
         if not (ours.traits | theirs.traits) & JUMPS and self._refuter.search():
             return "a counterexample was found"
-        pair = self._matched(True, ours, theirs)
+        pair = self._matched(_Constants.FOLDED_IN_KERNEL, ours, theirs)
         differ = graph.differ(*pair) if ours.width == TRUTH else graph.negation(graph.make(Op.EQ, TRUTH, pair))
         if reason := self._solve(differ, pair, form, apart=True):
             self._try_branches(pair, form)
             return f"the normal forms differ, and {reason}"
         if pair != (ours, theirs):
-            self._rely_on(True)
+            self._rely_on(_Constants.FOLDED_IN_KERNEL)
         return self._why_undefined(*pair, form)
 
     def _try_branches(self, pair: tuple[Expr, ...], form: NormalForm[Any]) -> None:
@@ -235,18 +243,20 @@ class Prover:
             self.methods.update({SOLVER: None, RATIONAL: None})  # which merged the query's equal subterms
         return reason
 
-    def _matched(self, folded_in_kernel: bool | None, ours: Expr, theirs: Expr) -> tuple[Expr, Expr]:
-        if folded_in_kernel is None:
+    def _matched(self, kind: _Constants, ours: Expr, theirs: Expr) -> tuple[Expr, Expr]:
+        if kind is _Constants.EXACT:
             return ours, theirs
-        if folded_in_kernel not in self._matchings:
-            plain, folded = self._sides[::-1] if folded_in_kernel else self._sides
-            self._matchings[folded_in_kernel] = Matching(self._reader, plain, folded)
-        first, second = self._matchings[folded_in_kernel].rewrite(ours, theirs)
+        if kind is _Constants.COMPUTED:
+            self._matchings.setdefault(kind, Nearness(self._graph, self._reader.computed))
+        elif kind not in self._matchings:
+            plain, folded = self._sides[::-1] if kind is _Constants.FOLDED_IN_KERNEL else self._sides
+            self._matchings[kind] = Matching(self._reader, plain, folded)
+        first, second = self._matchings[kind].rewrite(ours, theirs)
         return first, second
 
-    def _rely_on(self, folded_in_kernel: bool | None) -> None:
-        if folded_in_kernel is not None:
-            self._matchings_used[self._matchings[folded_in_kernel]] = None
+    def _rely_on(self, kind: _Constants) -> None:
+        if kind is not _Constants.EXACT:
+            self._matchings_used[self._matchings[kind]] = None
 
     def _form(
         self, exponential: bool = False, keeps_roundings: bool = False, expanding: bool = False

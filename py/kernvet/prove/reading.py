@@ -1,7 +1,7 @@
 """Reads nodes of a tape as typed scalar expressions."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.prove.bitcasts import Bitcasts, float_format, float_value
+from kernvet.prove.conversions import Conversions
 from kernvet.prove.expressions import FREE, REAL, Expr, Node
 from kernvet.prove.extrema import Extrema
 from kernvet.prove.floats import Floats, Leaf, Special, Split
@@ -58,12 +59,15 @@ class Reader:
     def __init__(self, nodes: Array, input_names: Sequence[str], deadline: Deadline) -> None:
         self.graph = Graph()
         self.reals = Reals(self.graph)
-        self.words = Words(self.graph)
+        self.words = Words(self.graph, self.reals)
+        self.conversions = Conversions(self.graph, self.reals, self.words)
         self.floats = Floats(self.graph, self.reals, Extrema(self.graph, self.reals, self.words))
         self.bitcasts = Bitcasts(self.graph, self.words, self.floats)
         self.facts: Callable[[Expr], None] = lambda variable: None
         # By name, the values of the integer inputs that have few.
         self.possible_values: dict[str, Array] = {}
+        # Constants that came from elementary functions, by size, with how far off each may be.
+        self.computed: Mapping[float, float] = {}
         self.input_types: dict[Expr, DType] = {}
         # The fewest mantissa bits with which each real constant was written.
         self.constant_precision: dict[Expr, int] = {}
@@ -187,7 +191,9 @@ class Reader:
         if not dtypes.is_float(source):
             signed = dtypes.is_signed(source)
             if dtypes.is_float(target):
-                return self._lifted(lambda word: self.words.to_real(word, signed, float_format(target)[1] + 1), value)
+                return self._lifted(
+                    lambda word: self.conversions.to_real(word, signed, float_format(target)[1] + 1), value
+                )
             return self._lifted(lambda word: self.words.resize(word, signed, dtypes.width(target)), value)
         if target == PRED:
             return self.floats.apply(Op.NE, value, self.graph.zero)
@@ -201,7 +207,7 @@ class Reader:
                 return self.floats.number(float(result.astype(np.float64)))
             return self.graph.word(int(result), dtypes.width(target))
         if not dtypes.is_float(target):
-            return self.graph.make(Node.TO_WORD, dtypes.width(target), (leaf,), dtypes.is_signed(target))
+            return self.conversions.to_word(leaf, dtypes.is_signed(target), dtypes.width(target))
         known = float_format(self.input_types.get(leaf, source))
         widens = all(new >= old for new, old in zip(float_format(target), known, strict=True))
         return leaf if widens else self.reals.round(leaf, *float_format(target))

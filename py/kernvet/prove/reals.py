@@ -1,5 +1,6 @@
 """Operations on finite reals, rewritten into a small core. No rewrite drops an operand that may not be finite."""
 
+import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
@@ -20,6 +21,16 @@ _ARITHMETIC: dict[Op, Callable[[Fraction, Fraction], Fraction]] = {
 }
 _WHOLE = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY})
 _SOMETIMES_UNDEFINED = frozenset({Op.REM, Op.ASIN, Op.ACOS, Op.ACOSH, Op.ATANH})
+
+
+def _unclamped(a: Expr) -> tuple[Expr, float, float]:
+    """The `x`, `low` and `high` of min(max(x, low), high), with `low <= high`."""
+    inner, ends = a, []
+    for op, unbounded in ((Op.MIN, math.inf), (Op.MAX, -math.inf)):
+        bound = next((arg for arg in inner.args if arg.is_constant), None) if inner.op is op else None
+        ends.append(bound.data if bound else unbounded)
+        inner = inner.args[inner.args[0] is bound] if bound else inner
+    return (inner, ends[1], ends[0]) if ends[1] <= ends[0] else (a, -math.inf, math.inf)
 
 
 class Reals:
@@ -64,6 +75,12 @@ class Reals:
     def apply(self, op: Op, *args: Expr) -> Expr:
         if rule := self.rules.get(op):
             return rule(*args)
+        if op in _WHOLE:
+            inner, low, high = _unclamped(args[0])
+            if inner.op in _WHOLE and inner is args[0]:
+                return inner
+            if inner is not args[0] and all(math.isinf(end) or end.is_integer() for end in (low, high)):
+                return self._clamped(self.apply(op, inner), low, high)
         if all(arg.is_constant and (op in _WHOLE or arg.data == 0) for arg in args):
             result = float(EXACT.apply(op, *(np.array(arg.data) for arg in args)))
             if result.is_integer():  # and so exact, as cos(0) is
@@ -168,7 +185,17 @@ class Reals:
         for smaller, larger in ((a, b), (b, a)):
             if smaller is larger or self._always_at_most(smaller, larger):
                 return larger if op is Op.MAX else smaller
+        for value, bound in ((a, b), (b, a)):
+            inner, low, high = _unclamped(value)
+            if bound.is_constant and inner is not value and low <= bound.data <= high:
+                return self._clamped(inner, *((bound.data, high) if op is Op.MAX else (low, bound.data)))
         return self._graph.make(op, REAL, (a, b))
+
+    def _clamped(self, a: Expr, low: float, high: float) -> Expr:
+        """The lower bound is always applied first."""
+        for op, end in ((Op.MAX, low), (Op.MIN, high)):
+            a = a if math.isinf(end) else self._graph.make(op, REAL, (a, self._graph.real(end)))
+        return a
 
     def _is_nan(self, a: Expr) -> Expr:
         return self._graph.make(Op.IS_NAN, TRUTH, (a,)) if a.traits & PARTIAL else self._graph.false

@@ -1,11 +1,11 @@
 """The exponential normal form, with the branches of an online softmax.
 
-`x > m ? s * exp(m - x) + 1 : s + exp(x - m)` is one sum at two scales. Where the two outcomes of a test differ by such a
+`x > m ? s * exp(m - x) + 1 : s + exp(x - m)` is one sum at two scales. Where the two outcomes of a test differ by a
 factor e^d alone, the test moves into the exponent, and the sum stays one sum however many steps follow.
 """
 
 from kernvet.prove.exponentials import Exponential, Exponentials
-from kernvet.prove.expressions import ALGEBRAIC, FREE, JUMPS, PARTIAL, REAL, Expr, Node
+from kernvet.prove.expressions import ALGEBRAIC, EXPANDS, FREE, JUMPS, PARTIAL, REAL, Expr, Node
 from kernvet.prove.field import ONE, Residue
 from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.pieces import Pieces
@@ -15,7 +15,6 @@ from kernvet.values.ops import Op
 
 _DEEPEST = 7
 _ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.EXP, Node.ROUND})
-_BRANCHES_AND_EXPONENTIALS = ALGEBRAIC | JUMPS
 
 
 class Rescaling(NormalForm[Exponential]):
@@ -26,10 +25,11 @@ class Rescaling(NormalForm[Exponential]):
         self._rescaled: set[Expr] = set()
 
     def _compute(self, expr: Expr) -> Exponential | Pieces[Exponential]:
-        is_likely = expr.traits & (_BRANCHES_AND_EXPONENTIALS | PARTIAL) == _BRANCHES_AND_EXPONENTIALS
+        is_likely = expr.traits & (ALGEBRAIC | PARTIAL) == ALGEBRAIC and expr.traits & (JUMPS | EXPANDS)
         if is_likely and expr.width == REAL and expr.op in (Op.ADD, Node.SELECT):
             near = self._near(expr)
             test = next((part.args[0] for part in near if part.op is Node.SELECT), None)
+            test = test or next((self._reals.less(*part.args) for part in near if part.op is Op.MIN), None)
             if test and test.traits & FREE and (form := self._rescale(expr, test, near)) is not None:
                 self._rescaled.add(expr)
                 return form

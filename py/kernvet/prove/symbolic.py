@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.prove.printing import cell_text
 from kernvet.spec.case import Buffer, Case
@@ -27,7 +28,7 @@ class SymbolicRun:
 
 
 def run_both(ours: Program, theirs: Program | None, fixed: Mapping[str, Array], deadline: Deadline) -> SymbolicRun:
-    terms = Terms()
+    terms = Terms(dots_use_bf16=targets.current().device == "tpu")
     inputs: dict[str, Value] = dict(fixed)
     for each in ours.case.inputs:
         if each.name not in fixed:

@@ -32,6 +32,9 @@ class Wires:
             self._first.setdefault(wiring, word)
         return self._wirings[word]
 
+    def known(self, word: Expr) -> Wiring | None:
+        return self._wirings.get(word)
+
     def knows(self, wiring: Wiring) -> bool:
         return wiring in self._first
 

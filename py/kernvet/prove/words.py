@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.prove.expressions import REAL, TRUTH, Expr, Node, fold, signed_value
+from kernvet.prove.expressions import COMMUTATIVE, PARTIAL, TRUTH, Expr, Node, fold, signed_value
 from kernvet.prove.graph import Graph
+from kernvet.prove.reals import Reals
+from kernvet.prove.spans import Spans
 from kernvet.prove.wires import Wires, Wiring
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
@@ -21,10 +23,11 @@ def arms(expr: Expr) -> tuple[Expr, ...]:
 
 
 class Words:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, reals: Reals) -> None:
+        self._reals = reals
         self._graph = graph
-        self._wires = Wires()
-        self._reals: dict[Wiring, Expr] = {}
+        self.wires = Wires()
+        self.spans = Spans(graph.ranges, self.wires)
         self._pushed: dict[object, dict[Expr, Expr]] = {}
 
     def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
@@ -81,29 +84,6 @@ class Words:
             word = self._through_selects(word, ("widen", signed), lambda part: self._widen(part, signed))
         return word
 
-    def to_real(self, whole: Expr, signed: bool, significant_bits: int) -> Expr:
-        """Rounded to so many bits, or exact if that is 0."""
-
-        def convert(word: Expr) -> Expr:
-            has_sign = signed
-            if word.width == TRUTH:
-                return self._graph.select(word, self._graph.one, self._graph.zero)
-            if word.is_constant:
-                number = signed_value(word.data, word.width) if signed else word.data
-                if abs(number) <= 1 << min(significant_bits or 53, 53):
-                    return self._graph.real(float(number))
-            while (word.op is Node.SIGN_EXTEND and has_sign) or (word.op is Node.JOIN and word.args[1].equals(0)):
-                word, has_sign = word.args[0], word.op is Node.SIGN_EXTEND
-            # Words of any width that hold the same number are converted as one.
-            *bits, filler = *self._wires.of(word), self._wires.of(word)[-1] if has_sign else 0
-            while bits and bits[-1] == filler:
-                bits.pop()
-            kept = significant_bits if len(bits) > significant_bits else 0
-            real = self._graph.make(Node.TO_REAL, REAL, (word,), (has_sign, kept))
-            return self._reals.setdefault((*bits, filler, kept), real)
-
-        return self._through_selects(whole, ("real", signed, significant_bits), convert)
-
     def _widen(self, word: Expr, signed: bool) -> Expr:
         if not signed or (word.op is Node.JOIN and word.args[1].equals(0)):
             return self.join(word, self._graph.word(0, word.width))
@@ -112,7 +92,7 @@ class Words:
         return self._rewired(self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,)))
 
     def _rewired(self, word: Expr) -> Expr:
-        wiring = self._wires.trace(word)
+        wiring = self.wires.trace(word)
         return word if wiring is None else self._wired(wiring, word) or word
 
     def _wired(self, wiring: Wiring, word: Expr | None = None) -> Expr | None:
@@ -120,15 +100,15 @@ class Words:
         graph, width, lowest = self._graph, len(wiring), wiring[0]
         if all(isinstance(wire, int) for wire in wiring):
             return graph.word(sum(1 << bit for bit, wire in enumerate(wiring) if wire), width)
-        if not isinstance(lowest, int) and lowest[0].width == width and self._wires.of(lowest[0]) == wiring:
+        if not isinstance(lowest, int) and lowest[0].width == width and self.wires.of(lowest[0]) == wiring:
             return lowest[0]
         half = width // 2
-        if not self._wires.knows(wiring) and half >= _BYTE and (low := self._wired(wiring[:half])):
+        if not self.wires.knows(wiring) and half >= _BYTE and (low := self._wired(wiring[:half])):
             if high := self._wired(wiring[half:]):
                 word = graph.make(Node.JOIN, width, (low, high))
             elif wiring[half:] == wiring[half - 1 : half] * half:
                 word = graph.make(Node.SIGN_EXTEND, width, (low,))
-        return self._wires.first_with(wiring, word)
+        return self.wires.first_with(wiring, word)
 
     def _through_selects(self, root: Expr, purpose: object, change: Callable[[Expr], Expr]) -> Expr:
         memo = self._pushed.setdefault(purpose, {})
@@ -154,6 +134,43 @@ class Words:
             return graph.either(graph.negation(a), b)
         return {Op.XOR: graph.differ(a, b), Op.NE: graph.differ(a, b), Op.EQ: graph.negation(graph.differ(a, b))}[op]
 
+    def _ordered(self, op: Op, signed: bool, a: Expr, b: Expr) -> Expr | None:
+        """With a constant, which comes last unless it is compared."""
+        graph, (left, right) = self._graph, (self.spans.read_as(each, signed) for each in (a, b))
+        if not (a.traits | b.traits) & PARTIAL:
+            if op is Op.LT and (left[1] < right[0] or right[1] <= left[0]):
+                return graph.truth(left[1] < right[0])
+            if op is not Op.LT and (left[1] <= right[0] or right[1] <= left[0]):
+                return a if (left[1] <= right[0]) == (op is Op.MIN) else b
+        if op is not Op.LT and a.op is Node.TO_WORD and a.data and signed and abs(right[0]) < 1 << 53:
+            return graph.make(a.op, a.width, (self._reals.apply(op, a.args[0], graph.real(float(right[0]))),), True)
+        return None
+
+    def _quotient(self, op: Op, a: Expr, constant: int) -> Expr | None:
+        """Compilers divide by a constant by multiplying with a large one, and shifting."""
+        graph, width = self._graph, a.width
+        if op is Op.MUL_HIGH:
+            dividend, multiplier, shift = a, constant, width
+        elif a.op in (Op.MUL, Op.MUL_HIGH) and not a.data and any(arg.is_constant for arg in a.args):
+            dividend, factor = sorted(a.args, key=lambda arg: arg.is_constant)
+            multiplier, shift = factor.data, constant + (width if a.op is Op.MUL_HIGH else 0)
+        else:
+            return None
+        is_wide = op is Op.SHIFT_RIGHT and a.op is Op.MUL
+        largest = self.spans.read_as(dividend, False)[1]
+        if (
+            not multiplier
+            or shift >= 2 * width
+            or (is_wide and (largest * multiplier >> width or largest >> width // 2))
+        ):
+            return None
+        divisor = -(-(1 << shift) // multiplier)
+        if not 1 < divisor <= largest or (multiplier * divisor - (1 << shift)) * largest >= 1 << shift:
+            return None
+        dividend = self.half(dividend, False) if is_wide else dividend
+        quotient = graph.make(Op.DIV, dividend.width, (dividend, graph.word(divisor, dividend.width)), False)
+        return self.resize(quotient, False, width)
+
     def _evaluate(self, op: Op, signed: bool, args: tuple[Expr, ...]) -> Expr:
         size = args[0].width // 8
         arrays = [np.array(arg.data, f"u{size}").view(f"{'i' if signed else 'u'}{size}") for arg in args]
@@ -163,8 +180,21 @@ class Words:
         graph, width = self._graph, a.width
         if a is b and op in (Op.EQ, Op.LT):
             return graph.truth(op is Op.EQ)
-        if a.is_constant and (op in _BITWISE or op in (Op.ADD, Op.MUL, Op.EQ)):
+        if a.is_constant and op in COMMUTATIVE:
             a, b = b, a
+        if (
+            op in (Op.LT, Op.MIN, Op.MAX)
+            and (a.is_constant or b.is_constant)
+            and (found := self._ordered(op, signed, a, b))
+        ):
+            return found
+        if (
+            not signed
+            and b.is_constant
+            and op in (Op.SHIFT_RIGHT, Op.MUL_HIGH)
+            and (found := self._quotient(op, a, b.data))
+        ):
+            return found
         if op in _BITWISE and a.op is Node.JOIN and (b.op is Node.JOIN or b.is_constant):
             return self.join(*(self.apply(op, False, a.args[high], self.half(b, high)) for high in (False, True)))
         if not b.is_constant:

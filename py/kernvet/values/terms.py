@@ -11,6 +11,7 @@ from kernvet.spec.dtypes import PRED, Array, DType
 from kernvet.spec.errors import Undecided
 from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT
+from kernvet.values.folded import Folded
 from kernvet.values.ops import NEAREST, TESTS, Mode, Op
 from kernvet.values.term_loops import write_nodes, write_products
 
@@ -64,9 +65,11 @@ def _spread(field: Array, shape: tuple[int, ...]) -> Array:
 class Terms(Domain):
     """Records each instruction as one batch of nodes, with no simplification but folding constants."""
 
-    def __init__(self) -> None:
+    def __init__(self, dots_use_bf16: bool = False) -> None:
+        self._dots_use_bf16 = dots_use_bf16
         self.input_names: list[str] = []
         self.input_cells = 0
+        self.folded = Folded()
         self._places: dict[Place, int] = {}
         self._constants: dict[tuple[DType, bytes], Array] = {}
         self._use(np.empty(1 << 16, NODE))
@@ -89,7 +92,9 @@ class Terms(Domain):
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
         operands = tuple(map(self.settle, operands))
         if Abstract not in map(type, operands):
-            return EXACT.apply(op, *operands, mode=mode)
+            result = EXACT.apply(op, *operands, mode=mode)
+            self.folded.note(op, operands, result)  # type: ignore[arg-type]
+            return result
         reads = operands[0].dtype
         return self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
 
@@ -105,6 +110,11 @@ class Terms(Domain):
             return EXACT.narrow(value, exponent_bits, mantissa_bits, mode)
         bits = np.array(exponent_bits), np.array(mantissa_bits)
         return self._append(Form.NARROW, value.dtype, value.dtype, value.cells, *bits)
+
+    def as_factor(self, value: Value, precision: str) -> Value:
+        """On a TPU, a dot of default precision rounds to bf16, so the other side may too."""
+        shortens = self._dots_use_bf16 and precision == "default" and isinstance(value, Abstract)
+        return self.narrow(value, 8, 7) if shortens else value
 
     def choose(self, condition: Abstract, if_true: Value, if_false: Value) -> Value:
         test, first, second = np.broadcast_arrays(condition.cells, self.cells(if_true), self.cells(if_false))

@@ -7,7 +7,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from kernvet.prove import z3_worker
+from kernvet.prove import polynomials, z3_worker
+from kernvet.prove.expanding import Expanding
 from kernvet.prove.exponentials import Exponentials
 from kernvet.prove.expressions import TRUTH, Node
 from kernvet.prove.field import Field, TooLarge
@@ -15,10 +16,12 @@ from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.query import Query, Step
 from kernvet.prove.ranges import ANYTHING
 from kernvet.prove.reading import Reader
+from kernvet.prove.rescaling import Rescaling
 from kernvet.prove.rings import Rationals
 from kernvet.spec.dtypes import F64, S8, U8
 from kernvet.spec.errors import Undecided
 from kernvet.spec.settings import Deadline
+from kernvet.values.domain import Abstract
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
 from kernvet.values.terms import Terms
@@ -33,6 +36,10 @@ REAL_STEPS = [
     *[lambda a, b, x, y, op=op: a.apply(op) for op in (Op.NEG, Op.ABS, Op.EXP, Op.EXP, Op.LOG, Op.SQRT, Op.RSQRT)],
     *[lambda a, b, x, y, op=op: a.apply(op) for op in (Op.TANH, Op.LOGISTIC, Op.EXP2, Op.LOG2, Op.SIN, Op.COS)],
     lambda a, b, x, y: a.where(x < y, b),
+    lambda a, b, x, y: (a * (x - y).exp() + b).where(x < y, a + b * (y - x).exp()),
+    lambda a, b, x, y: a + b * (x.min(y) - x.max(y)).exp(),
+    lambda a, b, x, y: x.max(-1).min(1).apply(Op.ROUND_EVEN) + y.to("s8").to("f64"),
+    lambda a, b, x, y: (x * 4).to("s32").min(3).max(-2).to("f64"),
     lambda a, b, x, y: a.where(x.ne(0), b),
     lambda a, b, x, y: a.where((y >= 0) & (x.abs() <= 1), b),
 ]
@@ -46,6 +53,14 @@ WORD_STEPS = [
     lambda a, b, x, y: a.where(a < b, b),
     lambda a, b, x, y: x.where(a.view("u8") <= b.view("u8"), y),
     lambda a, b, x, y: a.eq(b).to("s8"),
+    lambda a, b, x, y: a.where(x < 2, b),
+    lambda a, b, x, y: a.where(y.eq(1) | (y > 7), b),
+    lambda a, b, x, y: a & 15 | b << 4,
+    lambda a, b, x, y: (a << 2 >> 5) + (b & 64),
+    lambda a, b, x, y: ((a & 7).to("f32") - ((b >> 4) + 3).to("f32")).to("s8"),
+    lambda a, b, x, y: (a.view("u8").to("u16") * 171 >> 9).to("s8"),
+    lambda a, b, x, y: (a.view("u8").to("u16") * 86 >> 8).to("s8"),
+    lambda a, b, x, y: (a.view("u8") / 3).view("s8"),
     lambda a, b, x, y: (a.to("s16") * b.to("s16") >> 8).to("s8"),
     lambda a, b, x, y: ((a.view("u8").to("s16") << 8 | b.view("u8").to("s16")) >> 8).to("s8"),
     lambda a, b, x, y: a.view("u8").to("s32").to("f32").to("s8"),
@@ -75,6 +90,8 @@ def grow(steps, points, seed, count):
         values.append(value)
     cells = [int(terms.cells(symbol.value)[0]) for symbol in symbols]
     reader = Reader(terms.nodes, terms.input_names, Deadline())
+    if dtype == S8 and seed % 2:
+        reader.possible_values = dict.fromkeys("xy", np.unique(points))
     for cell, value in zip(cells, values, strict=True):
         try:
             yield reader, reader.read(cell, dtype), value.value
@@ -82,14 +99,25 @@ def grow(steps, points, seed, count):
             continue
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("ring", [Rationals, Exponentials])
+def normal_form(name, reader, seed):
+    field, graph = Field(seed), reader.graph
+    simpler = NormalForm(Rationals(field), graph, Deadline())
+    return {
+        "rational": simpler,
+        "exponential": Rescaling(Exponentials(field), reader, Deadline(), simpler),
+        "expanding": Expanding(Rationals(field), graph, Deadline(), simpler),
+        "expanding exponential": Expanding(Exponentials(field), graph, Deadline(), simpler),
+    }[name]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", ["rational", "exponential", "expanding", "expanding exponential"])
 @pytest.mark.parametrize("kind", ["reals", "words"])
-def test_one_normal_form_means_one_value(kind, ring, seed):
+def test_one_normal_form_means_one_value(kind, name, seed):
     form, alike = None, defaultdict(dict)
     steps, points = (REAL_STEPS, REAL_POINTS) if kind == "reals" else (WORD_STEPS, WORD_POINTS)
     for reader, expr, value in grow(steps, points, seed, 1500):
-        form = form or NormalForm(ring(Field(seed)), reader.graph, Deadline())
+        form = form or normal_form(name, reader, seed)
         if not isinstance(expr, tuple):
             alike[form.key(expr)][expr] = value
     pairs = [pair for values in alike.values() for pair in itertools.pairwise(values.values())]
@@ -105,6 +133,36 @@ def test_ranges_hold_the_values(seed):
         if not isinstance(expr, tuple):
             low, high, _ = reader.graph.ranges.of(expr)
             assert not np.any((value < low - 1e-9) | (value > high + 1e-9))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_spans_and_tables_hold_the_words(seed):
+    for reader, expr, value in grow(WORD_STEPS, WORD_POINTS, seed, 1500):
+        low, high = reader.words.spans.of(expr)
+        assert low <= value.min() <= value.max() <= high
+        if (table := reader.graph.tables.of(expr)) and table.variable:
+            cases = np.searchsorted(np.unique(WORD_POINTS), WORD_POINTS["xy".index(table.variable.data[0])])
+            np.testing.assert_array_equal(reader.graph.tables.columns[table.column][cases].view(S8), value)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_polynomials_agree_on_the_tape_just_where_their_values_do(seed):
+    generator, terms = random.Random(seed), Terms()
+    points = np.random.default_rng(seed).uniform(1, 2, (2, 3))
+    pool = [
+        (Tensor(terms, terms.input(name, (1,), F64)), Tensor(EXACT, row))
+        for name, row in zip("xy", points, strict=True)
+    ]
+    while len(pool) < 300:
+        op, arity = generator.choice([(Op.ADD, 2), (Op.SUB, 2), (Op.MUL, 2), (Op.FMA, 3), (Op.NEG, 1)])
+        first, *rest = (pool[int(len(pool) ** generator.random() ** 2) - 1] for _ in range(arity))
+        rest = [generator.choice([each, each, (2.0, 2.0), (-0.5, -0.5)]) for each in rest]
+        pool.append(tuple(first[side].apply(op, *(each[side] for each in rest)) for side in (0, 1)))
+    cells = np.concatenate([symbol.value.cells for symbol, _ in pool])
+    values = np.array([value.value for _, value in pool])
+    (found,) = polynomials.compare(terms, [tuple(Abstract(grid, F64) for grid in np.meshgrid(cells, cells))], seed)
+    assert found.equal.sum() > 2 * len(pool)
+    np.testing.assert_array_equal(found.equal, np.isclose(values[:, None], values, rtol=1e-9, atol=1e-12).all(-1))
 
 
 @pytest.mark.parametrize("dtype", [S8, U8])
