@@ -93,6 +93,14 @@ __device__ void bulk_store(float* y, const float* x, Fault fault) {
   }
 }
 
+__device__ void across_warps(float* y, const float* x, Fault fault) {
+  __shared__ float tile[256];
+  auto pair = cg::tiled_partition<64>(cg::this_thread_block());
+  for (int i = threadIdx.x; i < 256; i += 64) tile[i] = x[i];
+  if (fault != NO_WAIT) pair.sync();
+  for (int i = threadIdx.x; i < 256; i += 64) y[i] = tile[i ^ 63];
+}
+
 __device__ float staged[256];
 
 // For a grid of four blocks.
@@ -105,7 +113,7 @@ __device__ void across_grid(float* y, const float* x, Fault fault) {
 }
 
 // One kernel for all, since the headers are slow to compile.
-enum Way { DOUBLE_BUFFERED, BY_GROUP, BY_BARRIER, PRODUCER_AND_CONSUMER, BULK_STORE, ACROSS_GRID };
+enum Way { DOUBLE_BUFFERED, BY_GROUP, BY_BARRIER, PRODUCER_AND_CONSUMER, BULK_STORE, ACROSS_WARPS, ACROSS_GRID };
 
 __global__ void reverse(float* y, const float* x, Way way, Fault fault) {
   if (way == DOUBLE_BUFFERED) double_buffered(y, x, fault);
@@ -113,5 +121,6 @@ __global__ void reverse(float* y, const float* x, Way way, Fault fault) {
   if (way == BY_BARRIER) by_barrier(y, x, fault);
   if (way == PRODUCER_AND_CONSUMER) producer_and_consumer(y, x, fault);
   if (way == BULK_STORE) bulk_store(y, x, fault);
+  if (way == ACROSS_WARPS) across_warps(y, x, fault);
   if (way == ACROSS_GRID) across_grid(y, x, fault);
 }

@@ -31,6 +31,7 @@ def run(kernel):
     ("way", "arch"),
     [
         *((way, "sm_90") for way in ("double_buffered", "by_group", "producer_and_consumer", "bulk_store")),
+        ("across_warps", "sm_90"),
         ("across_grid", "sm_90"),
         ("by_barrier", "sm_80"),
         ("by_barrier", "sm_90"),
@@ -57,6 +58,7 @@ def test_a_correct_kernel_gives_its_result_and_no_finding(way, arch):
         ("producer_and_consumer", "NO_BARRIER_BEFORE_REUSE", "timeout", "deadlock"),
         ("producer_and_consumer", "WRONG_PARITY", "timeout", "deadlock"),
         ("bulk_store", "NO_WAIT", "race", "waited for"),
+        ("across_warps", "NO_WAIT", "race", "no barrier"),
         ("across_grid", "NO_WAIT", "race", "between blocks"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,10 @@ _TICKS_PER_READING = 1 << 20
 # The halves of a pointer to the counter that a cooperative launch gives `grid.sync()`.
 _WORKSPACE_SHIFTS = {"%envreg1": 32, "%envreg2": 0}
 _WORKSPACE_BYTES = 8
+# Tiles of several warps synchronise and reduce in shared memory that the driver reserves.
+_RESERVED_BYTES = 1024
+
+_hidden_regions: WeakKeyDictionary[object, dict[str, tuple[Batch, Region]]] = WeakKeyDictionary()
 
 
 def has_clusters(lanes: Lanes) -> bool:
@@ -37,18 +42,22 @@ def _readings(batch: Batch) -> "count[int]":
     return count(_TICKS_PER_READING, _TICKS_PER_READING)
 
 
-def _workspaces(batch: Batch) -> list[Region]:
-    return []
-
-
-def _workspace(lanes: Lanes) -> Region:
+def _hidden_region(lanes: Lanes, name: str, space: str, size: int) -> Region:
+    """Memory that the driver provides. Each batch gets a new one, at the same address."""
     machine = lanes.machine
-    made: list[Region] = machine.state(_workspaces)
-    if not made:
-        region = Region(machine.domain, "the grid's barrier", "global", _WORKSPACE_BYTES, Owner.LAUNCH)
-        region.is_initialized = True
-        made.append(machine.addresses.place(region))
-    return made[0]
+    made = _hidden_regions.setdefault(machine, {})
+    batch, old = made.get(name, (None, None))
+    if old is not None and batch is machine.batch:
+        return old
+    owner, copies = (Owner.BLOCK, machine.batch.blocks) if space == "shared" else (Owner.LAUNCH, 1)
+    region = Region(machine.domain, name, space, size, owner, copies)
+    region.is_initialized = True
+    if old is None:
+        machine.addresses.place(region)
+    else:
+        machine.addresses.replace(old, region)
+    made[name] = machine.batch, region
+    return region
 
 
 def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | None:
@@ -61,7 +70,10 @@ def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | N
     if name == "%dynamic_smem_size":
         return np.array([machine.case.shared_bytes])
     if name in _WORKSPACE_SHIFTS:
-        return np.array([_workspace(lanes).base >> _WORKSPACE_SHIFTS[name]])
+        workspace = _hidden_region(lanes, "the grid's barrier", "global", _WORKSPACE_BYTES)
+        return np.array([workspace.base >> _WORKSPACE_SHIFTS[name]])
+    if name == "%reserved_smem_offset_1":
+        return np.array([_hidden_region(lanes, "scratch of cooperative groups", "shared", _RESERVED_BYTES).base])
     if name in _CLOCKS:
         machine.doubt("the result may depend on the time", instruction)
         # Kernels wait for the cycle counter, whereas the timer only paces loops that wait for something else.
