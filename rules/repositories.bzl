@@ -49,6 +49,7 @@ def kernvet_repositories():
     for name in PIN_LISTS:
         pip_repository(name)
 
+    pip_repository("small_model")
     pip_repository("test")
     pip_repository("lint")
     pip_repository("protoc")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 # Tests of our own test protocol must not answer for this target.
-_PROTOCOL = ("XML_OUTPUT_FILE", "TEST_", "TESTBRIDGE_")
+_PROTOCOL = ("XML_OUTPUT_FILE", "TEST_", "TESTBRIDGE_", "KERNVET_STARTED")
 
 
 def main() -> int:

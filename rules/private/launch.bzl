@@ -5,10 +5,15 @@ load(":runtime.bzl", "RuntimeInfo")
 def quote(text):
     return "'" + text.replace("'", "'\\''") + "'"
 
-def _setup(runtime, spelling):
-    def absolute(location):
-        return '"$PWD"/' + quote(getattr(location, spelling))
+def _in_action(location):
+    return '"$PWD"/' + quote(location.path)
 
+def _in_runfiles(location):
+    if location.path.startswith("external/"):
+        return '"$external"/' + quote(location.path.removeprefix("external/"))
+    return '"$PWD"/' + quote(location.short_path)
+
+def _setup(runtime, absolute):
     return [
         "set -euo pipefail",
         "unset PYTHONHOME",
@@ -28,7 +33,7 @@ def python_command(arguments):
 def run_in(ctx, runtime, commands, inputs = depset(), **action):
     """Declares an action that runs shell commands, with `$python` and the runtime's variables set."""
     ctx.actions.run_shell(
-        command = "\n".join(_setup(runtime, "path") + commands),
+        command = "\n".join(_setup(runtime, _in_action) + commands),
         inputs = depset(transitive = [inputs, runtime.files]),
         use_default_shell_env = True,
         **action
@@ -48,7 +53,13 @@ def launcher(ctx, runtime, command, files):
     """
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(script, is_executable = True, content = "\n".join(
-        ["#!/usr/bin/env bash"] + _setup(runtime, "short_path") + [
+        [
+            "#!/usr/bin/env bash",
+            "printf -v KERNVET_STARTED '%(%s)T' -1; export KERNVET_STARTED",
+            # Bazel 7 sends a source folder to a remote worker at its place in the execution root, not in the runfiles.
+            "external=${PWD%/*}",
+            "[[ -e %s ]] || external=${PWD%%/bazel-out/*}/external" % _in_runfiles(runtime.interpreter),
+        ] + _setup(runtime, _in_runfiles) + [
             "runfiles=$PWD",
             command + ' "$@"',
             "",

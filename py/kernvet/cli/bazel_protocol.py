@@ -1,6 +1,7 @@
 """What Bazel tells a test through the environment, and the files in which it expects answers."""
 
 import os
+import time
 from pathlib import Path
 
 from kernvet.api.selection import Selection
@@ -41,7 +42,10 @@ def time_limits() -> tuple[float, float]:
     """Seconds until checks should stop, and until they are cut off. Both leave time to report before Bazel's kill."""
     limit = _whole("TEST_TIMEOUT", 0) or _SECONDS_BY_DEFAULT
     margin = min(limit / 2, max(4.0, limit / 10), 30.0)
-    return limit - margin, limit - margin / 2
+    # Starting Python counts against the limit, and takes seconds on a busy machine. The launcher notes when it began.
+    now = int(time.time())
+    spent = min(max(now - _whole("KERNVET_STARTED", now), 0), (limit - margin) * 0.9)
+    return limit - margin - spent, limit - margin / 2 - spent
 
 
 def outputs_as_seen(label: str) -> Path:

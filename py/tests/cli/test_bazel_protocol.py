@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from xml.etree import ElementTree
 
 import pytest
@@ -96,6 +97,12 @@ def test_we_stop_before_bazel_does(monkeypatch, limit):
     monkeypatch.setenv("TEST_TIMEOUT", str(limit))
     stop, cut_off = bazel_protocol.time_limits()
     assert limit / 2 <= stop < cut_off < limit
+
+
+def test_the_time_that_starting_took_is_not_spent_twice(monkeypatch):
+    monkeypatch.setenv("TEST_TIMEOUT", "60")
+    monkeypatch.setenv("KERNVET_STARTED", str(int(time.time()) - 20))
+    assert bazel_protocol.time_limits()[1] < 40
 
 
 def test_a_check_that_ignores_its_deadline_is_cut_off_and_reported(run_test):
