@@ -35,6 +35,7 @@ _LONG_FOR_A_LOOP = 5.0
 _RUN_WITH_NO_DEADLINE = 60.0
 
 _plans: WeakKeyDictionary[HloProgram, list[Plan]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[HloProgram, dict[tuple[str, str, str], Plan]] = WeakKeyDictionary()
 _refused: WeakKeyDictionary[HloProgram, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
@@ -197,8 +198,12 @@ def _plans_of(program: HloProgram) -> list[Plan]:
 
 
 def compiled_plan(program: HloProgram, variant: str, deadline: Deadline) -> Plan:
-    """The worker keeps the executable."""
-    return _with_first_plan("prepare", program, variant, deadline)[0]
+    """The worker keeps the executable, or else compiles the plan again when it is run."""
+    prepared, key = _prepared.setdefault(program, {}), (targets.current().name, jax_worker.versions(), variant)
+    if key not in prepared:
+        prepared[key] = _with_first_plan("prepare", program, variant, deadline)[0]
+    deadline.check("compiling with XLA")
+    return prepared[key]
 
 
 def _with_first_plan(function: str, program: HloProgram, variant: str, deadline: Deadline) -> tuple[Plan, Any]:

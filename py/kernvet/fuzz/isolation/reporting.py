@@ -20,7 +20,7 @@ from kernvet.spec.settings import Settings
 from kernvet.spec.text import abridged, counted
 from kernvet.spec.verdicts import Kind
 
-_SHARE_OF_THE_TIME = 0.9
+_SHARE_OF_THE_TIME = 0.85
 _MOST_LINES_SHOWN = 10
 
 
@@ -28,8 +28,11 @@ def report(failure: Failure, settings: Settings) -> Isolation | None:
     """Completes `failure.finding`. One that is excused already is not traced."""
     finding = failure.finding
     is_worth_it = finding.kind != Kind.TIMEOUT and not settings.excused(finding)
-    found = trace(failure, settings.deadline.share(_SHARE_OF_THE_TIME)) if is_worth_it else None
+    deadline = settings.deadline.share(_SHARE_OF_THE_TIME)
+    found = trace(failure, deadline) if is_worth_it else None
     if found is None:
+        if is_worth_it and not deadline.seconds_left:
+            finding.details.append("time ran out before it was traced to an instruction")
         finding.details.extend(wording.describe_inputs(failure.inputs) if finding.buffer else ())
         save(settings.out, failure.program, failure.inputs, finding, {})
         return None
@@ -65,6 +68,8 @@ def explanation(found: Trace) -> list[str]:
         lines = [f"it needs {instruction}"]
     else:
         lines = [f"no pass and no single fusion is wrong by itself; {instruction} is the first to diverge"]
+    if not found.is_minimal:
+        lines.append("shrinking was cut short, so the fault may be in an earlier instruction")
     if found.is_race:
         lines.append("it is wrong in only some runs, as with a race")
     if found.flag:

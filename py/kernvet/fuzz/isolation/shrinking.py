@@ -26,13 +26,14 @@ _MOST_ITERATIONS = 32
 _LARGEST_NEW_CONSTANT = 256
 
 
-def shrink(example: Example, finding: Finding, probe: Probe) -> tuple[Example, Finding]:
-    """The last instruction of the result is the first whose value is wrong."""
+def shrink(example: Example, finding: Finding, probe: Probe) -> tuple[Example, Finding, bool]:
+    """And whether the search ended. If so, the last instruction of the result is the first whose value is wrong."""
     search = _Search(example, finding, probe)
     with contextlib.suppress(Undecided, Unsupported):
         while search.improve():
             pass
-    return search.example, search.finding
+        return search.example, search.finding, True
+    return search.example, search.finding, False
 
 
 def _size(example: Example) -> tuple[int, int]:

@@ -15,7 +15,9 @@ from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Deadline
 
-_SHARE_FOR_SHRINKING = 0.7
+_SHARE_FOR_SHRINKING = 0.8
+# A module of more steps takes a while to compile, and even to describe.
+_LARGE = 100
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Trace:
     small: Example
     # What is wrong with the small module's result.
     finding: Finding
+    is_minimal: bool
     variant: str
     is_race: bool
     faulty_pass: str = ""
@@ -50,9 +53,11 @@ def trace(failure: Failure, deadline: Deadline) -> Trace | None:
         as_written = Example(failure.program.module, arrays, lambda _: failure.program)
         is_scheduled = xla.runs_as_written(failure.program)
         found = _through_a_fusion(as_written, probe) if is_scheduled else None
-        found = found or _through_the_source(Example.of(failure.program.module, arrays, deadline), probe, deadline)
+        found = found or _through_the_source(failure, probe, deadline)
         found = found or (None if is_scheduled else _through_a_fusion(as_written, probe))
     except KernvetError:
+        return None
+    if found is not None and len(found.small.steps) > _LARGE and not deadline.seconds_left:
         return None
     if found is not None:
         probe.deadline = deadline
@@ -62,10 +67,16 @@ def trace(failure: Failure, deadline: Deadline) -> Trace | None:
     return found
 
 
-def _through_the_source(whole: Example, probe: Probe, deadline: Deadline) -> Trace | None:
-    if (finding := probe(whole)) is None:
+def _through_the_source(failure: Failure, probe: Probe, deadline: Deadline) -> Trace | None:
+    whole = Example.of(failure.program.module, failure.program.arrays(failure.inputs), deadline)
+    # A large module is taken on trust, which saves compiling it again: any part that is adopted has really failed.
+    finding = probe(whole) if len(whole.steps) <= _LARGE else _renamed(failure, whole)
+    if finding is None:
         return None
     found = Trace(*shrink(whole, finding, probe), probe.variant, probe.is_race)
+    if found.small is whole and len(whole.steps) > _LARGE and (finding := probe(whole)) is None:
+        return None
+    found.finding = finding if found.small is whole else found.finding
     probe.deadline = deadline
     with contextlib.suppress(KernvetError):
         if not probe.is_crash:
@@ -78,13 +89,18 @@ def _through_the_source(whole: Example, probe: Probe, deadline: Deadline) -> Tra
     return found
 
 
+def _renamed(failure: Failure, whole: Example) -> Finding:
+    names = dict(zip(failure.program.output_names, whole.program.output_names, strict=True))
+    return Finding(kind=failure.finding.kind, buffer=names.get(failure.finding.buffer, ""))
+
+
 def _through_a_fusion(whole: Example, probe: Probe) -> Trace | None:
     if probe.is_crash or (faulty := blame.faulty_kernel(whole, set(), probe)) is None:
         return None
     kernel, example, finding = faulty
     if kernel.step.opcode == "fusion" and (again := probe(opened := kernel.opened(example, probe.deadline))):
-        example, finding = shrink(opened, again, probe)
-    return Trace(example, finding, probe.variant, probe.is_race, kernel=kernel)
+        return Trace(*shrink(opened, again, probe), probe.variant, probe.is_race, kernel=kernel)
+    return Trace(example, finding, kernel.step.opcode != "fusion", probe.variant, probe.is_race, kernel=kernel)
 
 
 def _simplify_inputs(found: Trace, probe: Probe, failure: Failure) -> None:

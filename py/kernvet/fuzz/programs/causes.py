@@ -56,7 +56,7 @@ def discover(failure: Failure, deadline: Deadline) -> Discovery:
     deadline.check("tracing a fault")
     if found is None:
         whole = Example(failure.program.module, failure.program.arrays(failure.inputs))
-        found = Trace(whole, failure.finding, failure.variant, is_race=False)
+        found = Trace(whole, failure.finding, False, failure.variant, is_race=False)
     text = xla.text_of(found.small.program)
     saved = from_module(hlo.parse(text, file_name(found.cause)), text)
     finding = Finding()
