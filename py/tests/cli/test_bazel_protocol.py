@@ -55,7 +55,7 @@ def run_test(monkeypatch, tmp_path):
 def test_a_pass_leaves_just_the_expected_files(run_test, tmp_path):
     assert run_test({}) == (0, dict.fromkeys(["n=1", "n=2", "n=3"], "system-out"))
     written = sorted(path.name for path in tmp_path.rglob("*") if path.is_file())
-    assert written == ["k.json", "report.json", "shard_status", "test.xml"]
+    assert written == ["k.json", "report.html", "report.json", "shard_status", "test.xml"]
 
 
 def test_the_replay_path_is_the_one_that_the_user_will_see(run_test, tmp_path, capsys):
