@@ -13,7 +13,7 @@ def cuda_bug(name, args, reference_launch, launch, fault, findings):
       fault: what is wrong with `buggy`.
       findings: keys of `known_findings`.
     """
-    common = {"args": args, "src": name + "/kernels.cu"}
+    common = {"args": args, "src": name + "/kernels.cu", "skip": {"layout": "these cases are about faults"}}
     cuda_kernel(
         name = name + "_reference",
         entry = "reference",
