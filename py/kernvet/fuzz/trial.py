@@ -192,8 +192,8 @@ class Trial:
             if cells.any():
                 # XLA's options allow it this, but a kernel that gives nothing at all is not its reference.
                 is_void = self.reference is not self.program and _is_lost_whole(comparison, cells)
-                effect = "and the whole output is zero" if is_void else "as excess precision allows"
-                cause = f"A rounding into a narrow type was dropped or moved, {effect}."
+                cause = "A rounding into a narrow type was dropped, moved or made in another direction."
+                cause += " The whole output is zero." if is_void else ""
                 difference = Difference(Kind.LOST_ROUNDING, cells, cause)
                 finding = wording.wrong_cell(buffer, difference, real, comparison.got, expected)
                 (judgement.findings if is_void else judgement.warnings).append(finding)

@@ -182,3 +182,9 @@ def test_nvcc_options(tmp_path):
     copts = ["-O3", "-std=c++17", "--expt-relaxed-constexpr", "-Xcompiler", "-fPIC", "-Xptxas=-v", "-use_fast_math"]
     copts += ["-gencode", "arch=compute_80,code=sm_80", "-U__CUDA_NO_HALF_OPERATORS__", "-D", "A=1", "-lcublas"]
     np.testing.assert_array_equal(result(tmp_path, KERNEL % "(A + B) * v", copts=copts, defines=["B=1"]), 2 * X)
+
+
+def test_thrust_in_device_code(tmp_path):
+    includes = "#include <thrust/complex.h>\n#include <thrust/device_vector.h>\n"
+    source = includes + KERNEL % "(thrust::complex<float>(0, v) * thrust::complex<float>(0, 2)).real()"
+    np.testing.assert_array_equal(result(tmp_path, source), -2 * X)

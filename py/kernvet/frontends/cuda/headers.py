@@ -146,7 +146,7 @@ _SYSTEM = re.compile(
     r"|(alloca|dirent|dlfcn|endian|err|execinfo|fcntl|getopt|glob|libgen|malloc|memory|netdb|poll|pthread|sched"
     r"|semaphore|strings|termios|unistd|\w*intrin|mpi|omp|Python|nvml|nvrtc|nvToolsExt\w*|cupti\w*|cufile"
     r"|cuda_(profiler_api|occupancy|gl_interop)|cudaProfiler|cudaTypedefs|curand|cuda)\.h"
-    r"|(sys|arpa|netinet|linux|bits|GL|GLFW|nvtx3|pybind11|nanobind|gtest|gmock|benchmark|opencv2|fmt)/.*"
+    r"|(sys|arpa|netinet|linux|bits|GL|GLFW|nvtx3|pybind11|nanobind|boost|gtest|gmock|benchmark|opencv2|fmt)/.*"
 )
 # These bring in the 16-bit floats.
 _HOST_LIBRARY = re.compile(
