@@ -39,9 +39,8 @@ def main():
 
         same, slow = trials(usual, options.same), trials(slower, options.slower)
     print(f"load {os.getloadavg()[0]:.1f}; at most {max(each.pairs for each in same + slow)} pairs a trial")
-    print(
-        f"against itself: a difference in {sum(not each.gain_low <= 0 <= each.gain_high for each in same)} of {len(same)}"
-    )
+    alarms = sum(not each.gain_low <= 0 <= each.gain_high for each in same)
+    print(f"against itself: a difference in {alarms} of {len(same)}")
     print(f"3% slower: caught in {sum(each.gain_high < 0 for each in slow)} of {len(slow)}")
 
 

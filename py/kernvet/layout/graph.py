@@ -1,5 +1,6 @@
 """What a policy is given, a profiled control-flow graph, and what it returns, an order."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -24,6 +25,9 @@ class Block:
     size: int
     count: int
     is_landing_pad: bool = False
+    # How much of `size` is its final jumps, and the ids of the blocks that it can branch or fall to directly.
+    jump_bytes: int = 0
+    ways: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +84,27 @@ class Order:
         return grouped
 
 
-def order_of(graph: Graph, sequence: Iterable[int]) -> Order:
-    """Cuts a sequence of blocks into pieces: at each change of function, and at each entry, which must begin one."""
-    runs: list[tuple[int, list[int]]] = []
-    placed: dict[int, int] = {}
+def pieces_of(graph: Graph, sequence: Iterable[int]) -> list[list[int]]:
+    """Cuts a sequence of blocks at each change of function, and at each entry, which must begin a piece."""
+    pieces: list[list[int]] = []
     for index in sequence:
-        block = graph.blocks[index]
-        if not runs or runs[-1][0] != block.function or graph.is_entry(index):
-            runs.append((block.function, []))
-        runs[-1][1].append(block.id)
-        placed[block.function] = placed.get(block.function, 0) + 1
-    functions = graph.functions
+        if not pieces or graph.blocks[pieces[-1][0]].function != graph.blocks[index].function or graph.is_entry(index):
+            pieces.append([])
+        pieces[-1].append(index)
+    return pieces
+
+
+def order_of_pieces(graph: Graph, pieces: Sequence[Sequence[int]]) -> Order:
+    owners = [graph.functions[graph.blocks[piece[0]].function] for piece in pieces]
+    placed = Counter[Function]()
+    for owner, piece in zip(owners, pieces, strict=True):
+        placed[owner] += len(piece)
+    ids = (tuple(graph.blocks[index].id for index in piece) for piece in pieces)
     return Order(
-        pieces=tuple(Piece(functions[function].name, tuple(ids)) for function, ids in runs),
-        cold=tuple(functions[function].name for function, n in placed.items() if n < len(functions[function].blocks)),
+        pieces=tuple(Piece(owner.name, blocks) for owner, blocks in zip(owners, ids, strict=True)),
+        cold=tuple(owner.name for owner, count in placed.items() if count < len(owner.blocks)),
     )
+
+
+def order_of(graph: Graph, sequence: Iterable[int]) -> Order:
+    return order_of_pieces(graph, pieces_of(graph, sequence))

@@ -12,6 +12,7 @@ from kernvet.spec.files import write_atomically
 from kernvet.spec.text import read_bytes, shown
 
 _VERSION = 1
+_NO_WAY = -1
 
 
 def save(graph: Graph, path: Path) -> None:
@@ -19,7 +20,7 @@ def save(graph: Graph, path: Path) -> None:
         "version": np.array(_VERSION),
         "names": np.frombuffer("\n".join(function.name for function in graph.functions).encode(), np.uint8),
         "functions": np.array([(function.blocks.start, function.blocks.stop) for function in graph.functions]),
-        "blocks": np.array([(b.function, b.id, b.size, b.count, b.is_landing_pad) for b in graph.blocks]),
+        "blocks": np.array([_row(block) for block in graph.blocks]),
         "edges": np.array([(edge.source, edge.target, edge.count, edge.kind.value) for edge in graph.edges]),
         "trace": graph.trace,
     }
@@ -41,10 +42,7 @@ def load(path: Path) -> Graph:
             names = zip(arrays["names"].tobytes().decode().split("\n"), arrays["functions"].tolist(), strict=True)
             return Graph(
                 [Function(name, range(*span)) for name, span in names],
-                [
-                    Block(owner, id_, size, count, bool(pad))
-                    for owner, id_, size, count, pad in arrays["blocks"].tolist()
-                ],
+                [_block(*row) for row in arrays["blocks"].tolist()],
                 [Edge(source, target, n, Transfer(kind)) for source, target, n, kind in arrays["edges"].tolist()],
                 arrays["trace"],
             )
@@ -52,3 +50,12 @@ def load(path: Path) -> Graph:
         raise InputError(
             "this is no profiled graph of this version", shown(path), "Profile the program again."
         ) from None
+
+
+def _row(block: Block) -> tuple[int, ...]:
+    ways = (*block.ways, _NO_WAY, _NO_WAY)[:2]
+    return block.function, block.id, block.size, block.count, block.is_landing_pad, block.jump_bytes, *ways
+
+
+def _block(function: int, number: int, size: int, count: int, is_pad: int, jump_bytes: int, *ways: int) -> Block:
+    return Block(function, number, size, count, bool(is_pad), jump_bytes, tuple(way for way in ways if way != _NO_WAY))

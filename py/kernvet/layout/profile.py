@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from kernvet.layout import jumps
 from kernvet.layout.binary import Binary
 from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
 from kernvet.spec.errors import InputError
@@ -52,8 +53,8 @@ def graph_of(binary: Binary, profiles: Sequence[Profile]) -> Graph:
             remedy = "Compile with -funique-internal-linkage-names."
             raise InputError(f"several functions are called {function.name}", str(binary.path), remedy)
     blocks = [
-        Block(owner, block.id, block.size, count, block.is_landing_pad)
-        for owner, block, count in zip(code.owner, code.blocks, counts, strict=True)
+        Block(owner, block.id, block.size, count, block.is_landing_pad, *ending)
+        for owner, block, count, ending in zip(code.owner, code.blocks, counts, jumps.endings(binary), strict=True)
     ]
     return Graph(code.functions, blocks, [Edge(source, target, n, kind) for (source, target, kind), n in edges.items()])
 
@@ -91,7 +92,7 @@ class _Code:
 
     def sampled(self, profile: Profile, taken: Counter[tuple[int, int, Transfer]]) -> list[int]:
         """A block ran each time that a branch led to it, and each time that a stretch ran into it."""
-        ran = [0] * len(self.blocks)
+        ran, left = [0] * len(self.blocks), Counter[int]()
         for (_, target, _), count in taken.items():
             ran[target] += count
         for (first, last), count in profile.stretches.items():
@@ -100,12 +101,14 @@ class _Code:
             if start is not None and end is not None and self.owner[start] == self.owner[end]:
                 start = self.starting_at.get(first, start)
                 if all(self.blocks[index].falls_through for index in range(start, end)):
-                    ran[start] = ran[start] or 1
+                    left.update(dict.fromkeys(range(start, end), count))
                     for index in range(start + 1, end + 1):
                         ran[index] += count
-        for source, _, _ in taken:
+        # A sample may begin in the middle of a block, so one ran at least as often as it was left.
+        for (source, _, kind), count in taken.items():
+            left[source] += count if kind is Transfer.BRANCH else 0
             ran[source] = ran[source] or 1
-        return ran
+        return [max(count, left[index]) for index, count in enumerate(ran)]
 
     def check_names(self, profile: Profile) -> None:
         names = {function.name for function in self.functions}

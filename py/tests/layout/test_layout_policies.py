@@ -8,6 +8,8 @@ from kernvet.layout import graph_file
 from kernvet.layout.graph import Transfer
 from kernvet.layout.policies import load_policy
 from kernvet.layout.policies.loading import BUILT_IN
+from kernvet.layout.policies.sets import spread
+from kernvet.layout.policies.windows import Windows
 from kernvet.spec.errors import InputError
 from support import layout_graphs
 from support.layout_graphs import graph_from, spelt
@@ -75,3 +77,13 @@ def test_a_graph_survives_its_file(tmp_path):
     (tmp_path / "graph").write_bytes((tmp_path / "graph").read_bytes()[:200])
     with pytest.raises(InputError, match="no profiled graph"):
         graph_file.load(tmp_path / "graph")
+
+
+def test_runs_that_share_windows_are_given_different_sets():
+    """In the given order the hot functions are 4 KiB apart, so all of them would use the same sets."""
+    hot, count = range(0, 384, 8), 384
+    graph = graph_from({f"f{number}": [512] for number in range(count)}, [])
+    graph = dataclasses.replace(graph, trace=np.tile(np.array(hot, np.int32), 20))
+    pieces = spread(graph, Windows(graph, [512 * len(hot)]), [[block] for block in range(count)], run_bytes=512)
+    assert sorted(pieces) == [[block] for block in range(count)]
+    assert np.bincount([pieces.index([block]) % 8 for block in hot]).tolist() == [6] * 8

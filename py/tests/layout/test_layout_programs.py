@@ -4,11 +4,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kernvet.cli import bazel_layout
 from kernvet.cli.main import main
-from kernvet.layout import graph_file, propeller
+from kernvet.layout import graph_file, jumps, propeller
 from kernvet.layout.policies import EXT_TSP, load_policy, with_parameters
 from kernvet.layout.programs import tuning
 from kernvet.layout.programs.declaration import Declaration
@@ -69,13 +70,18 @@ def bench(tmp_path_factory):
     return tuning.Bench(compiled, compiled.profile())
 
 
-def test_a_quick_relink_has_the_blocks_of_a_real_one(bench):
+def test_a_quick_relink_and_the_model_of_jumps_give_the_sizes_of_a_real_one(bench):
     order = EXT_TSP.using(across_functions=1).order(bench.graph)
     quick, real = (
         {(function.name, block.id): block.size for function in built.functions for block in function.blocks}
         for built in (bench.compiled.relink(order, is_quick) for is_quick in (True, False))
     )
     assert quick == real
+    graph = bench.graph
+    index = {(graph.functions[block.function].name, block.id): at for at, block in enumerate(graph.blocks)}
+    for piece in order.pieces:
+        blocks = [(piece.function, block) for block in piece.blocks]
+        assert np.diff(jumps.offsets(graph, [index[block] for block in blocks])).tolist() == [real[b] for b in blocks]
 
 
 POLICY = """

@@ -15,6 +15,7 @@ from kernvet.layout.graph import Graph
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled
 
+LINE_BYTES = 64
 _WINDOWS = 1024
 _CANDIDATES = 6
 _NONE = -1
@@ -37,6 +38,7 @@ class Windows:
             for capacity, cut in zip(capacities, cuts, strict=True)
         ]
         self._bits = _touched(trace, np.concatenate(spans), len(sizes))
+        self.count = 64 * self._bits.shape[1]
         # How many windows of the trace each of these stands for.
         self.weight = float(np.median([len(cut) for cut in cuts])) / _WINDOWS
 
