@@ -101,7 +101,9 @@ def with_kernels(optimized: HloProgram, emitted: Emitted) -> EmittedProgram:
             module = parse(texts[launch["entry"]], f"{launch['entry']}.ptx")
             if kernel := _kernel(fusion, module, launch, emitted["slices"]):
                 kernels[fusion] = kernel
-    return EmittedProgram(**{each.name: getattr(optimized, each.name) for each in fields(optimized)}, kernels=kernels)
+    return EmittedProgram(
+        **{each.name: getattr(optimized, each.name) for each in fields(optimized) if each.init}, kernels=kernels
+    )
 
 
 def _kernel(fusion: hlo.Instruction, module: ptx.Module, launch: Launch, slices: Mapping[str, str]) -> _Kernel | None:
