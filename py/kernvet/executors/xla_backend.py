@@ -47,6 +47,9 @@ def run(plan: Plan, arrays: list[Array], runs: int = 1) -> list[Array]:
         first = oddest = [np.asarray(result) for result in loaded.execute(arguments)]
         furthest = 0.0
         for _ in range(runs - 1):
+            # A module that aliases an input with its output takes the buffer over.
+            pairs = zip(arguments, arrays, strict=True)
+            arguments = [jax.device_put(array) if old.is_deleted() else old for old, array in pairs]
             again = [np.asarray(result) for result in loaded.execute(arguments)]
             if (distance := max(map(_distance, first, again), default=0.0)) > furthest:
                 oddest, furthest = again, distance

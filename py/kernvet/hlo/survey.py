@@ -49,7 +49,7 @@ def steps(computation: Computation) -> Iterator[Instruction]:
             if instruction.opcode in CONTROL_FLOW:
                 pending += (callee for callee in instruction.callees if callee not in seen)
                 seen.update(instruction.callees)
-            elif instruction.opcode not in PLUMBING and cells(instruction):
+            elif instruction.opcode not in PLUMBING and cells(instruction) and not _copies_a_tuple(instruction):
                 yield instruction
 
 
@@ -64,6 +64,10 @@ def largest_array(module: Module) -> int:
 
 def has_loop(module: Module) -> bool:
     return any(instruction.opcode == "while" for instruction in module.instructions)
+
+
+def _copies_a_tuple(instruction: Instruction) -> bool:
+    return instruction.opcode == "copy" and isinstance(instruction.shape, tuple)
 
 
 def _cost(instruction: Instruction) -> int:
@@ -88,6 +92,7 @@ def _is_modelled(instruction: Instruction) -> bool:
     if opcode == "custom-call":
         return instruction.text("custom_call_target") in (*ANNOTATIONS, "TopK")
     if opcode == "bitcast":
+        # The interpreter knows most tiled layouts, but XLA:CPU none.
         return not any("T(" in array.layout_details for each in involved for array in arrays_in(each.shape))
     if opcode in ELEMENTWISE and isinstance(shape := instruction.operands[0].shape, ArrayShape) and shape.is_complex:
         return ELEMENTWISE[opcode].op in complex_math.FUNCTIONS

@@ -80,8 +80,8 @@ def test_a_dump_is_checked_with_equal_fusions_once(tmp_path):
     script = """if True:
         import jax, numpy as np
         table = np.arange(40, dtype="f4")
-        def first(x): return jax.numpy.sort(jax.numpy.tanh(x) + 1)
-        def second(x): return jax.numpy.sort(jax.numpy.tanh(x) + 1) * table
+        def first(x): return jax.numpy.cumsum(jax.numpy.tanh(x) + 1)
+        def second(x): return jax.numpy.cumsum(jax.numpy.tanh(x) + 1) * table
         for function in (first, second): jax.jit(function)(table)
     """
     (tmp_path / "train.py").write_text(script)
@@ -120,3 +120,11 @@ def test_any_part_of_a_module_has_the_values_that_it_had_in_the_whole(path):
     reread = Example(hlo.parse(part.program.text, "part"), part.arrays)
     for got, wanted in zip(reread.values(reread.results, Deadline()), expected, strict=True):
         assert got.tobytes() == wanted.tobytes()
+
+
+def test_a_module_that_takes_over_its_input_can_be_run_repeatedly(tmp_path):
+    text = """HloModule m, input_output_alias={ {}: (0, {}, may-alias) }
+        ENTRY e { x = s32[64] parameter(0)  r = s32[64] negate(x) }"""
+    report = fuzz(tmp_path, text)
+    assert report.verdict == "passed" and "repeated" in report.cases[0].fuzzing.variants
+    assert not report.cases[0].fuzzing.notes

@@ -54,6 +54,7 @@ class _Check:
         self._reasons: list[str] = []
         self._has_failed = False
         self._module_name = ""
+        self._unreached = 0
 
     def folder(self, kernel: Kernel, folder: Path) -> None:
         files, seen = dumps.modules_in(folder), set[str]()
@@ -65,12 +66,14 @@ class _Check:
                 continue
             seen.add(key)
             self._has_failed = False
+            if not self._late_settings.deadline.seconds_left:
+                self._unreached = len(files) - done
+                break
             try:
                 program = front_end.from_module(module, text, dataclasses.replace(kernel, src=file))
+                self.module(program, min(_SHARE_FOR_THE_WHOLE, 2 / (len(files) - done + 1)))
             except Unsupported as error:
                 self._lose(error, sum(map(survey.cells, survey.steps(module.entry))))
-            else:
-                self.module(program, min(_SHARE_FOR_THE_WHOLE, 2 / (len(files) - done + 1)))
         self._fuzzing.notes.insert(0, f"{counted(len(files), 'module')}, {len(seen):,} distinct")
 
     def module(self, program: HloProgram, share: float = _SHARE_FOR_THE_WHOLE) -> None:
@@ -134,6 +137,8 @@ class _Check:
             self._fuzzing.notes.append(f"not every input and variant was tried: {ending}")
         elif ending:
             result.verdict, result.reason = Verdict.UNKNOWN, ending
+        for warning in result.warnings:
+            warning.case = self._module_name
         self._result.warnings.extend(result.warnings)
         self._fuzzing.runs += result.fuzzing.runs
         for field in ("distributions", "variants"):
@@ -177,6 +182,9 @@ class _Check:
         share = f"only {fuzzing.cells_judged:,} of {counted(fuzzing.cells, 'cell')} could be judged"
         if result.findings:
             result.verdict = Verdict.FAILED
+        elif self._unreached:
+            result.verdict = Verdict.UNKNOWN
+            result.reason = f"time ran out with {counted(self._unreached, 'module')} still to check\n  Allow more time."
         elif fuzzing.cells_judged >= JUDGED_SHARE * fuzzing.cells:
             result.verdict = Verdict.PASSED
         elif self._obstacles:

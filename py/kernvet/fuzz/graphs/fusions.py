@@ -23,7 +23,7 @@ class FusionJudge:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._judged: dict[str, int] = {}
+        self._judged: dict[str, tuple[int, str]] = {}
         self._variants = itertools.cycle(OF_CODE_GENERATION)
         self.runs = 0
         self.warnings: list[Finding] = []
@@ -34,31 +34,39 @@ class FusionJudge:
         """Stops at the first failure that `report` does not excuse. The fusions take turns at the variants."""
         totals = Fusions()
         for step in survey.steps(optimized.entry):
-            kernel, cells = kernels.Kernel(step), survey.cells(step)
-            if kernel.key not in self._judged:
-                judged, reason, has_failed = self._examine(kernel, report, next(self._variants) * with_variants)
-                self._judged[kernel.key] = judged
-                totals.distinct += 1
-                if has_failed:
-                    break
-                if reason:
-                    self.shortfalls[reason] = self.shortfalls.get(reason, 0) + cells - judged
+            cells, judged, reason = survey.cells(step), 0, kernels.obstacle(step)
+            if not reason:
+                kernel = kernels.Kernel(step)
+                if kernel.key not in self._judged:
+                    judged, reason, has_failed = self._examine(kernel, report, next(self._variants) * with_variants)
+                    if has_failed:
+                        break
+                    self._judged[kernel.key] = judged, reason
+                    totals.distinct += 1
+                judged, reason = self._judged[kernel.key]
+            if reason:
+                self.shortfalls[reason] = self.shortfalls.get(reason, 0) + cells - judged
             totals.count += 1
             totals.cells += cells
-            totals.cells_judged += self._judged[kernel.key]
+            totals.cells_judged += judged
         return totals
 
     def _examine(
         self, kernel: kernels.Kernel, report: Callable[[Failure], bool], variant: str
     ) -> tuple[int, str, bool]:
         """The cells judged, why the others were not, and whether it failed."""
-        if obstacle := survey.obstacle(kernel.step):
-            return 0, f"{survey.describe(obstacle)} is not modelled", False
         if survey.largest_array(kernel.module) > _LARGEST_ARRAY or survey.cost(kernel.module) > _LARGEST_COST:
             return 0, "they are too large to run here", False
         if not self._settings.deadline.seconds_left:
             return 0, "time ran out", False
-        examination, reason = Examination(kernel.program, self._settings, report), ""
+
+        def report_values(failure: Failure) -> bool:
+            if failure.finding.kind in (Kind.CRASH, Kind.TIMEOUT):
+                # XLA does not promise to run a module that was put together behind its passes' back.
+                raise Unsupported("XLA cannot run them alone")
+            return report(failure)
+
+        examination, reason = Examination(kernel.program, self._settings, report_values), ""
         try:
             examination.as_a_fusion(variant)
         except (Undecided, Unsupported) as error:

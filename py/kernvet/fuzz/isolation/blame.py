@@ -13,7 +13,7 @@ from kernvet.fuzz import xla_inputs
 from kernvet.fuzz.expectation import as_real
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.isolation.example import Example, Failure, Probe
-from kernvet.fuzz.isolation.kernels import Kernel
+from kernvet.fuzz.isolation.kernels import Kernel, obstacle
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import survey
 from kernvet.hlo.opcodes import ELEMENTWISE
@@ -54,7 +54,7 @@ def faulty_kernel(whole: Example, origins: set[str], probe: Probe) -> tuple[Kern
     """A step of the optimised module that is wrong when it runs alone. Those made from `origins` are tried first."""
     optimized = xla.scheduled(whole.program, probe.deadline, probe.variant).module
     reference, at_top = Example(optimized, whole.arrays), set(optimized.entry.instructions)
-    kernels = [Kernel(step) for step in survey.steps(optimized.entry)]
+    kernels = [Kernel(step) for step in survey.steps(optimized.entry) if not obstacle(step)]
     kernels.sort(key=lambda kernel: -len(kernel.origins & origins))
     for kernel in kernels[: _MOST_FUSIONS_TRIED if origins else None]:
         probe.deadline.check("trying each fusion")

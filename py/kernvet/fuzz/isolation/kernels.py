@@ -15,6 +15,14 @@ _LARGEST_CONSTANT = 4096
 _OP_NAME = re.compile(r'op_name="([^"]*)"')
 
 
+def obstacle(step: hlo.Instruction) -> str:
+    """Why it cannot run alone, if it cannot."""
+    if unmodelled := survey.obstacle(step):
+        return f"{survey.describe(unmodelled)} is not modelled"
+    is_plain = all(not isinstance(each.shape, tuple) and each.shape.element != "token" for each in step.operands)
+    return "" if is_plain else "they read tuples"
+
+
 class Kernel:
     def __init__(self, step: hlo.Instruction) -> None:
         self.step = step
