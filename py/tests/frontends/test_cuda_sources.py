@@ -97,6 +97,7 @@ DOUBLING = {
         "std::fmin(std::max(low, fmaxf(NAN, v)), FLT_MAX) * int64_t{2}",
     ),
     "own integer types": ("typedef unsigned long uint64_t;\ntypedef int int32_t;", "int32_t(uint64_t{2}) * v"),
+    "128-bit integers": ("__device__ int high(unsigned __int128 n) { return n >> 64; }", "high(__int128{2} << 64) * v"),
     "no assertions": ("#define NDEBUG\n#include <assert.h>", "(assert(v > 0), 2 * v)"),
     "type traits": (
         "#include <cstdint>\n#include <type_traits>",
@@ -185,6 +186,6 @@ def test_nvcc_options(tmp_path):
 
 
 def test_thrust_in_device_code(tmp_path):
-    includes = "#include <thrust/complex.h>\n#include <thrust/device_vector.h>\n"
-    source = includes + KERNEL % "(thrust::complex<float>(0, v) * thrust::complex<float>(0, 2)).real()"
+    includes = "#include <thrust/functional.h>\n#include <thrust/pair.h>\n#include <thrust/device_vector.h>\n"
+    source = includes + KERNEL % "thrust::make_pair(v, -2 * v).second"
     np.testing.assert_array_equal(result(tmp_path, source), -2 * X)
