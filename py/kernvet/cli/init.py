@@ -61,7 +61,7 @@ def _attributes(language: Language, signature: Signature) -> dict[str, Any]:
         "sizes": signature.sizes,
         "constants": dict.fromkeys(signature.constants, TODO),
         "grid": [TODO],
-        "block": [] if language is Language.TRITON else signature.block or [TODO],
+        "block": [] if language is Language.TRITON else [*(signature.block or (TODO,))],
         "shared_bytes": TODO if signature.has_dynamic_shared else "",
     }
     return {key: value for key, value in attributes.items() if value or key == "args"}

@@ -36,7 +36,7 @@ class _Store:
 
     @property
     def defined(self) -> Array:
-        return (self.writers != _NEVER) | self.is_initialized
+        return np.asarray((self.writers != _NEVER) | self.is_initialized)
 
 
 @dataclass(frozen=True)

@@ -18,5 +18,7 @@ def cell_map(wrong: Array) -> CellMap:
         across = join.reduceat(grid, np.arange(0, grid.shape[1], width), axis=1)
         return np.asarray(join.reduceat(across, np.arange(0, grid.shape[0], height), axis=0))
 
-    marks = np.where(tiles(np.logical_and), ALL, np.where(tiles(np.logical_or), SOME, NONE)) if grid.size else []
+    if not grid.size:
+        return CellMap()
+    marks = np.where(tiles(np.logical_and), ALL, np.where(tiles(np.logical_or), SOME, NONE))
     return CellMap(shape=wrong.shape, tile_rows=height, tile_columns=width, rows=["".join(row) for row in marks])

@@ -8,7 +8,7 @@ from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate
 from kernvet.spec.expressions import NAME, Constant, parse
 from kernvet.spec.type_names import find_type
 
-_WORDS = {"None": "None", "True": True, "true": True, "False": False, "false": False}
+_WORDS: Scope = {"None": "None", "True": True, "true": True, "False": False, "false": False}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ ConstantValue: TypeAlias = int | float | str | TypeName | None
 
 def constant_value(text: str, scope: Scope) -> ConstantValue:
     """A word that names no size or type is a string, as is anything in quotes."""
-    known = {**_WORDS, **NAMED_NUMBERS, **scope}
+    known: Scope = {**_WORDS, **NAMED_NUMBERS, **scope}
     if NAME.fullmatch(text):
         value = known.get(text, text)
     elif isinstance(tree := parse(text), Constant):

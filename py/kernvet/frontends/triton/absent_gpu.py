@@ -86,7 +86,7 @@ class _Anything(types.ModuleType):
 class _TorchFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.torch: Any = _Anything("torch")
-        self.torch.__version__ = _TORCH_RELEASE
+        vars(self.torch)["__version__"] = _TORCH_RELEASE
         self.torch.version.hip, self.torch.version.cuda = None, "12.8"
         self.torch.cuda.is_available = lambda: True
         self.torch.cuda.get_device_capability = lambda *_, **__: divmod(driver.active.get_current_target().arch, 10)
