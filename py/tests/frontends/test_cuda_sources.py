@@ -186,6 +186,6 @@ def test_nvcc_options(tmp_path):
 
 
 def test_thrust_in_device_code(tmp_path):
-    includes = "#include <thrust/functional.h>\n#include <thrust/pair.h>\n#include <thrust/device_vector.h>\n"
-    source = includes + KERNEL % "thrust::make_pair(v, -2 * v).second"
+    includes = "#include <thrust/complex.h>\n#include <thrust/device_vector.h>\n"
+    source = includes + KERNEL % "(thrust::complex<float>(0, v) * thrust::complex<float>(0, 2)).real()"
     np.testing.assert_array_equal(result(tmp_path, source), -2 * X)

@@ -197,7 +197,8 @@ def prelude(code: str) -> str:
 def stand_ins(included: set[str], code: str) -> dict[str, str]:
     """Any other missing header stays an error, since it might have changed the kernel."""
     unused = [header for header, words in _DEVICE_LIBRARIES.items() if not re.search(words, code)]
-    found = {}
+    # Thrust includes this even where there are no streams.
+    found = {"thrust/detail/complex/stream.h": ""}
     for name in included:
         if _SYSTEM.fullmatch(name):
             found[name] = _SPECIAL.get(name, "")
