@@ -47,9 +47,8 @@ def run(options: argparse.Namespace) -> Status:
     for key, value in attributes.items():
         if key in _HINTS:
             print(f"    # {_HINTS[key]}")
-        print(
-            f"    {key}{'=' if options.python else ' = '}{_literal(value, one_a_line=key in ('args', 'sizes', 'constants'))},"
-        )
+        literal = _literal(value, one_a_line=key in ("args", "sizes", "constants"))
+        print(f"    {key}{'=' if options.python else ' = '}{literal},")
     print(")")
     return Status.OK
 
