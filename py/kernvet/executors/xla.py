@@ -12,7 +12,14 @@ from kernvet import hlo, workers
 from kernvet.executors import targets
 from kernvet.executors.devices import dialects
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
-from kernvet.executors.xla_variants import BRIEFLY_REPEATED, OF_CODE_GENERATION, REPEATED, VARIANTS, options_of
+from kernvet.executors.xla_variants import (
+    ADVISORY,
+    BRIEFLY_REPEATED,
+    OF_CODE_GENERATION,
+    REPEATED,
+    VARIANTS,
+    options_of,
+)
 from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
@@ -58,7 +65,7 @@ def variants(program: Program) -> tuple[str, ...]:
     assert isinstance(program, HloProgram)
     if targets.current().device != "x86":
         return ("", *targets.current().variants)
-    names = [name for name in _available(jax_worker.versions()) if name]
+    names = [name for name in _available(jax_worker.versions()) if name not in ("", ADVISORY)]
     if runs_as_written(program):
         names = [name for name in names if name in (*OF_CODE_GENERATION, REPEATED)]
     return ("", *names)

@@ -25,6 +25,8 @@ VARIANTS: dict[str, Options] = {
     "memory_schedule": (("xla_cpu_scheduler_type", "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"),),
     REPEATED: (),
 }
+# Nobody ships with this, but it is the usual way round a faulty rewrite. A fault that needs it is only a warning.
+ADVISORY = "no_simplifier"
 # The variants that still mean something once the passes have run.
 OF_CODE_GENERATION = ("unoptimized_code", "narrow_vectors", "wide_vectors")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from kernvet.executors import xla
-from kernvet.executors.xla_variants import REPEATED
+from kernvet.executors.xla_variants import ADVISORY, REPEATED
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import reproducer, shrink, wording, xla_inputs
 from kernvet.fuzz.distributions import Distribution
@@ -88,9 +88,12 @@ class Examination:
             self._try(draw, [""], thorough=True)
             if self.has_failed:
                 return
-        variants = [name for name in xla.variants(self._program)[1:] if name != REPEATED and not self.has_failed]
+        if self.has_failed:
+            return
+        variants = [name for name in xla.variants(self._program)[1:] if name != REPEATED]
+        variants += [] if xla.runs_as_written(self._program) else [ADVISORY]
         # The variants share each draw, and so its bounds.
-        for draw in self._draws(plan[: max(1, count // (2 * len(variants)))]) if variants else ():
+        for draw in self._draws(plan[: max(1, count // (2 * len(variants)))]):
             self._try(draw, variants, thorough=False)
 
     def as_a_fusion(self, variant: str) -> None:
@@ -133,6 +136,9 @@ class Examination:
             judgement = self._judge(draw, variant, thorough)
             if self.tally.runs and seconds < _SECONDS_FOR_A_HANG and any(map(_is_a_hang, judgement.findings)):
                 deadline.check("fuzzing")
+            if variant == ADVISORY:
+                about_values = [finding for finding in judgement.findings if finding.buffer]
+                judgement = Judgement(warnings=about_values, work=judgement.work)
             self._work += judgement.work
             for warning in self.tally.count(judgement, draw.label, variant, draw.vouches):
                 warning.details.append(f"on {draw.label} inputs")

@@ -72,20 +72,26 @@ def _drawn(kernel: Kernel) -> Iterator[Example]:
             yield Example(kernel.module, kernel.program.arrays(inputs), lambda _: kernel.program)
 
 
-def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) -> tuple[str, bool]:
-    """As XLA_FLAGS takes it, and whether it also cures the module that failed. `suspect` is a pass, or empty."""
+def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) -> tuple[str, bool | None]:
+    """As XLA_FLAGS takes it, and whether it also cures the module that failed, if there was time to try.
+
+    `suspect` is a pass, or empty.
+    """
     cures: list[str] = []
     for change in _changes(small, probe, suspect):
         variant = f"{failure.variant} {change}".strip()
-        if not xla.compiles(small.program, variant, probe.deadline):
+        if not xla.compiles(small.program, variant, probe.deadline) or probe.shows(
+            small.program, small.inputs, variant
+        ):
             continue
-        if not probe.shows(small.program, small.inputs, variant):
-            cures.append(xla_variants.flags_of(variant))
-            with contextlib.suppress(KernvetError):
-                if not probe.shows(failure.program, failure.inputs, variant):
-                    return cures[-1], True
-            if len(cures) == _MOST_TRIED_ON_THE_WHOLE:
-                break
+        cures.append(xla_variants.flags_of(variant))
+        try:
+            if not probe.shows(failure.program, failure.inputs, variant):
+                return cures[-1], True
+        except KernvetError:
+            return cures[-1], None
+        if len(cures) == _MOST_TRIED_ON_THE_WHOLE:
+            break
     return (cures[0] if cures else ""), False
 
 

@@ -22,6 +22,11 @@ from kernvet.spec.verdicts import Kind
 
 _SHARE_OF_THE_TIME = 0.85
 _MOST_LINES_SHOWN = 10
+_REACH = {
+    True: "",
+    False: " (in the small module; the whole one still fails)",
+    None: " (tried only on the small module)",
+}
 
 
 def report(failure: Failure, settings: Settings) -> Isolation | None:
@@ -73,7 +78,7 @@ def explanation(found: Trace) -> list[str]:
     if found.is_race:
         lines.append("it is wrong in only some runs, as with a race")
     if found.flag:
-        reach = "" if found.flag_cures_the_whole else " (in the small module; the whole one still fails)"
+        reach = _REACH[found.flag_cures_the_whole]
         lines.append(f"avoid it with XLA_FLAGS={found.flag}{reach}")
     everything = found.small.module.entry.instructions
     shown = everything if len(everything) <= _MOST_LINES_SHOWN else found.small.steps

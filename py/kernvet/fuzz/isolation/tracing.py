@@ -32,7 +32,7 @@ class Trace:
     # The step of the optimised module that is wrong when it runs alone.
     kernel: Kernel | None = None
     flag: str = ""
-    flag_cures_the_whole: bool = False
+    flag_cures_the_whole: bool | None = None
 
     @property
     def instruction(self) -> hlo.Instruction:
