@@ -15,6 +15,7 @@ from kernvet.executors.xla_plan import Plan, Rejected, plans_for
 from kernvet.executors.xla_variants import (
     ADVISORY,
     BRIEFLY_REPEATED,
+    DISABLE_PASSES,
     OF_CODE_GENERATION,
     REPEATED,
     VARIANTS,
@@ -33,6 +34,7 @@ from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
 _LAST_WORDS = re.compile(r"[\w.]+:\d+\] Check failed.*|LLVM ERROR.*|what\(\):.*|(?<= )[\w.]+:\d+\] (?=.*nreachable).*")
+_MOST_KERNELS = 3000
 _FEW_RUNS = 12
 _LARGE_ENOUGH_TO_SHARE = 1 << 14
 _WORK_FOR_REPEATS = 400_000_000
@@ -68,7 +70,13 @@ def variants(program: Program) -> tuple[str, ...]:
     names = [name for name in _available(jax_worker.versions()) if name not in ("", ADVISORY)]
     if runs_as_written(program):
         names = [name for name in names if name in (*OF_CODE_GENERATION, REPEATED)]
-    return ("", *names)
+    return ("", *(name for name in names if is_affordable(program, name)))
+
+
+def is_affordable(program: HloProgram, variant: str) -> bool:
+    """With no fusion each instruction is a kernel, and thousands take minutes and gigabytes to compile."""
+    is_unfused = "fusion" in str(dict(options_of(variant)).get(DISABLE_PASSES, "")).split(",")
+    return not is_unfused or sum(1 for _ in program.module.instructions) <= _MOST_KERNELS
 
 
 def compiles(program: HloProgram, variant: str, deadline: Deadline) -> bool:

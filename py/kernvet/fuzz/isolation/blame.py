@@ -85,6 +85,8 @@ def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) 
         ):
             continue
         cures.append(xla_variants.flags_of(variant))
+        if not xla.is_affordable(failure.program, variant):
+            return cures[-1], None
         try:
             if not probe.shows(failure.program, failure.inputs, variant):
                 return cures[-1], True
