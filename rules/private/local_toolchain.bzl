@@ -3,7 +3,7 @@
 _BUILD = """\
 load({runtime_bzl}, "installed_runtime")
 
-installed_runtime(name = "runtime", fingerprint = "fingerprint", root = "root", **{attributes})
+installed_runtime(name = "runtime", fingerprint = "fingerprint", root = "root", {attributes})
 
 toolchain(name = "toolchain", toolchain = ":runtime", toolchain_type = {type})
 """
@@ -26,7 +26,7 @@ def _local_toolchain_impl(ctx):
     ctx.symlink(folder, "root")
     ctx.file("fingerprint", "\n".join([str(entry) for entry in folder.readdir(watch = "yes")]), executable = False)
     ctx.file("BUILD.bazel", executable = False, content = _BUILD.format(
-        attributes = repr(attributes),
+        attributes = ", ".join(["%s = %r" % pair for pair in attributes.items()]),
         runtime_bzl = repr(str(Label(":runtime.bzl"))),
         type = repr(str(Label("//rules/toolchains:%s_type" % ctx.attr.kind))),
     ))

@@ -57,9 +57,13 @@ def recorded(folder: Path) -> list[Daemon]:
     return [Daemon(folder, record.stem) for record in sorted(folder.glob("*.pid"))]
 
 
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
 def _birth(pid: int) -> str:
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return ""
-    return "" if state == "Z" else f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {fields[18]}"
+    return "" if state == "Z" else f"{boot_id()} {fields[18]}"
