@@ -51,7 +51,7 @@ def _widened(machine: Machine, instruction: Instruction, left: Tensor, right: Te
     operands = [machine.convert(operand, accumulator) for operand in (left, right)]
     if (bits := ALGORITHMS[algorithm]) and dtypes.is_float(accumulator):
         return [machine.domain.narrow(real_only(operand), *bits) for operand in operands]
-    if algorithm != "unset" or part_type(accumulator) != F32:
+    if algorithm != "unset" or F64 in (part_type(left.dtype), part_type(right.dtype)) or accumulator.kind in "iu":
         return operands
     precisions = [*re.findall(r"\w+", instruction.attributes.get("operand_precision", "").lower()), *["default"] * 2]
     loosened = (
