@@ -1,7 +1,7 @@
 """Orders runs of pieces so that the code of each window is spread evenly over the sets of a cache.
 
-A window that fits the cache still misses if it has more lines in one set than the cache has ways. The cost is a convex sum
-of the excesses over an even share, which also leaves room in every set for the libraries, wherever they are loaded.
+A window that fits the cache still misses if it has more lines in one set than the cache has ways. The cost is the sum
+of the squared excesses over an even share, which also leaves room in every set for the libraries, wherever they lie.
 """
 
 from collections import Counter
@@ -39,7 +39,7 @@ class _Run:
 
 
 def spread(graph: Graph, windows: Windows, pieces: Pieces, run_bytes: int) -> list[Sequence[int]]:
-    """Chooses a set for each hot run to start in, and fills the gaps between them with code that seldom or never runs."""
+    """Chooses a set for each hot run to start in, and fills the gaps with code that seldom or never runs."""
     offsets, total = [], 0
     while len(offsets) < len(pieces) and total < _MOST_BYTES:
         offsets.append(jumps.offsets(graph, pieces[len(offsets)]))
