@@ -38,7 +38,7 @@ class Splitter(Generic[Form]):
         self._computed = 0
 
     def truth(self, variable: Expr, holds: Array) -> Pieces[Form]:
-        return Pieces(variable, holds.astype(np.int32), False)
+        return Pieces(variable, holds.view(np.int8), False)
 
     def numbers(self, variable: Expr, numbers: list[int]) -> Pieces[Form]:
         forms = (self._ring.lift(self._ring.field.number(number)) for number in numbers)
@@ -52,7 +52,9 @@ class Splitter(Generic[Form]):
         if self._computed > _MOST_PIECES_COMPUTED:
             return rule(expr, *map(self.whole, operands))
         columns = [each.positions if isinstance(each, Pieces) else self._position(each) for each in operands]
-        if expr.op is Node.SELECT and np.max(columns[0]) <= 1:
+        if expr.op is Node.SELECT and isinstance(columns[0], np.ndarray) and columns[0].dtype == np.int8:
+            positions = np.where(columns[0], *map(np.int32, columns[1:]))
+        elif expr.op is Node.SELECT and np.max(columns[0]) <= 1:
             positions = np.where(*columns).astype(np.int32)
         else:
             rows = list(zip(*(column.tolist() for column in np.broadcast_arrays(*columns)), strict=True))
@@ -69,7 +71,7 @@ class Splitter(Generic[Form]):
         return value.joined
 
     def _join(self, pieces: Pieces[Form]) -> Form:
-        ring, key = self._ring, pieces.positions.tobytes()
+        ring, key = self._ring, pieces.positions.astype(np.int32, copy=False).tobytes()
         if key not in self._layouts:
             found, counts = np.unique(pieces.positions, return_counts=True)
             most = int(found[counts.argmax()])
@@ -84,6 +86,8 @@ class Splitter(Generic[Form]):
             is_sealed = pieces.may_be_undefined and position > 1
             return ring.lift(ring.field.atom("piece", ring.collapse(form)[0])) if is_sealed else form
 
+        if not most and len(others) == 1 and others[0][1] == 1:  # as in a count
+            return ring.lift(self._indicator(pieces.variable, others[0][0], len(pieces.positions)))
         total = base = piece(most)
         for case, position in others:
             indicator = ring.lift(self._indicator(pieces.variable, case, len(pieces.positions)))

@@ -5,6 +5,7 @@ difference, or the prime divides all its coefficients. With degrees and coeffici
 probability below 2^-34, so two such points err with one below 2^-60.
 """
 
+import itertools
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from kernvet.prove import residue_loops
 from kernvet.prove.bitcasts import float_format
 from kernvet.prove.field import random_prime
 from kernvet.prove.roundings import Formats
-from kernvet.spec.dtypes import BF16, F16, F32, F64, Array
+from kernvet.ptx.memory import sparse
+from kernvet.spec.dtypes import BF16, F16, F32, F64, PRED, Array
 from kernvet.values.domain import Abstract
 from kernvet.values.terms import TYPES, Terms, as_rows
 
@@ -35,30 +37,35 @@ class Agreement(NamedTuple):
 
 def compare(terms: Terms, pairs: Sequence[tuple[Abstract, Abstract]], seed: int) -> list[Agreement]:
     rows, generator = as_rows(terms.nodes), random.Random(f"polynomials {seed}")
-    values, notes = np.empty(len(rows), np.int64), np.empty(len(rows), np.int32)
-    equal = [_are_read_as_made(terms, ours) & _are_read_as_made(terms, theirs) for ours, theirs in pairs]
-    for _ in range(_POINTS):
-        if not any(cells.any() for cells in equal):
-            break
-        prime = random_prime(_PRIME_BITS, generator)
-        point = np.random.default_rng(generator.getrandbits(128)).integers(0, prime, terms.input_cells)
-        twos = [pow(2, 128 + residue_loops.LEAST_POWER, prime)]
-        for _ in range(-2 * residue_loops.LEAST_POWER):
-            twos.append(2 * twos[-1] % prime)
-        inverse = int(np.uint64(pow(prime, -1, 1 << 64)).astype(np.int64))
-        residue_loops.evaluate(rows, values, notes, _FORMATS, point, np.array(twos), prime, inverse)
-        for cells, (ours, theirs) in zip(equal, pairs, strict=True):
-            cells &= np.maximum(notes[ours.cells], notes[theirs.cells]) < residue_loops.OPAQUE
-            cells &= values[ours.cells] == values[theirs.cells]
-    return [
-        Agreement(cells, (_formats(notes[ours.cells[cells]]), _formats(notes[theirs.cells[cells]])))
-        for cells, (ours, theirs) in zip(equal, pairs, strict=True)
-    ]
+    lasting = sparse.zeros((len(rows),), PRED, is_seldom_used=True)
+    store = sparse.zeros((residue_loops.RING + len(rows), 3), np.int64, is_seldom_used=True)
+    floats = [pair for pair in pairs if all(_FORMATS[TYPES.index(value.dtype), 0] for value in pair)]
+    if floats:
+        for value in itertools.chain(*floats):
+            lasting[value.cells] = True
+        primes = [random_prime(_PRIME_BITS, generator) for _ in range(_POINTS)]
+        rng = np.random.default_rng(generator.getrandbits(128))
+        points = np.stack([rng.integers(0, prime, terms.input_cells) for prime in primes])
+        moduli = tuple(int(n) for prime in primes for n in (prime, np.uint64(pow(prime, -1, 1 << 64)).astype(np.int64)))
+        twos = np.array(list(map(_powers_of_two, primes)))
+        residue_loops.mark_lasting(rows, lasting)
+        residue_loops.evaluate(rows, lasting, store, _FORMATS, points, twos, moduli)
+    agreements = []
+    for pair in pairs:
+        ours, theirs = (store[residue_loops.RING + value.cells] for value in pair)
+        equal = np.asarray((ours[..., :2] == theirs[..., :2]).all(-1) & any(pair is each for each in floats))
+        for found, value in zip((ours, theirs), pair, strict=True):
+            equal &= found[..., 2] & 0xFF == TYPES.index(value.dtype)
+        notes = (found[..., 2][equal] >> residue_loops.TYPE_BITS for found in (ours, theirs))
+        agreements.append(Agreement(equal, (_formats(next(notes)), _formats(next(notes)))))
+    return agreements
 
 
-def _are_read_as_made(terms: Terms, value: Abstract) -> Array:
-    code = TYPES.index(value.dtype)
-    return np.array((terms.nodes["type"][value.cells] == code) & bool(_FORMATS[code, 0]))
+def _powers_of_two(prime: int) -> list[int]:
+    powers = [pow(2, 128 + residue_loops.LEAST_POWER, prime)]
+    for _ in range(-2 * residue_loops.LEAST_POWER):
+        powers.append(2 * powers[-1] % prime)
+    return powers
 
 
 def _formats(notes: Array) -> Formats:

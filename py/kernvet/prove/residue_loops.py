@@ -1,4 +1,4 @@
-"""Evaluates the polynomial part of a tape at one point, modulo a prime below 2^62."""
+"""Evaluates the polynomial part of a tape at two points, each modulo a prime below 2^62."""
 
 from typing import Any
 
@@ -26,6 +26,10 @@ _LARGEST_SIZE = 1 << 24
 OPAQUE = _LARGEST_SIZE << SIZE_SHIFT
 # `twos` holds the powers of two from this one up.
 LEAST_POWER = -1100
+# Most nodes are used only by the next few, so their values live in a ring that stays in the cache.
+RING = 1 << 15
+TYPE_BITS = 8
+_NO_TYPE = 0xFF
 _ROUNDINGS = (1 << SIZE_SHIFT) - 1
 
 
@@ -75,54 +79,78 @@ def _constant(
     return prime - value if is_negative and value else value, abs(power) + mantissa_bits + 1 << SIZE_SHIFT
 
 
+@compiled("void(i4[:, ::1], b1[::1])", allocates=False)
+def mark_lasting(rows: Array, lasting: Array) -> None:
+    """The nodes that are used after the ring has forgotten them."""
+    for node in range(len(rows)):
+        op = rows[node, 0] & 0xFF
+        if _IS_POLYNOMIAL[op]:
+            for field in range(1, 2 if op == _NARROW else 4):
+                if 0 <= rows[node, field] <= node - RING:
+                    lasting[rows[node, field]] = True
+
+
 @inlined
 def _operand(
-    rows: Array, node: int, reads: int, values: Array, notes: Array, formats: Array, twos: Array, field: tuple[int, int]
-) -> tuple[int, int]:
-    head = rows[node, 0]
-    if head & 0xFF == _CONSTANT:
-        return _constant(rows[node, 1], rows[node, 2], formats[reads, 0], formats[reads, 1], twos, field[0], field[1])
-    return values[node], np.int64(notes[node]) if head >> 8 & 0xFF == reads else OPAQUE  # type: ignore[return-value]
+    rows: Array, user: int, field: int, reads: int, store: Array, formats: Array, twos: Array, moduli: Any
+) -> tuple[int, int, int]:
+    node = rows[user, field]
+    at = node & RING - 1 if user - node < RING else RING + node
+    tag = store[at, 2]
+    if tag & 0xFF == reads:
+        return store[at, 0], store[at, 1], tag >> TYPE_BITS
+    if rows[node, 0] & 0xFF != _CONSTANT:
+        return 0, 0, OPAQUE
+    low, high, exponent_bits, mantissa_bits = rows[node, 1], rows[node, 2], formats[reads, 0], formats[reads, 1]
+    first, note = _constant(low, high, exponent_bits, mantissa_bits, twos[0], moduli[0], moduli[1])
+    second, _ = _constant(low, high, exponent_bits, mantissa_bits, twos[1], moduli[2], moduli[3])
+    return first, second, note
 
 
-@compiled("void(i4[:, ::1], i8[::1], i4[::1], i8[:, ::1], i8[::1], i8[::1], i8, i8)", allocates=False)
+@compiled(
+    "void(i4[:, ::1], b1[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], i8[:, ::1], UniTuple(i8, 4))",
+    allocates=False,
+)
 def evaluate(
-    rows: Array, values: Array, notes: Array, formats: Array, point: Array, twos: Array, prime: int, inverse: int
+    rows: Array, lasting: Array, store: Array, formats: Array, points: Array, twos: Array, moduli: Any
 ) -> None:
-    """`formats` has each type's exponent and mantissa bits, or zeros. The inputs take `point` in order."""
-    drawn, field = 0, (prime, inverse)
+    """`store` is the ring and then a row for each node: both values, and the note above the type.
+
+    `formats` has each type's exponent and mantissa bits, or zeros. The inputs take `points` in order.
+    """
+    drawn, (p, p_inverse, q, q_inverse) = 0, moduli
     for node in range(len(rows)):
         head = rows[node, 0]
         op, made, reads = head & 0xFF, head >> 8 & 0xFF, head >> 16 & 0xFF
-        notes[node], values[node] = OPAQUE, 0
-        if not formats[made, 0] or not formats[reads, 0]:
-            continue
-        if op == _INPUT:
-            values[node], notes[node] = point[drawn], 1 << SIZE_SHIFT
+        x, y, size, rounded = 0, 0, _LARGEST_SIZE, 0
+        if op == _INPUT and formats[made, 0]:
+            x, y, size = points[0, drawn], points[1, drawn], 1
             drawn += 1
-            continue
-        if not _IS_POLYNOMIAL[op]:
-            continue
-        value, note = _operand(rows, rows[node, 1], reads, values, notes, formats, twos, field)
-        size, rounded = note >> SIZE_SHIFT, note & _ROUNDINGS
-        if _MULTIPLIES[op]:
-            other, note = _operand(rows, rows[node, 2], reads, values, notes, formats, twos, field)
-            value = _times(value, other, prime, inverse)
-            size, rounded = size + (note >> SIZE_SHIFT), rounded | note & _ROUNDINGS
-        if _ADDS[op]:
-            other, note = _operand(rows, rows[node, 3 if op == _FMA else 2], reads, values, notes, formats, twos, field)
-            value = _plus(value, prime - other if op == _SUB else other, prime)
-            size, rounded = max(size, note >> SIZE_SHIFT) + 1, rounded | note & _ROUNDINGS
-            if rounded and other and not value:  # what a rounding left out
-                continue
-        if op == _NEG:
-            value = _plus(0, prime - value, prime)
-        elif op == _NARROW:
-            rounded |= _format_bit(rows[node, 2], rows[node, 3])
-        elif op == _CONVERT:
-            if formats[made, 0] < formats[reads, 0] or formats[made, 1] < formats[reads, 1]:
+        elif _IS_POLYNOMIAL[op] and formats[made, 0] and formats[reads, 0]:
+            x, y, note = _operand(rows, node, 1, reads, store, formats, twos, moduli)
+            size, rounded = note >> SIZE_SHIFT, note & _ROUNDINGS
+            if _MULTIPLIES[op]:
+                u, v, note = _operand(rows, node, 2, reads, store, formats, twos, moduli)
+                x, y = _times(x, u, p, p_inverse), _times(y, v, q, q_inverse)
+                size, rounded = size + (note >> SIZE_SHIFT), rounded | note & _ROUNDINGS
+            if _ADDS[op]:
+                u, v, note = _operand(rows, node, 3 if op == _FMA else 2, reads, store, formats, twos, moduli)
+                x, y = _plus(x, p - u if op == _SUB else u, p), _plus(y, q - v if op == _SUB else v, q)
+                size, rounded = max(size, note >> SIZE_SHIFT) + 1, rounded | note & _ROUNDINGS
+                if rounded and u and not x:  # what a rounding left out
+                    size = _LARGEST_SIZE
+            if op == _NEG:
+                x, y = _plus(0, p - x, p), _plus(0, q - y, q)
+            elif op == _NARROW:
+                rounded |= _format_bit(rows[node, 2], rows[node, 3])
+            elif op == _CONVERT:
+                if formats[made, 0] < formats[reads, 0] or formats[made, 1] < formats[reads, 1]:
+                    rounded |= _format_bit(formats[made, 0], formats[made, 1])
+            elif formats[made, 1] < 23:
                 rounded |= _format_bit(formats[made, 0], formats[made, 1])
-        elif formats[made, 1] < 23:
-            rounded |= _format_bit(formats[made, 0], formats[made, 1])
-        if size < _LARGEST_SIZE and rounded <= _ROUNDINGS:
-            values[node], notes[node] = value, size << SIZE_SHIFT | rounded
+        is_polynomial = size < _LARGEST_SIZE and rounded <= _ROUNDINGS
+        tag = (size << SIZE_SHIFT | rounded) << TYPE_BITS | made if is_polynomial else _NO_TYPE
+        at = node & RING - 1
+        store[at, 0], store[at, 1], store[at, 2] = x, y, tag
+        if lasting[node]:
+            store[RING + node, 0], store[RING + node, 1], store[RING + node, 2] = x, y, tag

@@ -44,6 +44,7 @@ NODE = np.dtype(
 )
 _CONSTANT = int(Form.CONSTANT)
 _PACK_ROW = struct.Struct("5i").pack_into
+_MODEST_NODES = 1 << 21
 _UNUSED = np.array([-1], np.int32)
 
 
@@ -224,7 +225,7 @@ class Terms(Domain):
         if end > len(self._tape):
             # Pages cost nothing until they are written, and copying does.
             old = self._rows[:start]
-            self._use(np.empty(min(MAX_NODES, 16 * end), NODE))
+            self._use(np.empty(MAX_NODES if end > _MODEST_NODES else _MODEST_NODES, NODE))
             self._rows[:start] = old
         self._count = end
         return start

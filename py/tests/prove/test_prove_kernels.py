@@ -1,6 +1,7 @@
 """`.equiv` from source to verdict."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,10 @@ BUGS = {
     "uninit_accumulator": ("uninitialized_read", 16),
     "unmasked_tail_store": ("out_of_bounds_write", 22),
 }
+
+# Miscompiled by jaxlib 0.10.2.
+CURED = ["abs_of_wrapped_square", "crop_into_reduce_window", "ds_of_ds", "folded_clz_negative", "while_trip_count"]
+CURED *= version("jaxlib") != "0.10.2"
 
 
 def check(kernel, **settings):
@@ -142,9 +147,10 @@ def test_an_excused_finding_is_still_reported():
 
 def test_a_huge_buffer_of_which_little_is_read():
     assert check(bug("int32_offset_overflow", "fixed")).verdict == "proved"
+    assert check(bug("int32_offset_overflow", "buggy")).findings[0].kind == "out_of_bounds_read"
 
 
-@pytest.mark.parametrize("name", ["constant_reassociation", "mask_times_nan", "gpu_alpha_bias"])
+@pytest.mark.parametrize("name", ["constant_reassociation", "mask_times_nan", "gpu_alpha_bias", *CURED])
 def test_a_module_is_proved_against_its_optimised_form(name):
     assert check(kernvet.hlo_module(src=TESTDATA / f"hlo_bugs/{name}.hlo")).verdict == "proved"
 

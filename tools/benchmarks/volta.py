@@ -1,0 +1,100 @@
+"""Times proofs of Volta's equal pairs, beside the times that it publishes. Prints a Markdown table.
+
+It takes a checkout of github.com/willtunnels/volta at 5d7530cc7fbe. Like Volta it runs block 0 only. Volta's times are
+from a 2.25 GHz EPYC 7742, and count deciding one cell; ours count a real run and every cell.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import kernvet
+from kernvet.spec.kernel import Kernel
+
+_ATTENTION = "Q: in f32[16, 64]; K: in f32[512, 64]; V: in f32[512, 64]; O: out f32[16, 64]; scale: f32 = 0.125"
+_CONVOLUTION = "x: in f32[3, 224, 224]; w: in f32[96, 3, 11, 11]; b: in f32[96]; y: out f32[96, 128] strides(3025, 1)"
+
+
+class Side(NamedTuple):
+    file: str
+    args: str
+    threads: int
+    shared_bytes: int = 0
+
+
+def _tile(m: int, n: int, k: int = 4096, element: str = "f32", role: str = "inout") -> str:
+    shapes = {"A: in": (m, k), "B: in": (k, n), f"C: {role}": (m, n)}
+    return "; ".join(f"{name} {element}{list(shape)} strides({k}, 1)" for name, shape in shapes.items())
+
+
+def _pairs() -> Iterator[tuple[str, Side, Side]]:
+    """Volta's name for each, the reference and the kernel."""
+    for number in (2, 3, 4):
+        first, second = (Side(f"Red-{each}", "x: in s32[192]; y: out s32[1]", 128) for each in (1, number))
+        yield f"(Red-1, Red-{number})", first, second
+    args = f"{_tile(64, 64)}; alpha: f32; beta: f32"
+    for number, threads in enumerate((512, 128, 128, 128, 256, 256), 2):
+        yield f"(MatMul-1, MatMul-{number})", Side("MatMul-1", args, 512), Side(f"MatMul-{number}", args, threads)
+    for name in ("GEMM-1", "GEMM-2", "GEMM-3"):
+        yield (
+            f"(MatMul-1-32x32, {name})",
+            Side("MatMul-1-ref_32x32", _tile(32, 32), 512),
+            Side(name, _tile(32, 32), 512),
+        )
+    for m, n, k in ((32, 32, 1024), (64, 32, 2048), (64, 64, 4096)):
+        first, second = (
+            Side(f"{m}x{n}x32-{each}", _tile(m, n, k, "f16", "out"), 128, 32768) for each in ("ref", "opt")
+        )
+        yield f"(TL-{first.file}, TL-{second.file})", first, second
+    yield "(Conv2D-ref, Conv2D-opt)", Side("Conv2D-ref", _CONVOLUTION, 256), Side("Conv2D-opt", _CONVOLUTION, 256)
+    for name in ("FA1", "FA1-TC", "FA2-TC", "Attention"):
+        args = _ATTENTION + "; l: scratch f32[16]; m: scratch f32[16]" * ("FA1" in name)
+        threads = 1 if name == "Attention" else 128
+        first, second = (Side(f"Causal-{name}-{each}", args, threads) for each in ("naive", "fused"))
+        yield f"({first.file}, {second.file})", first, second
+        if threads > 1:
+            yield f"(Attention, {name})", Side("Attention", _ATTENTION, 1), Side(name, args, threads)
+
+
+def _kernel(side: Side, checkout: Path, scratch: Path) -> Kernel:
+    (source,) = (checkout / "crates/volta_bench/kernels").rglob(f"{side.file}.ptx")
+    text = source.read_text().replace("__symexpf", "__nv_expf")  # Volta's name for exp
+    (scratch / source.name).write_text(text)
+    entry, args = re.findall(r"\.entry\s+(\w+)", text)[0], side.args.split("; ")
+    return kernvet.ptx_kernel(
+        src=scratch / source.name, entry=entry, args=args, grid=1, block=side.threads, shared_bytes=side.shared_bytes
+    )
+
+
+def _published(checkout: Path) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float)
+    for file in (checkout / "results/2026-08-12").glob("*.json"):
+        for row in json.loads(file.read_text())["benchmarks"]:
+            seconds[row["name"]] += (row.get("vc_gen_median_secs") or 0) + (row.get("solve_median_secs") or 0)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("--only", default="", help="a regular expression for the pairs to try")
+    parser.add_argument("--seconds", type=float, default=600, help="the limit for each pair")
+    options = parser.parse_args()
+    published = _published(options.checkout)
+    print("| Pair | Verdict | Our CPU time | Volta's, on another machine |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, *sides in (pair for pair in _pairs() if re.search(options.only, pair[0])):
+            reference, kernel = (_kernel(side, options.checkout, Path(scratch)) for side in sides)
+            start = time.process_time()
+            verdict = kernvet.equiv(kernel, reference=reference, seconds=options.seconds).verdict
+            print(f"| {name} | {verdict} | {time.process_time() - start:.1f} s | {published[name]:.3g} s |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
