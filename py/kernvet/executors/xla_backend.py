@@ -90,7 +90,7 @@ def after_passes(plan: Plan) -> str:
 def after_each_pass(plan: Plan) -> list[tuple[str, str]]:
     """The name of each pass that changed the module, and the text that it left."""
     with tempfile.TemporaryDirectory(prefix="kernvet-passes-") as folder:
-        dump = {"to": folder, "hlo_pass_re": ".*", "hlo_as_text": True, "large_constants": True}
+        dump: dict[str, str | bool] = {"to": folder, "hlo_pass_re": ".*", "hlo_as_text": True, "large_constants": True}
         options = (*plan.options, *((f"xla_dump_{name}", value) for name, value in dump.items()))
         last = after_passes(dataclasses.replace(plan, options=options))
         files = [match for file in Path(folder).iterdir() if (match := _DUMPED_AFTER.fullmatch(file.name))]

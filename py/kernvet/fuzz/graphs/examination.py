@@ -98,9 +98,8 @@ class Examination:
 
     def as_a_fusion(self, variant: str) -> None:
         """Until nearly all of its cells are judged. A small one gets at least three kinds of input."""
-        plan = xla_inputs.FOR_A_FUSION
         # Sums of ones are exact in any order, which is the only way to judge what is too large to bound.
-        plan = plan if self._can_bound else plan[1:]
+        plan = xla_inputs.FOR_A_FUSION[0 if self._can_bound else 1 :]
         for number, draw in enumerate(self._draws(plan)):
             self._try(draw, ["", *([variant], [REPEATED], [])[min(number, 2)]], thorough=number < 2)
             if self.tally.is_enough and (number >= 2 or self._cost > _COSTLY):

@@ -1,6 +1,7 @@
 """Steps that combine many elements: reductions, windows, contractions and sorts."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 from kernvet.fuzz.programs.graph import Graph, kind, limits, require
 from kernvet.fuzz.programs.steps.movement import divisors, edge_padding
@@ -61,6 +62,10 @@ def argmax(g: Graph, x: Instruction) -> Instruction:
     return g.element(both, 0)
 
 
+def _window_text(fields: Mapping[str, Sequence[object]]) -> str:
+    return "{" + " ".join(f"{name}={'x'.join(map(str, values))}" for name, values in fields.items()) + "}"
+
+
 def _window(g: Graph, dims: list[int], dilates: bool, reverses: bool = False) -> tuple[str, list[int]]:
     """Its text, and its size along each axis."""
     fields: dict[str, list[object]] = {"size": [], "stride": [], "pad": [], "lhs_dilate": [], "rhs_dilate": []}
@@ -82,7 +87,7 @@ def _window(g: Graph, dims: list[int], dilates: bool, reverses: bool = False) ->
     if reverses:
         fields["rhs_reversal"] = [g.choose.between(0, 1) for _ in dims]
     require(math.prod(sizes) <= 256)
-    return f"{{{' '.join(name + '=' + 'x'.join(map(str, values)) for name, values in fields.items())}}}", sizes
+    return _window_text(fields), sizes
 
 
 def reduce_window(g: Graph, x: Instruction) -> Instruction:
@@ -101,8 +106,8 @@ def select_and_scatter(g: Graph, x: Instruction) -> Instruction:
     positions = [
         (n + 2 * pad - size) // step + 1 for n, size, step, pad in zip(x.array.dims, sizes, strides, pads, strict=True)
     ]
-    fields = {"size": sizes, "stride": strides, "pad": [f"{pad}_{pad}" for pad in pads]}
-    window = f"{{{' '.join(name + '=' + 'x'.join(map(str, values)) for name, values in fields.items())}}}"
+    fields: dict[str, Sequence[object]] = {"size": sizes, "stride": strides, "pad": [f"{pad}_{pad}" for pad in pads]}
+    window = _window_text(fields)
     called = {"select": _comparator(g, [element], g.choose.one_of(("GE", "LE"))), "scatter": g.combiner("add", element)}
     source = g.operand(ArrayShape(element, tuple(positions)))
     return g.op("select-and-scatter", x, source, g.scalar(element, 0), called=called, window=window)
