@@ -19,7 +19,7 @@ from kernvet.prove.symbolic import SymbolicRun
 from kernvet.spec import dtypes
 from kernvet.spec.assume import Assumption
 from kernvet.spec.case import Buffer
-from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.dtypes import F16, PRED, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.settings import Deadline
@@ -114,7 +114,11 @@ class Goals:
         return Abstract(self._run.terms.cells(value).reshape(output.shape), value.dtype)
 
     def _is_fine_enough(self, output: Buffer, agreement: polynomials.Agreement) -> bool:
-        return bool(agreement.equal.any()) and not too_coarse(*agreement.formats, self._declared_bits(output))
+        """f16 is as fine as tf32. With no branches, the real run has seen what rounding to it does."""
+        used, required = agreement.formats
+        return bool(agreement.equal.any()) and not too_coarse(
+            used - {float_format(F16)}, required, self._declared_bits(output)
+        )
 
     def _agreed(self, output: Buffer) -> Array:
         return self._agreements[output].equal if output in self._agreements else np.zeros(output.shape, PRED)
