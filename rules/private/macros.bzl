@@ -60,7 +60,8 @@ def _kernel_with_tests(macro, name, given, release):
     for suffix, (check, executor) in tests.items():
         routed_test(
             name = name + "." + suffix,
-            given = given,
+            # libtpu asks a cloud's metadata service about the machine, though only a compiler is wanted.
+            given = given | ({"tags": list(given.get("tags", [])) + ["block-network"]} if suffix == "equiv_tpu" else {}),
             check = check,
             machine = "x86" if check == "equiv" else executor,
             skipped = any([covers(key, suffix) for key in given.get("skip", {})]),
