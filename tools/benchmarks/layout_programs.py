@@ -1,6 +1,7 @@
 """Lays out SQLite and Lua, and compares the builds with BOLT's on a held-out workload.
 
-SOURCES holds `sqlite/` (sqlite3.c, sqlite3.h and test/speedtest1.c of its source package) and `lua/` (src/ of Lua 5.4's tarball).
+SOURCES holds `sqlite/` (sqlite3.c, sqlite3.h and test/speedtest1.c of its source package) and
+`lua/` (src/ of Lua 5.4's tarball).
 """
 
 import argparse

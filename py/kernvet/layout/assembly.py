@@ -118,7 +118,7 @@ def _routine(routine: Routine, pieces: dict[str, list[Chunk]], hook: Hook | None
         address_map.append(f".quad {chunks[0].label}\n.uleb128 {sum(len(chunk.ids) for chunk in chunks)}\n")
         previous_end = chunks[0].label
         for chunk, following in zip(chunks, [*chunks[1:], None], strict=True):
-            jumps, falls_through = _jumps(chunk, following and following.label)
+            jumps, falls_through = _jumps(chunk, following.label if following else None)
             end = f"{entry}.end{chunk.ids[0]}"
             extra = hook(routine.name, chunk.ids[0]) if hook else ""
             body = f"{chunk.head}{extra}{chunk.code}{jumps}{chunk.tail}"

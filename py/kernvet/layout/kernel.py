@@ -58,8 +58,8 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
         given = [_inputs_of_parts(program, sample, settings) for sample in (profiled, held_out)]
     if result.finding is None:
         steps = [
-            _optimize(part, *samples, out / f"step_{number}" if out and parts[1:] else out, settings)
-            for number, (part, *samples) in enumerate(zip(parts, *given, strict=True), 1)
+            _optimize(part, first, second, out / f"step_{number}" if out and parts[1:] else out, settings)
+            for number, (part, first, second) in enumerate(zip(parts, given[0], given[1], strict=True), 1)
         ]
         result = _together(parts, steps)
     if result.finding is not None and result.finding.kind not in _OF_THE_LAYOUT:

@@ -103,7 +103,7 @@ def _parse(data: bytes, place: str) -> Recording:
     _, _, attribute_size, attributes, attribute_bytes, start, size, features = _HEADER.unpack_from(data)
     if not size or start + size > len(data):
         raise InputError("the profile is empty or cut short, as when perf is killed", place, _RECORD_AGAIN)
-    events, by_id = [], {}
+    events, by_id = list[_Event](), dict[int, _Event]()
     for at in range(attributes, attributes + attribute_bytes, attribute_size):
         events.append(_Event(*struct.unpack_from("<QQ32xQ", data, at + 24)))
         ids, id_bytes = struct.unpack_from("<QQ", data, at + attribute_size - 16)

@@ -57,7 +57,7 @@ def optimize(plan: Plan, scratch: Path, out: Path | None, deadline: Deadline) ->
             require_applied(order, after)
             for workload, outputs in expected.items():
                 runner.compare(before.path, after.path, workload, outputs)
-        runner.measure(before.path, after and after.path, plan.held_out, layout, plan.min_gain)
+        runner.measure(before.path, after.path if after else None, plan.held_out, layout, plan.min_gain)
     return result
 
 

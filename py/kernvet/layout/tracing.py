@@ -10,9 +10,7 @@ from kernvet.layout.assembly import Assembly
 from kernvet.layout.build import helper
 from kernvet.layout.graph import Graph
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import Undecided
 from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed
 
 # A block is recorded again only after this many others, which fill about a third of an instruction cache.
 _RECENT = 512
@@ -21,7 +19,7 @@ _BURSTS = 128
 
 
 def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], folder: Path, deadline: Deadline) -> Graph:
-    """The graph with its `trace`."""
+    """The graph with its `trace`. Raises Crashed if a run does."""
     index = {
         (graph.functions[block.function].name, block.id): at for at, block in enumerate(graph.blocks) if block.count
     }
@@ -40,10 +38,7 @@ def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], fold
     for workload in workloads:
         file.write_bytes(bytes(4 * sampled * (1 + _BURST)))
         with workload.folder(program) as inside:
-            try:
-                workload.start(inside, assembly.name, deadline.seconds_left, env={"KERNVET_TRACE": str(file)})
-            except Crashed as crash:
-                raise Undecided(f"while its blocks were traced, {crash.message}", remedy=crash.remedy) from None
+            workload.start(inside, "the traced build", deadline.seconds_left, env={"KERNVET_TRACE": str(file)})
         bursts = np.fromfile(file, np.int32).reshape(sampled, -1)
         blocks = bursts[np.argsort(bursts[:, 0]), 1:].ravel()
         traces.append(blocks[(blocks > 0) & (blocks <= len(graph.blocks))] - 1)

@@ -40,7 +40,7 @@ def link(build: Build, code: bytes) -> Path:
     (folder / "runtime.o").write_bytes(native_objects.runtime())
     (folder / "exports").write_text(_EXPORTS)
     linker = [f"--ld-path={workers.tools.find('ld.lld')}", "-Xlinker", f"--version-script={folder / 'exports'}"]
-    inputs = [folder / "kernel.o", folder / "runtime.o", *libraries, "-lm"]
+    inputs: list[Path | str] = [folder / "kernel.o", folder / "runtime.o", *libraries, "-lm"]
     done = workers.run_tool([build.compiler, *_LINK_FLAGS, *linker, *inputs, "-o", library], _SECONDS)
     if done.returncode:
         if missing := re.search(r"undefined symbol: (.*)", done.stderr):

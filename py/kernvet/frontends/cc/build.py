@@ -125,7 +125,7 @@ class Build:
         return epilogue, self.compile(flags, epilogue).decode(errors="replace")
 
     def _run(self, flags: Sequence[str], epilogue: str) -> bytes:
-        argv = [self.compiler, *self.flags, *flags, "-fno-crash-diagnostics", "-", "-o", "-"]
+        argv = [str(self.compiler), *self.flags, *flags, "-fno-crash-diagnostics", "-", "-o", "-"]
         try:
             done = workers.run_tool(argv, _COMPILE_SECONDS, input=epilogue, text=False)
         except workers.TimedOut:

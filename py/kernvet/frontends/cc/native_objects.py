@@ -56,7 +56,7 @@ def runtime() -> bytes:
     source = Path(__file__).with_name("runtime.c").read_bytes()
 
     def produce() -> bytes:
-        argv = [workers.tools.find("clang"), "-O2", "-fPIC", "-c", "-x", "c", "-", "-o", "-"]
+        argv = [str(workers.tools.find("clang")), "-O2", "-fPIC", "-c", "-x", "c", "-", "-o", "-"]
         done = workers.run_tool(argv, 120, input=source, text=False)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip().splitlines()[:3]

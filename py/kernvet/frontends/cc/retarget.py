@@ -120,6 +120,6 @@ def _place_of(ir: str, code: str, position: int) -> str | None:
 
 def _clang(ir: str, flags: Sequence[str]) -> str:
     """Empty if it fails."""
-    argv = [workers.tools.find("clang"), *_TARGET, *_OPTIONS, *flags, "-S", "-x", "ir", "-", "-o", "-"]
+    argv = [str(workers.tools.find("clang")), *_TARGET, *_OPTIONS, *flags, "-S", "-x", "ir", "-", "-o", "-"]
     done = workers.run_tool(argv, _SECONDS, input=ir)
     return "" if done.returncode else str(done.stdout)

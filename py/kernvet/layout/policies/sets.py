@@ -40,7 +40,7 @@ class _Run:
 
 def spread(graph: Graph, windows: Windows, pieces: Pieces, run_bytes: int) -> list[Sequence[int]]:
     """Chooses a set for each hot run to start in, and fills the gaps with code that seldom or never runs."""
-    offsets, total = [], 0
+    offsets, total = list[list[int]](), 0
     while len(offsets) < len(pieces) and total < _MOST_BYTES:
         offsets.append(jumps.offsets(graph, pieces[len(offsets)]))
         total += offsets[-1][-1]

@@ -6,6 +6,7 @@ Code that a window touches in one stretch wastes no part of a line, and fills th
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -28,7 +29,7 @@ class Windows:
         traced = np.flatnonzero(np.bincount(graph.trace, minlength=1))
         self._row = np.zeros(len(graph.blocks), np.int32)
         self._row[traced] = 1 + np.arange(len(traced))
-        sizes = np.array([0, *(graph.blocks[block].size for block in traced)], np.int64)
+        sizes = np.array([0, *(graph.blocks[block].size for block in traced.tolist())], np.int64)
         trace = self._row[graph.trace]
         # Each capacity gets as many windows, since the cache that the program will meet is not known.
         rng, each = np.random.default_rng(0), _WINDOWS // len(capacities)
@@ -90,9 +91,11 @@ def _starts(cut: Array, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(rng.integers(chosen[:, 0], np.maximum(chosen[:, 1], chosen[:, 0] + 1)))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _ones(context, word):  # type: ignore[no-untyped-def]
+def _count_ones(context, word):  # type: ignore[no-untyped-def]
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_ones: Any = intrinsic(_count_ones)
 
 
 @compiled("i8[:, ::1](i4[::1], i8[::1], i8)")

@@ -82,7 +82,13 @@ class _Compiler:
                 except Crashed as crash:
                     raise InputError(f"{crash.message} on {workload.name}", "workloads", crash.remedy) from None
         merged = self.scratch / "counts.profdata"
-        merge = [tools.find("llvm-profdata"), "merge", "-o", merged, *sorted(counts.glob("*.profraw"))]
+        merge: list[Path | str] = [
+            tools.find("llvm-profdata"),
+            "merge",
+            "-o",
+            merged,
+            *sorted(counts.glob("*.profraw")),
+        ]
         if run_tool(merge, self.deadline.seconds_left).returncode:
             raise InputError("the workloads left no counts for PGO", "pgo", "The program must end by `exit` or return.")
         return [f"-fprofile-use={merged}"]

@@ -28,7 +28,7 @@ _BLOCK_ID = re.compile(r'\t\.(?:byte\t(\d+)|asci[iz]\t"(.*)")\s*# BB id')
 def assembly_of(target: Target, folder: Path, deadline: Deadline) -> Assembly:
     """Its builds have the target's instructions, and take a fraction of the time."""
     if "-g" in target.backend_flags:
-        strip = [tools.find("opt"), "--strip-debug", "-o", "-"]
+        strip = [str(tools.find("opt")), "--strip-debug", "-o", "-"]
         stripped = (run_tool(strip, deadline.seconds_left, input=each, text=False).stdout for each in target.modules)
         target = dataclasses.replace(target, modules=tuple(stripped))
     modules = target.generate(

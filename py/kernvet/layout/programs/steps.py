@@ -1,6 +1,7 @@
 """The steps of laying out a program. Bazel runs each as an action, and `kernvet layout` runs them all."""
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ from kernvet.layout.programs import compiling
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.listing import assembly_of
 from kernvet.layout.result import Result, count_blocks
+from kernvet.spec.errors import InputError
 from kernvet.spec.proto.layout_pb2 import Layout
 from kernvet.spec.settings import Deadline
 from kernvet.spec.text import require_file
+from kernvet.workers import Crashed
 
 # Callgrind would take half a day over a workload that runs for longer.
 _PATIENCE_SECONDS = 600.0
@@ -69,7 +72,12 @@ class Compiled:
         for workload in declared.training:
             self.runner.outputs(self.plain, workload)
         graph = graph_of(plain, [record(self.plain, workload, self.deadline) for workload in declared.training])
-        return tracing.traced(graph, self.assembly, declared.training, self.scratch / "traced", self.deadline)
+        try:
+            return tracing.traced(graph, self.assembly, declared.training, self.scratch / "traced", self.deadline)
+        except (InputError, Crashed) as error:
+            # Inline assembly can defeat the instrumentation, and the counts are still good.
+            print(f"warning: the policy gets counts but no trace, because {error}", file=sys.stderr)
+            return graph
 
     def relink(self, order: Order, is_quick: bool = False) -> Binary:
         """The build in this order, once it is seen to have it and to give the same outputs."""

@@ -66,7 +66,8 @@ def search(bench: Bench, policy: Policy, trials: int, seed: int = 0, state: Path
     """The best of `trials` in all, the first at the policy's own values. Those in the folder `state` count."""
     try:
         import optuna
-        from tqdm import tqdm
+        from optuna.storages.journal import JournalFileBackend
+        from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
     except ImportError:
         raise InputError("tuning needs Optuna", remedy='Run `pip install "kernvet[tune]"`.') from None
     if not policy.parameters:
@@ -76,7 +77,7 @@ def search(bench: Bench, policy: Policy, trials: int, seed: int = 0, state: Path
     if state is not None:
         try:
             state.mkdir(parents=True, exist_ok=True)
-            storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(state / _JOURNAL)))
+            storage = optuna.storages.JournalStorage(JournalFileBackend(str(state / _JOURNAL)))
         except (OSError, ValueError, KeyError) as error:
             raise InputError(f"cannot keep trials here: {error}", str(state), "Choose another folder.") from None
     name = _study_name(bench, policy)

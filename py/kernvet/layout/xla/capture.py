@@ -48,7 +48,8 @@ def record(plan: Plan, runs: Sequence[list[Array]], seconds: float) -> tuple[Uni
     launches = []
     for arrays in runs:
         with jax.enable_x64(True):
-            jax.block_until_ready(loaded.execute([jax.device_put(array) for array in arrays]))
+            for result in loaded.execute([jax.device_put(array) for array in arrays]):
+                result.block_until_ready()
         launches.append(recorder.take())
     return unit, launches
 
