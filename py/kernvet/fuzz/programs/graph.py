@@ -162,18 +162,23 @@ class Graph:
         return self.choose.weighted(_INDICES)
 
     def indices(self, shape: ArrayShape, last: int) -> Instruction:
-        """Around the range from 0 to `last`, on both sides of each end."""
+        """Around the range from 0 to `last`, on both sides of each end.
+
+        An unsigned one never has its top bit set: StableHLO's own interpreter reads that as negative, and XLA does not.
+        """
         known = [value for value in self.values if value.shape == shape]
         form = self.choose.weighted({"input": 0 if self.is_closed else 4, "literal": 4, "known": 4 * bool(known)})
+        low, high = limits(shape.element)
+        high = high if low else high // 2
         if form == "literal":
             inside = range(min(last, 100) + 1)
-            outside = (-1, last + 1, last + 3, *limits(shape.element))
-            return self.literal(shape, inside if self.choose.chance(0.65) else (0, last, *outside))
+            edges = [each for each in (0, last, -1, last + 1, last + 3, low, high) if low <= each <= high]
+            return self.literal(shape, inside if self.choose.chance(0.65) else edges)
         value = self.parameter(shape) if form == "input" else self.choose.one_of(known)
         if self.choose.chance(0.2):
             opcode = self.choose.one_of(("add", "subtract", "multiply", "maximum", "minimum", "and"))
-            return self.op(opcode, value, self.splat(shape, self.choose.between(0, min(last, 100) + 2)))
-        return value
+            value = self.op(opcode, value, self.splat(shape, self.choose.between(0, min(last, 100) + 2)))
+        return value if low else self.op("and", value, self.splat(shape, high))
 
     def combiner(self, opcode: str, element: str) -> Computation:
         body = self.nested()
