@@ -196,7 +196,7 @@ class Nearness:
 
     def rewrite(self, ours: Expr, theirs: Expr) -> tuple[Expr, ...]:
         mine, others = ([size for size, scales in _constants([side]).items() if scales] for side in (ours, theirs))
-        changes = {}
+        changes: dict[float, float] = {}
         for sizes, partners in ((mine, [1.0, *others]), (others, [1.0])):
             for size in (size for size in sizes if size in self._errors and not (size in mine and size in others)):
                 nearest = min(partners, key=lambda other: abs(other - size))  # noqa: B023

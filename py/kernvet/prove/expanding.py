@@ -36,7 +36,8 @@ class Expanding(NormalForm[Form]):
 
     def _positive_factors(self, product: Expr) -> tuple[Expr | None, list[tuple[Expr, bool]]]:
         """What is left, and the factors that are plainly positive, each with whether it divides."""
-        ranges, factors = self._graph.ranges, []
+        ranges = self._graph.ranges
+        factors: list[tuple[Expr, bool]] = []
         for _ in range(_DEEPEST_PRODUCT):
             if product.op not in (Op.MUL, Op.DIV):
                 break

@@ -111,8 +111,9 @@ class Extrema:
         if index.is_constant:
             number = signed_value(index.data, index.width)
             candidate = self._graph.make(Node.CANDIDATE, index.width, (value,), number)
-            members = (None, (candidate,)) if value.is_constant else (candidate, ())
-            return _Contest(value, *members, number, number, candidate)
+            if value.is_constant:
+                return _Contest(value, None, (candidate,), number, number, candidate)
+            return _Contest(value, candidate, (), number, number, candidate)
         contest = self._contests[index].get(rule)
         return contest if contest and contest.best is value else None
 

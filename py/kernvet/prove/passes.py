@@ -28,7 +28,7 @@ class Culprit:
     after: str
 
     def describe(self, finding: Finding) -> None:
-        changes = list(difflib.unified_diff(*(text.splitlines()[1:] for text in (self.before, self.after)), n=0))
+        changes = list(difflib.unified_diff(self.before.splitlines()[1:], self.after.splitlines()[1:], n=0))
         lines = [line[0] + " " + line[1:].strip() for line in changes[2:] if line[0] in "+-" and line[1:].strip()]
         finding.details.append(f"XLA's pass `{self.name}` makes it wrong:")
         finding.details.extend(f"  {line[:_LONGEST_LINE]}" for line in lines[:_MOST_LINES_SHOWN])

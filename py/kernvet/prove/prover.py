@@ -226,7 +226,7 @@ class Prover:
 
     def _why_too_coarse(self, ours: Expr, theirs: Expr, mantissa_bits: int) -> str | None:
         used, required = self._roundings.of(ours).formats, self._roundings.of(theirs).formats
-        if coarse := too_coarse(used, required, mantissa_bits):
+        if coarse := too_coarse(self._roundings.of(ours).beyond_factors, required, mantissa_bits):
             return f"the kernel rounds to {format_name(*coarse)}, which is coarser than the reference's types"
         if ours is not theirs:
             self.allow_roundings(used, required)

@@ -46,7 +46,7 @@ def _high_product(context: Any, a: Any, b: Any) -> Any:
 @inlined
 def _times(a: int, b: int, prime: int, inverse: int) -> int:
     """Montgomery's product: residues are kept multiplied by 2^64."""
-    rest: int = _high_product(a, b) - _high_product(a * b * inverse, prime)
+    rest: int = _high_product(a, b) - _high_product(a * b * inverse, prime)  # type: ignore[call-arg]
     return rest + (prime & rest >> 63)
 
 

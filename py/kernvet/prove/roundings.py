@@ -12,6 +12,7 @@ from kernvet.values.ops import Op
 Formats: TypeAlias = frozenset[tuple[int, int]]
 
 _TF32 = (8, 10)
+_FACTORS = ((5, 10), (8, 7))
 
 
 def too_coarse(used: Formats, required: Formats, declared_bits: int) -> tuple[int, int] | None:
@@ -24,6 +25,8 @@ class Rounded(NamedTuple):
     formats: Formats = frozenset()
     # Whether it looks at what a rounding left out, as `x - bf16(x)` does.
     has_residual: bool = False
+    # The formats of all but the factors of products, which tensor cores take in 16 bits.
+    beyond_factors: Formats = frozenset()
 
 
 def _rounded_arguments(expr: Expr) -> Iterable[Expr]:
@@ -46,7 +49,11 @@ class Roundings:
         formats = inner[0].formats.union(
             *(part.formats for part in inner), [expr.data] if expr.op is Node.ROUND else []
         )
-        return Rounded(formats, any(part.has_residual for part in inner) or self._is_residual(expr))
+        is_product = expr.op is Op.MUL and all(arg.op is Node.ROUND and arg.data in _FACTORS for arg in expr.args)
+        beyond = frozenset([expr.data] if expr.op is Node.ROUND else []).union(
+            *(self._memo[arg.args[0] if is_product else arg].beyond_factors for arg in expr.args)
+        )
+        return Rounded(formats, any(part.has_residual for part in inner) or self._is_residual(expr), beyond)
 
     def _is_residual(self, expr: Expr) -> bool:
         if expr.op in (Op.ADD, Op.SUB) and expr.width == REAL:

@@ -76,7 +76,7 @@ def _evaluate(expr: Expr, operands: list[Array]) -> Array | None:
     if op is Node.JOIN:
         return np.asarray(EXACT.join(*np.broadcast_arrays(*operands)))
     if op in (Node.LOW_HALF, Node.HIGH_HALF):
-        return np.ascontiguousarray(EXACT.split(operands[0])[op is Node.HIGH_HALF])  # type: ignore[arg-type]
+        return np.ascontiguousarray(EXACT.split(operands[0])[op is Node.HIGH_HALF])
     if op is Node.SIGN_EXTEND:
         return operands[0].view(_type(expr.width // 2, True)).astype(_type(expr.width, True))
     if not isinstance(op, Op):

@@ -208,8 +208,8 @@ class Terms(Domain):
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         start = self._reserve(math.prod(shape))
         if self._count == start + 1:  # as in a kernel of one thread
-            a, b, c, *_ = *[field.item() for field in fields], -1, -1, -1
-            _PACK_ROW(self._rows, start * NODE.itemsize, _head(op, dtype, reads), a, b, c, self._place())
+            row = *[field.item() for field in fields], -1, -1, -1
+            _PACK_ROW(self._rows, start * NODE.itemsize, _head(op, dtype, reads), *row[:3], self._place())
             return Abstract(np.array(start, np.int32, ndmin=len(shape)), dtype)
         a, b, c, *_ = (*(_spread(field, shape) for field in fields), _UNUSED, _UNUSED, _UNUSED)
         write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, self._place())

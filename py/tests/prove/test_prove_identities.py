@@ -35,6 +35,10 @@ EQUAL = {
     ),
     "shifted maximum": (lambda x, y: (x + y).max(0).exp(), lambda x, y: x.max(-y).exp() * y.exp()),
     "sine and cosine": (lambda x: x.sin() * x.sin() + x.cos() * x.cos(), lambda x: x - x + 1),
+    "factors as tensor cores take them": (
+        lambda x, y: (x.to("bf16").to("f32") * y.to("bf16").to("f32")).exp(),
+        lambda x, y: (x * y).exp(),
+    ),
     "power": (lambda x: x * x * x, lambda x: x.pow(3)),
     "odd function": (lambda x: -(-x).erf(), lambda x: 1 - x.erfc()),
     "one third": (lambda x: x * (1 / 3), lambda x: x / 3),

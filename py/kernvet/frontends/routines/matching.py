@@ -98,7 +98,8 @@ def _candidate_arguments(dataflow: Dataflow, anchor: Step, signature: Signature)
 
 def _closure(dataflow: Dataflow, arguments: Sequence[Value], signature: Signature) -> list[Step]:
     """The steps that depend on the arguments alone and use no foreign constant, in order."""
-    known, found = set(arguments), {}
+    known = set(arguments)
+    found: dict[Step, None] = {}
     pending = [user.serial for value in arguments for user in dataflow.users.get(value, ())]
     heapq.heapify(pending)
     while pending:

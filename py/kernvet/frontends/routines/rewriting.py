@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from kernvet.frontends.routines.dataflow import Dataflow, Step, Value, is_arithmetic, union
 from kernvet.frontends.routines.matching import Call
 from kernvet.ptx.flow import Block, results, sources
@@ -91,7 +89,7 @@ class _Rewriting:
             if value not in self._copies:
                 self._copies[value] = self._register(dtype)
         first, *rest = (self._copies[value] for value in call.arguments)
-        exponent = [] if shape.exponent is None else [Immediate(np.array(shape.exponent, dtype)[()])]
+        exponent = [] if shape.exponent is None else [Immediate(dtype.type(shape.exponent))]
         own = self._register(dtype)
         yield instruction(shape.before, own, first)
         yield instruction(f"kernvet.{call.signature.op.name.lower()}", own, own, *rest, *exponent)
