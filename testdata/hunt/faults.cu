@@ -39,9 +39,15 @@ __global__ void scan(float *y, const float *x) {
   y[t] = sums[t];
 }
 
-__global__ void difference(float *y, const float *x, int n) {
-  int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < n) y[i] = x[i] - x[i - 1];
+__global__ void reverse(float *y, const float *x, int n) {
+  __shared__ float staged[64];
+  int t = threadIdx.x;
+  if (t < n) {
+    staged[t] = x[t];
+    __syncthreads();
+  }
+  __syncthreads();
+  if (t < n) y[t] = staged[n - 1 - t];
 }
 
 __global__ void one_too_many(float *y, const float *x, int n) {

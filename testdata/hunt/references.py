@@ -17,8 +17,8 @@ def scan(x):
     return jnp.cumsum(x)
 
 
-def difference(x):
-    return x - jnp.pad(x[:-1], (1, 0))
+def reverse(x):
+    return x[::-1]
 
 
 def double(x):

@@ -96,7 +96,7 @@ def served(server: str, model: Path, threads: int) -> Iterator[str]:
         port = free.getsockname()[1]
     address, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
     command = [server, "--model", model, "--host", "127.0.0.1", "--port", port, "--offline", "--parallel", 1]
-    command += ["--ctx-size", 8192, "--threads", threads, "--seed", 0]
+    command += ["--ctx-size", 8192, "--threads", threads, "--poll", 0, "--seed", 0]
     log = model.with_name("server.log")
     with log.open("w") as file, subprocess.Popen(list(map(str, command)), stdout=file, stderr=file) as process:
         try:

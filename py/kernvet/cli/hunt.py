@@ -10,7 +10,7 @@ from kernvet.cli.exits import Status
 from kernvet.cli.flags import add_declaration_flags, attributes_of
 from kernvet.cli.kernels import kernel_from
 from kernvet.hunt import state, text
-from kernvet.hunt.coordinator import FINDINGS, ROLES, WORK, Context, Options, Quarry, pursue
+from kernvet.hunt.coordinator import ROLES, Context, Options, Quarry, pursue
 from kernvet.hunt.focus import Focus
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import Sandbox, choose_confinement
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> Status:
     _check_flags(options, kernel)
     confinement = endpoint and choose_confinement(options.allow_unsandboxed)
     with loops.session(options) as (folder, deadline), contextlib.ExitStack() as stack:
-        shown = [folder / FINDINGS, folder / WORK]
+        shown = [folder / state.FINDINGS, folder / state.WORK]
         for each in shown:
             each.mkdir(exist_ok=True)
         shown += [path.absolute() for path in filter(None, [options.tree, *options.readable])]

@@ -14,7 +14,7 @@ from kernvet.hunt import state
 from kernvet.hunt.focus import Focus
 from kernvet.hunt.models import Models, Spent, Wasted
 from kernvet.hunt.sandbox import Sandbox
-from kernvet.hunt.state import TimeUp
+from kernvet.hunt.state import FINDINGS, WORK, TimeUp
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Hunt, Lead, Source
 from kernvet.spec.settings import Deadline
@@ -23,8 +23,7 @@ from kernvet.spec.verdicts import Kind, Verdict
 
 PROPOSER, FIXER, REVIEWER = ROLES = ("proposer", "fixer", "reviewer")
 MODEL, MECHANICAL = "model", "mechanical"
-# The folders of a run that the sandbox may read.
-FINDINGS, WORK = "findings", "work"
+
 
 # A fault that gives wrong numbers in silence is worse than one that announces itself.
 _SEVERITY: Mapping[str, int] = {
@@ -68,6 +67,7 @@ class Catch:
     repeats: list[str] = field(default_factory=list)
     dismissed: list[Dismissal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -89,8 +89,8 @@ class Context:
     def save(self) -> None:
         hunt = self.hunt
         hunt.tokens = self.models.tokens
-        has_run = any(source.tests for source in hunt.sources)
-        hunt.verdict = Verdict.FAILED if hunt.findings else Verdict.PASSED if has_run else Verdict.UNKNOWN
+        is_clear = any(source.tests for source in hunt.sources) and not hunt.doubts
+        hunt.verdict = Verdict.FAILED if hunt.findings else Verdict.PASSED if is_clear else Verdict.UNKNOWN
         state.save(self.options.folder, hunt)
 
     def lessons(self) -> str:
@@ -169,7 +169,8 @@ def pursue(quarry: Quarry, context: Context) -> Hunt:
     options = context.options
     fingerprint = digest([*quarry.identity, str(options.seed), options.focus.text])
     context.hunt = hunt = state.resume(options.folder, Hunt(subject=quarry.name, fingerprint=fingerprint))
-    hunt.notes[:] = [note for note in hunt.notes if not note.startswith("stopped")]
+    for lines in (hunt.notes, hunt.doubts):
+        lines[:] = [line for line in lines if not line.startswith("stopped")]
     try:
         while step := _next_step(quarry, context):
             if not options.deadline.seconds_left:
@@ -227,5 +228,6 @@ def _search(quarry: Quarry, context: Context, name: str, number: int) -> None:
         lead.duplicates += catch.repeats.count(lead.cause)
     for dismissal in catch.dismissed:
         hunt.dismissed.add(source=name, test=abridged(dismissal.test, 200), reason=abridged(dismissal.reason, 300))
-    hunt.notes.extend(note for note in dict.fromkeys(catch.notes) if note not in hunt.notes)
+    hunt.notes[:] = dict.fromkeys([*hunt.notes, *catch.notes])
+    hunt.doubts[:] = dict.fromkeys([*hunt.doubts, *catch.doubts])
     hunt.findings.sort(key=lambda lead: (-lead.severity, -lead.duplicates, lead.isolation.instructions))

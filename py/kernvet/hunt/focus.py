@@ -22,7 +22,7 @@ class Focus:
 
     @staticmethod
     def of(items: Sequence[str]) -> "Focus":
-        prompts, texts, files = [], [], []
+        prompts, texts, files = list[str](), list[str](), list[str]()
         for item in items:
             if os.path.isfile(item):
                 text = read_source(item)

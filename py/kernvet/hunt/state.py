@@ -16,6 +16,8 @@ from kernvet.spec.text import read_source, shown
 
 FORMAT_VERSION = 1
 _STATE = "report.json"
+# The folders of a hunt that the sandbox may read.
+FINDINGS, WORK = _EMPTIED = ("findings", "work")
 
 Run = TypeVar("Run", Hunt, Evolution)
 Stored = TypeVar("Stored", Hunt, Evolution, Reply)
@@ -52,6 +54,8 @@ def resume(folder: Path, fresh: Run) -> Run:
         saved = read(folder / _STATE, type(fresh)())
     except InputError as error:
         raise InputError(error.message, error.place, error.remedy or remedy) from None
+    if not (saved.steps if isinstance(saved, Hunt) else saved.candidates):
+        return fresh
     if saved.fingerprint != fresh.fingerprint:
         raise InputError("it holds a run on other sources, or with another seed or focus", shown(folder), remedy)
     return saved
@@ -61,6 +65,8 @@ def resume(folder: Path, fresh: Run) -> Run:
 def sole_use_of(folder: Path) -> Iterator[None]:
     """The lock goes with the process, however that ends."""
     try:
+        if not (folder / ".lock").exists() and any((folder / name).exists() for name in _EMPTIED):
+            raise InputError("it holds folders that a run would write over", shown(folder), "Choose a new one.")
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / ".lock").open("w")
     except OSError as error:

@@ -24,7 +24,7 @@ def render(hunt: Hunt, top: int, folder: Path) -> str:
 
 
 def _lead_lines(rank: int, lead: Lead, hunt: Hunt) -> list[str]:
-    where = "" if lead.finding.case in ("", ONLY_CASE) else f", at {lead.finding.case}"
+    where = "" if lead.finding.case in ("", ONLY_CASE, lead.cause) else f", at {lead.finding.case}"
     again = f"; {counted(lead.duplicates, 'duplicate')}" if lead.duplicates else ""
     lines = [
         f"#{rank} severity {lead.severity}: {lead.cause}  (found by {lead.source}{where}{again})",
@@ -65,6 +65,6 @@ def _summary(hunt: Hunt, top: int, folder: Path) -> list[str]:
     return [
         f"{hunt.verdict.upper()} hunt over {hunt.subject}  ({'; '.join(facts)})",
         *(f"  {name:10}" + "".join(f"{cell:>11}" for cell in cells) for name, *cells in rows),
-        *(f"  {note}" for note in hunt.notes),
+        *(f"  {note}" for note in (*hunt.doubts, *hunt.notes)),
         f"  nothing was applied or sent; all of it is in {folder / 'report.json'}",
     ]

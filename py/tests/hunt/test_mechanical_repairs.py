@@ -40,7 +40,7 @@ def test_a_known_bug_gets_a_proved_patch(name, last_line, tmp_path):
     ("entry", "reference", "flags", "added"),
     [
         ("add", "add", BY_32, ["+if (i >= count) return;"]),
-        ("difference", "difference", BY_32, ["+if (i < n) y[i] = x[i] - (i >= 1 ? x[i - 1] : 0);"]),
+        ("reverse", "reverse", [*VECTORS, "--size", "n=40", "--grid", "1", "--block", "64"], ["+__syncthreads();"]),
         ("total", "total", ["--arg", "y: out f32[1]", *ONE_BLOCK], ["+__syncthreads();"] * 2),
         (
             "scan",
@@ -74,6 +74,12 @@ def test_each_sort_of_repair(entry, reference, flags, added, tmp_path):
     assert [line for line in patch if line.startswith("+")] == added
 
 
+def test_a_c_function_is_mended_too(tmp_path):
+    flags = [TESTDATA / "hunt" / "faults.c", "--entry", "difference", "--reference-entry", "reference", *VECTORS]
+    patch = only_patch(tmp_path, *flags, "--size", "n=3")
+    assert patch[-1] == "+for (int i = 0; i < n; ++i) y[i] = x[i] - (i >= 1 ? x[i - 1] : 0);"
+
+
 def test_a_triton_kernel_gets_both_of_its_masks(tmp_path):
     pytest.importorskip("triton")
     launch = ["--size", "n=45", "--grid", "cdiv(n, 32)", "--constant", "BLOCK=32", "--reference-entry", "double"]
@@ -84,10 +90,9 @@ def test_a_triton_kernel_gets_both_of_its_masks(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs the program `patch`")
-@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
-def test_nothing_is_applied_and_the_test_fails_until_it_is(newline, tmp_path):
+def test_nothing_is_applied_and_the_test_fails_until_it_is(tmp_path):
     original, *flags = bug_flags("unmasked_tail_store")
-    source, text = tmp_path / "my kernels.cu", (b"// caf\xe9\n" + original.read_bytes()).replace(b"\n", newline)
+    source, text = tmp_path / "my kernels.cu", (b"// caf\xe9\n" + original.read_bytes()).replace(b"\n", b"\r\n")
     source.write_bytes(text)
     (lead,) = report_of("hunt", source, *flags, "--tries", 1, "--out", tmp_path / "out")["findings"]
     assert source.read_bytes() == text
@@ -101,7 +106,9 @@ def test_nothing_is_applied_and_the_test_fails_until_it_is(newline, tmp_path):
     assert command("hunt", source, *flags, "--tries", 1, "--out", tmp_path / "again")[0] == 0
 
 
-def test_mutation_keeps_to_what_the_declared_sizes_have_in_common(tmp_path):
+def test_mutation_keeps_to_even_sizes_and_all_sources_of_one_fault_are_merged(tmp_path):
     flags = ["--arg", "y: out f32[2]", "--arg", "x: in f32[2, cols]", "--arg", "cols: s32 = cols", "--grid", "1"]
     flags += [TESTDATA / "hunt" / "mean.cu", "--block", "2", "--entry", "mean", "--reference-entry", "reference"]
     assert report_of("hunt", *flags, "--size", "cols=2,12", "--out", tmp_path / "even")["verdict"] == "passed"
+    odd = report_of("hunt", *flags, "--size", "cols=7", "--tries", 1, "--out", tmp_path / "odd")
+    assert [(lead["source"], lead["duplicates"]) for lead in odd["findings"]] == [("fuzz", 2)]

@@ -20,7 +20,7 @@ from kernvet.layout.policies import Policy, load_policy, loading, save_parameter
 from kernvet.layout.programs import steps, tuning
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.result import Failure
-from kernvet.spec.errors import Undecided
+from kernvet.spec.errors import KernvetError, Undecided
 from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.hunt_pb2 import Candidate, Evolution
 from kernvet.spec.settings import Deadline
@@ -70,6 +70,8 @@ def evolve(
                 loop.conclude(start)
         except TimeUp:
             run.notes.append("time ran out before a winner was confirmed; run it again with this --out to go on")
+        except Rejected as rejection:
+            run.notes.append(f"the winner failed when it was run again: {rejection}")
         except Failure as failure:
             run.verdict = Verdict.FAILED
             run.findings.append(failure.finding)
@@ -91,10 +93,21 @@ def _in_time() -> Iterator[None]:
     """Gives one name to the ways in which a step may run out of time."""
     try:
         yield
-    except (Undecided, OutOfTime):
+    except OutOfTime:
         raise TimeUp from None
+    except Undecided as error:
+        raise TimeUp if "allow more time" in error.remedy else error from None
     except Failure as failure:
         raise TimeUp if failure.finding.kind == Kind.TIMEOUT else failure from None
+
+
+@contextlib.contextmanager
+def _blaming_the_candidate() -> Iterator[None]:
+    """The first policy got through the same tools, so what fails now is the new order."""
+    try:
+        yield
+    except (Failure, KernvetError) as error:
+        raise Rejected(str(error)) from None
 
 
 class _Loop:
@@ -133,11 +146,15 @@ class _Loop:
         source, inherited = "", dict(self._run.candidates[child.parent].parameters)
         try:
             source = population.offspring(child, self._models.ask(EVOLVER, f"{number:04}", *population.prompt(child)))
-            with _in_time(), self._plan.enclosure.policy(f"candidate {number}", source, inherited, deadline) as policy:
+            with (
+                _blaming_the_candidate(),
+                _in_time(),
+                self._plan.enclosure.policy(f"candidate {number}", source, inherited, deadline) as policy,
+            ):
                 if policy.order(self._bench.graph) != policy.order(self._bench.graph):
                     raise Rejected("it gives another order each time")
                 self._tune(policy, child)
-        except (Wasted, Rejected, Failure) as rejection:
+        except (Wasted, Rejected) as rejection:
             child.rejection, child.is_judged = abridged(str(rejection), 300), True
         child.source = source
 

@@ -1,5 +1,6 @@
 """Tries mechanical repairs on a finding, and then a model's patches."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,8 +41,26 @@ class Fixers:
         if lead.mechanical_repairs_tried:
             self._ask(lead)
         else:
-            self._repair(lead, Change("", {}), [lead.finding])
+            if not self._reuse(lead):
+                self._repair(lead, Change("", {}), [lead.finding])
             lead.mechanical_repairs_tried = True
+
+    def _reuse(self, lead: Lead) -> bool:
+        """One fault may show as several findings, which an accepted patch then mends together."""
+        for other in (each for each in self._context.hunt.findings if each.HasField("patch")):
+            review = Review(self._workspace, self._runner, self._context, lead, other.patch.author == MODEL)
+            with contextlib.suppress(Wasted, Rejected):
+                if (other.patch.author != MODEL or self._context.sandbox) and review.mends(
+                    self._change_in(other.patch.diff, other)
+                ):
+                    lead.patch.CopyFrom(other.patch)
+                    return True
+        return False
+
+    def _change_in(self, reply: str, lead: Lead) -> Change:
+        workspace, places = self._workspace, self._places(lead)
+        edits = [edit._replace(file=workspace.resolve(edit.file)) for edit in patches.edits_in(reply, places[0][0])]
+        return patches.applied(reply, edits, workspace.texts.__getitem__, dict(places[::-1]))
 
     def _repair(self, lead: Lead, so_far: Change, faults: list[Finding]) -> bool:
         """A repair that uncovers another fault is built upon, since a missing guard is often missing twice."""
@@ -74,13 +93,9 @@ class Fixers:
         return False
 
     def _ask(self, lead: Lead) -> None:
-        workspace, patch = self._workspace, Patch(author=MODEL)
-        near = dict(self._places(lead)[::-1])
+        patch = Patch(author=MODEL)
         try:
-            reply = self._context.ask(FIXER, _SYSTEM, self._prompt(lead))
-            edits = patches.edits_in(reply, self._places(lead)[0][0])
-            edits = [edit._replace(file=workspace.resolve(edit.file)) for edit in edits]
-            self._accept(lead, patches.applied(reply, edits, workspace.texts.__getitem__, near), patch)
+            self._accept(lead, self._change_in(self._context.ask(FIXER, _SYSTEM, self._prompt(lead)), lead), patch)
         except (Wasted, Rejected) as rejection:
             patch.rejection = str(rejection)
             lead.rejected.append(patch)
@@ -89,20 +104,17 @@ class Fixers:
         return self._workspace.diff(change).encode(errors="replace").decode()
 
     def _accept(self, lead: Lead, change: Change, patch: Patch) -> None:
-        """Raises Rejected. An accepted patch is also given to the other findings that it mends."""
+        """Raises Rejected. Once a patch is accepted, the findings that have none get another turn, to try it."""
         patch.summary, patch.diff = change.summary, self._diff(change)
         self._context.progress(f"trying a patch: {patch.summary}")
         review = Review(self._workspace, self._runner, self._context, lead, confined=patch.author == MODEL)
         review.judge(change, patch)
-        others = [
-            each for each in self._context.hunt.findings if each.cause != lead.cause and not each.HasField("patch")
-        ]
-        mended = [each for each in others if review.mends(change, each)]
         file = Path(lead.finding.reproducer, "fix.patch")
         patches.save(file, self._workspace.diff(change))
         patch.file, patch.apply = str(file), self._workspace.apply_command(str(file))
-        for each in (lead, *mended):
-            each.patch.CopyFrom(patch)
+        lead.patch.CopyFrom(patch)
+        for other in self._context.hunt.findings:
+            other.mechanical_repairs_tried &= other.HasField("patch")
 
     def _places(self, lead: Lead) -> list[tuple[str, int]]:
         return self._workspace.places(lead.finding) or list(entry_places(self._workspace))

@@ -30,6 +30,7 @@ FORMAT = """Answer with JSON alone: a list of at most three tests, each like
 Sizes and inputs that you leave out are chosen for you. A list of values is repeated to fill its buffer."""
 
 _MOST_TESTS = 3
+_MOST_PLACES_TRIED = 100
 _CELLS_ALWAYS_ALLOWED = 1 << 20
 _GROWTH_ALLOWED = 8
 
@@ -137,11 +138,12 @@ def with_lengths_as_sizes(kernel: Kernel) -> Kernel:
 
 
 def in_reply(reply: str) -> list[Proposal]:
-    for start in (match.start() for match in re.finditer(r"\[\s*\{|\{", reply)):
+    for match in itertools.islice(re.finditer(r'(\[\s*)?\{\s*"', reply), _MOST_PLACES_TRIED):
         try:
-            found = json.JSONDecoder().raw_decode(reply, start)[0]
+            found = json.JSONDecoder().raw_decode(reply, match.start())[0]
+            json.dumps(found, ensure_ascii=False).encode()  # Half a surrogate pair could not be stored.
         except (ValueError, RecursionError):
-            break
+            continue
         tests = found.get("tests", [found]) if isinstance(found, dict) else found
         if isinstance(tests, list) and (proposals := [each for each in map(_proposal, tests) if each]):
             return proposals[:_MOST_TESTS]

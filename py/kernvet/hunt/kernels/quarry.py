@@ -4,13 +4,14 @@ import random
 from collections.abc import Mapping
 
 from kernvet.api.driver import require_runnable
-from kernvet.hunt.coordinator import MODEL, PROPOSER, WORK, Catch, Context, Quarry
+from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry
 from kernvet.hunt.kernels import proposals
 from kernvet.hunt.kernels.fixers import Fixers, entry_places, sources_near
 from kernvet.hunt.kernels.proposals import Proposal
 from kernvet.hunt.kernels.running import Runner, at_sizes, open_findings
 from kernvet.hunt.kernels.verifier import Verifier
 from kernvet.hunt.kernels.workspace import Workspace
+from kernvet.hunt.state import WORK
 from kernvet.report.model import Report
 from kernvet.spec.errors import KernvetError
 from kernvet.spec.kernel import Kernel
@@ -51,7 +52,11 @@ class KernelQuarry(Quarry):
                 report = self._runner.strictly(self._kernel, source, out=out)
                 self._count(report, f"`{source}` at the declared sizes", catch)
             if report.verdict in UNDECIDED:
-                catch.notes.append(f"`{source}` is {report.verdict}: {report.reason.splitlines()[0]}")
+                # A hunt rests on runs, so only the want of those keeps it from passing.
+                lines = catch.doubts if source == "fuzz" and not report.ok else catch.notes
+                lines.append(f"`{source}` is {report.verdict}: {report.reason.splitlines()[0]}")
+            elif open_findings(report) and not (catch.leads or catch.repeats):
+                catch.doubts.append(f"`{source}` fails, but the verifier could not confirm it: run `kernvet {source}`")
         elif source == _MUTATION:
             rng = random.Random(f"{self._context.options.seed} {number}")
             self._try(Proposal(proposals.between_declared(self._kernel, rng)), number + 1, catch, confined=False)

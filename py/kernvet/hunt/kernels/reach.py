@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from kernvet.frontends.cuda.scanning import without_comments, words_in
@@ -23,7 +24,7 @@ class Part(NamedTuple):
 
 
 def reached_from(entry: str, files: Mapping[str, str]) -> list[Part]:
-    parts = [part for name, text in files.items() for part in _parts(name, text)]
+    parts = [part for name, text in files.items() for part in _parts_of(name, text)]
     words, reached = words_in(entry), set[Part]()
     while found := [part for part in parts if part not in reached and (not part.names or part.names & words)]:
         reached.update(found)
@@ -31,10 +32,12 @@ def reached_from(entry: str, files: Mapping[str, str]) -> list[Part]:
     return [part for part in parts if part in reached]
 
 
-def _parts(file: str, text: str) -> Iterator[Part]:
-    if file.endswith(".py"):
-        yield from _python_parts(file, text)
-        return
+@lru_cache(maxsize=64)
+def _parts_of(file: str, text: str) -> tuple[Part, ...]:
+    return tuple(_python_parts(file, text) if file.endswith(".py") else _compiled_parts(file, text))
+
+
+def _compiled_parts(file: str, text: str) -> Iterator[Part]:
     code, plain = bare(text), without_comments(text)
 
     def part(names: list[str], start: int, end: int, shown: str) -> Part:
@@ -45,26 +48,27 @@ def _parts(file: str, text: str) -> Iterator[Part]:
         if match[1] != "pragma":
             names = re.findall(r"\w+", match[2])[:1] if match[1] in ("define", "undef") else []
             yield part(names, *match.span(), text[match.start() : match.end()])
-    position = 0
+    position, scopes = 0, list[bool]()
     for start, body, end in (*bodies(code), (len(code),) * 3):
         for match in re.compile(r"\S[^;]*;?").finditer(code, position, start):
             yield part(_DECLARED.findall(match[0]), *match.span(), match[0])
         if start < end:
-            heading, before = code[start:body], code[:start]
+            heading = code[start:body]
+            _follow_scopes(code[position:start], scopes)
             # A method or an operator is called without its own name, or through its class's.
-            is_plain = "operator" not in heading and not _is_in_class(before)
+            is_plain = "operator" not in heading and not any(scopes)
             yield part(_CALLED.findall(heading)[:1] if is_plain else [], start, end, _with_strings(text[start:end]))
         position = end
 
 
-def _is_in_class(before: str) -> bool:
-    scopes: list[bool] = []
-    for heading, bracket in re.findall(r"([^{};]*)([{};])", before):
-        if bracket == "{":
+def _follow_scopes(code: str, scopes: list[bool]) -> None:
+    """`scopes` says of each open brace whether it is a class's."""
+    pieces = re.split(r"([{};])", code)
+    for heading, mark in zip(pieces[::2], pieces[1::2], strict=False):
+        if mark == "{":
             scopes.append(bool(re.search(r"\b(struct|class|union)\b", heading)))
-        elif bracket == "}":
+        elif mark == "}":
             del scopes[-1:]
-    return any(scopes)
 
 
 def _with_strings(text: str) -> str:

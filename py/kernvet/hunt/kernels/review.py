@@ -69,9 +69,9 @@ class Review:
         )
         patch.evidence.extend(attacks)
 
-    def mends(self, change: Change, other: Lead) -> bool:
+    def mends(self, change: Change) -> bool:
         with self._workspace.patched(change, self._context) as kernel:
-            return passes(self._run(minimal_test(kernel, other.finding), "fuzz"))
+            return passes(self._run(minimal_test(kernel, self._lead.finding), "fuzz"))
 
     def _run(self, kernel: Kernel, check: str, seed: int = 0, confined: bool = False) -> Report:
         return self._runner.check(kernel, check, seed, confined=confined or self._confined)
@@ -113,7 +113,7 @@ class Review:
         confined: bool = False,
     ) -> Iterator[str]:
         """`steps` are the alignments that the kernel may rely on without saying so."""
-        held, undecided = [], []
+        held, undecided = list[str](), list[str]()
         for seed, test in enumerate(tests, _FIRST_SEED):
             with self._context.draft("review") as folder:
                 try:

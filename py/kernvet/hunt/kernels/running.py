@@ -22,6 +22,7 @@ from kernvet.spec.verdicts import Kind, Verdict, case_is_ok
 
 _GRACE_SECONDS = 30.0
 _FEWEST_SECONDS = 120.0
+_SHARE_FOR_A_SEARCH = 0.75
 
 
 class Runner:
@@ -45,7 +46,8 @@ class Runner:
         """Raises InputError for a bad declaration."""
         options, sandbox = self._context.options, self._context.sandbox
         seed, left = (options.seed + seed) % (1 << 63), options.deadline.seconds_left
-        seconds = min(self._limit, left)
+        # What a search finds has yet to be verified.
+        seconds = min(self._limit, left * _SHARE_FOR_A_SEARCH if out else left)
         if not left:
             raise TimeUp
         if not confined:
@@ -59,7 +61,7 @@ class Runner:
                 )
             except Stopped as error:
                 raise (TimeUp if error.timed_out and left < self._limit else InputError(error.message)) from None
-        if left < self._limit and _was_cut_short(report):
+        if seconds < self._limit and _was_cut_short(report):
             raise TimeUp
         return report
 

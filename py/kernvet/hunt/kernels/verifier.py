@@ -62,7 +62,9 @@ class Verifier:
             catch.dismissed.append(Dismissal(test=test, reason=f"allowed: {findings.headline(warning)}"))
 
     def cause_of(self, finding: Finding) -> str:
-        places = sorted(f"{name}:{line}" for name, line in self._workspace.places(finding))
+        """The prover adds the places where two formulas differ, which the fuzzer's finding of the same fault lacks."""
+        accesses = Finding(sites=[site for site in finding.sites if site.role != "differs"])
+        places = sorted(f"{name}:{line}" for name, line in self._workspace.places(accesses))
         return " ".join(filter(None, [finding.kind, finding.buffer, *places]))
 
     def _objection(self, finding: Finding) -> str:

@@ -63,7 +63,7 @@ class Sandbox:
             self.stop()
             raise
         if error is not None:
-            raise Stopped(str(error))
+            raise Stopped(str(error).encode(errors="replace").decode())
         return result
 
     def stop(self) -> None:

@@ -48,10 +48,11 @@ def _evaluate(text: str, inputs: list[Array], output: int) -> Array:
         passes = "builtin.module(func.func(stablehlo-legalize-deprecated-ops))"
         passmanager.PassManager.parse(passes).run(module.operation)
         result = stablehlo.eval_module(module, [mlir.ir_attribute(array) for array in inputs])[output]
-        shape, kind = result.type.shape, str(result.type.element_type)
+        narrow_type = ir.RankedTensorType(result.type)
+        shape, kind = narrow_type.shape, str(narrow_type.element_type)
         # numpy cannot read every element type from an attribute, so the interpreter widens the result first.
         wide = "complex<f64>" if "complex" in kind else "ui64" if kind[0] == "u" else "i64" if kind[0] == "i" else "f64"
-        narrow_type, wide_type = result.type, ir.RankedTensorType.get(shape, ir.Type.parse(wide))
+        wide_type = ir.RankedTensorType.get(shape, ir.Type.parse(wide))
         widen = ir.Module.parse(
             f"func.func @main(%x: {narrow_type}) -> {wide_type} {{"
             f" %y = stablehlo.convert %x : ({narrow_type}) -> {wide_type} return %y : {wide_type} }}"

@@ -1,15 +1,18 @@
 """XLA as the quarry: generated programs, a user's module and a model's are run, and its faults get a workaround."""
 
+import contextlib
 import json
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from kernvet.api import driver
 from kernvet.frontends import jax_worker
 from kernvet.fuzz.programs import campaign
+from kernvet.fuzz.programs import state as campaign_state
 from kernvet.fuzz.programs.templates import opcodes_made
 from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry, lead_for
 from kernvet.hunt.sandbox import Stopped
@@ -18,6 +21,7 @@ from kernvet.hunt.xla import bug_report, proposals, verifier
 from kernvet.hunt.xla.tree import Tree, TreeFixer
 from kernvet.report.findings import headline
 from kernvet.report.model import Report
+from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -26,7 +30,7 @@ from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.serialize import to_spec
 from kernvet.spec.settings import Deadline, Settings
-from kernvet.spec.text import read_source
+from kernvet.spec.text import counted, read_source
 from kernvet.spec.verdicts import UNDECIDED
 
 _SYSTEM = (
@@ -34,14 +38,16 @@ _SYSTEM = (
     "passes rewrite, out-of-range indices, negative padding, extreme integers, mixed types. Crashes are worth little."
 )
 _GENERATOR, _DECLARED = "generator", "declared"
-_SLICE_SECONDS = 60.0
+# The work in flight at the end of a slice is lost, so slices are long.
+_LONGEST_SLICE_SECONDS = 600.0
+_SECONDS_BETWEEN_LOOKS = 15.0
 _SECONDS_FOR_A_MODULE = 90.0
 _SECONDS_TO_VERIFY = 120.0
 _GRACE_SECONDS = 30.0
 # Kept from the generator for the verifier, as a share of the run and at most.
-_RESERVE, _MOST_RESERVED_SECONDS = 0.2, 40.0
+_RESERVE, _MOST_RESERVED_SECONDS = 0.25, 120.0
 _BONUS_FOR_NO_WORKAROUND = 5
-_PENALTY_FOR_A_VARIANT = 20
+_PENALTY_FOR_A_VARIANT = _PENALTY_FOR_A_DISPUTE = 20
 # What a pass is known to rewrite, so that naming it aims the generator.
 _OPCODES_OF_PASSES = {
     "algsimp": ("broadcast", "compare", "dynamic-slice", "pad", "reduce", "reshape", "slice", "transpose"),
@@ -57,7 +63,7 @@ class XlaQuarry(Quarry):
     def __init__(self, kernel: Kernel | None, tree: Tree | None, strict: bool, context: Context) -> None:
         self._kernel, self._strict, self._context = kernel, strict, context
         self._options = context.options
-        self._fixer = tree and TreeFixer(tree, context)
+        self._fixer = TreeFixer(tree, context) if tree else None
         self._reserve = min(_MOST_RESERVED_SECONDS, _RESERVE * self._options.deadline.seconds_left)
         self.name = f"XLA:CPU of jaxlib {jax_worker.jaxlib_version()}" + (f" on {kernel.name}" if kernel else "")
         self.identity = [self.name, str(strict), jax_worker.xla_flags()]
@@ -89,17 +95,24 @@ class XlaQuarry(Quarry):
             assert self._kernel is not None
             with self._context.draft("found") as out:
                 settings = Settings(seed, deadline=self._options.deadline.share(1 - _RESERVE), out=out)
-                self._sift(driver.drive(replace(self._kernel, jaxlib=()), "fuzz", settings), self._kernel.name, catch)
+                report = driver.drive(replace(self._kernel, jaxlib=()), "fuzz", settings)
+                self._sift(report, self._kernel.name, catch)
+            if any(not each.excuse for each in report.findings) and not (catch.leads or catch.repeats):
+                catch.doubts.append("`fuzz` fails, but the verifier could not confirm it: run `kernvet fuzz`")
         return catch
 
     def _generate(self, catch: Catch) -> None:
         """The campaign keeps its own state, and each slice of it reports all causes so far."""
         options, hunt = self._options, self._context.hunt
-        deadline = Deadline.after(min(_SLICE_SECONDS, options.deadline.seconds_left - self._reserve))
+        asked = sum(source.tries for source in hunt.sources if source.name == MODEL)
+        share = 0.5 if self._context.models.plays(PROPOSER) and asked < options.tries else 1
+        deadline = Deadline.after(min(_LONGEST_SLICE_SECONDS, share * (options.deadline.seconds_left - self._reserve)))
         plan = campaign.Plan(resume=True, strict=self._strict, opcodes=self._opcodes(catch))
-        result = campaign.run(Settings(options.seed, deadline=deadline, out=options.folder / _GENERATOR), plan)
-        counted = sum(source.tests for source in hunt.sources if source.name == _GENERATOR)
-        catch.tests = max(0, result.fuzzing.generation.programs - counted)
+        settings = Settings(options.seed, deadline=deadline, out=options.folder / _GENERATOR)
+        with self._watching(settings):
+            result = campaign.run(settings, plan)
+        before = sum(source.tests for source in hunt.sources if source.name == _GENERATOR)
+        catch.tests = max(0, result.fuzzing.generation.programs - before)
         known, dismissed = {lead.cause: lead for lead in hunt.findings}, {each.test for each in hunt.dismissed}
         pairs = zip((*result.findings, *result.warnings), result.fuzzing.isolations, strict=True)
         for position, (finding, isolation) in enumerate(pairs):
@@ -111,12 +124,30 @@ class XlaQuarry(Quarry):
                 try:
                     self._verify(finding, isolation, catch, confined=False)
                 except TimeUp:
-                    catch.notes.append("stopped with findings that are not verified yet; resume the run to see them")
+                    catch.doubts.append("stopped with findings that are not verified yet; resume the run to see them")
                     return
             if lead := known.get(cause) or next((each for each in catch.leads if each.cause == cause), None):
                 seen = lead.isolation.programs if cause in known else 1
                 catch.repeats += [cause] * (isolation.programs - seen)
                 lead.isolation.programs = isolation.programs
+
+    @contextlib.contextmanager
+    def _watching(self, settings: Settings) -> Iterator[None]:
+        """Shows the campaign's progress, as it saves it."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+                with contextlib.suppress(InputError):
+                    saved = campaign_state.start(settings, 0, 1, self._strict, resume=True)
+                    programs, causes = counted(saved.totals.programs, "program"), counted(len(saved.causes), "cause")
+                    self._context.progress(f"generator: {programs}, {causes}")
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def _opcodes(self, catch: Catch) -> list[str]:
         focus = self._options.focus
@@ -158,8 +189,8 @@ class XlaQuarry(Quarry):
 
     def _sift(self, report: Report, test: str, catch: Catch, confined: bool = False) -> None:
         for case in report.cases:
-            if case.verdict in UNDECIDED and not confined:
-                catch.notes.append(f"{test} is {case.verdict}: {case.reason.splitlines()[0]}")
+            if case.verdict in UNDECIDED and not confined and not self._context.hunt.steps:
+                catch.doubts.append(f"{test} is {case.verdict}: {case.reason.splitlines()[0]}")
             catch.tests += case.verdict not in UNDECIDED
             for finding, isolation in _with_isolations(case):
                 if any(lead.cause == isolation.cause for lead in (*self._context.hunt.findings, *catch.leads)):
@@ -191,6 +222,7 @@ class XlaQuarry(Quarry):
         lead.workaround, lead.bug_report = opinion["workaround"], str(folder / "bug_report.md")
         lead.test = shlex.join(["python", str(folder / "regression_test.py")])
         lead.severity += _BONUS_FOR_NO_WORKAROUND * (not lead.workaround)
+        lead.severity -= _PENALTY_FOR_A_DISPUTE * opinion["is_disputed"]
         # Only somebody who changes XLA's options meets it.
         lead.severity -= _PENALTY_FOR_A_VARIANT * bool(_about(finding).get("options"))
         write_atomically(Path(lead.bug_report), bug_report.draft(lead))

@@ -14,6 +14,11 @@ from kernvet.workers import TimedOut, run_tool
 _IN_JAX = "kernvet.hunt.xla.in_jax"
 _SECONDS_FOR_STABLEHLO = 15.0
 _SECONDS_TO_LOAD_JAX = 120.0
+_SECOND_REFERENCE = {
+    True: "StableHLO's interpreter, a second reference, gives the expected result",
+    False: "only in that XLA contradicts itself, as StableHLO's interpreter disputes the expected result",
+    None: "by one reference only, as StableHLO's interpreter cannot run it, or not in time",
+}
 
 
 class Opinion(TypedDict):
@@ -21,19 +26,16 @@ class Opinion(TypedDict):
     evidence: list[str]
     # A flag under which the fault was seen to go.
     workaround: str
+    # Whether the two references disagree.
+    is_disputed: bool
     is_unfinished: bool
 
 
 def examine(name: str, is_crash: bool, seconds: float) -> Opinion:
     """Runs in the sandbox if a model wrote the program."""
-    folder, deadline = Path(name), Deadline.after(seconds)
-    opinion = Opinion(objection="", evidence=[], workaround="", is_unfinished=False)
+    opinion = Opinion(objection="", evidence=[], workaround="", is_disputed=False, is_unfinished=False)
     try:
-        opinion["objection"] = _objection(folder, is_crash, deadline, opinion["evidence"])
-        flag = read_source(folder / "avoid.txt").strip() if (folder / "avoid.txt").exists() else ""
-        if flag and not opinion["objection"] and reproduce(folder, flag, deadline)[0] == 0:
-            opinion["workaround"] = flag
-            opinion["evidence"].append("with the workaround, XLA itself gives the expected result")
+        opinion["objection"] = _objection(Path(name), is_crash, Deadline.after(seconds), opinion)
     except TimedOut:
         opinion["is_unfinished"] = True
     return opinion
@@ -51,21 +53,30 @@ def reproduce(folder: Path, flags: str, deadline: Deadline) -> tuple[int, str]:
     return done.returncode, done.stdout.strip() or "".join(done.stderr.strip().splitlines()[-1:])
 
 
-def _objection(folder: Path, is_crash: bool, deadline: Deadline, evidence: list[str]) -> str:
+def _objection(folder: Path, is_crash: bool, deadline: Deadline, opinion: Opinion) -> str:
     if not (folder / "reproduce.py").exists():
         return "it could not be traced to a small module"
     status, printed = reproduce(folder, "", deadline)
     if status == 0 or not (is_crash or ", expected " in printed):
         return f"plain jax does not repeat it: {abridged(printed)}"
-    evidence.append("a new process with only jax repeats it")
-    if is_crash:
-        return ""
-    seconds = min(_SECONDS_FOR_STABLEHLO, deadline.seconds_left / 3)
-    try:
-        if not jax_worker.run(f"{_IN_JAX}:stablehlo_agrees", str(folder), seconds=seconds):
-            return "StableHLO's interpreter does not give the expected result either, so XLA may be within its rights"
-    except KernvetError:
-        evidence.append("by one reference only, as StableHLO's interpreter cannot run it, or not in time")
-    else:
-        evidence.append("StableHLO's interpreter, a second reference, gives the expected result")
+    opinion["evidence"].append("a new process with only jax repeats it")
+    flag = read_source(folder / "avoid.txt").strip() if (folder / "avoid.txt").exists() else ""
+    if flag and reproduce(folder, flag, deadline)[0] == 0:
+        opinion["workaround"] = flag
+        opinion["evidence"].append("with the workaround, XLA itself gives the expected result")
+    if not is_crash:
+        agrees = _second_reference_agrees(folder, deadline)
+        opinion["is_disputed"] = agrees is False
+        opinion["evidence"].append(_SECOND_REFERENCE[agrees])
+    # If a flag changes the result, XLA contradicts itself, whichever reference is right.
+    if opinion["is_disputed"] and not opinion["workaround"]:
+        return "StableHLO's interpreter does not give the expected result either, so XLA may be within its rights"
     return ""
+
+
+def _second_reference_agrees(folder: Path, deadline: Deadline) -> bool | None:
+    seconds = min(_SECONDS_FOR_STABLEHLO, deadline.seconds_left)
+    try:
+        return bool(jax_worker.run(f"{_IN_JAX}:stablehlo_agrees", str(folder), seconds=seconds))
+    except KernvetError:
+        return None

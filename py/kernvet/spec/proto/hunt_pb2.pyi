@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Hunt(_message.Message):
-    __slots__ = ("format_version", "subject", "verdict", "findings", "dismissed", "sources", "notes", "tokens", "steps", "fingerprint")
+    __slots__ = ("format_version", "subject", "verdict", "findings", "dismissed", "sources", "notes", "tokens", "steps", "fingerprint", "doubts")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,7 @@ class Hunt(_message.Message):
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    DOUBTS_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     subject: str
     verdict: str
@@ -30,7 +31,8 @@ class Hunt(_message.Message):
     tokens: int
     steps: int
     fingerprint: str
-    def __init__(self, format_version: _Optional[int] = ..., subject: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Lead, _Mapping]]] = ..., dismissed: _Optional[_Iterable[_Union[Dismissal, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., tokens: _Optional[int] = ..., steps: _Optional[int] = ..., fingerprint: _Optional[str] = ...) -> None: ...
+    doubts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, format_version: _Optional[int] = ..., subject: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Lead, _Mapping]]] = ..., dismissed: _Optional[_Iterable[_Union[Dismissal, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., tokens: _Optional[int] = ..., steps: _Optional[int] = ..., fingerprint: _Optional[str] = ..., doubts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Lead(_message.Message):
     __slots__ = ("kind", "message", "severity", "source", "cause", "finding", "isolation", "evidence", "duplicates", "test", "workaround", "bug_report", "patch", "rejected", "mechanical_repairs_tried")
