@@ -58,7 +58,7 @@ def further_tests(text: str, workaround: str) -> list[str]:
         if inputs is not None and judgement and not judgement.findings and not judgement.warnings:
             example = Example(program.module, program.arrays(inputs))
             folders.append(tempfile.mkdtemp())
-            trace = Trace(example, Finding(buffer=program.output_names[0]), "", is_race=False)
+            trace = Trace(example, Finding(buffer=program.output_names[0]), is_minimal=False, variant="", is_race=False)
             for name, content in folder.files_for(trace).items():
                 write_atomically(Path(folders[-1], name), content)
     return folders

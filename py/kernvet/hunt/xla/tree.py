@@ -1,6 +1,5 @@
 """Has a model patch a copy of XLA's source, which is built and tested in the sandbox."""
 
-import contextlib
 import os
 import re
 import shlex
@@ -20,7 +19,7 @@ from kernvet.hunt.xla import building, proposals
 from kernvet.report import findings
 from kernvet.spec.errors import InputError
 from kernvet.spec.proto.hunt_pb2 import Lead, Patch
-from kernvet.spec.text import counted
+from kernvet.spec.text import abridged, counted
 
 _FIXER = "You mend the XLA compiler. Make the smallest change that removes the cause for every program. Change no test."
 _REVIEWER = "You review patches to the XLA compiler as an adversary. Write programs that it still gets wrong, or newly."
@@ -109,8 +108,10 @@ class TreeFixer:
         for who, modules in attacks.items():
             folders: list[str] = []
             for module in modules:
-                with contextlib.suppress(Stopped):
+                try:
                     folders += self._call(building.further_tests, module, lead.workaround)
+                except Stopped as error:
+                    yield f"a module from {who} could not be run: {abridged(error.message)}"
             for folder in folders:
                 if failure := self._test(folder):
                     raise Rejected(f"{who} broke it: {failure}")
