@@ -31,7 +31,8 @@ class Build:
         self._sources = gather(kernel, sizes)
         self._entry = entry_at(kernel, sizes)
         arch = (kernel.arch or DEFAULT_ARCH).replace("sm_", "compute_")
-        self._options = (f"--gpu-architecture={arch}", "-lineinfo", "--device-int128", *_device_options(self._sources.options))
+        own = _device_options(self._sources.options)
+        self._options = (f"--gpu-architecture={arch}", "-lineinfo", "--device-int128", *own)
         self._real = self._compile(marked=False)
         self.ptx, self.symbol = self._real.ptx, self._real.symbol
 
