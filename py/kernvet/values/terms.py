@@ -225,7 +225,10 @@ class Terms(Domain):
         if end > len(self._tape):
             # Pages cost nothing until they are written, and copying does.
             old = self._rows[:start]
-            self._use(np.empty(MAX_NODES if end > _MODEST_NODES else _MODEST_NODES, NODE))
+            try:
+                self._use(np.empty(MAX_NODES if end > _MODEST_NODES else _MODEST_NODES, NODE))
+            except MemoryError:  # where address space is limited
+                self._use(np.empty(min(MAX_NODES, 2 * end), NODE))
             self._rows[:start] = old
         self._count = end
         return start
