@@ -42,7 +42,7 @@ MODULES = {
 def interpreters() -> None:
     from jax.interpreters import mlir
     from jaxlib import _hlo, _jax
-    from jaxlib.mlir import ir
+    from jaxlib.mlir import ir, passmanager
     from jaxlib.mlir.dialects import stablehlo
 
     ratios = []
@@ -58,6 +58,9 @@ def interpreters() -> None:
         proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
         with mlir.make_ir_context(), ir.Location.unknown():
             theirs, given = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto)), list(map(mlir.ir_attribute, arrays))
+            stablehlo.register_stablehlo_passes()
+            passes = passmanager.PassManager.parse("builtin.module(func.func(stablehlo-legalize-deprecated-ops))")
+            passes.run(theirs.operation)
             started = time.process_time()
             (result,) = stablehlo.eval_module(theirs, given)
             their_time = time.process_time() - started
