@@ -53,7 +53,7 @@ def test_a_loop_on_an_unknown_is_undecided():
         ('y = f32[2,2] custom-call(x), custom_call_target="mine"', "the custom call `mine`"),
         ("y = f4e2m1fn[2,2] convert(x)", "the type f4e2m1fn"),
         ("y = f32[<=2,2] copy(x)", "a dynamic dimension"),
-        ("y = f32[4]{0:T(128)} bitcast(x)", "a bitcast of a tiled layout"),
+        ("y = f16[8]{0:T(128)} bitcast(x)", "this bitcast of a tiled layout"),
     ],
 )
 def test_what_is_not_modelled_is_named_with_its_line(line, what):
