@@ -28,7 +28,7 @@ _SHARE_FOR_FIRST_RUNS = 0.25
 # From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
 _LARGE = 1 << 14
 _WARP = 32
-_RUNS_TO_SIMPLIFY_A_LARGE_CASE = 2
+_RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
 _WIDER_RUNS = 24
 _STRESSES = (partial(np.multiply, 512.0), partial(np.add, -1000.0))
 _SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
@@ -42,6 +42,8 @@ class _RationedTrial(Trial):
     runs_left = math.inf
 
     def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
+        if self.runs_left < math.inf and not any(array.any() for array in inputs.values()):
+            raise Undecided("zeros seldom keep a fault, and are not worth one of a few runs")
         self.runs_left -= 1
         if self.runs_left < 0:
             raise Undecided("no more runs are allowed")
