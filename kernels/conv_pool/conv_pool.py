@@ -1,4 +1,4 @@
-"""A 3 × 3 convolution with stride 2, a ReLU, and the mean of each channel. Images are [batch, height, width, channel]."""
+"""A 3 × 3 convolution with stride 2, a ReLU, and the mean of each channel, on [batch, height, width, channel]."""
 
 import jax
 import jax.numpy as jnp
