@@ -22,6 +22,8 @@ _SYSTEM = (
 _PACKAGE = Path(kernvet.__file__).parent
 _SECONDS_TO_PROBE = 60
 _MOST_LINKS = 8
+# Compiled loops are found again only under the processor's name that they were compiled for.
+_INHERITED = ("PATH", "XLA_FLAGS", "OMP_NUM_THREADS", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
 
 
 class Confinement(StrEnum):
@@ -78,7 +80,7 @@ def confined(confinement: Confinement, command: Sequence[str], scratch: Path, sh
 
 def _environment(scratch: Path) -> dict[str, str]:
     return {
-        **{name: os.environ[name] for name in ("PATH", "XLA_FLAGS", "OMP_NUM_THREADS") if name in os.environ},
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
         "KERNVET_NUMBA_CACHE": str(scratch / "loops"),
         **{name: str(path) for name, path in _tools().items()},
         **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
