@@ -79,6 +79,7 @@ class InputSource:
     def one_at_a_time(self, number: int) -> Iterator[tuple[str, dict[str, Array]]]:
         """Ordinary inputs, but for a free scalar that is 0 or 1, or a buffer of zeros: what short cuts look for."""
         free = [argument for argument in self._case.inputs if argument.name not in self.fixed]
+        specials: list[tuple[Buffer | Scalar, int]]
         specials = [(scalar, value) for value in (0, 1) for scalar in free if isinstance(scalar, Scalar)]
         specials += [(buffer, 0) for buffer in free if isinstance(buffer, Buffer) and len(self._case.inputs) > 1]
         ordinary = self.draw(ORDINARY, number) if specials else None

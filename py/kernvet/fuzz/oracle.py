@@ -151,7 +151,7 @@ class Comparison:
         near = np.abs(ours.mid - theirs.mid) <= ours.radius + theirs.radius + slack
         if dtypes.is_float(self.got.dtype):
             return np.asarray(near)
-        return np.where(own.certain & self.expected.certain, own.bits == self.expected.bits, near)
+        return np.asarray(np.where(own.certain & self.expected.certain, own.bits == self.expected.bits, near))
 
     def _is_gross(self, wrong: Array) -> Array:
         """The test of last resort, for cells whose rounding in the kernel cannot be bounded."""

@@ -40,7 +40,7 @@ class SharedCacheLocator(InTreeCacheLocator):
         return _shared_folder()
 
 
-def compiled(*signatures: str, allocates: bool = True) -> Callable[[_Function], _Function]:
+def compiled(*signatures: object, allocates: bool = True) -> Callable[[_Function], _Function]:
     """Compiles on import for the given argument types, so that importing a module fills the cache.
 
     A loop that makes no arrays can do without reference counts, which cost more than most loop bodies.
@@ -52,7 +52,8 @@ def compiled(*signatures: str, allocates: bool = True) -> Callable[[_Function], 
         if os.environ.get(_SHARED_CACHE):
             settings["CACHE_LOCATOR_CLASSES"] = f"{__name__}.{SharedCacheLocator.__name__}"
         try:
-            return cast(_Function, numba.njit(list(signatures), cache=True, nogil=True, _nrt=allocates)(function))
+            options: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": allocates}
+            return cast(_Function, numba.njit(cast(Any, list(signatures)), **options)(function))
         finally:
             settings["CACHE_LOCATOR_CLASSES"] = usual
 

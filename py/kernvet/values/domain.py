@@ -6,7 +6,6 @@ addresses and loop counters stay cheap in a proof. Anything else is `Abstract`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -127,7 +126,12 @@ class Domain(ABC):
         condition = self.settle(condition)
         if isinstance(condition, Abstract):
             return self.choose(condition, if_true, if_false)
-        return self.rearrange(partial(np.where, condition), if_true, if_false)
+        mask = condition
+
+        def pick(first: Array, second: Array) -> Array:
+            return np.where(mask, first, second)
+
+        return self.rearrange(pick, if_true, if_false)
 
     def reduce(self, op: Op, value: Value) -> Value:
         """Folds the last axis, which is not empty, with an associative `op`, in any order."""

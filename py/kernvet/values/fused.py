@@ -29,7 +29,7 @@ def _fill_directed(bits: Array, a: Array, b: Array, c: Array, positive_out: bool
     """Rounds to nearest, then steps back if that is the wrong side. libdevice's `expf` rounds down, so this is as
     hot as any softmax, and has no branches so that it vectorises."""
     for i in range(len(bits)):
-        nearest = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
+        nearest: Any = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
         product, addend = np.float64(a[i]) * np.float64(b[i]), np.float64(c[i])
         total = product + addend
         from_addend = total - product
