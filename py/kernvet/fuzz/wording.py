@@ -36,11 +36,10 @@ def at_cell(buffer: Buffer, difference: Difference, real: Outcome, predicate: st
     index = tuple(int(position) for position in np.unravel_index(flat, buffer.shape))
     wrong = np.asarray(cells.reshape(buffer.size, -1).any(-1))
     count = int(wrong.sum())
-    site = real.writer(buffer.name, flat)
     return Finding(
         kind=difference.kind,
         message=f"{cell_name(buffer.name, index)} {predicate}",
-        sites=[site] if site else [],
+        sites=real.sites_of(buffer.name, flat),
         buffer=buffer.name,
         index=index,
         cells=cell_map(wrong.reshape(buffer.shape)),

@@ -115,7 +115,7 @@ class Arguments:
                     if not region.is_initialized:
                         value = machine.domain.select(complete, value, machine.domain.undefined((), value.dtype))
                     if buffer.role == Role.OUT and buffer.fill is None and not buffer.partial:
-                        outcome.faults.append(self._unwritten(buffer, complete))
+                        outcome.faults.append(self._unwritten(buffer, complete, outcome))
             if buffer.dtype == PRED:
                 value = machine.domain.apply(Op.NE, value, np.zeros((), U8))
             outcome.outputs[buffer.name] = value.view(buffer.dtype)
@@ -130,17 +130,13 @@ class Arguments:
                 return self._machine.site("write", instruction, record & shadow.THREAD_MASK)
         return Site(role="never written by", file=self._function.place.file, line=self._function.place.line)
 
-    def _unwritten(self, buffer: Buffer, complete: Array) -> Finding:
+    def _unwritten(self, buffer: Buffer, complete: Array, outcome: Outcome) -> Finding:
         first = int(np.argmin(complete))
         index = [int(i) for i in np.unravel_index(first, buffer.shape)] if buffer.shape else []
         missing = complete.size - np.count_nonzero(complete)
         message = f"{buffer.name}{index} is never written ({missing:,} of {complete.size:,} cells are not)"
         finding = Finding(kind=Kind.UNWRITTEN_OUTPUT, message=message, buffer=buffer.name, index=index)
         finding.cells.CopyFrom(cell_map(~complete))
-        finding.sites.append(self.writer(buffer.name, first))
-        if complete.any():
-            nearest = first - 1 if first else int(np.argmax(complete))
-            finding.sites.append(self.writer(buffer.name, nearest))
-            finding.sites[-1].role = "nearest write"
+        finding.sites.extend(outcome.sites_of(buffer.name, first))
         finding.details.append(f"If that is intended, declare {buffer.name} `partial`, or with a fill such as `= 0`.")
         return finding

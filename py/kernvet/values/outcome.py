@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.values.domain import Abstract, Value
@@ -35,3 +37,13 @@ class Outcome:
     assumptions: list[str] = field(default_factory=list)
     # The source line that produced a cell of an output, or else the kernel's first line.
     writer: Callable[[str, int], Site | None] = _no_writer
+
+    def sites_of(self, buffer: str, flat_index: int) -> list[Site]:
+        """For a cell that was left out, also the store that came closest, whose bounds are the likely fault."""
+        sites = [self.writer(buffer, flat_index)]
+        written = self.written.get(buffer)
+        if written is not None and not written.flat[flat_index] and len(others := np.flatnonzero(written)):
+            sites.append(nearest := self.writer(buffer, int(others[np.argmin(abs(others - flat_index))])))
+            if nearest is not None:
+                nearest.role = "nearest write"
+        return [site for site in sites if site is not None]

@@ -19,7 +19,7 @@ FLOATS = ("y: out f32[32]", "x: in f32[32]")
 
 # The kind of the finding, and a line that it names.
 BUGS = {
-    "dropped_vector_tail": ("wrong_value", None),
+    "dropped_vector_tail": ("wrong_value", 14),
     "eps_misplaced": ("wrong_value", 24),
     "missing_barrier": ("race", 20),
     "online_softmax_nan": ("special_value", 25),
@@ -66,7 +66,7 @@ def solver_alone(monkeypatch):
 def test_buggy_fails_at_its_line(name):
     (kind, line), result = BUGS[name], check(bug(name, "buggy"))
     assert (result.verdict, result.findings[0].kind) == ("failed", kind)
-    assert line is None or line in [site.line for site in result.findings[0].sites]
+    assert line in [site.line for site in result.findings[0].sites]
 
 
 @pytest.mark.parametrize("name", BUGS)
