@@ -18,6 +18,7 @@ from kernvet.cli import layout_program
 from kernvet.cli.exits import Status, cut_off_after, status_of
 from kernvet.cli.flags import add_declaration_flags
 from kernvet.cli.kernels import kernel_from
+from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.case import Case
 from kernvet.spec.errors import InputError
@@ -44,7 +45,6 @@ _FILE = (
 )
 _SECONDS_FOR_A_PROGRAM = 3600.0
 _GRACE_SECONDS = 5.0
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,8 +84,6 @@ def publish(options: argparse.Namespace, check: Callable[[argparse.Namespace, Se
         keep = keep or _names_files_in(report, out)
         save_report(report, out)
     finally:
-        if sys.stderr.isatty():
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
         if not keep:
             shutil.rmtree(out, ignore_errors=True)
     print(report.to_json() if options.json else report)
@@ -94,23 +92,23 @@ def publish(options: argparse.Namespace, check: Callable[[argparse.Namespace, Se
 
 def _report(options: argparse.Namespace, settings: Settings) -> Report:
     if options.command == "replay":
-        return driver.replay(Path(options.directory), settings, options.strict)
+        with progress_line(f"replaying {options.directory}"):
+            return driver.replay(Path(options.directory), settings, options.strict)
     if getattr(options, "generate", False):
         report: Report = _tool("generate").report(options, settings)
         return report
-    return driver.drive(kernel_from(options), options.command, settings, progress=_show_progress)
+    with progress_line(f"reading {options.file}") as show:
+
+        def show_case(done: int, total: int, case: Case) -> None:
+            show(f"{options.command} [{done + 1}/{total}] {case.name}")
+
+        return driver.drive(kernel_from(options), options.command, settings, progress=show_case)
 
 
 def _names_files_in(report: Report, folder: Path) -> bool:
     reproducers = [finding.reproducer for finding in (*report.findings, *report.warnings)]
     profiles = [file for case in report.cases for file in case.layout.files]
     return any(Path(path).is_relative_to(folder) for path in (*reproducers, *profiles))
-
-
-def _show_progress(done: int, total: int, case: Case) -> None:
-    if sys.stderr.isatty():
-        line = f"[{done + 1}/{total}] {case.name}"[: shutil.get_terminal_size().columns - 1]
-        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
 
 def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.spec.errors import InputError, InternalError, KernvetError, Unsupported
+from kernvet.spec.text import printable
 
 if TYPE_CHECKING:
     from kernvet.report.model import Report
@@ -48,14 +49,16 @@ def describe(error: KernvetError) -> tuple[str, Status]:
 
 
 def guarded(program: Callable[[], Status]) -> int:
-    """Runs a whole program. SIGTERM unwinds it as Ctrl-C does, so that children and drafts of files are cleaned up."""
+    """Runs a whole program. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that no draft of a file is left."""
     # Importing numba makes many objects and no garbage; nor is a last collection of use to a process that ends.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # nohup ignores a signal on purpose.
+    endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is not signal.SIG_IGN]
+    previous = {each: signal.signal(each, signal.default_int_handler) for each in endings}
     try:
         with our_bugs_named():
             try:
@@ -69,9 +72,10 @@ def guarded(program: Callable[[], Status]) -> int:
         status = Status.INTERRUPTED
     except KernvetError as error:
         message, status = describe(error)
-        print(message, file=sys.stderr)
+        print(printable(message), file=sys.stderr)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     return int(status)
 
 

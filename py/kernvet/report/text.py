@@ -1,19 +1,16 @@
 """A report as text: what needs attention first, then one line for the whole."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from kernvet.report import findings
 from kernvet.spec.case import ONLY_CASE
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult, Report
-from kernvet.spec.text import counted
+from kernvet.spec.text import counted, printable
 from kernvet.spec.verdicts import ACCEPTED, UNDECIDED, Verdict
 
 _MOST_CASES_NAMED = 6
 _MOST_ASSUMPTIONS = 12
-# Source lines are quoted, and must not drive the reader's terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def title(report: Report) -> str:
@@ -53,7 +50,7 @@ def stale_lines(name: str, key: str) -> list[str]:
 
 
 def _joined(paragraphs: Iterable[list[str]]) -> str:
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", "\n\n".join("\n".join(lines) for lines in paragraphs))
+    return printable("\n\n".join("\n".join(lines) for lines in paragraphs))
 
 
 def _heading(word: str, name: str, case: str) -> str:

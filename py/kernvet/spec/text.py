@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from kernvet.spec.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -71,6 +73,11 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     choices = list(choices)
     listing = f"Choose from {', '.join(choices[:24])}." if choices else ""
     return did_you_mean(word, choices) or " ".join(filter(None, [listing, otherwise]))
+
+
+def printable(text: str) -> str:
+    """Quoted text must not drive the reader's terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
 
 
 def abridged(text: str, limit: int = 100) -> str:

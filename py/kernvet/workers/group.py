@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from kernvet.workers import scratch
 
 # The group's leader waits on a pipe that only we hold. The kernel closes it even after SIGKILL,
 # and unlike PR_SET_PDEATHSIG this reaches grandchildren and is not tied to the starting thread.
@@ -13,18 +16,21 @@ _LEADER = ("/bin/sh", "-c", "read line; kill -s KILL 0")
 
 
 class Group:
-    """Starts `argv`, with `env` added to our environment, as `process`."""
+    """Starts `argv`, with `env` added to our environment, as `process`. Its temporary files go when it ends."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None, **options: Any) -> None:
+        self._scratch = scratch.new_folder()
+        environment = {**os.environ, "TMPDIR": str(self._scratch), **(env or {})}
         self._leader = subprocess.Popen(
             _LEADER, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
         )
         try:
             self.process: subprocess.Popen[Any] = subprocess.Popen(
-                argv, env={**os.environ, **(env or {})}, process_group=self._leader.pid, **options
+                argv, env=environment, process_group=self._leader.pid, **options
             )
         except BaseException:
             self._leader.communicate()
+            self._scratch.rmdir()
             raise
 
     def end(self) -> None:
@@ -40,3 +46,4 @@ class Group:
             if stream is not None:
                 with contextlib.suppress(BrokenPipeError):
                     stream.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -9,23 +9,13 @@ import pytest
 
 from kernvet.spec.errors import InputError
 from kernvet.workers import Crashed, TimedOut, Worker, run_tool, tools
+from support.processes import eventually, has_ended
 
 
 @pytest.fixture
 def worker():
     with Worker({"GREETING": "hello"}) as worker:
         yield worker
-
-
-def has_ended(pid):
-    for _ in range(600):
-        try:
-            if Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
-                return True
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def test_calls_share_one_child_that_has_its_own_environment(worker):
@@ -60,16 +50,27 @@ def test_our_errors_cross_whole_and_others_become_our_bug(worker):
         worker.call(divmod, 1, 0, seconds=60)
 
 
-def test_a_child_does_not_outlive_a_parent_that_is_killed():
+def test_a_childs_temporary_files_go_when_it_crashes(worker):
+    folder = Path(worker.call("tempfile:mkdtemp", seconds=60))
+    assert folder.is_dir()
+    with pytest.raises(Crashed):
+        worker.call(os.abort, seconds=60)
+    assert not folder.exists()
+
+
+def test_no_child_and_no_temporary_folder_outlives_a_parent_that_is_killed(tmp_path):
     script = (
         "import os, time; from kernvet.workers import Worker; worker = Worker(); "
+        "worker.call('tempfile:mkdtemp', seconds=60); "
         "print(worker.call(os.getpid, seconds=60), flush=True); worker.call(time.sleep, 600, seconds=600)"
     )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:
         child = int(parent.stdout.readline())
+        assert os.listdir(tmp_path)
         parent.send_signal(signal.SIGKILL)
     assert has_ended(child)
+    assert eventually(lambda: not os.listdir(tmp_path))
 
 
 def test_a_tool_leaves_nothing_running():
