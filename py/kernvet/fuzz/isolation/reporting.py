@@ -11,8 +11,10 @@ from kernvet.fuzz import reproducer, wording
 from kernvet.fuzz.isolation import folder
 from kernvet.fuzz.isolation.example import Failure
 from kernvet.fuzz.isolation.tracing import Trace, trace
+from kernvet.fuzz.trial import Trial
 from kernvet.hlo import printer
 from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import KernvetError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
@@ -22,6 +24,7 @@ from kernvet.spec.verdicts import Kind
 
 _SHARE_OF_THE_TIME = 0.85
 _MOST_LINES_SHOWN = 10
+_TRACED = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.CRASH)
 _REACH = {
     True: "",
     False: " (in the small module; the whole one still fails)",
@@ -41,13 +44,37 @@ def report(failure: Failure, settings: Settings) -> Isolation | None:
         finding.details.extend(wording.describe_inputs(failure.inputs) if finding.buffer else ())
         save(settings.out, failure.program, failure.inputs, finding, {})
         return None
-    site = failure.program.site(found.instruction, "fault")
+    _complete(finding, failure.program, found)
+    save(settings.out, failure.program, failure.inputs, finding, folder.files_for(found) if settings.out else {})
+    return summary(found)
+
+
+def report_if_miscompiled(failure: Failure, settings: Settings) -> Isolation | None:
+    """For a finding that is saved already, and may be against a reference. None unless XLA departs from the module."""
+    finding, deadline = failure.finding, settings.deadline.share(_SHARE_OF_THE_TIME)
+    if finding.kind not in _TRACED or settings.excused(finding):
+        return None
+    try:
+        own = Trial(failure.program, None, deadline).check(failure.inputs, failure.variant).findings
+    except KernvetError:
+        return None
+    alike = [each for each in own if each.kind in _TRACED and each.buffer == finding.buffer]
+    found = trace(dataclasses.replace(failure, finding=alike[0]), deadline) if alike else None
+    if found is None:
+        return None
+    finding.details.append("the fault is XLA's: it does not compute the kernel as written")
+    _complete(finding, failure.program, found)
+    for name, content in folder.files_for(found).items() if finding.reproducer else ():
+        write_atomically(Path(finding.reproducer, name), content)
+    return summary(found)
+
+
+def _complete(finding: Finding, program: HloProgram, found: Trace) -> None:
+    site = program.site(found.instruction, "fault")
     others = [each for each in finding.sites if (each.line, each.instruction) != (site.line, site.instruction)]
     del finding.sites[:]
     finding.sites.extend([site, *others])
     finding.details.extend([*explanation(found), f"there, {found.finding.message}"])
-    save(settings.out, failure.program, failure.inputs, finding, folder.files_for(found) if settings.out else {})
-    return summary(found)
 
 
 def summary(found: Trace) -> Isolation:
