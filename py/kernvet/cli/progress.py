@@ -15,7 +15,7 @@ _TICK_SECONDS = 1.0
 
 @contextlib.contextmanager
 def progress_line(first: str = "") -> Iterator[Callable[[str], None]]:
-    """Gives a function that sets the line's words. The seconds after them keep counting, and the line goes at the end."""
+    """Gives a function that sets the words. The seconds after them keep counting, and the line goes at the end."""
     terminal = sys.stderr
     if not terminal.isatty():
         yield lambda words: None
