@@ -37,7 +37,7 @@ class Selection:
         by_words = [case for case in cases if _has_any(case, wanted) and not _has_any(case, unwanted)]
         try:
             return by_words or [case for case in cases if re.search(self.pattern, case.name)]
-        except re.error:
+        except (re.error, OverflowError, RecursionError):
             return []
 
 

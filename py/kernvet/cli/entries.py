@@ -3,27 +3,24 @@
 import ast
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Language
-from kernvet.spec.text import read_source, shown
+from kernvet.spec.text import MAX_CODE_BYTES, MAX_TEXT_BYTES, read_source, shown
 
-_NOT_CODE = re.compile(
-    r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|^[ \t]*#(?:\\\n|[^\n])*', re.S | re.M
-)
-_SCOPE = re.compile(r"\b(?:extern|namespace(?:\s+([\w:]+))?)\s*$")
-_CALLED = re.compile(r"\b(?!__launch_bounds__|__attribute__|__declspec|__cluster_dims__|__maxnreg__)(\w+)\s*\(")
-_ATTRIBUTE = re.compile(r"\b__attribute__\s*\(\(.*?\)\)")
+if TYPE_CHECKING:
+    from kernvet.frontends.cuda.declarations import Declaration
 
 
 def lone_entry(path: Path, language: Language, flag: str) -> str:
-    source = read_source(path)
+    source = read_source(path, MAX_TEXT_BYTES if language is Language.PTX else MAX_CODE_BYTES)
     if language is Language.TRITON:
         found = _triton_kernels(source, path)
     elif language is Language.JAX:
         found = [node.name for node in python_functions(source, path) if not node.name.startswith("_")]
     else:
-        found = _compiled_functions(source, language)
+        found = _compiled_functions(source, path, language)
     names = list(dict.fromkeys(found))
     if len(names) == 1:
         return names[0]
@@ -36,14 +33,19 @@ def lone_entry(path: Path, language: Language, flag: str) -> str:
 
 def is_triton(path: Path, entry: str) -> bool:
     """Whether a Python file's `entry` is a Triton kernel. With no entry, whether any of its functions is."""
-    source = read_source(path)
+    source = read_source(path, MAX_CODE_BYTES)
     functions = {node.name: is_jitted(node, source) for node in python_functions(source, path)}
     return functions.get(entry, any(functions.values()))
 
 
 def is_jitted(function: ast.FunctionDef, source: str) -> bool:
-    bare = ["jit"] if re.search(r"^from triton\S* import .*\bjit\b", source, re.MULTILINE) else []
-    return any(ast.unparse(each).split("(")[0] in ("triton.jit", *bare) for each in function.decorator_list)
+    for decorator in function.decorator_list:
+        match decorator.func if isinstance(decorator, ast.Call) else decorator:
+            case ast.Attribute(ast.Name("triton"), "jit"):
+                return True
+            case ast.Name("jit") if re.search(r"^from triton\S* import .*\bjit\b", source, re.MULTILINE):
+                return True
+    return False
 
 
 def _triton_kernels(source: str, path: Path) -> list[str]:
@@ -58,44 +60,32 @@ def python_functions(source: str, path: Path) -> list[ast.FunctionDef]:
         body = ast.parse(source).body
     except SyntaxError as error:
         raise InputError(f"syntax error: {error.msg}", f"{shown(path)}:{error.lineno or 1}") from None
-    except (ValueError, RecursionError, MemoryError):
-        return []
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"not readable as Python: {error}", shown(path)) from None
     return [node for node in body if isinstance(node, ast.FunctionDef)]
 
 
-def without_comments(source: str) -> str:
-    """Nor strings, nor lines for the preprocessor."""
-    return _NOT_CODE.sub(" ", source)
+def defined_functions(source: str) -> dict[str, "Declaration"]:
+    """Those of a C, C++ or CUDA file, by their full names."""
+    from kernvet.frontends.cuda import declarations, scanning
+
+    code = scanning.without_comments(source)
+    found = declarations.declarations_in(scanning.without_directives(code), scanning.Macros([code], ()))
+    return {
+        each.namespace + name: each
+        for each in found
+        if each.has_body and each.is_function
+        for name in re.findall(r"\b(\w++)\s*+\(", each.head)
+        if name in each.names
+    }
 
 
-def _compiled_functions(source: str, language: Language) -> list[str]:
-    code = without_comments(source)
+def _compiled_functions(source: str, path: Path, language: Language) -> list[str]:
     if language is Language.PTX:
-        return re.findall(r"\.entry\s+([\w$]+)", code)
-    names = []
-    for namespaces, head in _heads_of_bodies(code):
-        words = set(re.findall(r"\w+", head))
-        offered = "__global__" in words if language is Language.CUDA else not words & {"static", "inline"}
-        if offered and (name := _CALLED.search(_ATTRIBUTE.sub(" ", head))) and name[1] != "main":
-            names.append("::".join([*namespaces, name[1]]))
-    return names
+        from kernvet.frontends.ptx import parse
 
-
-def _heads_of_bodies(code: str) -> list[tuple[list[str], str]]:
-    """What stands before each outermost `{`, and the namespaces around it."""
-    heads = []
-    scopes: list[str] = []
-    depth = 0
-    pieces = re.split(r"([{};])", code)
-    for text, mark in zip(pieces[::2], pieces[1::2], strict=False):
-        if mark == "{" and depth == 0 and (scope := _SCOPE.search(text)):
-            scopes.append(scope[1] or "")
-        elif mark == "{":
-            if depth == 0 and not text.rstrip().endswith("="):
-                heads.append(([scope for scope in scopes if scope], text))
-            depth += 1
-        elif mark == "}" and depth:
-            depth -= 1
-        elif mark == "}" and scopes:
-            scopes.pop()
-    return heads
+        return [name for name, function in parse(source, shown(path)).functions.items() if function.is_entry]
+    functions = defined_functions(source).items()
+    if language is Language.CUDA:
+        return [name for name, each in functions if each.is_kernel]
+    return [name for name, each in functions if name != "main" and not re.search(r"\b(static|inline)\b", each.head)]

@@ -2,19 +2,21 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernvet import ptx
-from kernvet.cli.entries import python_functions, without_comments
+from kernvet.cli.entries import defined_functions, python_functions
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.spec.errors import InputError
-from kernvet.spec.text import read_source, shown
+from kernvet.spec.text import MAX_CODE_BYTES, read_source, shown
 from kernvet.spec.type_names import find_type
 
 TODO = "TODO"
 _QUALIFIERS = re.compile(r"\b(?:const|volatile|__restrict__|__restrict|restrict|__grid_constant__|struct)\b|\bstd::")
+_LONGEST_CHAIN = 20
 _VECTOR = re.compile(r"(u?)(\w+?)([234])")
 
 
@@ -42,25 +44,26 @@ def _missing(path: Path, entry: str) -> InputError:
 
 
 def of_cuda(path: Path, entry: str) -> Signature:
-    code = without_comments(read_source(path))
-    name = re.escape(entry.partition("<")[0].rpartition("::")[2])
-    head = re.search(
-        rf"(?:template\s*<([^;{{}}]*?)>\s*(?:\w+\s+)*?)?__global__[^;{{}}]*?\b{name}\s*\(([^;{{}}]*)\)\s*\{{", code
-    )
-    if head is None:
+    source, wanted = read_source(path, MAX_CODE_BYTES), entry.partition("<")[0]
+    kernels = (each for name, each in defined_functions(source).items() if f"::{name}".endswith(f"::{wanted}"))
+    if (kernel := next((each for each in kernels if each.is_kernel), None)) is None:
         raise _missing(path, entry)
-    signature = Signature(entry, has_dynamic_shared=bool(re.search(r"\bextern\s+__shared__", code)))
-    templates = [(words[0], words[-1]) for each in _listed(head[1] or "") if (words := re.findall(r"\w+", each))]
+    signature = Signature(entry, has_dynamic_shared=bool(re.search(r"\bextern\s+__shared__", kernel.code)))
+    formals = _listed(kernel.head, rf"\b{re.escape(wanted.rpartition('::')[2])}\s*\(")
+    templates = [
+        (words[0], words[-1]) for each in _listed(kernel.head, r"\btemplate\s*<") if (words := re.findall(r"\w+", each))
+    ]
+    roles = _roles_in(kernel.code[kernel.body : kernel.end])
     for kind, parameter in templates:
         signature.sizes[parameter] = ["f32" if kind in ("typename", "class") else TODO]
     if templates and "<" not in entry:
         signature.entry = f"{entry}<{', '.join(parameter for _, parameter in templates)}>"
-    for number, text in enumerate(each for each in _listed(head[2]) if each.strip() != "void"):
+    for number, text in enumerate(each for each in formals if each.strip() != "void"):
         words = re.findall(r"\w+", _QUALIFIERS.sub(" ", text.partition("[")[0]))
         argument = words.pop() if len(words) > 1 else f"arg{number}"
         element, lanes = _element(" ".join(words), signature)
         if "*" in text or "[" in text:
-            role = "in" if re.search(r"\bconst\b", text.partition("*")[0]) else _role(argument, code[head.end() :])
+            role = "in" if re.search(r"\bconst\b", text.partition("*")[0]) else roles.get(argument, TODO)
             signature.args.append(f"{argument}: {role} {element}[{TODO}{f', {lanes}' if lanes else ''}]")
         elif element == TODO or lanes:
             signature.args.append(f"{argument}: {{field: {TODO}}}")
@@ -69,12 +72,18 @@ def of_cuda(path: Path, entry: str) -> Signature:
     return signature
 
 
-def _listed(text: str) -> list[str]:
-    """The items of a C++ list, less their defaults."""
-    parts, depth = [""], 0
-    for letter in text:
-        depth += (letter in "(<[") - (letter in ")>]")
-        parts = [*parts, ""] if letter == "," and depth == 0 else [*parts[:-1], parts[-1] + letter]
+def _listed(code: str, opening: str) -> list[str]:
+    """The items of the C++ list that starts after a pattern, less their defaults."""
+    if not (found := re.search(opening, code)):
+        return []
+    parts, depth, start = [], 0, found.end()
+    for mark in re.compile(r"[(<\[,\]>)]").finditer(code, start):
+        depth += (mark[0] in "(<[") - (mark[0] in ")>]")
+        if depth < 0 or (mark[0] == "," and depth == 0):
+            parts.append(code[start : mark.start()])
+            start = mark.end()
+        if depth < 0:
+            break
     return [part.partition("=")[0] for part in parts if part.strip()]
 
 
@@ -87,12 +96,27 @@ def _element(spelling: str, signature: Signature) -> tuple[str, str]:
     return (TODO, "") if dtype is None else (dtypes.name_of(dtype), vector[3] if vector else "")
 
 
-def _role(name: str, body: str) -> str:
-    """Of a pointer that is not const."""
-    is_updated = re.search(rf"\b{name}\s*\[[^;=]*\]\s*[-+*/|&^]=|\batomic\w+\s*\(\s*&?\s*{name}\b", body)
-    is_stored = re.search(rf"\b{name}\s*\[[^;=]*\]\s*=(?!=)", body)
-    is_read = re.search(rf"=[^;]*\b{name}\s*\[", body)
-    return "inout" if is_updated or (is_stored and is_read) else "out" if is_stored else TODO
+def _roles_in(body: str) -> dict[str, str]:
+    """Of the pointers that a kernel's body writes through."""
+    stored, read = set(), set()
+    for statement in body.split(";"):
+        target, *value = re.split(r"(?<![=!<>])=(?!=)", statement, maxsplit=1)
+        read |= set(re.findall(r"\b(\w++)\s*+\[", "".join(value)))
+        if value and (name := _assigned_array(target.rstrip("-+*/|&^").rstrip())):
+            stored.add(name)
+            read |= {name} if target.endswith(tuple("-+*/|&^")) else set()
+    updated = set(re.findall(r"\batomic\w++\s*+\(\s*+&?\s*+(\w+)", body))
+    return dict.fromkeys(stored, "out") | dict.fromkeys(stored & read | updated, "inout")
+
+
+def _assigned_array(target: str) -> str:
+    """`y`, for code that ends in `y[index[i]]`."""
+    depth = 0
+    for mark in reversed(list(re.finditer(r"(?:\b(\w++)\s*+)?\[|\]", target))) if target.endswith("]") else ():
+        depth += 1 if mark[0] == "]" else -1
+        if depth == 0 and mark[1]:
+            return mark[1]
+    return ""
 
 
 def of_ptx(path: Path, entry: str) -> Signature:
@@ -114,23 +138,37 @@ def of_ptx(path: Path, entry: str) -> Signature:
 
 
 def of_triton(path: Path, entry: str) -> Signature:
-    function = next((each for each in python_functions(read_source(path), path) if each.name == entry), None)
+    function = next(
+        (each for each in python_functions(read_source(path, MAX_CODE_BYTES), path) if each.name == entry), None
+    )
     if function is None:
         raise _missing(path, entry)
     signature, roles = Signature(entry), _pointer_roles(function)
-    decorated = "".join(map(ast.unparse, function.decorator_list))
+    decorated = {name for decorator in function.decorator_list for name in _names_set_by(decorator)}
     formals = function.args.args
     for position, formal in enumerate(formals):
         name = formal.arg
-        if re.search(rf"'{name}': |\b{name}=", decorated) or position >= len(formals) - len(function.args.defaults):
+        if name in decorated or position >= len(formals) - len(function.args.defaults):
             continue
-        if formal.annotation and "constexpr" in ast.unparse(formal.annotation):
+        if formal.annotation and any(map(_says_constexpr, ast.walk(formal.annotation))):
             signature.constants.append(name)
         elif name in roles or name.lower().endswith("ptr"):
             signature.args.append(f"{name}: {roles.get(name, TODO)} {TODO}[{TODO}]")
         else:
             signature.add_scalar(name, "f32" if re.search("eps|scale|alpha|beta|factor", name) else "s32")
     return signature
+
+
+def _names_set_by(decorator: ast.expr) -> Iterator[object]:
+    for node in ast.walk(decorator):
+        if isinstance(node, ast.keyword):
+            yield node.arg
+        elif isinstance(node, ast.Dict):
+            yield from (key.value for key in node.keys if isinstance(key, ast.Constant))
+
+
+def _says_constexpr(node: ast.AST) -> bool:
+    return any(isinstance(word, str) and word.endswith("constexpr") for _, word in ast.iter_fields(node))
 
 
 def _pointer_roles(function: ast.FunctionDef) -> dict[str, str]:
@@ -145,7 +183,7 @@ def _pointer_roles(function: ast.FunctionDef) -> dict[str, str]:
     for node in ast.walk(function):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.args:
             verb, name = node.func.attr.partition("_")[0], _base(node.args[0])
-            for _ in sources:
+            for _ in range(_LONGEST_CHAIN):
                 name = name if name in parameters else sources.get(name, name)
             if verb in ("load", "store", "atomic"):
                 uses.setdefault(name, set()).add({"load": "in", "store": "out", "atomic": "inout"}[verb])

@@ -15,14 +15,15 @@ from kernvet.spec import dtypes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case, Role, Scalar, leaves
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel, Language
-from kernvet.spec.text import counted, decode, read_bytes, shown
+from kernvet.spec.text import MAX_TEXT_BYTES, counted, decode, read_bytes, shown
 
 __all__ = ["HloProgram", "from_module", "load", "load_as_reference", "read_text"]
 
 _MLIR_BYTECODE = b"ML\xefR"
 _MLIR_TEXT = re.compile(
-    r'(\s|//[^\n]*\n)*(#\w+\s*=|"?(builtin\.)?module\b\s*(@|attributes|"|\{\s*(func|sdy|//))|"?func\.func)'
+    r'(?:\s|//[^\n]*\n)*+(#\w+\s*=|"?(builtin\.)?module\b\s*(@|attributes|"|\{\s*(func|sdy|//))|"?func\.func)'
 )
+_BYTES_SNIFFED = 1 << 20
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -72,22 +73,25 @@ def _buffer(name: str, role: Role, shape: ArrayShape) -> Buffer:
 
 def read_text(file: Path) -> tuple[str, str]:
     """The text, and what to call it in messages. The format is told from the content."""
-    data, path = read_bytes(file), shown(file)
-    text = decode(data)
-    if data.startswith(_MLIR_BYTECODE):
-        converter = "stablehlo_to_text"
-    elif _MLIR_TEXT.match(text):
-        converter, data = "stablehlo_to_text", text.encode()
-    elif data[:1] == b"\n" and _CONTROL_BYTES.search(data):
-        converter = "proto_to_text"
-    else:
-        return text, path
+    data, path = read_bytes(file, MAX_TEXT_BYTES), shown(file)
+    converter, data = converter_for(data)
+    if not converter:
+        return decode(data), path
 
     def convert() -> bytes:
         converted: str = jax_worker.call(f"kernvet.frontends.hlo_formats:{converter}", data, path, place=path)
         return converted.encode()
 
     return artifacts.cached([converter, jax_worker.versions(), data], convert).decode(), f"{path} (as HLO)"
+
+
+def converter_for(data: bytes) -> tuple[str, bytes]:
+    """The function of `hlo_formats` that makes HLO text, or none if this is HLO text; and what to give it."""
+    if data.startswith(_MLIR_BYTECODE):
+        return "stablehlo_to_text", data
+    if _MLIR_TEXT.match(decode(data[:_BYTES_SNIFFED])):
+        return "stablehlo_to_text", decode(data).encode()
+    return "proto_to_text" if data[:1] == b"\n" and _CONTROL_BYTES.search(data, 0, _BYTES_SNIFFED) else "", data
 
 
 def _pair_in_order(module: HloProgram, case: Case, bind: Mapping[str, str]) -> Pairing:

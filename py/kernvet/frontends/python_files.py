@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import read_bytes
+from kernvet.spec.text import MAX_CODE_BYTES, read_bytes
 
 
 def package_of(file: Path) -> tuple[Path, str]:
@@ -34,7 +34,7 @@ def gather(kernel: Kernel) -> tuple[Path, ...]:
 
 
 def _imported_by(file: Path, folders: tuple[Path, ...]) -> Iterator[Path]:
-    for level, name in _imports(read_bytes(file)) if file.suffix == ".py" else ():
+    for level, name in _imports(read_bytes(file, MAX_CODE_BYTES)) if file.suffix == ".py" else ():
         yield from _along(name, tuple(file.parents)[level - 1 : level] if level else folders)
         if level:
             root, package = package_of(file)

@@ -99,7 +99,7 @@ def slices(instruction: Instruction) -> tuple[slice, ...]:
 
 def window(instruction: Instruction) -> tuple[WindowAxis, ...]:
     text = instruction.attributes.get("window", "{}")
-    given = {name: value.split("x") for name, value in re.findall(r"(\w+)\s*=\s*([^\s}]+)", text)}
+    given = {name: value.split("x") for name, value in re.findall(r"\b(\w+)\s*=\s*([^\s}]+)", text)}
     rank = len(given.get("size", ()))
     if given.keys() - _WINDOW_DEFAULTS.keys() or any(len(values) != rank for values in given.values()):
         raise instruction.invalid(f"bad window {text}", "Give `size`, and as many values for each other field.")

@@ -13,7 +13,7 @@ from kernvet.spec.dtypes import F64, PRED, S8, Array, DType
 from kernvet.values.exact import EXACT
 
 # The members of a tuple may repeat their shapes, and a NaN may give its payload.
-_NOT_A_VALUE = re.compile(r"\b[a-z]\w*\[[\d,\s]*\](\{[\d,]*(:[^}]*)?\})?|(?<=nan)\(0x[0-9a-fA-F]+\)")
+_NOT_A_VALUE = re.compile(r"\b[a-z]\w*+\[[\d,\s]*\](\{[\d,]*(:[^{}]*)?\})?|(?<=nan)\(0x[0-9a-fA-F]+\)")
 _WORD = re.compile(r"[^\s,(){}]+")
 _TRUTH = {"true": "1", "false": "0"}
 

@@ -5,14 +5,16 @@ import re
 from kernvet.hlo import inference
 from kernvet.hlo.literals import read_literals
 from kernvet.hlo.module import ELIDED, Computation, Instruction, Module
-from kernvet.hlo.scanner import COMMENT, NAME, Scanner
+from kernvet.hlo.scanner import BLANK, COMMENT, MAX_TUPLE_DEPTH, NAME, Scanner
+from kernvet.hlo.shapes import ArrayShape
 from kernvet.hlo.sources import SourceTables
+from kernvet.spec.errors import InputError
 from kernvet.values.domain import Place
 
 _HEADER = re.compile(r"HloModule\b")
 _ENTRY = re.compile(r"ENTRY\b")
 _ROOT = re.compile(r"ROOT\s")
-_ATTRIBUTE = re.compile(r",(?:\s|//[^\n]*|/\*.*?\*/)*([A-Za-z_][\w\-]*)\s*=")
+_ATTRIBUTE = re.compile(rf",{BLANK.pattern}([A-Za-z_][\w\-]*)\s*=", re.DOTALL)
 _ELEMENT = re.compile(r"#(\d+)")
 _NESTED = re.compile(r"[a-z][a-z0-9\-]*\(")
 _NAMES_ONE_COMPUTATION = frozenset(
@@ -21,6 +23,7 @@ _NAMES_ONE_COMPUTATION = frozenset(
 _NAMES_COMPUTATIONS = frozenset({"branch_computations", "called_computations"})
 _UNQUOTED_ATTRIBUTES = re.compile(r", (metadata|backend_config|sharding|frontend_attributes)=.*")
 _LONGEST_QUOTE = 200
+_MOST_PARTS_INFERRED = 10_000
 
 
 def parse(text: str, path: str, allow_elided: bool = False) -> Module:
@@ -33,6 +36,8 @@ def parse(text: str, path: str, allow_elided: bool = False) -> Module:
         return _Parser(scanner, allow_elided).module()
     except RecursionError:
         raise scanner.error("this is nested too deeply to read") from None
+    except MemoryError:
+        raise InputError("the file is too large for the memory that there is", path) from None
 
 
 class _Parser:
@@ -111,12 +116,28 @@ class _Parser:
         instruction.source = self._tables.source_of(instruction.attributes.get("metadata", ""))
         instruction.place = Place(scanner.path, scanner.line_at(start), self._quote(start), name)
         inference.check(instruction, has_shape=declared is not None)
+        if declared is None:
+            self._check_inferred(instruction)
         if opcode == "constant" and self._allow_elided and "..." in instruction.argument:
             instruction.opcode = ELIDED
         elif opcode == "constant" and not instruction.unmodelled_shape:
             instruction.literals = read_literals(instruction)
         scope[name] = instruction
         return instruction
+
+    def _check_inferred(self, instruction: Instruction) -> None:
+        """Unlike a written shape, it can double with each line."""
+        pending = [(instruction.shape, 0)]
+        for shape, depth in pending:
+            if isinstance(shape, ArrayShape):
+                if min(self._scanner.checked(shape).dims, default=0) < 0:
+                    raise instruction.invalid(f"its operands give {shape}, which has a negative size")
+            elif depth >= MAX_TUPLE_DEPTH or len(pending) + len(shape) > _MOST_PARTS_INFERRED:
+                raise instruction.invalid(
+                    "its tuple is too deep or too large to infer", "Write its shape."
+                )
+            else:
+                pending += ((part, depth + 1) for part in shape)
 
     def _quote(self, start: int) -> str:
         text = self._scanner.text[start : min(self._scanner.position, start + 2 * _LONGEST_QUOTE)]

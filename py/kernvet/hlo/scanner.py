@@ -1,19 +1,26 @@
 """A cursor over HLO text, which knows its names, brackets and shapes."""
 
+import math
 import re
-from bisect import bisect_right
 
 from kernvet.hlo.shapes import ArrayShape, Shape
 from kernvet.spec.errors import InputError
+from kernvet.spec.text import LineCounter
 
-COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+# These two take in the rest of the text if they are never closed. Otherwise each opening would be a new search.
+COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_OPEN_STRING = r'"(?:[^"\\]++|\\.?)*+"?'
+
 NAME = re.compile(r"%?([A-Za-z_][\w.\-]*)")
-STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
+STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+BLANK = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+MAX_RANK, MAX_CELLS, MAX_TUPLE_DEPTH = 64, 2**63 - 1, 100
 
-_BLANK = re.compile(rf"(?:\s+|{COMMENT.pattern})*", re.DOTALL)
-_BRACKET = re.compile(rf"{STRING.pattern}|{COMMENT.pattern}|[(){{}}\[\]]", re.DOTALL)
+_LONG_NUMBER = re.compile(r"\d(?<!\d\d)\d{999}")
+_BRACKET = re.compile(rf"{_OPEN_STRING}|{COMMENT.pattern}|[(){{}}\[\]]", re.DOTALL)
+_WORDS_IN_QUOTES = re.compile(rf'(?!"-?\d+"){_OPEN_STRING}', re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
-_BARE = re.compile(r'(?:[^\s,(){}\[\]"/]|/(?![/*]))+')
+_BARE = re.compile(r'(?:[^\s,(){}\[\]"/]|/(?![/*]))++')
 _CONTINUATION = re.compile(r"[ \t]+(?=\{)|(?<=\])[ \t]+(?=[-\d]|true\b|false\b|inf\b|nan\b)")
 _ARRAY = re.compile(r"([a-z]\w*)\s*\[([^\]]*)\](?:\s*\{([\d,\s]*)(?::([^}]*))?\})?")
 _ELEMENT = re.compile(r"pred|token|opaque|[su](1|2|4|8|16|32|64)|bf16|f(16|32|64)|f[468]e\dm\d\w*|c64|c128")
@@ -25,7 +32,7 @@ class Scanner:
         self.text = text
         self.path = path
         self.position = 0
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._lines = LineCounter(text)
         self._arrays: dict[str, ArrayShape] = {}
         self.move_to(0)
 
@@ -38,11 +45,11 @@ class Scanner:
         return self.position >= len(self.text)
 
     def line_at(self, position: int) -> int:
-        return bisect_right(self._line_starts, min(position, len(self.text) - 1)) or 1
+        return self._lines.line_at(max(0, min(position, len(self.text) - 1)))
 
     def move_to(self, position: int) -> None:
         """Rests on the first thing from there that is neither blank nor a comment."""
-        blank = _BLANK.match(self.text, position)
+        blank = BLANK.match(self.text, position)
         self.position = blank.end() if blank else position
 
     def error(self, message: str, remedy: str = "") -> InputError:
@@ -68,6 +75,7 @@ class Scanner:
     def take_pattern(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         match = pattern.match(self.text, self.position)
         if match:
+            self._check_numbers(match[0])
             self.move_to(match.end())
         return match
 
@@ -100,20 +108,23 @@ class Scanner:
                 break
         if end == start:
             raise self.expected("the attribute's value")
-        self.move_to(end)
         value = self.text[start:end]
+        self._check_numbers(value)
+        self.move_to(end)
         return value if '"' in value else COMMENT.sub("", value)
 
     def sees_shape(self) -> bool:
         return self.sees("(") or self.sees_pattern(_ARRAY)
 
-    def shape(self) -> Shape:
+    def shape(self, depth: int = 0) -> Shape:
         if self.take("("):
+            if depth >= MAX_TUPLE_DEPTH:
+                raise self.error(f"tuples are nested too deeply: the limit is {MAX_TUPLE_DEPTH}")
             parts: list[Shape] = []
             while not self.take(")"):
                 if parts:
                     self.expect(",")
-                parts.append(self.shape())
+                parts.append(self.shape(depth + 1))
             return tuple(parts)
         match = _ARRAY.match(self.text, self.position)
         if not match:
@@ -124,6 +135,7 @@ class Scanner:
         return self._arrays[match[0]]
 
     def _array(self, match: re.Match[str]) -> ArrayShape:
+        self._check_numbers(match[0])
         element, sizes, order, details = match.groups()
         if not _ELEMENT.fullmatch(element):
             raise self.error(f"`{element}` is not an element type", "Types are spelt like f32, bf16, s32, u8 and pred.")
@@ -135,7 +147,17 @@ class Scanner:
         layout = None if order is None else tuple(map(int, re.findall(r"\d+", order)))
         if layout is not None and sorted(layout) != list(range(len(dims))):
             raise self.error(f"the layout of {match[0]} must name each dimension once")
-        return ArrayShape(element, tuple(dims), layout, details or "", "<=" in sizes or "?" in sizes)
+        return self.checked(ArrayShape(element, tuple(dims), layout, details or "", "<=" in sizes or "?" in sizes))
+
+    def checked(self, array: ArrayShape) -> ArrayShape:
+        if array.rank > MAX_RANK or math.prod(filter(None, array.dims)) > MAX_CELLS:
+            raise self.error(f"the shape is larger than the limit of 2**63 - 1 elements in {MAX_RANK} dimensions")
+        return array
+
+    def _check_numbers(self, text: str) -> None:
+        """Python refuses to convert very long ones. Those within a string are mostly not numbers at all."""
+        if _LONG_NUMBER.search(text) and _LONG_NUMBER.search(_WORDS_IN_QUOTES.sub("", text)):
+            raise self.error("a number has 1,000 digits or more")
 
     def _after_bracket(self, start: int) -> int:
         closers = []

@@ -7,7 +7,8 @@ _LIBRARY = re.compile(
     r"site-packages/|(^|/)(usr|cuda[^/]*|cu\d+)/.*include/|(^|/)(cub|cuda|thrust|crt|cooperative_groups|nv|shims?)/"
     r"|(^|/)(sm_\d+\w*|cuda_\w+|device_\w+|math_functions|mma|cooperative_groups|__nv\w+|__clang\w+)\.h(pp)?$"
 )
-_FILE = re.compile(r'^\s*\.file\s+(\d{1,9})\s+"([^"\n]*)"(?:\s+"([^"\n]*)")?', re.MULTILINE)
+_FILE = re.compile(r'^[ \t]*\.file\s+(\d{1,9})\s+"([^"\n]*)"(?:\s+"([^"\n]*)")?', re.MULTILINE)
+_LONGEST_PATH = 500
 
 _Position = tuple[str, str, str]
 
@@ -26,7 +27,7 @@ class Locations:
         if own is None:
             return
         self.current = own
-        if "inlined_at" in words and _LIBRARY.search(own[0]):
+        if "inlined_at" in words and _LIBRARY.search(own[0][-_LONGEST_PATH:]):
             caller = words[words.index("inlined_at") + 1 :]
             if line := self._line(caller):
                 self.current = self._blamed.get((caller[0], caller[1], caller[2]), line)

@@ -103,7 +103,8 @@ class OperandParser:
             strength, combine = _OPERATORS[self.tokens.take()]
             other = self._expression(strength)
             try:
-                value = combine(value, other)
+                with np.errstate(all="ignore"):
+                    value = combine(value, other)
             except (TypeError, ArithmeticError):
                 raise self.tokens.error("this constant expression has no value") from None
             if isinstance(value, int) and abs(value) >= 2**64:
@@ -117,7 +118,9 @@ class OperandParser:
         if tokens.accept("+"):
             return self._factor()
         if tokens.accept("~"):
-            return ~int(self._factor())
+            if not isinstance(value := self._factor(), int):
+                raise tokens.error("`~` takes an integer")
+            return ~value
         if tokens.accept("("):
             value = self._expression()
             tokens.expect(")")

@@ -1,35 +1,25 @@
 """Reads PTX text, from nvcc, NVRTC, clang, Triton or a person."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from kernvet.ptx.operands import OperandParser
 from kernvet.ptx.scopes import Scope
+from kernvet.ptx.storage import SPACES, StorageParser
 from kernvet.ptx.syntax import (
-    TYPES,
     Formal,
     Function,
-    Group,
-    Immediate,
     Instruction,
     Module,
     Name,
     Negated,
     Register,
-    Symbol,
     Variable,
 )
 from kernvet.ptx.tokens import Tokens
-from kernvet.spec.dtypes import U8, DType
+from kernvet.spec.dtypes import U8
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.values.domain import Place
 
-_SPACES = (".reg", ".global", ".const", ".shared", ".local", ".param")
 _LINKAGE = (".visible", ".extern", ".weak", ".common")
-# Declaring one of the opaque types is harmless; an instruction that uses it is unsupported.
-_DECLARABLE = TYPES | dict.fromkeys(("b128", "texref", "samplerref", "surfref"), np.dtype("V16"))
 _MAX_NESTING = 100
 _RESERVED_SHARED_BYTES = 1024
 
@@ -40,9 +30,11 @@ def parse(text: str, path: str) -> Module:
         return _Parser(tokens).module()
     except RecursionError:
         raise tokens.error("brackets are nested too deeply") from None
+    except MemoryError:
+        raise InputError("the file is too large for the memory that there is", path) from None
 
 
-class _Parser(OperandParser):
+class _Parser(StorageParser):
     def __init__(self, tokens: Tokens) -> None:
         super().__init__(tokens)
         # From sm_80 on each block has this scratch space, in which cooperative groups keep their barriers.
@@ -68,7 +60,7 @@ class _Parser(OperandParser):
                 function = self._function()
                 if function.body is not None or function.name not in module.functions:
                     module.functions[function.name] = function
-            elif tokens.next in _SPACES and tokens.next != ".reg":
+            elif tokens.next in SPACES and tokens.next != ".reg":
                 self._declarations()
             else:
                 raise tokens.unexpected("a function or a variable")
@@ -130,7 +122,7 @@ class _Parser(OperandParser):
                 tokens.skip_past(";")
             elif tokens.next in _LINKAGE or tokens.next == ";":
                 tokens.take()
-            elif tokens.next in _SPACES:
+            elif tokens.next in SPACES:
                 self._declarations()
             else:
                 self._statement(function)
@@ -144,102 +136,6 @@ class _Parser(OperandParser):
             self.locations.follow(words)
         if is_first and self.locations.current:
             function.place = self._place()
-
-    def _storage(self) -> tuple[str, DType, int, int]:
-        """The state space, type, vector length and alignment that start a declaration."""
-        tokens = self.tokens
-        space, dtype, length, align, is_pointer = tokens.take()[1:], None, 1, 0, False
-        while tokens.next.startswith("."):
-            word = tokens.next[1:]
-            if word in _DECLARABLE:
-                dtype = _DECLARABLE[word]
-            elif word in ("v2", "v4", "v8"):
-                length = int(word[1])
-            elif word not in ("align", "ptr", "attribute") and tokens.next not in _SPACES:
-                raise tokens.unexpected("a type")
-            tokens.take()
-            is_pointer |= word == "ptr"
-            if word == "align":
-                stated = tokens.integer()
-                align = align if is_pointer else stated
-            elif word == "attribute":
-                tokens.skip_past(")")
-        if dtype is None:
-            raise tokens.unexpected("a type")
-        return space, dtype, length, align or dtype.itemsize * length
-
-    def _declarations(self) -> None:
-        storage = self._storage()
-        self._declare(*storage)
-        while self.tokens.accept(","):
-            self._declare(*storage)
-        self.tokens.expect(";")
-
-    def _declare(self, space: str, dtype: DType, length: int, align: int) -> Formal | None:
-        tokens, place = self.tokens, self._place()
-        name = tokens.name()
-        if space == "reg":
-            return self._declare_register(name, dtype, length)
-        shape: list[int | None] = []
-        while tokens.accept("["):
-            shape.append(None if tokens.next == "]" else tokens.integer())
-            tokens.expect("]")
-        counts = [*shape, length] if length > 1 else shape
-        variable = Variable(name, space, dtype, None, align, place)
-        self.scope.names[name] = variable
-        if tokens.accept("="):
-            variable.initial = self._initializer(variable, counts)
-        if None not in counts:
-            variable.size = dtype.itemsize * math.prod(count or 0 for count in counts)
-        elif variable.initial is not None:
-            variable.size = dtype.itemsize * len(variable.initial)
-        if variable.initial is not None and dtype.itemsize * len(variable.initial) > (variable.size or 0):
-            raise tokens.error(f"{name} has more initial values than elements")
-        return variable
-
-    def _declare_register(self, name: str, dtype: DType, length: int) -> Register | Group | None:
-        if self.tokens.accept("<"):
-            count = self.tokens.integer()
-            self.tokens.expect(">")
-            if length == 1:
-                self.scope.families[name] = (count, dtype)
-            for number in range(min(count, 10_000) if length > 1 else 0):
-                self.scope.add_vector(f"{name}{number}", dtype, length)
-        elif length > 1:
-            return self.scope.add_vector(name, dtype, length)
-        else:
-            return self.scope.add_register(name, dtype)
-        return None
-
-    def _initializer(self, variable: Variable, counts: list[int | None]) -> list[Immediate | Symbol | Name]:
-        tokens = self.tokens
-        if not tokens.accept("{"):
-            return [self._initial_value(variable)]
-        values: list[Immediate | Symbol | Name] = []
-        row = math.prod(count or 1 for count in counts[1:])
-        while not tokens.accept("}"):
-            is_row = tokens.next == "{"
-            inner = self._initializer(variable, counts[1:])
-            values += inner + [Immediate(0)] * (min(row, 1 << 24) - len(inner) if is_row else 0)
-            if tokens.next != "}":
-                tokens.expect(",")
-        return values
-
-    def _initial_value(self, variable: Variable) -> Immediate | Symbol | Name:
-        tokens = self.tokens
-        if tokens.accept("generic"):
-            tokens.expect("(")
-            value = self._operand()
-            tokens.expect(")")
-            if isinstance(value, Symbol) and tokens.next in ("+", "-"):
-                value = Symbol(value.variable, self._integer())
-        else:
-            value = self._operand()
-        if isinstance(value, Immediate) and tokens.next == "(" and variable.dtype == U8:
-            raise Unsupported("an address in a packed initial value is not modelled", str(self._place()))
-        if not isinstance(value, Immediate | Symbol | Name):
-            raise tokens.unexpected("a constant")
-        return value
 
     def _statement(self, function: Function) -> None:
         tokens = self.tokens

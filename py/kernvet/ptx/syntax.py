@@ -25,6 +25,7 @@ TYPES: dict[str, DType] = {
     "tf32": dtypes.F32,
     "f32x2": dtypes.U64,
 }
+_LONGEST_NAME = 300
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ class Variable:
     def source_name(self) -> str:
         """`_ZZ6matmulE4tile` is the variable `tile`."""
         if self.name.startswith("_Z"):
-            for match in reversed(list(re.finditer(r"(?=([1-9]\d*)([A-Za-z_]\w*))", self.name))):
+            tail = self.name[-_LONGEST_NAME:]
+            for match in reversed(list(re.finditer(r"(?=([1-9]\d*)([A-Za-z_]\w*))", tail))):
                 length, rest = int(match[1]), match[2]
                 if len(rest) >= length and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
                     return rest[:length]

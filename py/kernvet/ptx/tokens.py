@@ -1,17 +1,17 @@
 """PTX text as a stream of tokens."""
 
 import re
-from bisect import bisect_right
 
 import numpy as np
 
 from kernvet.spec.errors import InputError
+from kernvet.spec.text import LineCounter
 
 _TOKEN = re.compile(
     r"""(?:\s+|//[^\n]*|/\*.*?\*/)*+
-        ( [A-Za-z_$%](?:[\w$.]|::)* | \.(?:\w|::)+
+        ( [A-Za-z_$%](?:[\w$.]|::)*+ | \.(?:\w|::)++
         | \d+\.\d*(?:[eE][-+]?\d+)? | \d+[eE][-+]?\d+ | \d\w*
-        | "(?:[^"\\\n]|\\.)*" | << | >> | \S | \Z )""",
+        | "(?:[^"\\\n]|\\.)*+"? | /\* | << | >> | \S | \Z )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
@@ -22,20 +22,20 @@ class Tokens:
     def __init__(self, text: str, path: str) -> None:
         self.path = path
         self.text = text
-        matches = list(_TOKEN.finditer(text))
-        self._words = [match[1] for match in matches]
-        self._starts = [match.start(1) for match in matches]
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        self._position = 0
-        self.next = self._words[0]
+        self._matches = _TOKEN.finditer(text)
+        self._lines = LineCounter(text)
+        self._advance()
 
-    @property
-    def offset(self) -> int:
-        return self._starts[self._position]
+    def _advance(self) -> None:
+        match = next(self._matches)
+        self.next: str = match[1]
+        self.offset = match.start(1)
+        if self.next == "/*":
+            raise self.error("this comment is never closed", "Check that the file was not cut short.")
 
     @property
     def line(self) -> int:
-        return bisect_right(self._line_starts, self.offset)
+        return self._lines.line_at(self.offset)
 
     def error(self, message: str, remedy: str = "Check the PTX here, or compile it again.") -> InputError:
         return InputError(message, f"{self.path}:{self.line}", remedy)
@@ -49,8 +49,7 @@ class Tokens:
         word = self.next
         if not word:
             raise self.error("the file ends too early", "Check that it was not cut short.")
-        self._position += 1
-        self.next = self._words[self._position]
+        self._advance()
         return word
 
     def accept(self, word: str) -> bool:
@@ -98,7 +97,7 @@ class Tokens:
 
 
 def _number(word: str) -> int | float | np.floating:
-    if not word[:1].isdigit():
+    if not word[:1].isdigit() or not word.isascii():
         raise ValueError(word)
     if word.startswith("0f") and len(word) == 10:
         return np.uint32(int(word[2:], 16)).view(np.float32)

@@ -21,6 +21,8 @@ from kernvet.spec.type_names import find_type
 from kernvet.spec.user_code import split_location
 
 _TRITON_TYPES = {"fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "int1": "pred"}
+_LONGEST_TEXT = 10_000
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _DEVICES = ("gpu", "tpu")
 _RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+[\w.+]*")
 
@@ -32,6 +34,10 @@ def _wrong(value: object, wanted: str) -> InputError:
 def text(value: object) -> str:
     if not isinstance(value, str):
         raise _wrong(value, "a string")
+    if len(value) > _LONGEST_TEXT:
+        raise InputError(f"longer than the limit of {_LONGEST_TEXT:,} characters")
+    if "\0" in value or _NOT_UNICODE.search(value):
+        raise InputError(f"{ascii(abridged(value, 60))} is not valid text", remedy="Write it in UTF-8.")
     return value
 
 
@@ -67,7 +73,7 @@ def _expression(attribute: str, value: object) -> str:
     if not isinstance(value, str | numbers.Real):
         raise _wrong(value, "a number or an expression")
     with placed(attribute, str(value)):
-        parse(str(value))
+        parse(text(str(value)))
     return str(value)
 
 
@@ -102,7 +108,7 @@ def size(value: object) -> SizeValue:
         raise _wrong(value, "a number or a type")
     if ".." in value:
         raise InputError("a range cannot be an item of a list", remedy=f'Write "{value}" without the brackets.')
-    word = value.strip()
+    word = text(value).strip()
     if find_type(word) is not None or "::" in word or any(names_in(parse(word))):
         return word
     return size_value(word, {})
@@ -114,7 +120,7 @@ def _choices(name: str, value: object) -> SizeChoices:
             return ranges.checked(value)
         items = _items(value)
         if len(items) == 1 and isinstance(items[0], str) and ".." in items[0]:
-            return ranges.parse_range(items[0])
+            return ranges.parse_range(text(items[0]))
         if not items:
             raise InputError("there are no values, so nothing would be tested", remedy="List at least one.")
         return tuple(size(item) for item in items)
@@ -128,7 +134,7 @@ def _sizes(value: object) -> tuple[Mapping[str, SizeChoices], ...]:
 def _inputs(value: object) -> str | Callable[..., Any]:
     if callable(value):
         return value
-    file, function = split_location(text(value))
+    file, function = split_location(value if isinstance(value, str) else text(value))
     return f"{path(file)}:{function}"
 
 
@@ -142,7 +148,7 @@ def _reasons(value: object, check_key: Callable[[str], object]) -> dict[str, str
 
 
 def _defines(value: object) -> tuple[str, ...]:
-    return tuple(f"{name}={item}" for name, item in _pairs(value)) if isinstance(value, Mapping) else _texts(value)
+    return _texts([f"{name}={item}" for name, item in _pairs(value)] if isinstance(value, Mapping) else value)
 
 
 def _flag(value: object) -> bool:
@@ -169,7 +175,7 @@ def constant(value: object) -> str:
         return constant(value.value) if hasattr(value, "value") else _TRITON_TYPES.get(str(value), str(value))
     if not isinstance(value, str | numbers.Real | np.bool_ | None):
         raise _wrong(value, "a number, a truth value, a string, a type or None")
-    written = str(value).strip() or "''"
+    written = text(str(value)).strip() or "''"
     if not written.isidentifier():
         parse(written)
     return written

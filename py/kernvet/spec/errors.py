@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kernvet.spec.proto.finding_pb2 import Finding
 
+_LONGEST_PART = 4000
+
 
 class KernvetError(Exception):
     """`place` is `file:line`, an attribute or a name; `remedy` says what to do next."""
@@ -17,8 +19,14 @@ class KernvetError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        text = f"{self.place}: {self.message}" if self.place else self.message
-        return f"{text}\n  {self.remedy}" if self.remedy else text
+        place, message, remedy = map(_clipped, (self.place, self.message, self.remedy))
+        text = f"{place}: {message}" if place else message
+        return f"{text}\n  {remedy}" if remedy else text
+
+
+def _clipped(text: str) -> str:
+    """Messages quote the input, in which one word may be of any length."""
+    return text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART // 2]} ... {text[-_LONGEST_PART // 2 :]}"
 
 
 class InputError(KernvetError):

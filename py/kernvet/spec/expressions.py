@@ -6,6 +6,8 @@ The parser is our own because arguments are often named `in` or `lambda`, which 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import NoReturn, TypeAlias
 
 from kernvet.spec.errors import InputError
@@ -75,7 +77,7 @@ class Tokens:
     """A cursor over a declaration's text. The empty string stands for its end."""
 
     def __init__(self, text: str) -> None:
-        self._tokens: list[str] = _TOKEN.findall(text)
+        self._tokens = [match[0] for match in islice(_TOKEN.finditer(text), MAX_TOKENS + 1)]
         self._position = 0
         if len(self._tokens) > MAX_TOKENS:
             raise InputError(f"longer than the limit of {MAX_TOKENS} words", remedy="Name parts of it with `let`.")
@@ -109,6 +111,7 @@ class Tokens:
         raise InputError(f"expected {wanted} but found {found}", remedy=remedy)
 
 
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Expression:
     tokens = Tokens(text)
     tree = read_expression(tokens)

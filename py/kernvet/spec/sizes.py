@@ -36,9 +36,13 @@ def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
         return [Case(ONLY_CASE, ())]
     grids = kernel.sizes or ({},)
     configs = kernel.configs or ({},)
-    if len(configs) * sum(_combinations(grid) for grid in grids) > MAX_CASES:
+    wanted = len(configs) * sum(_combinations(grid) * _samples_wanted(grid) for grid in grids)
+    if wanted > MAX_CASES:
         raise InputError(f"more than {MAX_CASES:,} cases", "sizes", 'List fewer values, or use a range like "1..4096".')
-    found = {case.name: case for grid in grids for config in configs for case in _cases_of(kernel, grid, config, seed)}
+    # An assumption that no sample satisfies uses up every try.
+    tries = min(_TRIES_PER_SAMPLE, MAX_CASES // wanted)
+    made = (_cases_of(kernel, grid, config, seed, tries) for grid in grids for config in configs)
+    found = {case.name: case for case in itertools.chain(*made)}
     if not found:
         raise InputError("no choice of sizes satisfies `assume`", "sizes", "Add sizes that do.")
     return list(found.values())
@@ -135,13 +139,14 @@ def _filled(text: str, sizes: Sizes, cuda: bool) -> str:
 
 def split_list(arguments: str) -> list[str]:
     """At the commas outside parentheses."""
-    parts: list[str] = []
+    parts, depth = list[list[str]](), 0
     for piece in arguments.split(","):
-        if parts and parts[-1].count("(") > parts[-1].count(")"):
-            parts[-1] += "," + piece
-        else:
-            parts.append(piece)
-    return parts
+        if depth <= 0:
+            parts.append([])
+            depth = 0
+        parts[-1].append(piece)
+        depth += piece.count("(") - piece.count(")")
+    return [",".join(part) for part in parts]
 
 
 def _plain(value: SizeValue) -> SizeValue:
@@ -179,16 +184,23 @@ def _combinations(grid: Mapping[str, SizeChoices]) -> int:
     return math.prod(len(choices) for choices in grid.values() if not isinstance(choices, range))
 
 
-def _cases_of(kernel: Kernel, grid: Mapping[str, SizeChoices], config: Mapping[str, str], seed: int) -> Iterator[Case]:
+def _samples_wanted(grid: Mapping[str, SizeChoices]) -> int:
+    """For each combination of the listed sizes."""
+    points = math.prod(len(choices) for choices in grid.values() if isinstance(choices, range))
+    return min(points, max(_FEWEST_SAMPLES, _SAMPLES // _combinations(grid)))
+
+
+def _cases_of(
+    kernel: Kernel, grid: Mapping[str, SizeChoices], config: Mapping[str, str], seed: int, tries: int
+) -> Iterator[Case]:
     listed = {name: choices for name, choices in grid.items() if not isinstance(choices, range)}
     ranges = {name: choices for name, choices in grid.items() if isinstance(choices, range)}
-    wanted = max(_FEWEST_SAMPLES, _SAMPLES // _combinations(grid)) if ranges else 1
-    wanted = min(wanted, math.prod(len(values) for values in ranges.values()))
+    wanted = _samples_wanted(grid)
     for values in itertools.product(*listed.values()):
         fixed = dict(zip(listed, values, strict=True))
         found: dict[str, Case] = {}
         samples = _samples(ranges, f"{seed} {fixed}")
-        for sample in itertools.islice(samples, wanted * _TRIES_PER_SAMPLE if ranges else 1):
+        for sample in itertools.islice(samples, wanted * tries if ranges else 1):
             case = _case(kernel, {name: {**fixed, **sample}[name] for name in grid}, config)
             if assume.broken_by_sizes(kernel, case) is None:
                 found[case.name] = case

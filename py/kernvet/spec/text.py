@@ -9,7 +9,10 @@ from pathlib import Path
 from kernvet.spec.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+# Text takes many times its size in memory once it is parsed, and what people write more than what programs do.
+MAX_TEXT_BYTES, MAX_CODE_BYTES = 256 << 20, 16 << 20
 
+_LONGEST_NAME = 200
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
@@ -33,11 +36,11 @@ def require_file(path: Path) -> None:
     raise InputError("no such file", shown(path), did_you_mean(path.name, neighbours) or "Check the path.")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
     require_file(path)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError("the file is larger than the limit of 1 GiB", shown(path))
+        if path.stat().st_size > most:
+            raise InputError(f"the file is larger than the limit of {most >> 20:,} MiB", shown(path))
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", shown(path)) from None
@@ -49,8 +52,21 @@ def decode(data: bytes) -> str:
     return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_source(path: Path | str) -> str:
-    return decode(read_bytes(Path(path)))
+def read_source(path: Path | str, most: int = MAX_TEXT_BYTES) -> str:
+    return decode(read_bytes(Path(path), most))
+
+
+class LineCounter:
+    """The line of each position in a text. It is quick while positions come roughly in order."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._position, self._line = text, 0, 1
+
+    def line_at(self, position: int) -> int:
+        count = self._text.count
+        self._line += count("\n", self._position, position) - count("\n", position, self._position)
+        self._position = position
+        return self._line
 
 
 def shown(path: Path | str) -> str:
@@ -64,7 +80,7 @@ def shown(path: Path | str) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the nearest choice, or nothing if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
+    nearest = difflib.get_close_matches(word[:_LONGEST_NAME].lower(), by_lower_case, n=1, cutoff=0.7)
     return f"Did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""
 
 

@@ -144,7 +144,7 @@ def test_bad_input(capsys, arguments, message):
     [
         (Language.CUDA, '// __global__ void old() {}\nextern "C" __global__ void __launch_bounds__(64) k(int) {}', "k"),
         (Language.CUDA, "namespace a { __device__ int f() { return '}'; } __global__ void k() { f(); } }", "a::k"),
-        (Language.PTX, "// .entry old\n.func f() {}\n.visible .entry _Z1kPf(.param .u64 p) {}", "_Z1kPf"),
+        (Language.PTX, ".version 8.0 // .entry old\n.func f() {}\n.visible .entry _Z1kPf(.param .u64 p) {}", "_Z1kPf"),
         (Language.CC, "#define F(x) {\nint t[] = {1}; int g(int); static int f() {} void k() { if (f()) {} }", "k"),
         (Language.CC, 'extern "C" { __attribute__((aligned(64))) void k() {} } int main() {}', "k"),
     ],

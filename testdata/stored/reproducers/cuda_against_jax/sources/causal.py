@@ -1,0 +1,5 @@
+import jax.numpy as jnp
+
+
+def causal(x):
+    return jnp.tril(x)
