@@ -32,12 +32,18 @@ class Daemon:
         pid, _, birth = self._record.read_text().partition(" ") if self._record.exists() else ("", "", "")
         return int(pid) if pid.isdecimal() and birth and birth == _birth(int(pid)) else None
 
-    def start(self, command: list[str]) -> None:
+    def start(self, command: list[str], **variables: str) -> None:
         if self.pid:
             return
         with self.log.open("ab") as log:
             process = subprocess.Popen(
-                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=self.folder,
+                env={**os.environ, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         self._record.write_text(f"{process.pid} {_birth(process.pid)}")
 

@@ -4,13 +4,22 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
 import conda
 
-_BUILDBOX_PROGRAMS = ("buildbox-casd", "buildbox-worker", "buildbox-run-hosttools")
+_BUILDBOX_PROGRAMS = ("buildbox-casd", "buildbox-worker", "buildbox-run-hosttools", "buildbox-fuse")
+_BUILDBOX_PIN = conda.THIRD_PARTY / "debian" / "buildbox.txt"
+_SECONDS_TO_MOUNT = 20
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _BUILDBOX_REMEDY = f"Or install BuildBox yourself, and put {', '.join(_BUILDBOX_PROGRAMS)} on PATH."
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("KERNVET_POOL_DIR") or conda.tools_directory().with_name("pool")).resolve()
 
 
 def buildgrid() -> Path:
@@ -28,8 +37,22 @@ def buildbox() -> dict[str, str]:
     """Each program's path: the machine's own, or else Debian's, unpacked privately."""
     path = None
     if not all(map(shutil.which, _BUILDBOX_PROGRAMS)):
-        path = conda.install_once("buildbox", Path(__file__), _unpack_from_debian) / "bin"
+        path = conda.install_once("buildbox", _BUILDBOX_PIN, _unpack_from_debian) / "bin"
     return {name: str(shutil.which(name, path=path)) for name in _BUILDBOX_PROGRAMS}
+
+
+def can_mount(fuse: str, folder: Path) -> bool:
+    """Tries it, since a container may have /dev/fuse and still forbid mounting."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        point = Path(scratch, "point")
+        for each in (point, Path(scratch, "objects"), Path(scratch, "tmp")):
+            each.mkdir()
+        with subprocess.Popen([fuse, f"--local={scratch}", point], stderr=subprocess.DEVNULL) as process:
+            end = time.monotonic() + _SECONDS_TO_MOUNT
+            while not (is_mounted := point.is_mount()) and process.poll() is None and time.monotonic() < end:
+                time.sleep(0.05)
+            process.terminate()
+    return is_mounted
 
 
 def _unpack_from_debian(prefix: Path) -> None:
@@ -50,8 +73,11 @@ def _unpack_from_debian(prefix: Path) -> None:
     apt_get = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
     remedy = f"Check the network, and that debian-archive-keyring is up to date. {_BUILDBOX_REMEDY}"
     conda.run([*apt_get, "update"], "reading Debian's index", remedy)
-    download = ["install", "--download-only", "--no-install-recommends", "buildbox"]
-    conda.run([*apt_get, *download], "downloading BuildBox", remedy)
+    install, (wanted,) = [*apt_get, "install", "--no-install-recommends"], conda.read_pins(_BUILDBOX_PIN)
+    if subprocess.run([*install, "--simulate", wanted], capture_output=True).returncode:
+        print(f"kernvet: Debian no longer has {wanted}. Taking its newest, which is untested.", file=sys.stderr)
+        wanted = "buildbox"
+    conda.run([*install, "--download-only", wanted], "downloading BuildBox", remedy)
     for package in apt.glob("archives/*.deb"):
         conda.run(["dpkg-deb", "--extract", str(package), str(root)], f"unpacking {package.name}", _BUILDBOX_REMEDY)
     shutil.rmtree(apt)
