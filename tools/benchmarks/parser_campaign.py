@@ -48,7 +48,6 @@ class Campaign:
         os.dup2(os.open(self.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), sys.stderr.fileno())
         warnings.simplefilter("ignore")
         files = self.files_reached()
-        self.started = time.monotonic()
         limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + SPARE_MEMORY
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
         for file in sorted(self.folder.glob("failures/*.input")):
@@ -89,6 +88,7 @@ class Campaign:
         atheris.Fuzz()
 
     def step(self, data: bytes) -> None:
+        self.started = self.started or time.monotonic()
         self.judge(data)
         if self.pumping_seconds < SHARE_OF_TIME_PUMPED * (before := time.process_time()):
             self.judge(damage.pumped(self.rng.choice((data, *self.parser.seeds)), self.rng, PUMPED_BYTES))

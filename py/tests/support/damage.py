@@ -44,9 +44,9 @@ def _words(data, seeds, rng):
     choice = rng.random()
     if choice < 0.5:  # Like for like, which gets past the syntax.
         is_alike = rng.choice((bytes.isdigit, bytes.isalpha))
-        at = rng.choice([place for place, word in enumerate(words) if is_alike(word)] or [at])
+        at = next((place for place in range(at, len(words)) if is_alike(words[place])), at)
         odd = _WORDS[:20] if is_alike is bytes.isdigit else ()
-        words[at] = rng.choice(sorted({*odd, *filter(is_alike, others)}) or _WORDS)
+        words[at] = rng.choice([*odd, *dict.fromkeys(filter(is_alike, others))] or _WORDS)
     elif choice < 0.7:
         words[at : at + rng.randrange(2)] = [rng.choice(_WORDS)]
     elif choice < 0.95:

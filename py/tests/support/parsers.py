@@ -221,8 +221,8 @@ def _cuda_source(data, folder):
 def _c_statements(data, folder):
     sources.gather(cc_kernel(_file(folder, "k.c", data), "k", []), {})
     code = statements.bare(decode(data))
-    for _, start, _ in statements.bodies(code):
-        list(statements.parse(code, start).walk())
+    for _, start, end in statements.bodies(code):
+        list(statements.parse(code[:end], start).walk())
 
 
 @_parser("parsers/*.cu", "stored/**/*.cu")

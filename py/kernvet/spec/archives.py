@@ -1,0 +1,43 @@
+"""Reading zip archives, and the .npz files that are made of them."""
+
+import io
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from kernvet.spec.dtypes import Array
+from kernvet.spec.errors import InputError
+from kernvet.spec.text import abridged, read_bytes, shown
+
+MAX_UNPACKED_BYTES = 4 << 30
+
+
+def read_members(path: Path, is_wanted: Callable[[str], bool], most: int = MAX_UNPACKED_BYTES) -> dict[str, bytes]:
+    data = read_bytes(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = [member for member in archive.infolist() if is_wanted(member.filename)]
+            if sum(member.file_size for member in members) <= most:
+                return {member.filename: archive.read(member) for member in members}
+    except Exception as error:  # zipfile and its codecs have a dozen kinds, and no list of them.
+        raise InputError(f"cannot read the archive: {abridged(str(error)) or 'too large'}", shown(path)) from None
+    raise InputError(f"the archive unpacks to more than the limit of {most >> 20:,} MiB", shown(path))
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """An .npz file. Arrays of Python objects are refused, since loading them would run code."""
+    problem, remedy = "not an .npz file of plain arrays", "Write it with numpy.savez."
+    try:
+        members = read_members(path, lambda name: True)
+    except InputError as error:
+        raise InputError(f"{problem}: {error.message}", error.place, error.remedy or remedy) from None
+    arrays = {}
+    for name in list(members):
+        try:
+            array = np.lib.format.read_array(io.BytesIO(members.pop(name)), allow_pickle=False)
+        except Exception as error:  # As for zipfile. The header is read as a Python literal.
+            raise InputError(f"{problem}: `{name}`: {abridged(str(error))}", shown(path), remedy) from None
+        arrays[name.removesuffix(".npy")] = array
+    return arrays
