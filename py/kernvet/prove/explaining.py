@@ -6,7 +6,7 @@ from kernvet.prove.blame import parting_place
 from kernvet.prove.expressions import NO_PLACE, Expr
 from kernvet.prove.floats import Split
 from kernvet.prove.goals import read_pair
-from kernvet.prove.grouping import compact
+from kernvet.prove.grouping import tape_for
 from kernvet.prove.printing import expression_text
 from kernvet.prove.reading import Reader
 from kernvet.prove.symbolic import SymbolicRun
@@ -21,7 +21,7 @@ def explain(finding: Finding, run: SymbolicRun, labels: tuple[str, str], deadlin
     if len(finding.index) != values[0].ndim:
         return
     cells = np.array([run.terms.cells(value[tuple(finding.index)]) for value in values])
-    tape = compact(run.terms.nodes, [cells])
+    tape = tape_for(run.terms, [cells])
     reader = Reader(tape.nodes, run.terms.input_names, deadline)
     pair = read_pair(reader, list(tape.roots[0]), [value.dtype for value in values])
     for label, value in zip(labels, pair, strict=True):

@@ -11,7 +11,7 @@ from kernvet.prove import polynomials
 from kernvet.prove.bitcasts import float_format
 from kernvet.prove.facts import Facts
 from kernvet.prove.floats import Special, Split
-from kernvet.prove.grouping import compact, leaders
+from kernvet.prove.grouping import compact, leaders, tape_for
 from kernvet.prove.prover import IDENTICAL, Prover, Refuter
 from kernvet.prove.reading import Reader
 from kernvet.prove.roundings import too_coarse
@@ -97,7 +97,7 @@ class Goals:
         settled = run.terms.lift(np.zeros((), PRED)).cells
         for output, pair in zip(self._outputs, pairs, strict=True):
             roots.append(np.where(self._agreed(output)[..., None], settled, np.stack([v.cells for v in pair], -1)))
-        self._tape = compact(run.terms.nodes, roots)
+        self._tape = tape_for(run.terms, roots)
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
         self._reader.computed = run.terms.folded.errors
         facts = Facts(self._reader, run.case, assumed, run.fixed)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.prove.tape_loops import find_renamings, mark_needed, number_values
+from kernvet.prove.tape_loops import find_renamings, mark_needed, number_values, spell_out
 from kernvet.spec.dtypes import PRED, Array
-from kernvet.values.terms import NODE, as_rows
+from kernvet.spec.errors import Undecided
+from kernvet.values import sparse
+from kernvet.values.terms import MAX_NODES, NODE, Terms, as_rows
 
 _STEPS_WORTH_A_NODE = 16
 
@@ -24,16 +26,32 @@ def _table_size(entries: int) -> int:
     return 1 << (3 * entries // 2 + 1).bit_length()
 
 
+def _marked(nodes: Array, factors: Array, roots: list[Array]) -> tuple[Array, int]:
+    marks = sparse.zeros((len(nodes),), np.int32, is_seldom_used=True)
+    for part in roots:
+        marks[part] = 1
+    needed = mark_needed(as_rows(nodes), factors, marks, MAX_NODES)
+    if needed > MAX_NODES:
+        raise Undecided(f"the proof needs over {MAX_NODES:,} terms", remedy="Use smaller sizes.")
+    return marks, needed
+
+
+def tape_for(terms: Terms, roots: list[Array]) -> Tape:
+    nodes = terms.nodes
+    if len(terms.factors):
+        renamed, needed = _marked(nodes, terms.factors, roots)
+        nodes = np.empty(needed, NODE)
+        spell_out(as_rows(terms.nodes), terms.factors, renamed, as_rows(nodes))
+        roots = [np.asarray(renamed[part]) for part in roots]
+    return compact(nodes, roots)
+
+
 def compact(nodes: Array, roots: list[Array]) -> Tape:
-    flat = np.concatenate([np.empty(0, np.int32), *(part.ravel() for part in roots)]).astype(np.int32)
-    renamed = np.zeros(len(nodes), np.int32)
-    renamed[flat] = 1
-    needed = mark_needed(as_rows(nodes), renamed)
+    """For nodes with no dot products."""
+    renamed, needed = _marked(nodes, np.empty(0, np.int32), roots)
     kept, tainted, table = np.empty(needed, NODE), np.empty(needed, PRED), np.zeros(_table_size(needed), np.int32)
     count = number_values(as_rows(nodes), renamed, as_rows(kept), tainted, np.zeros(needed, np.int32), table)
-    parts = np.split(renamed[flat], np.cumsum([part.size for part in roots], dtype=np.int64))
-    shaped = [new.reshape(old.shape) for new, old in zip(parts, roots, strict=False)]
-    return Tape(kept[:count], shaped, tainted[:count])
+    return Tape(kept[:count], [np.asarray(renamed[part]) for part in roots], tainted[:count])
 
 
 def leaders(nodes: Array, roots: Array, pinned: Array) -> Array:

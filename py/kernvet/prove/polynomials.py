@@ -16,8 +16,8 @@ from kernvet.prove import residue_loops
 from kernvet.prove.bitcasts import float_format
 from kernvet.prove.field import random_prime
 from kernvet.prove.roundings import Formats
-from kernvet.ptx.memory import sparse
 from kernvet.spec.dtypes import BF16, F16, F32, F64, PRED, Array
+from kernvet.values import sparse
 from kernvet.values.domain import Abstract
 from kernvet.values.terms import TYPES, Terms, as_rows
 
@@ -48,8 +48,8 @@ def compare(terms: Terms, pairs: Sequence[tuple[Abstract, Abstract]], seed: int)
         points = np.stack([rng.integers(0, prime, terms.input_cells) for prime in primes])
         moduli = tuple(int(n) for prime in primes for n in (prime, np.uint64(pow(prime, -1, 1 << 64)).astype(np.int64)))
         twos = np.array(list(map(_powers_of_two, primes)))
-        residue_loops.mark_lasting(rows, lasting)
-        residue_loops.evaluate(rows, lasting, store, _FORMATS, points, twos, moduli)
+        matrices = np.empty((3, residue_loops.mark_lasting(rows, terms.factors, lasting)), np.int64)
+        residue_loops.evaluate(rows, terms.factors, lasting, store, matrices, _FORMATS, points, twos, moduli)
     agreements = []
     for pair in pairs:
         ours, theirs = (store[residue_loops.RING + value.cells] for value in pair)

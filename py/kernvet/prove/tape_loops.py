@@ -9,6 +9,7 @@ from kernvet.values.terms import Form
 
 _HEAD = 0xFFFFFF  # the fourth byte is padding
 _CONSTANT, _INPUT, _UNDEFINED, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.UNDEFINED, Form.NARROW))
+_DOT, _MUL, _FMA = map(int, (Form.DOT, Op.MUL, Op.FMA))
 _COMMUTES = np.isin(np.arange(256), [Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.AND, Op.OR, Op.XOR])
 _MIXER = 0x5851F42D4C957F2D
 _MOST_STORED_TOKENS = 1 << 26
@@ -31,16 +32,48 @@ def _mix(digest: int, token: int) -> int:
     return mixed ^ mixed >> 29
 
 
-@compiled("i8(i4[:, ::1], i4[::1])", allocates=False)
-def mark_needed(rows: Array, marks: Array) -> int:
-    """Marks all that the marked nodes need, and counts them."""
+@compiled("i8(i4[:, ::1], i4[::1], i4[::1], i8)", allocates=False)
+def mark_needed(rows: Array, factors: Array, marks: Array, most: int) -> int:
+    """Marks all that the marked nodes need, and counts them up to `most`. A dot product counts once for each step."""
     needed = 0
     for node in range(len(rows) - 1, -1, -1):
-        if marks[node]:
+        if not marks[node]:
+            continue
+        if rows[node, 0] & 0xFF == _DOT:
+            needed += rows[node, 3]
+            if needed > most:
+                break
+            for step in range(rows[node, 3]):
+                marks[factors[rows[node, 1] + step]] = marks[factors[rows[node, 2] + step]] = 1
+        else:
             needed += 1
             for field in range(_arity(rows, node)):
                 marks[rows[node, 1 + field]] = 1
     return needed
+
+
+@compiled("void(i4[:, ::1], i4[::1], i4[::1], i4[:, ::1])", allocates=False)
+def spell_out(rows: Array, factors: Array, renamed: Array, kept: Array) -> None:
+    """Copies the nodes marked in `renamed` to `kept`, with each dot product as a chain of multiply-adds."""
+    count = 0
+    for node in range(len(rows)):
+        if not renamed[node]:
+            continue
+        head = rows[node, 0]
+        if head & 0xFF == _DOT:
+            for step in range(rows[node, 3]):
+                kept[count, 0], kept[count, 3] = (head - _DOT + _FMA, count - 1) if step else (head - _DOT + _MUL, -1)
+                for field in (1, 2):
+                    kept[count, field] = renamed[factors[rows[node, field] + step]]
+                kept[count, 4] = rows[node, 4]
+                count += 1
+        else:
+            for field in range(5):
+                kept[count, field] = rows[node, field]
+            for field in range(1, 1 + _arity(rows, node)):
+                kept[count, field] = renamed[rows[node, field]]
+            count += 1
+        renamed[node] = count - 1
 
 
 @inlined

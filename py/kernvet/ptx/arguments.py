@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from kernvet.ptx.machine import Machine
-from kernvet.ptx.memory import shadow, sparse
+from kernvet.ptx.memory import shadow
+from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.signature import layout, named_variables
 from kernvet.ptx.syntax import Variable
@@ -16,6 +17,7 @@ from kernvet.spec.dtypes import PRED, U8, U64, Array
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
+from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Outcome
@@ -58,7 +60,7 @@ class Arguments:
         region = Region(machine.domain, buffer.name, space, size, Owner.LAUNCH, data=data)
         region.buffer, region.is_read_only = buffer.whole or buffer, is_read_only
         if buffer.whole:
-            region.size, region.fold = buffer.whole.size * item, sparse.Fold(buffer, machine.domain)
+            region.size, region.fold = buffer.whole.size * item, Fold(buffer, machine.domain)
         if variable:
             machine.variables.bind(variable, region)
         region.is_initialized = given is not None or buffer.fill is not None
@@ -104,7 +106,7 @@ class Arguments:
 
     def collect(self, outcome: Outcome) -> None:
         machine = self._machine
-        outcome.assumptions += machine.variables.assumptions()
+        outcome.assumptions += [*machine.variables.assumptions(), *machine.assumptions]
         for buffer in machine.case.outputs:
             region, cells, size = self._regions[buffer.name], _cells_of(buffer), buffer.dtype.itemsize
             value = region.contents.get(cells, size)

@@ -41,22 +41,32 @@ def _has_result(instruction: Instruction) -> bool:
     return instruction.opcode not in _NO_RESULT
 
 
+def _numbers(operands: Iterable[object]) -> set[int]:
+    return {part.number for operand in operands for part in parts_of(operand) if isinstance(part, Register)}  # type: ignore[arg-type]
+
+
 def _bits(operands: Iterable[object]) -> int:
-    numbers = {part.number for operand in operands for part in parts_of(operand) if isinstance(part, Register)}  # type: ignore[arg-type]
-    return sum(1 << number for number in numbers)
+    return sum(1 << number for number in _numbers(operands))
+
+
+def registers_written(instruction: Instruction) -> set[int]:
+    return _numbers((*instruction.operands[: _has_result(instruction)], "cc" in instruction.modifiers and CARRY))
+
+
+def registers_read(instruction: Instruction) -> set[int]:
+    skipped = _has_result(instruction) and instruction.opcode != "wgmma"
+    uses_carry = instruction.opcode in ("addc", "subc", "madc")
+    return _numbers((*instruction.operands[skipped:], instruction.guard, uses_carry and CARRY))
 
 
 def results(instruction: Instruction) -> int:
     """The registers written, as a bit set."""
-    carry = "cc" in instruction.modifiers
-    return _bits(instruction.operands[: _has_result(instruction)]) | carry << CARRY.number
+    return sum(1 << number for number in registers_written(instruction))
 
 
 def sources(instruction: Instruction) -> int:
     """The registers read, as a bit set."""
-    skipped = _has_result(instruction) and instruction.opcode != "wgmma"
-    carry = instruction.opcode in ("addc", "subc", "madc")
-    return _bits((*instruction.operands[skipped:], instruction.guard)) | carry << CARRY.number
+    return sum(1 << number for number in registers_read(instruction))
 
 
 @dataclass(eq=False)

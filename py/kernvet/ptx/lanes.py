@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kernvet.ptx.memory.shadow import TIME_SHIFT
 from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Abstract, Domain, Value
 
 if TYPE_CHECKING:
     from kernvet.ptx.frames import Frame
     from kernvet.ptx.machine import Machine
+    from kernvet.ptx.syntax import Instruction
+
+
+class MustRunAlone(Exception):
+    """A bundle has met something unusual, before changing anything. Its members run one by one instead."""
 
 
 def pick(value: Value, selection: Array | None) -> Value:
@@ -51,6 +57,9 @@ class Lanes(dict[int, Value]):
     back what it wrote. Values are never changed in place.
     """
 
+    # For lanes that stand side by side, the instruction that each equal share of them runs.
+    members: Sequence["Instruction"] = ()
+
     def __init__(
         self, machine: "Machine", frame: "Frame", index: Array, parent: "Lanes | None", selection: Array | None
     ) -> None:
@@ -61,6 +70,7 @@ class Lanes(dict[int, Value]):
         self.parent = parent
         self.selection = selection
         self._borrowed: dict[int, Value] = {}
+        self._repeats: dict[tuple[int, int], Lanes] = {}
 
     def __missing__(self, number: int) -> Value:
         if self.parent is None:
@@ -73,6 +83,14 @@ class Lanes(dict[int, Value]):
         """`selection` holds positions among these lanes; None stands for all of them."""
         index = self.index if selection is None else self.index[selection]
         return Lanes(self.machine, self.frame, index, self, selection)
+
+    def side_by_side(self, members: Sequence["Instruction"], width: int) -> "Lanes":
+        """The first `width` of these lanes, once for each member of a bundle, with no registers."""
+        if (lanes := self._repeats.get(key := (len(members), width))) is None:
+            index = np.tile(self.index[:width], len(members))
+            lanes = self._repeats[key] = Lanes(self.machine, self.frame, index, None, None)
+        lanes.members = members
+        return lanes
 
     def with_lanes(self, index: Array) -> "Lanes":
         """The subset that is these lanes of the batch."""
@@ -102,6 +120,12 @@ class Lanes(dict[int, Value]):
     @cached_property
     def threads(self) -> Array:
         return self.machine.batch.thread_in_grid[self.index]
+
+    @cached_property
+    def staggered_threads(self) -> Array:
+        """As in a record of an access, with each member one tick after the last."""
+        ticks = np.arange(len(self.members)).repeat(self.count // len(self.members))
+        return np.asarray(self.threads + (ticks << TIME_SHIFT))
 
     @cached_property
     def blocks(self) -> Array:

@@ -57,6 +57,7 @@ class Machine:
         self.ordering = Ordering()
         self.races = Races(self, foreseen)
         self.hazards: list[Hazard] = []
+        self.assumptions: dict[str, None] = {}
         self.path: Path | None = None
         # Counts whatever a waiting lane could notice, to tell spinning from progress.
         self.changes = 0

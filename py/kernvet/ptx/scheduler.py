@@ -110,7 +110,7 @@ class Scheduler:
                 return
             if on_block is not None:
                 on_block(lanes, block)
-            for instruction, step in frame.code.steps(block):
+            for instruction, step in frame.code.steps(block, lanes.count):
                 domain.place = instruction.place
                 step(lanes)
             following, is_cleared = self._leave(lanes, block), False

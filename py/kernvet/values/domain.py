@@ -113,6 +113,12 @@ class Domain(ABC):
         bits, certain = self.known(value)
         return bits if certain.all() else value
 
+    def rows(self, value: Value) -> list[Value]:
+        """Along the first axis, each settled."""
+        if not isinstance(value, Abstract):
+            return list(value)
+        return [self.settle(Abstract(row, value.dtype)) for row in value.cells]
+
     def cells(self, value: Value) -> Array:
         return value.cells if isinstance(value, Abstract) else self.lift(value).cells
 

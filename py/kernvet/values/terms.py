@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -13,12 +14,13 @@ from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.folded import Folded
 from kernvet.values.ops import NEAREST, TESTS, Mode, Op
-from kernvet.values.term_loops import write_nodes, write_products
+from kernvet.values.term_loops import write_nodes
 
 TYPES: tuple[DType, ...] = tuple(dtypes.BY_NAME.values())
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(TYPES)}
 
 MAX_NODES = 120_000_000
+_MAX_MULTIPLY_ADDS = 10_000_000_000
 # With a routine's name, the `instruction` of the place where it was recognised in ready-made PTX.
 INLINED = "inlined "
 
@@ -35,6 +37,9 @@ class Form(IntEnum):
     JOIN = 106  # low, high
     LOW_HALF = 107  # operand
     HIGH_HALF = 108  # operand
+    # A matrix product is one of the first and then one of the second for each cell. Both point into `Terms.factors`.
+    FACTORS = 109  # where its rows and columns start, where they end, and the length of each
+    DOT = 110  # where a row starts, where a column starts, and their length
 
 
 # A node reads its operands as `reads`; one that was made with another `type` is bitcast first.
@@ -71,8 +76,12 @@ class Terms(Domain):
         self.input_names: list[str] = []
         self.input_cells = 0
         self.folded = Folded()
+        # While a bundle runs, the places of its members, in place of `place`.
+        self.bundle_places: Array | None = None
         self._places: dict[Place, int] = {}
-        self._constants: dict[tuple[DType, bytes], Array] = {}
+        self._factors = [np.empty(0, np.int32)]
+        self._factor_count = self._multiply_adds = 0
+        self._constants: dict[tuple[DType, int], int] = {}
         self._use(np.empty(1 << 16, NODE))
         self._count = 0
 
@@ -81,8 +90,17 @@ class Terms(Domain):
         return self._tape[: self._count]
 
     @property
+    def factors(self) -> Array:
+        if len(self._factors) > 1:
+            self._factors = [np.concatenate(self._factors)]
+        return self._factors[0]
+
+    @property
     def places(self) -> list[Place]:
         return list(self._places)
+
+    def number_places(self, places: Sequence[Place]) -> Array:
+        return np.array([self._places.setdefault(place, len(self._places)) for place in places], np.int32)
 
     def input(self, name: str, shape: tuple[int, ...], dtype: DType) -> Abstract:
         self.input_names.append(name)
@@ -139,38 +157,44 @@ class Terms(Domain):
         if not isinstance(value, Abstract):
             return EXACT.split(value)
         half, whole = np.dtype(f"u{value.dtype.itemsize // 2}"), dtypes.unsigned_of(value.dtype)
-        if np.all(self._ops[value.cells] == Form.JOIN):
-            low, high = (Abstract(np.array(self._tape[field][value.cells]), half) for field in "ab")
-            return self.settle(low), self.settle(high)
-        return (
-            self._append(Form.LOW_HALF, half, whole, value.cells),
-            self._append(Form.HIGH_HALF, half, whole, value.cells),
-        )
+        nodes = self._tape.take(value.cells)
+        low, high, whole_ones = np.array(nodes["a"]), np.array(nodes["b"]), nodes["op"] != Form.JOIN
+        if whole_ones.any():
+            low[whole_ones] = self._append(Form.LOW_HALF, half, whole, value.cells[whole_ones]).cells
+            high[whole_ones] = self._append(Form.HIGH_HALF, half, whole, value.cells[whole_ones]).cells
+            if (constants := nodes["op"] == _CONSTANT).any():
+                halves = EXACT.split(self.known(value[constants])[0])
+                low[constants], high[constants] = map(self.cells, halves)
+        return self.settle(Abstract(low, half)), self.settle(Abstract(high, half))
 
     def matmul(self, left: Value, right: Value) -> Value:
         left, right, dtype = self.settle(left), self.settle(right), left.dtype
         if not isinstance(left, Abstract) and not isinstance(right, Abstract):
             return EXACT.matmul(left, right)
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-        (rows, steps), columns, count = left.shape[-2:], right.shape[-1], math.prod(batch)
-        a, b = (np.broadcast_to(self.cells(side), batch + side.shape[-2:]) for side in (left, right))
-        a, b = (np.ascontiguousarray(side).reshape(count, *side.shape[-2:]) for side in (a, b))
-        start = self._reserve(count * rows * steps * columns)
-        write_products(self._rows, start, _head(Op.MUL, dtype, dtype), _head(Op.FMA, dtype, dtype), a, b, self._place())
-        last_layers = start + (np.arange(1, count * rows + 1) * steps - 1) * columns
-        cells = (last_layers[:, None] + np.arange(columns)).astype(np.int32)
-        return Abstract(cells.reshape(*batch, rows, columns), dtype)
+        rows, columns, steps = self.cells(left), np.swapaxes(self.cells(right), -1, -2), left.shape[-1]
+        start, middle = self._factor_count, self._factor_count + rows.size
+        self._factor_count = middle + columns.size
+        self._multiply_adds += math.prod(batch) * rows.shape[-2] * columns.shape[-2] * steps
+        if self._factor_count > MAX_NODES or self._multiply_adds > _MAX_MULTIPLY_ADDS:
+            raise Undecided("the matrix products are too large for a proof", str(self.place), "Use smaller sizes.")
+        self._factors += [rows.ravel().astype(np.int32), columns.ravel().astype(np.int32)]
+        self._append(Form.FACTORS, dtype, dtype, *map(np.array, (start, self._factor_count, steps)))
+        row_starts = np.arange(start, middle, steps).reshape(*rows.shape[:-1], 1)
+        column_starts = np.arange(middle, self._factor_count, steps).reshape(*columns.shape[:-2], 1, -1)
+        return self._append(Form.DOT, dtype, dtype, row_starts, column_starts, np.array(steps))
 
     def undefined(self, shape: tuple[int, ...], dtype: DType) -> Value:
         return Abstract(np.broadcast_to(self._append(Form.UNDEFINED, dtype, dtype).cells, shape), dtype)
 
     def lift(self, array: Array) -> Abstract:
-        if array.size != 1:
+        bits = np.asarray(array).view(dtypes.unsigned_of(array.dtype))
+        if not bits.size or (bits.size > 1 and bits.min() != bits.max()):
             return self._lift(array)
-        key = array.dtype, array.tobytes()
+        key = array.dtype, bits.item(0)
         if key not in self._constants:
-            self._constants[key] = self._lift(array).cells
-        return Abstract(self._constants[key].reshape(array.shape).copy(), array.dtype)
+            self._constants[key] = self._lift(array.reshape(-1)[:1]).cells.item()
+        return Abstract(np.full(array.shape, self._constants[key], np.int32), array.dtype)
 
     def _lift(self, array: Array) -> Abstract:
         bits = np.asarray(array).view(dtypes.unsigned_of(array.dtype)).astype(np.uint64)
@@ -196,6 +220,11 @@ class Terms(Domain):
             return value
         return super().settle(value)
 
+    def rows(self, value: Value) -> list[Value]:
+        if type(value) is Abstract and _CONSTANT not in self._ops[value.cells[:, 0]].tobytes():
+            return [Abstract(row, value.dtype) for row in value.cells]
+        return super().rows(value)
+
     def _same(self, first: Array, second: Array) -> Array:
         constants = (self._ops[first] == Form.CONSTANT) & (self._ops[second] == Form.CONSTANT)
         if not constants.any():
@@ -212,7 +241,10 @@ class Terms(Domain):
             _PACK_ROW(self._rows, start * NODE.itemsize, _head(op, dtype, reads), *row[:3], self._place())
             return Abstract(np.array(start, np.int32, ndmin=len(shape)), dtype)
         a, b, c, *_ = (*(_spread(field, shape) for field in fields), _UNUSED, _UNUSED, _UNUSED)
-        write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, self._place())
+        places = self.bundle_places
+        if places is None or (self._count - start) % len(places):
+            places = np.array([self._place()], np.int32)
+        write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, places)
         return Abstract(np.arange(start, self._count, dtype=np.int32).reshape(shape), dtype)
 
     def _place(self) -> int:

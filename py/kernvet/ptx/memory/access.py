@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kernvet.ptx.lanes import Lanes, blend, pick, stack
+from kernvet.ptx.lanes import Lanes, MustRunAlone, blend, pick, stack
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.syntax import Instruction
@@ -47,6 +47,8 @@ class Target(NamedTuple):
 def load(lanes: Lanes, access: Access, addresses: Array, offset: int = 0) -> Value:
     """Unsigned words, as [element, lane]; one column if all lanes read the same constant."""
     machine = lanes.machine
+    if lanes.members:
+        return _load_together(lanes, access, addresses)
     if len(addresses) == 1 and lanes.count > 1 and machine.path is None:
         region = machine.addresses.find(int(addresses[0]) + offset)
         if region is not None and region.is_read_only:
@@ -59,6 +61,17 @@ def load(lanes: Lanes, access: Access, addresses: Array, offset: int = 0) -> Val
         selection = (np.arange(access.count)[:, None], target.selection)
         value = blend(machine.domain, value, selection, read(target, access), (access.count, lanes.count))  # type: ignore[arg-type]
     return value if targets else machine.domain.undefined((access.count, 1), value.dtype)
+
+
+def _load_together(lanes: Lanes, access: Access, addresses: Array) -> Value:
+    region = lanes.machine.addresses.find(int(addresses[0]))
+    if region is None or not _admits(region, access):
+        raise MustRunAlone
+    elements, faults = _locate(region, lanes, access, addresses, 0)
+    target = Target(region, lanes, None, elements)
+    if faults or not (region.is_read_only or lanes.machine.races.note_plain_reads(target, access)):
+        raise MustRunAlone
+    return region.contents.get(elements, access.size)
 
 
 def store(lanes: Lanes, access: Access, addresses: Array, offset: int, values: Sequence[Value]) -> list[Target]:

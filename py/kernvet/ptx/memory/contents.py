@@ -3,8 +3,8 @@
 import numpy as np
 
 from kernvet.ptx.lanes import blend
-from kernvet.ptx.memory import sparse
 from kernvet.spec.dtypes import Array
+from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Domain, Value
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -31,6 +31,8 @@ class Contents:
     def get(self, index: Array, size: int) -> Value:
         if not self._unit:
             return np.asarray(self._words[size].take(index))
+        if size == self._unit and (self._piece_sizes.take(index) == size).all():
+            return self._domain.settle(Abstract(self._pieces.take(index), _WORDS[size]))
         self._refine(size)
         return self._domain.settle(self._assemble(index.ravel(), size).reshape(index.shape))
 

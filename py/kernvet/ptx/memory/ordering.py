@@ -1,6 +1,7 @@
 """Which accesses happen before which: the effect of barriers, fences and flags."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,11 +50,14 @@ class Ordering:
 
     def tick(self, instruction: Instruction, strength: int) -> int:
         """The part of a record that all lanes of an access share."""
-        self._instructions.append(instruction)
-        self.now += 1
-        if self.now >= _MAX_ACCESSES:
-            raise Undecided("the launch is too long to check", str(instruction.place), "Use smaller sizes.")
+        self.tick_each((instruction,))
         return self.now << shadow.TIME_SHIFT | strength << shadow.STRENGTH_SHIFT
+
+    def tick_each(self, instructions: Sequence[Instruction]) -> None:
+        self._instructions += instructions
+        self.now += len(instructions)
+        if self.now >= _MAX_ACCESSES:
+            raise Undecided("the launch is too long to check", str(instructions[0].place), "Use smaller sizes.")
 
     def instruction_of(self, record: int) -> Instruction:
         return self._instructions[(record >> shadow.TIME_SHIFT) - 1]

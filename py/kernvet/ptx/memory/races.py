@@ -62,20 +62,7 @@ class Races:
             when = (target.lanes.threads, self.stamp, machine.ordering.last_full_barrier)
             if shadow.note_settled_reads(target.elements, parts, *when, region.writes, region.readers):
                 return value
-        suspect = np.empty(target.elements.shape, np.uint16)
-        status = shadow.note_reads(
-            target.elements,
-            parts,
-            target.lanes.threads,
-            self.stamp,
-            region.is_initialized,
-            remember,
-            region.writes,
-            region.readers,
-            region.writers,
-            machine.ordering.tables,
-            suspect,
-        )
+        status, suspect = self._note_reads(target, parts, self.stamp, remember)
         if status & shadow.UNINITIALIZED:
             value = self._uninitialized(target, access, value, suspect & 0xFF, parts)
         if status & shadow.WRITE_RIVAL and machine.finds_races:
@@ -86,6 +73,31 @@ class Races:
             if late.earliest_read <= machine.ordering.now < late.time:
                 value = self._overwritten_later(target, access, value, late, parts)
         return value
+
+    def note_plain_reads(self, target: Target, access: Access) -> bool:
+        """For a bundle. If any of its reads is suspect, notes nothing and returns False."""
+        ordering, region, lanes = self._machine.ordering, target.region, target.lanes
+        if not self._machine.keeps_shadows:
+            return True
+        if self._foreseen:
+            return False
+        parts, stamp = region.granules_in(access.size), ordering.now + 1 << shadow.TIME_SHIFT
+        reads = (target.elements, parts, lanes.staggered_threads, stamp)
+        settled = (ordering.last_full_barrier, region.writes, region.readers)
+        if region.owner is not Owner.BLOCK or not shadow.note_settled_reads(*reads, *settled):
+            if self._note_reads(target, parts, stamp, remember=False)[0]:
+                return False
+            if region.owner is not Owner.THREAD:
+                shadow.enrol_readers(*reads, region.readers)
+        region.was_read = True
+        ordering.tick_each(lanes.members)
+        return True
+
+    def _note_reads(self, target: Target, parts: int, stamp: int, remember: bool) -> tuple[int, Array]:
+        region, suspect = target.region, np.empty(target.elements.shape, np.uint16)
+        reads = (target.elements, parts, target.lanes.threads, stamp, region.is_initialized, remember)
+        tables = (region.writes, region.readers, region.writers, self._machine.ordering.tables)
+        return shadow.note_reads(*reads, *tables, suspect), suspect
 
     def check_write(self, target: Target, access: Access, value: Value) -> bool:
         """Does the write too. Returns whether it met another thread's atomic access."""

@@ -4,10 +4,12 @@ from enum import Enum
 
 import numpy as np
 
-from kernvet.ptx.memory import shadow, sparse
+from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.contents import Contents
+from kernvet.ptx.memory.folds import Fold
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
+from kernvet.values import sparse
 from kernvet.values.domain import Domain
 
 _ALL_VALID = np.zeros(0, np.uint8)
@@ -40,7 +42,7 @@ class Region:
         self.buffer: Buffer | None = None
         # For a view: which elements are its cells and not gaps.
         self.valid = _ALL_VALID
-        self.fold: sparse.Fold | None = None
+        self.fold: Fold | None = None
         self.granule = 0
         self.writes = np.zeros(0, np.int64)
         self.readers = self.writers = np.zeros((0, shadow.ROSTER), np.int64)

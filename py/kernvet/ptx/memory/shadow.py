@@ -105,6 +105,14 @@ def locate(
     return faults
 
 
+@compiled("(i8[:, ::1], i8, i8[::1], i8, i8[:, ::1])", allocates=False)
+def enrol_readers(elements: Array, parts: int, threads: Array, stamp: int, readers: Array) -> None:
+    for k in range(elements.shape[0]):
+        for part in range(parts):
+            for lane in range(elements.shape[1]):
+                _enrol(readers, uint64(elements[k, lane] * parts + part), stamp + threads[lane])
+
+
 @compiled("(i8[:, ::1], i8, i8[::1], i8, i8, i8[::1], i8[:, ::1])", allocates=False)
 def note_settled_reads(
     elements: Array, parts: int, threads: Array, stamp: int, horizon: int, writes: Array, readers: Array
@@ -118,10 +126,7 @@ def note_settled_reads(
                 unsettled |= last & _NOT_PLAIN | int(uint64(last - 1) >= limit)
     if unsettled:
         return False
-    for k in range(elements.shape[0]):
-        for part in range(parts):
-            for lane in range(elements.shape[1]):
-                _enrol(readers, uint64(elements[k, lane] * parts + part), stamp | threads[lane])
+    enrol_readers(elements, parts, threads, stamp, readers)
     return True
 
 

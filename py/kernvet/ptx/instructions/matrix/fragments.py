@@ -13,6 +13,8 @@ from kernvet.spec.dtypes import Array, DType
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
 
+_STORES_IN_ORDER = "a warp sees its own matrix stores with no `__syncwarp`, as on hardware; the ISA does not promise it"
+
 
 class Fragment:
     """A vector of registers, which hold elements of `dtype` in the given layout."""
@@ -73,7 +75,9 @@ def share_out(lanes: Lanes, count: int) -> Lanes:
 
 
 def finish_together(lanes: Lanes, stores: bool = False) -> None:
-    """The access was the whole warp's. Hardware keeps a warp's stores in order too, but the ISA does not promise it."""
+    """The access was the whole warp's."""
     machine = lanes.machine
-    if (machine.path is None or machine.path.is_final) and not (stores and machine.is_proof):
+    if machine.path is None or machine.path.is_final:
         machine.ordering.sync_warps(lanes.warps[::WARP])
+        if stores and machine.is_proof:
+            machine.assumptions[_STORES_IN_ORDER] = None

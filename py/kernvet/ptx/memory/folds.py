@@ -1,11 +1,8 @@
 """Buffers of many gigabytes, of which a kernel touches a little."""
 
-import math
-import mmap
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
@@ -14,23 +11,7 @@ from kernvet.spec.folding import CELLS_PER_RUN, RUNS
 from kernvet.values.domain import Domain
 from kernvet.values.terms import Terms
 
-HUGE_BYTES = 1 << 28
-# Below this, clearing memory that the allocator already has is cheaper than asking for new pages.
-_WORTH_MAPPING = 1 << 18
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 _laps_of_proof: WeakKeyDictionary[Domain, Array] = WeakKeyDictionary()
-
-
-def zeros(shape: tuple[int, ...], dtype: DTypeLike, is_seldom_used: bool = False) -> Array:
-    """Costs only the pages that are touched, even if it is larger than the machine's memory."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < (_WORTH_MAPPING if is_seldom_used else HUGE_BYTES):
-        return np.zeros(shape, dtype)
-    try:
-        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
-    except (OSError, OverflowError):
-        raise Undecided(f"there is no room to map {size:,} bytes", remedy="Use smaller sizes.") from None
-    return np.frombuffer(pages, dtype).reshape(shape)
 
 
 class Fold:
