@@ -1,77 +1,102 @@
-"""A campaign of generated programs, after which StableHLO's interpreter gives a second opinion on each cause."""
+"""A campaign of generated programs, timed in CPU seconds. StableHLO's interpreter then judges every failing program."""
 
 import argparse
-import json
+import collections
+import contextlib
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 
 import kernvet
-from kernvet import hlo, workers
-from kernvet.hlo import building, printer
-from kernvet.hlo.shapes import ArrayShape
-
-WIDEST = {"f": "f64", "b": "f64", "c": "c128", "s": "s64", "p": "s64", "u": "u64"}
-
-
-def agrees(folder: Path) -> bool:
-    """Whether it gives the result that kernvet expects. It aborts on what it lacks, so this runs in a worker."""
-    from jax.interpreters import mlir
-    from jaxlib import _hlo, _jax
-    from jaxlib.mlir import ir, passmanager
-    from jaxlib.mlir.dialects import stablehlo
-
-    about, stored = json.loads((folder / "small.json").read_text()), np.load(folder / "small.npz")
-    entry = hlo.parse((folder / "small.hlo").read_text(), "small.hlo").entry
-    output = list(building.arrays_of(entry.root))[about["output"]]
-    root = building.make("widened", "convert", [output], ArrayShape(WIDEST[output.array.element[0]], output.array.dims))
-    text = printer.portable_text(building.module("m", building.computation("main", entry.parameters, root)))
-    inputs = [
-        np.frombuffer(stored[f"in{number}"].tobytes(), dtype).reshape(shape)
-        for number, (dtype, shape) in enumerate(about["inputs"])
-    ]
-    with mlir.make_ir_context(), ir.Location.unknown():
-        proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
-        module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto))
-        stablehlo.register_stablehlo_passes()
-        passes = "builtin.module(func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops))"
-        passmanager.PassManager.parse(passes).run(module.operation)
-        got = np.array(stablehlo.eval_module(module, list(map(mlir.ir_attribute, inputs)))[0])
-    got = np.stack([got.real, got.imag], -1) if got.dtype.kind == "c" else got
-    expected, radius = stored["expected"], stored["radius"]
-    with np.errstate(all="ignore"):
-        near = (radius > 0) & (np.abs(got.astype(float) - expected.astype(float)) <= radius)
-    return bool(np.all((got == expected) | near | np.isinf(radius) | (got != got) & (expected != expected)))
+from kernvet import hlo
+from kernvet.frontends import jax_worker
+from kernvet.frontends.hlo import from_module
+from kernvet.fuzz.expectation import as_real
+from kernvet.fuzz.isolation.example import named
+from kernvet.fuzz.programs import batch, campaign
+from kernvet.fuzz.trial import Trial
+from kernvet.spec.proto.fuzzing_pb2 import Campaign
+from kernvet.spec.settings import Deadline, Settings
+from kernvet.workers import run_tool
 
 
-def second_opinion(folder: Path, kind: str, worker: workers.Worker) -> str:
-    if workers.run_tool([sys.executable, folder / "reproduce.py"], 300).returncode == 0:
-        return "NOT REPRODUCED"
-    if kind == "crash":
-        return "crashes"
+class Enough(Exception):
+    pass
+
+
+def cpu_seconds(process: int | str) -> float:
+    """With all its descendants, living or dead."""
+    folder, ticks, children = Path("/proc", str(process)), 0, []
+    with contextlib.suppress(OSError):
+        ticks = sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:15]))
+        children = [child for file in folder.glob("task/*/children") for child in file.read_text().split()]
+    return ticks / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
+class Log:
+    def __init__(self, enough_causes: int | None) -> None:
+        self.hits: list[batch.Hit] = []
+        self.state = Campaign()
+        self.seconds = 0.0
+        self._enough_causes, self._shown = enough_causes, 0
+
+    def __call__(self, state: Campaign, outcome: batch.Outcome) -> None:
+        self.state, self.seconds = state, max(self.seconds, cpu_seconds(os.getpid()))
+        self.hits += outcome.hits
+        for cause in state.causes[self._shown :]:
+            same = f"  (a form of `{cause.form_of}`)" if cause.form_of else ""
+            print(
+                f"{self.seconds:6.0f} CPU s {cause.found_after:7,} programs  {cause.isolation.cause}{same}", flush=True
+            )
+        self._shown = len(state.causes)
+        if self._enough_causes and sum(not (c.form_of or c.symptom) for c in state.causes) >= self._enough_causes:
+            raise Enough
+
+
+def second_opinion(hit: batch.Hit) -> str:
+    """XLA's result is outside our bounds at the finding's cell. So it is wrong if the second reference's is inside."""
+    program = from_module(hlo.parse(hit.text, "hit"), hit.text)
+    expected = (
+        Trial(program, None, Deadline()).expectation(named(program, hit.arrays), True).outputs[hit.finding.buffer]
+    )
+    output = program.output_names.index(hit.finding.buffer)
     try:
-        return "confirmed" if worker.call("xla_campaign:agrees", folder, seconds=120) else "FALSE"
+        theirs = jax_worker.run("kernvet.hunt.xla.in_jax:evaluate", hit.text, hit.arrays, output, seconds=600)
     except (kernvet.KernvetError, RuntimeError):
-        return "no second opinion"
+        return "NO ANSWER"
+    inside = expected.contains(np.asarray(as_real(theirs)).astype(expected.bits.dtype))
+    return "confirmed" if inside[tuple(hit.finding.index)] else "FALSE"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a campaign that is there is resumed")
     parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--programs", type=int)
+    parser.add_argument("--causes", type=int, help="stop at so many silent ones")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    report = kernvet.xla_fuzz_test(**vars(options), resume=True)
-    (case,) = report.cases
-    print(*case.fuzzing.notes, sep="\n")
-    sys.path.append(str(Path(__file__).parent))
-    with workers.Worker({"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu"}) as worker:
-        for finding, found in zip(case.findings, case.fuzzing.isolations, strict=False):
-            has_script = Path(finding.reproducer, "reproduce.py").exists()
-            opinion = second_opinion(Path(finding.reproducer), finding.kind, worker) if has_script else "hangs"
-            print(f"{found.cause:50} {found.programs:5} programs  {opinion:18} {finding.reproducer}", flush=True)
+    log, settings = (
+        Log(options.causes),
+        Settings(options.seed, deadline=Deadline.after(options.seconds), out=options.out),
+    )
+    with contextlib.suppress(Enough):
+        result = campaign.run(settings, campaign.Plan(options.programs, jobs=options.jobs, resume=True, observer=log))
+        print(*result.fuzzing.notes, sep="\n")
+    print(f"{log.state.totals.programs:,} programs; this run took {log.seconds:.0f} CPU seconds", flush=True)
+    names = {cause.isolation.cause: cause.form_of or cause.isolation.cause for cause in log.state.causes}
+    for cause in (cause for cause in log.state.causes if not cause.form_of):
+        hits = (hit for hit in log.hits if names[hit.cause] == cause.isolation.cause)
+        opinions = collections.Counter(second_opinion(hit) if hit.finding.buffer else hit.finding.kind for hit in hits)
+        script = Path(cause.finding.reproducer, "reproduce.py")
+        repeats = script.exists() and run_tool([sys.executable, script], 300).returncode != 0
+        print(
+            f"{cause.isolation.cause:45} {'repeats' if repeats else 'DOES NOT REPEAT'} in plain jax; {dict(opinions)}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
 """The fuzz test of XLA itself, on generated programs."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernvet.api import driver
+from kernvet.api import devices, driver
 from kernvet.api.checks import save_report, settings_for
 from kernvet.api.endings import our_bugs_named
 from kernvet.report.model import Report
 from kernvet.spec.declare import PathLike
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.proto.fuzzing_pb2 import Campaign
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
-from kernvet.spec.text import require_file
-from kernvet.spec.verdicts import Verdict
+from kernvet.spec.text import counted, require_file
 
 DEFAULT_SECONDS = 60.0
 _SHARE_FOR_THE_CORPUS = 0.5
@@ -78,8 +78,13 @@ def generate(
     strict: bool = False,
     label: str = "",
     resume: bool = False,
+    progress: Callable[[str], None] = lambda words: None,
 ) -> Report:
     from kernvet.fuzz.programs import campaign
+
+    def show_progress(state: Campaign, outcome: object) -> None:
+        causes = sum(not cause.form_of for cause in state.causes)
+        progress(f"{counted(state.totals.programs, 'program')}, {counted(causes, 'cause')}")
 
     for keyword, value in (("programs", programs), ("shards", shards), ("jobs", jobs)):
         if value is not None and (not isinstance(value, numbers.Integral) or value < 1):
@@ -91,14 +96,14 @@ def generate(
     )
     driver.report_of(kernel, "fuzz", settings, [], judge_staleness=False)  # A bad key is refused before the work.
     with our_bugs_named():
-        if settings.executor == "x86":
-            results = _replayed(_modules_in(corpus)[shard::shards], settings)
-            results.append(campaign.run(settings, campaign.Plan(programs, shard, shards, jobs, resume, strict, ops)))
-        else:
-            reason = "generated programs run only on the x86 executor"
-            results = [CaseResult(name="generated", verdict=Verdict.UNSUPPORTED, reason=reason)]
+        device = devices.device_for(kernel, "fuzz", settings.executor)
+        results = _replayed(_modules_in(corpus)[shard::shards], settings)
+        plan = campaign.Plan(programs, shard, shards, jobs, resume, strict, ops, observer=show_progress)
+        results.append(campaign.run(settings, plan))
     # Only a run that repeats, and sees every program, can tell that a known finding is gone.
-    return driver.report_of(kernel, "fuzz", settings, results, label, programs is not None and shards == 1)
+    report = driver.report_of(kernel, "fuzz", settings, results, label, programs is not None and shards == 1)
+    report.device = device
+    return report
 
 
 def _modules_in(corpus: Sequence[Path]) -> list[Path]:

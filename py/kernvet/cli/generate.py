@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from kernvet.api.generating import generate
+from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Settings
@@ -27,15 +28,17 @@ def report(options: argparse.Namespace, settings: Settings) -> Report:
         raise InputError(f"expected I/N, such as 0/4, not `{options.shard}`", "--shard")
     if options.resume and not options.out:
         raise InputError("there is no folder to resume from", "--resume", "Give --out too.")
-    return generate(
-        settings,
-        programs=options.programs,
-        shard=int(shard[1]),
-        shards=int(shard[2]),
-        jobs=options.jobs,
-        ops=options.op,
-        corpus=[Path(path) for path in options.corpus],
-        known_findings=dict.fromkeys(options.known_finding, "given on the command line"),
-        strict=options.strict,
-        resume=options.resume,
-    )
+    with progress_line("generating programs") as show:
+        return generate(
+            settings,
+            programs=options.programs,
+            shard=int(shard[1]),
+            shards=int(shard[2]),
+            jobs=options.jobs,
+            ops=options.op,
+            corpus=[Path(path) for path in options.corpus],
+            known_findings=dict.fromkeys(options.known_finding, "given on the command line"),
+            strict=options.strict,
+            resume=options.resume,
+            progress=show,
+        )

@@ -25,6 +25,7 @@ from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
 from kernvet.hlo import survey, tensors
+from kernvet.hlo.module import TRIP_COUNT
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
@@ -34,6 +35,7 @@ from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
 _LAST_WORDS = re.compile(r"[\w.]+:\d+\] Check failed.*|LLVM ERROR.*|what\(\):.*|(?<= )[\w.]+:\d+\] (?=.*nreachable).*")
+_KNOWN_TRIP_COUNT = re.compile(r'"known_trip_count":\{(?:"n":"(\d+)")?\}')
 _MOST_KERNELS = 3000
 _FEW_RUNS = 12
 _LARGE_ENOUGH_TO_SHARE = 1 << 14
@@ -189,6 +191,9 @@ def rewritten(program: HloProgram, text: str, label: str) -> HloProgram:
         module = hlo.parse(text, name)
     except InputError as error:
         raise Unsupported(f"cannot read XLA's own output: {error.message}", error.place) from None
+    for loop in (each for each in module.instructions if each.opcode == "while"):
+        if count := _KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", "")):
+            loop.attributes[TRIP_COUNT] = count[1] or "0"
     return dataclasses.replace(program, module=module, text=text)
 
 

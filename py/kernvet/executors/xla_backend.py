@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +25,7 @@ from kernvet.spec.text import abridged
 
 _NOT_IMPLEMENTED = ("UNIMPLEMENTED", "NOT_FOUND", "not supported", "nsupported", "not implemented")
 _DUMPED_AFTER = re.compile(r".*\.(\d{4,})\.([^.]+)\.after_([^.]+).*\.txt")
+_CPU_SECONDS_FOR_REPEATS = 1.0
 _TRIVIAL = "HloModule trivial\nENTRY main { ROOT x = f32[] parameter(0) }"
 
 
@@ -42,11 +44,14 @@ def prepare(plan: Plan) -> None:
 def run(plan: Plan, arrays: list[Array], runs: int = 1) -> list[Array]:
     """Of several runs, the result that is furthest from the first. A race makes one that differs."""
     loaded = executable(plan)
+    enough = time.process_time() + _CPU_SECONDS_FOR_REPEATS
     with jax.enable_x64(True), _explained(plan):
         arguments = [jax.device_put(array) for array in arrays]
         first = oddest = [np.asarray(result) for result in loaded.execute(arguments)]
         furthest = 0.0
         for _ in range(runs - 1):
+            if time.process_time() > enough:
+                break
             # A module that aliases an input with its output takes the buffer over.
             pairs = zip(arguments, arrays, strict=True)
             arguments = [jax.device_put(array) if old.is_deleted() else old for old, array in pairs]

@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from kernvet import hlo
-from kernvet.executors import xla
+from kernvet.executors import targets, xla
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import xla_inputs
 from kernvet.fuzz.expectation import expect
@@ -25,7 +25,7 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.settings import Deadline
 from kernvet.values.bounds import Bounds
-from kernvet.values.bounds.accuracy import XLA_CPU
+from kernvet.values.bounds.accuracy import OF_XLA
 from kernvet.values.bounds.records import OVERFLOW
 
 # A loop that takes longer than this to interpret was made endless by a pass.
@@ -64,8 +64,9 @@ class Subject:
             self.suspect = None if self._is_within_bounds(draw, results) else draw
 
     def _is_within_bounds(self, draw: int, results: Sequence[Array]) -> bool:
+        domain = Bounds(OF_XLA[targets.current().device])
         try:
-            expectation = expect(self.program, Bounds(XLA_CPU), named(self.program, self.draws[draw]), Deadline())
+            expectation = expect(self.program, domain, named(self.program, self.draws[draw]), Deadline())
         except Undecided:
             return True
         for expected, result in zip(expectation.outputs.values(), results, strict=True):

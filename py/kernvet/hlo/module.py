@@ -12,6 +12,8 @@ from kernvet.values.domain import Place
 
 # The opcode of a constant whose values a dump left out.
 ELIDED = "elided-constant"
+# An attribute of a `while` in XLA's own output, which runs so many times whatever its condition says.
+TRIP_COUNT = "kernvet_trip_count"
 _INTEGER_LIST = re.compile(r"\{\s*(-?\d+\s*(,\s*-?\d+\s*)*)?\}")
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernvet.hlo.module import Computation, Instruction, Module
+from kernvet.hlo.module import TRIP_COUNT, Computation, Instruction, Module
 from kernvet.hlo.shapes import ArrayShape, Shape, spell
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array
 
 # They belong to one backend's schedule, or to a mesh of devices.
-_DROPPED = frozenset({"backend_config", "control-predecessors", "frontend_attributes", "metadata", "sharding", "kind"})
-_DROPPED_WHEN_SCHEDULED = frozenset({"control-predecessors", "metadata", "sharding"})
+_DROPPED_WHEN_SCHEDULED = frozenset({"control-predecessors", "metadata", "sharding", TRIP_COUNT})
+_DROPPED = _DROPPED_WHEN_SCHEDULED | {"backend_config", "frontend_attributes", "kind"}
 
 
 def portable_text(module: Module) -> str:

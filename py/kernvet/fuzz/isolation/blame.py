@@ -24,10 +24,11 @@ from kernvet.values.exact import EXACT
 
 # They change no number, so the blame goes to what they read.
 _ONLY_RELABEL = frozenset({"reshape", "bitcast", "copy", "get-tuple-element", "tuple"})
-_NOT_STRUCTURE = frozenset({*_ONLY_RELABEL, "parameter", "constant", "broadcast", "iota"})
-_PER_ELEMENT = frozenset({*ELEMENTWISE, "convert", "compare", "select", "clamp"})
+NOT_STRUCTURE = frozenset({*_ONLY_RELABEL, "parameter", "constant", "broadcast", "iota"})
+PER_ELEMENT = frozenset({*ELEMENTWISE, "convert", "compare", "select", "clamp"})
 _MOST_FUSIONS_TRIED = 12
 _MOST_TRIED_ON_THE_WHOLE = 2
+_MOST_PASSES_DISABLED = 3
 _LAST_RESORT = "no_libraries no_fusion no_simplifier unoptimized_code"
 
 
@@ -99,8 +100,18 @@ def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) 
 
 def _changes(small: Example, probe: Probe, suspect: str) -> Iterator[str]:
     """The likeliest and least harmful first."""
-    if suspect:
-        yield xla_variants.without_pass(suspect)
+    passes = [suspect] if suspect else []
+    while 0 < len(passes) <= _MOST_PASSES_DISABLED:
+        yield (change := xla_variants.without_pass(",".join(passes)))
+        # Another pass may rest on the same analysis, and make the same mistake.
+        variant = f"{probe.variant} {change}".strip()
+        finding = xla.compiles(small.program, variant, probe.deadline) and probe.shows(
+            small.program, small.inputs, variant
+        )
+        stages = xla.after_each_pass(small.program, probe.deadline, variant) if finding else []
+        if not finding or (following := faulty_pass(small, finding, probe, stages)) in ("", *passes):
+            break
+        passes.append(following)
     names = (name for name in xla.variants(small.program) if xla_variants.options_of(name))
     yield from sorted(names, key=lambda name: name != "no_libraries")
     if not probe.is_crash:
@@ -120,6 +131,11 @@ def culprit(module: hlo.Module) -> hlo.Instruction:
     return instruction
 
 
+def is_telling(earlier: hlo.Instruction, user: hlo.Instruction) -> bool:
+    """Whether a rewrite of `user` is likely to have looked at it."""
+    return earlier.opcode not in NOT_STRUCTURE and (user.opcode in PER_ELEMENT or earlier.opcode not in PER_ELEMENT)
+
+
 def cause(where: str, module: hlo.Module, is_a_pass: bool) -> str:
     """Words that are the same for every program with this fault, as far as its shape can tell."""
     instruction = culprit(module)
@@ -128,6 +144,5 @@ def cause(where: str, module: hlo.Module, is_a_pass: bool) -> str:
     elif instruction.opcode == "while" or where == "constant_folding":
         context = set()
     else:
-        context = {operand.opcode for operand in instruction.operands} - _NOT_STRUCTURE
-        context -= set() if instruction.opcode in _PER_ELEMENT else _PER_ELEMENT
+        context = {operand.opcode for operand in instruction.operands if is_telling(operand, instruction)}
     return " ".join([where, instruction.opcode, *sorted(context - ({instruction.opcode} if not is_a_pass else set()))])

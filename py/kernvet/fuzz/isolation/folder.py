@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernvet.executors import xla, xla_variants
+from kernvet.executors import targets, xla, xla_variants
 from kernvet.frontends import jax_worker
 from kernvet.fuzz import supplied
 from kernvet.fuzz.isolation.tracing import Trace
@@ -19,7 +19,7 @@ from kernvet.spec.verdicts import Kind
 
 _FORMAT_VERSION = 1
 _RUNS_TO_SEE_A_RACE = 500
-_REGRESSION_TEST = '''"""Fails for as long as XLA:CPU gets small.hlo wrong. Run it with python or pytest."""
+_REGRESSION_TEST = '''"""Fails for as long as XLA gets small.hlo wrong. Run it with python or pytest."""
 
 import subprocess
 import sys
@@ -47,6 +47,7 @@ def files_for(trace: Trace) -> dict[str, bytes | str]:
         "cause": trace.cause,
         "inputs": [[array.dtype.name, array.shape] for array in small.arrays],
         "output": program.output_names.index(trace.finding.buffer) if trace.finding.buffer else 0,
+        "platform": "cpu" if targets.current().device == "x86" else targets.current().device,
         "options": dict(xla_variants.options_of(trace.variant)),
         "runs": _RUNS_TO_SEE_A_RACE if trace.is_race else 3,
         "stub": printer.stub_text(program.module) if xla.runs_as_written(program) else "",

@@ -1,7 +1,6 @@
 """Adds what isolation learns to a finding, and saves its folder."""
 
 import dataclasses
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.settings import Settings
 from kernvet.spec.text import abridged, counted
 from kernvet.spec.verdicts import Kind
+from kernvet.workers import scratch
 
 _SHARE_OF_THE_TIME = 0.85
 _MOST_LINES_SHOWN = 10
@@ -124,9 +124,9 @@ def save(
     """A folder for `kernvet replay`, with further files in it. The program need not come from a file."""
     if out is None:
         return
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as scratch:
+    with scratch.folder() as temporary:
         if program.kernel.src is None and program.kernel.function is None:
-            source = Path(scratch, "module.hlo")
+            source = temporary / "module.hlo"
             source.write_text(program.text)
             program = dataclasses.replace(program, kernel=dataclasses.replace(program.kernel, src=source))
         reproducer.save(out, program, inputs, finding)

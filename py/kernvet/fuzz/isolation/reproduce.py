@@ -1,4 +1,4 @@
-"""Shows a fault in XLA:CPU. It needs only jax, and the files named `small.*` that lie beside it.
+"""Shows a fault in XLA. It needs only jax, and the files named `small.*` that lie beside it.
 
 python reproduce.py                                  # exit status 1 while XLA is wrong
 XLA_FLAGS="$(cat avoid.txt)" python reproduce.py     # exit status 0
@@ -18,13 +18,13 @@ from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 HERE = Path(__file__).parent
 
 
-def compile_module(text: str, stub: str, options: dict[str, Any]) -> Any:
+def compile_module(text: str, stub: str, options: dict[str, Any], platform: str) -> Any:
     """An optimised module is swapped in for a stub of the same signature, once the passes have run."""
 
     def proto(source: str) -> Any:
         return _hlo.hlo_module_from_text(source).as_serialized_hlo_module_proto()
 
-    backend, settings = jax.extend.backend.get_backend("cpu"), xla_client.CompileOptions()
+    backend, settings = jax.extend.backend.get_backend(platform), xla_client.CompileOptions()
     settings.env_option_overrides = list(options.items())
     stage = jax.extend.xla.PipelineStage.POST_SCHEDULER
     if stub:
@@ -44,10 +44,10 @@ def wrong_cells() -> list[str]:
         np.frombuffer(stored[f"in{number}"].tobytes(), jax.numpy.dtype(dtype)).reshape(shape)
         for number, (dtype, shape) in enumerate(about["inputs"])
     ]
-    executable = compile_module((HERE / "small.hlo").read_text(), about["stub"], about["options"])
+    executable = compile_module((HERE / "small.hlo").read_text(), about["stub"], about["options"], about["platform"])
     for _ in range(about["runs"]):
         with jax.enable_x64(True):
-            results = executable.execute([jax.device_put(array, jax.devices("cpu")[0]) for array in inputs])
+            results = executable.execute([jax.device_put(array, jax.devices(about["platform"])[0]) for array in inputs])
             got = np.asarray(results[about["output"]])
         if "expected" not in stored:
             continue

@@ -1,7 +1,7 @@
 """Cuts a failing module down, checking at each step that the fault is still there.
 
 A large module is halved, so that the whole search costs a few compilations of it. A small one is tried one
-instruction at a time. What is cut away is replaced by the reference's value for it.
+instruction at a time. What is cut away is replaced by the reference's value for it. Last, its axes are shortened.
 """
 
 import contextlib
@@ -9,14 +9,16 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 
 from kernvet import hlo
-from kernvet.fuzz.isolation.example import Example, Probe
-from kernvet.hlo import building, editing, survey
+from kernvet.fuzz.isolation.example import Example, Probe, portable
+from kernvet.hlo import building, editing, resizing, survey
+from kernvet.hlo.shapes import arrays_in
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided, Unsupported
+from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Deadline
 
 _SMALL = 16
+_SHORT = 8
 # How far back a rewrite or a fusion is taken to reach.
 _DEPTHS = (3, 8)
 _MOST_ATTEMPTS = 400
@@ -32,13 +34,16 @@ def shrink(example: Example, finding: Finding, probe: Probe) -> tuple[Example, F
     with contextlib.suppress(Undecided, Unsupported):
         while search.improve():
             pass
+        with contextlib.suppress(Undecided):
+            while search.shorten():
+                pass
         return search.example, search.finding, True
     return search.example, search.finding, False
 
 
-def _size(example: Example) -> tuple[int, int]:
+def _size(example: Example) -> tuple[int, int, int]:
     busy = (each for each in example.module.instructions if each.opcode not in ("parameter", "tuple"))
-    return sum(1 for _ in busy), len(example.results)
+    return sum(1 for _ in busy), len(example.results), sum(map(survey.cells, example.module.instructions))
 
 
 class _Search:
@@ -55,6 +60,11 @@ class _Search:
             *(self._earlier_values, self._values_as_inputs, self._bypasses),
         )
         return any(self._adopt(candidate) for move in moves for candidate in move())
+
+    def shorten(self) -> bool:
+        """A race needs its large arrays, and a fusion's layouts and shares of threads are made for its shapes."""
+        can_change = self.example.build is portable and not self._probe.is_race and len(self.example.steps) <= _SMALL
+        return can_change and any(map(self._adopt, self._shorter_axes()))
 
     def _adopt(self, candidate: Example) -> bool:
         self._deadline.check("shrinking")
@@ -150,6 +160,24 @@ class _Search:
                 if operand.shape == step.shape:
                     candidate = self._with({step: operand})
                     if _still_ends(candidate):
+                        yield candidate
+
+    def _shorter_axes(self) -> Iterator[Example]:
+        """Each input keeps its first cells, or its last."""
+        module = self.example.module
+        lengths = {length for each in module.instructions for array in arrays_in(each.shape) for length in array.dims}
+        for old in sorted(lengths, reverse=True):
+            for new in sorted(new for new in {1, 2, (old + 1) // 2, old - 1 if old <= _SHORT else 1} if new < old):
+                try:
+                    shorter = resizing.shortened(module, old, new)
+                except InputError:
+                    continue
+                for kept in (slice(new), slice(-new, None)):
+                    arrays = [
+                        array[(*(kept if length == old else slice(None) for length in array.shape), ...)]
+                        for array in self.example.arrays
+                    ]
+                    if survey.cells(shorter.entry.root) and _still_ends(candidate := Example(shorter, arrays)):
                         yield candidate
 
     def _with(self, changes: dict[hlo.Instruction, hlo.Instruction]) -> Example:

@@ -4,6 +4,7 @@ import contextlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kernvet import hlo
 from kernvet.executors import xla
@@ -15,7 +16,9 @@ from kernvet.fuzz.programs.choices import Choices
 from kernvet.fuzz.programs.templates import TEMPLATES, generate
 from kernvet.fuzz.screening import Subject
 from kernvet.hlo import survey
+from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Cause, Recipe
 from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
@@ -38,12 +41,20 @@ class Job:
     share_run: float = SHARE_RUN
 
 
+class Hit(NamedTuple):
+    """A program that failed a real run."""
+
+    cause: str
+    text: str
+    arrays: Sequence[Array]
+    finding: Finding
+
+
 @dataclass
 class Outcome:
     results: list[feedback.Result] = field(default_factory=list)
     discoveries: list[causes.Discovery] = field(default_factory=list)
-    # The cause of each failing program.
-    hits: list[str] = field(default_factory=list)
+    hits: list[Hit] = field(default_factory=list)
     variant: str = ""
 
 
@@ -105,12 +116,13 @@ def _attribute(failure: Failure, job: Job, outcome: Outcome) -> bool:
     """Finds its cause, and says whether the effort was wasted."""
     known = [*job.known, *(discovery.cause for discovery in outcome.discoveries)]
     cause = causes.known_cause(failure, known, job.deadline)
+    is_new = False
     if cause is None:
         discovery = causes.discover(failure, job.deadline)
         cause = discovery.cause
         if all(each.isolation.cause != cause.isolation.cause for each in known):
             outcome.discoveries.append(discovery)
-            outcome.hits.append(cause.isolation.cause)
-            return failure.finding.kind == Kind.CRASH
-    outcome.hits.append(cause.isolation.cause)
-    return True
+            is_new = not any(set(each.aliases) & set(cause.aliases) for each in known)
+    program = failure.program
+    outcome.hits.append(Hit(cause.isolation.cause, program.text, program.arrays(failure.inputs), failure.finding))
+    return not is_new or failure.finding.kind == Kind.CRASH

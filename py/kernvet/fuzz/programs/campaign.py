@@ -9,12 +9,12 @@ import os
 import queue
 import random
 import time
-from collections.abc import Container, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernvet import hlo, workers
+from kernvet import executors, hlo, workers
 from kernvet.frontends import jax_worker
 from kernvet.frontends.hlo import from_module
 from kernvet.fuzz.isolation import reporting
@@ -23,6 +23,7 @@ from kernvet.fuzz.programs.feedback import Feedback
 from kernvet.fuzz.programs.templates import opcodes_made
 from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.files import write_atomically
+from kernvet.spec.proto.fuzzing_pb2 import Campaign, Cause
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.text import counted, suggest
@@ -49,6 +50,8 @@ class Plan:
     opcodes: Sequence[str] = ()
     # Causes that are not to be reported.
     ignored: Container[str] = ()
+    # Called after each batch.
+    observer: Callable[[Campaign, batch.Outcome], None] = lambda campaign, outcome: None
 
 
 def run(settings: Settings, plan: Plan) -> CaseResult:
@@ -57,6 +60,10 @@ def run(settings: Settings, plan: Plan) -> CaseResult:
         if opcode not in opcodes_made():
             raise InputError(f"no generated program holds `{opcode}`", remedy=suggest(opcode, sorted(opcodes_made())))
     return _Campaign(settings, plan).run()
+
+
+def _is_one_bug(first: Cause, second: Cause) -> bool:
+    return first.is_warning == second.is_warning and bool(set(first.aliases) & set(second.aliases))
 
 
 class _Campaign:
@@ -78,6 +85,7 @@ class _Campaign:
             with contextlib.closing(self._outcomes()) as outcomes:
                 for outcome in outcomes:
                     self._learn(outcome)
+                    self._plan.observer(self._state, outcome)
                     if time.monotonic() > self._saved + _SECONDS_BETWEEN_SAVES:
                         self._save()
         finally:
@@ -99,6 +107,34 @@ class _Campaign:
             number, planned = number + 1, planned + count
 
     def _outcomes(self) -> Generator[batch.Outcome, None, None]:
+        on_the_cpu = self._settings.executor == "x86"
+        with contextlib.closing(self._from_processes() if on_the_cpu else self._from_the_device()) as outcomes:
+            for outcome in outcomes:
+                if outcome:
+                    yield outcome
+                elif self._deadline.seconds_left:
+                    self._state.batches += 1
+
+    def _attempt(self, check: Callable[[batch.Job], batch.Outcome], job: batch.Job) -> batch.Outcome | None:
+        try:
+            job.deadline.check("generating programs")
+            return check(job)
+        except Undecided:
+            return None
+        except (workers.Crashed, RuntimeError) as error:
+            # One odd program must not cost a long campaign all that it has found.
+            self._errors.append(error)
+            if len(self._errors) > _MOST_ERRORS + self._state.batches // 100:
+                raise
+            return None
+
+    def _from_the_device(self) -> Generator[batch.Outcome | None, None, None]:
+        """It serves one process at a time. Its compiler cannot stop after the passes, so every program runs."""
+        with executors.on(self._settings.executor, self._deadline):
+            for job in self._next_jobs():
+                yield self._attempt(batch.check, dataclasses.replace(job, share_run=1))
+
+    def _from_processes(self) -> Generator[batch.Outcome | None, None, None]:
         # The lag must not depend on the number of processes if the run is to repeat.
         lag = _LAG if self._wanted is not None else 3 * self._jobs
         lanes = [workers.Worker({jax_worker.EXPECTS_CRASHES: "1"}) for _ in range(min(self._jobs, lag))]
@@ -106,19 +142,10 @@ class _Campaign:
         for lane in lanes:
             idle.put(lane)
 
-        def check(job: batch.Job) -> batch.Outcome | None:
+        def check(job: batch.Job) -> batch.Outcome:
             lane = idle.get()
             try:
-                job.deadline.check("generating programs")
                 outcome: batch.Outcome = lane.call(batch.check, job, seconds=job.deadline.seconds_left)
-            except Undecided:
-                return None
-            except (workers.Crashed, RuntimeError) as error:
-                # One odd program must not cost a long campaign all that it has found.
-                self._errors.append(error)
-                if len(self._errors) > _MOST_ERRORS + self._state.batches // 100:
-                    raise
-                return None
             finally:
                 idle.put(lane)
             return outcome
@@ -127,13 +154,12 @@ class _Campaign:
         jobs, pool = self._next_jobs(), ThreadPoolExecutor(len(lanes))
         try:
             while True:
-                pending.extend(pool.submit(check, job) for job in itertools.islice(jobs, lag - len(pending)))
+                pending.extend(
+                    pool.submit(self._attempt, check, job) for job in itertools.islice(jobs, lag - len(pending))
+                )
                 if not pending:
                     return
-                if outcome := pending.popleft().result():
-                    yield outcome
-                elif self._deadline.seconds_left:
-                    self._state.batches += 1
+                yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for lane in lanes:
@@ -153,14 +179,16 @@ class _Campaign:
             if discovery.cause.isolation.cause not in known:
                 self._keep(discovery)
                 known[discovery.cause.isolation.cause] = self._state.causes[-1]
-        for words in outcome.hits:
-            known[words].isolation.programs += 1
+        for hit in outcome.hits:
+            known[known[hit.cause].form_of or hit.cause].isolation.programs += 1
 
     def _keep(self, discovery: causes.Discovery) -> None:
         cause, out = discovery.cause, self._settings.out
         text, name = cause.isolation.small_module, causes.file_name(cause.isolation.cause)
         cause.found_after = self._state.totals.programs
-        if out is not None and cause.isolation.cause not in self._plan.ignored:
+        if twin := next((each for each in self._state.causes if _is_one_bug(each, cause)), None):
+            cause.form_of = twin.form_of or twin.isolation.cause
+        elif out is not None and cause.isolation.cause not in self._plan.ignored:
             program = from_module(hlo.parse(text, name), text)
             program.kernel = dataclasses.replace(program.kernel, strict=cause.is_warning)
             reporting.save(out, program, discovery.inputs, cause.finding, discovery.files)
@@ -177,12 +205,15 @@ class _Campaign:
     def _result(self) -> CaseResult:
         totals, result = self._state.totals, CaseResult(name="generated", verdict=Verdict.PASSED)
         fuzzing = result.fuzzing
-        shown = [cause for cause in self._state.causes if cause.isolation.cause not in self._plan.ignored]
+        bugs = (cause for cause in self._state.causes if not cause.form_of)
+        shown = [cause for cause in bugs if cause.isolation.cause not in self._plan.ignored]
         # Silent errors come before crashes.
         for cause in sorted(shown, key=lambda cause: (cause.is_warning, bool(cause.symptom))):
             finding = (result.warnings if cause.is_warning else result.findings).add()
             finding.CopyFrom(cause.finding)
             finding.details.append(f"shown by {counted(cause.isolation.programs, 'program')}")
+            forms = [each.isolation.cause for each in self._state.causes if each.form_of == cause.isolation.cause]
+            finding.details.extend(f"it also shows as `{form}`" for form in forms)
             fuzzing.isolations.append(cause.isolation)
         fuzzing.generation.CopyFrom(totals)
         fuzzing.variants.extend(sorted(filter(None, self._variants)))
@@ -193,7 +224,9 @@ class _Campaign:
         if totals.programs_refused:
             fuzzing.notes.append(f"XLA does not implement {totals.programs_refused:,} of them")
         for error in self._errors:
-            fuzzing.notes.append(f"a batch was lost to an error in kernvet: {str(error).strip().splitlines()[-1]}")
+            lines = str(error).strip().splitlines()
+            place = "".join([line for line in lines if line.startswith("  File ")][-1:])
+            fuzzing.notes.append(f"a batch was lost to an error in kernvet: {lines[-1]}{place}")
         if result.findings:
             result.verdict = Verdict.FAILED
         elif totals.programs < (1 if self._wanted is None else self._wanted):

@@ -9,8 +9,9 @@ from kernvet import hlo
 from kernvet.executors import xla
 from kernvet.frontends.hlo import from_module
 from kernvet.fuzz.isolation import blame, folder, reporting
-from kernvet.fuzz.isolation.example import Example, Failure
+from kernvet.fuzz.isolation.example import Example, Failure, Probe
 from kernvet.fuzz.isolation.tracing import Trace, trace
+from kernvet.fuzz.programs import aliases
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import KernvetError
@@ -54,6 +55,7 @@ def known_cause(failure: Failure, causes: Iterable[Cause], deadline: Deadline) -
 def discover(failure: Failure, deadline: Deadline) -> Discovery:
     found = None if failure.finding.kind == Kind.TIMEOUT else trace(failure, deadline)
     deadline.check("tracing a fault")
+    is_traced = found is not None
     if found is None:
         whole = Example(failure.program.module, failure.program.arrays(failure.inputs))
         found = Trace(whole, failure.finding, False, failure.variant, is_race=False)
@@ -67,6 +69,7 @@ def discover(failure: Failure, deadline: Deadline) -> Discovery:
     finding.details.extend(reporting.explanation(found))
     cause = Cause(finding=finding, isolation=reporting.summary(found), is_warning=failure.is_warning)
     cause.pattern.extend(sorted(_pattern(found)))
+    cause.aliases.extend(aliases.of(found, Probe(failure, deadline)) if is_traced else [found.cause])
     cause.symptom = _symptom(failure.finding) if finding.kind == Kind.CRASH else ""
     has_folder = finding.kind != Kind.TIMEOUT
     return Discovery(cause, found.small.inputs, folder.files_for(found) if has_folder else {})

@@ -1,6 +1,7 @@
 """What steers generation: which passes fired on which pairs of operations, and what they were fused into."""
 
 import random
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -18,6 +19,13 @@ _SHARE_MUTATED = 0.3
 _LARGEST_CORPUS = 2000
 # A template's record fades by this much with each of its programs.
 _FADING = 0.998
+# Of so many kept programs, the one with the rarest feature is mutated.
+_CONTESTANTS = 4
+_EDGES = {
+    "negative": re.compile("-"),
+    "dilated": re.compile(r"dilate=[1x]*[2-9]|\d_-?\d_[1-9]"),
+    "strided": re.compile(r"stride=[1x]*[2-9]|:\d+:[2-9]"),
+}
 
 
 class Result(NamedTuple):
@@ -46,7 +54,16 @@ def kernel_features(subject: Subject) -> list[int]:
 
 def _pairs(instruction: hlo.Instruction) -> Iterator[tuple[str, str, str]]:
     element = next((array.element for array in arrays_in(instruction.shape)), "")
-    return ((instruction.opcode, operand.opcode, element) for operand in instruction.operands)
+    family = "narrow " * (element[1:2] in ("4", "8") or "16" in element) + element[:1]
+    return ((_form(instruction), _form(operand), family) for operand in instruction.operands)
+
+
+def _form(instruction: hlo.Instruction) -> str:
+    """The opcode, and the edges of it that a rewrite must mind."""
+    text = " ".join(instruction.attributes.get(name, "") for name in ("window", "padding", "slice"))
+    marks = [name for name, pattern in _EDGES.items() if pattern.search(text)] if text.strip() else []
+    meets_itself = len(instruction.operands) == 2 and instruction.operands[0] is instruction.operands[1]
+    return " ".join([instruction.opcode, *marks, *["itself"] * meets_itself])
 
 
 def _slot(*words: str) -> int:
@@ -77,10 +94,15 @@ class Feedback:
         chosen = []
         for name in rng.choices(list(TEMPLATES), weights, k=count):
             recipe = Recipe(template=name, seed=rng.getrandbits(62))
-            if corpus and rng.random() < _SHARE_MUTATED and (old := rng.choice(corpus)).template in TEMPLATES:
+            if corpus and rng.random() < _SHARE_MUTATED and (old := self._rare(rng)).template in TEMPLATES:
                 recipe.template, recipe.choices[:] = old.template, mutated(old.choices, rng)
             chosen.append(recipe)
         return chosen
+
+    def _rare(self, rng: random.Random) -> Recipe:
+        return min(
+            rng.choices(self._campaign.corpus, k=_CONTESTANTS), key=lambda recipe: self._seen[recipe.feature % SLOTS]
+        )
 
     def _promise(self, name: str) -> float:
         record = self._campaign.templates[name]
@@ -89,9 +111,10 @@ class Feedback:
 
     def learn(self, result: Result) -> None:
         features = (*result.rewrites, *result.kernels)
-        is_novel = any(not self._seen[slot] for slot in features)
+        novel = [slot for slot in features if not self._seen[slot]]
+        is_novel = bool(novel)
         for slot in features:
-            self._seen[slot] = 1
+            self._seen[slot] = min(255, self._seen[slot] + 1)
         for slot in result.kernels if result.was_run else ():
             self.runs[slot] = min(255, self.runs[slot] + 1)
         record, corpus = self._campaign.templates[result.recipe.template], self._campaign.corpus
@@ -100,6 +123,7 @@ class Feedback:
         record.novel = record.novel * _FADING + is_novel
         record.wasted = record.wasted * _FADING + is_wasted
         if is_novel and not is_wasted:
+            result.recipe.feature = novel[0]
             if len(corpus) < _LARGEST_CORPUS:
                 corpus.append(result.recipe)
             else:

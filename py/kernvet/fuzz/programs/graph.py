@@ -88,14 +88,17 @@ class Graph:
         opcode: str,
         *operands: Instruction,
         shape: Shape | None = None,
-        called: Mapping[str, Computation] | None = None,
+        called: Mapping[str, Computation | tuple[Computation, ...]] | None = None,
         **attributes: object,
     ) -> Instruction:
         written = {name: _spelt(value) for name, value in attributes.items()}
-        callees = {name: (callee,) for name, callee in (called or {}).items()}
+        callees = {name: each if isinstance(each, tuple) else (each,) for name, each in (called or {}).items()}
         made = building.make(self._name(), opcode, operands, shape, written, callees)
         require(isinstance(made.shape, tuple) or 0 < made.shape.size <= self.most_cells)
         return made
+
+    def empty(self, opcode: str, operand: Instruction, **attributes: str) -> Instruction:
+        return building.make(self._name(), opcode, [operand], None, attributes)
 
     def element(self, value: Instruction, index: int) -> Instruction:
         return self.op("get-tuple-element", value, index=index)

@@ -21,6 +21,7 @@ def start(settings: Settings, shard: int, shards: int, strict: bool, resume: boo
     identity = (
         f"seed {settings.seed}, shard {shard}/{shards}, jaxlib {jax_worker.jaxlib_version()}" + ", strict" * strict
     )
+    identity += f", on the {settings.executor}" * (settings.executor != "x86")
     if resume and settings.out is None:
         raise InputError("there is no folder to resume from", "resume", "Give `out` too.")
     if not resume or settings.out is None or not (path := settings.out / _FILE).exists():

@@ -11,7 +11,7 @@ from kernvet.fuzz.programs.steps import STEPS
 from kernvet.hlo import building
 from kernvet.hlo.shapes import ArrayShape
 
-_SMALL, _LARGE = 1 << 12, 1 << 21
+_SMALL, _MEDIUM, _LARGE = 1 << 12, (1 << 14) - 1, 1 << 21
 _TRIES_AT_A_STEP = 3
 
 _MOVES = "reshape transpose reverse crop pad broadcast concatenate"
@@ -58,7 +58,13 @@ TEMPLATES = {
         ),
     ),
     "reductions": Template(
-        7, (f"{_MOVES} {_CHEAP} ?", f"{_MOVES} {_CHEAP}", "reduce reduce argmax", f"reduce {_CHEAP} broadcast ?")
+        7,
+        (
+            f"{_MOVES} {_CHEAP} ?",
+            f"{_MOVES} {_CHEAP}",
+            "reduce reduce reduce argmax argmax reduce_two",
+            f"reduce {_CHEAP} broadcast ?",
+        ),
     ),
     "convolutions": Template(
         5,
@@ -71,6 +77,17 @@ TEMPLATES = {
     "quantised": Template(2, ("dot binary ?", "quantise", "dot convolution binary reduce", "quantise ?"), FLOATS),
     "sorts": Template(2, (f"{_MOVES} {_CHEAP} ?", "sort top_k", "crop gather sort reverse ?")),
     "loops": Template(5, (f"{_CHEAP} ?", "loop loop loop branch", f"{_SLICES} {_CHEAP} loop ?"), ranks=(0, 1, 1, 2)),
+    "long axes": Template(
+        3,
+        (
+            f"{_MOVES} {_CHEAP} ?",
+            "reduce argmax reduce_window dot dot sort top_k gather scatter update_slice",
+            f"{_CHEAP} reduce ?",
+        ),
+        ranks=(1, 2, 2, 3),
+        folds=0,
+        most_cells=_MEDIUM,
+    ),
     "large": Template(
         1.5,
         (
@@ -122,7 +139,8 @@ def _dims(template: Template, g: Graph) -> tuple[int, ...]:
         return g.dims(rank, 48 if g.is_closed else 256)
     # One long axis, at or just past a size at which work is tiled or shared among threads.
     others = g.dims(rank - 1, 16)
-    long = (1 << g.choose.between(9, 16)) + g.choose.one_of((0, 0, 1, -1, g.choose.between(2, 500)))
+    power = 1 << (g.choose.between(9, 16) if template.most_cells == _LARGE else g.choose.between(4, 9))
+    long = power + g.choose.one_of((0, 0, 1, -1, g.choose.between(2, min(power, 500))))
     return tuple(g.choose.shuffled([*others, long]))
 
 

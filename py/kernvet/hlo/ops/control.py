@@ -6,7 +6,7 @@ import numpy as np
 
 from kernvet.hlo import tensors
 from kernvet.hlo.machine import Handler, Machine, constant
-from kernvet.hlo.module import Instruction
+from kernvet.hlo.module import TRIP_COUNT, Instruction
 from kernvet.hlo.ops import sorting
 from kernvet.hlo.tensors import Tree, real_only
 from kernvet.spec.dtypes import PRED, S32, Array
@@ -75,6 +75,10 @@ def _is_same_state(earlier: list[Array], state: Tree) -> bool:
 
 def _while(machine: Machine, instruction: Instruction, state: Tree) -> Tree:
     condition, body, place = instruction.callee("condition"), instruction.callee("body"), str(instruction.place)
+    if TRIP_COUNT in instruction.attributes and instruction.integer(TRIP_COUNT) <= MOST_ITERATIONS:
+        for _ in range(instruction.integer(TRIP_COUNT)):
+            state = machine.call(body, [state])
+        return state
     earlier = _contents(state)
     for iteration in itertools.count(1):
         goes_on = machine.domain.settle(real_only(machine.call(condition, [state])))

@@ -31,7 +31,7 @@ def stablehlo_agrees(name: str) -> bool:
     ]
     try:
         expected, radius = stored["expected"], stored["radius"]
-        got = _evaluate((folder / "small.hlo").read_text(), inputs, about["output"])
+        got = evaluate((folder / "small.hlo").read_text(), inputs, about["output"])
     except Exception as error:
         raise Unsupported(abridged(str(error))) from None
     got = (np.stack([got.real, got.imag], -1) if got.dtype.kind == "c" else got).astype(expected.dtype)
@@ -40,12 +40,13 @@ def stablehlo_agrees(name: str) -> bool:
     return bool(np.all((got == expected) | near | np.isinf(radius) | (got != got) & (expected != expected)))
 
 
-def _evaluate(text: str, inputs: list[Array], output: int) -> Array:
+def evaluate(text: str, inputs: list[Array], output: int) -> Array:
+    """One result by StableHLO's interpreter, in the widest type of its kind. It aborts on what it lacks."""
     proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
     with mlir.make_ir_context(), ir.Location.unknown(), jax.enable_x64(True):
         module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto))
         stablehlo.register_stablehlo_passes()
-        passes = "builtin.module(func.func(stablehlo-legalize-deprecated-ops))"
+        passes = "builtin.module(func.func(chlo-legalize-to-stablehlo,stablehlo-legalize-deprecated-ops))"
         passmanager.PassManager.parse(passes).run(module.operation)
         result = stablehlo.eval_module(module, [mlir.ir_attribute(array) for array in inputs])[output]
         narrow_type = ir.RankedTensorType(result.type)

@@ -140,7 +140,8 @@ class XlaQuarry(Quarry):
             while not done.wait(_SECONDS_BETWEEN_LOOKS):
                 with contextlib.suppress(InputError):
                     saved = campaign_state.start(settings, 0, 1, self._strict, resume=True)
-                    programs, causes = counted(saved.totals.programs, "program"), counted(len(saved.causes), "cause")
+                    programs = counted(saved.totals.programs, "program")
+                    causes = counted(sum(not cause.form_of for cause in saved.causes), "cause")
                     self._context.progress(f"generator: {programs}, {causes}")
 
         threading.Thread(target=watch, daemon=True).start()

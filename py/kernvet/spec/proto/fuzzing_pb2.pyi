@@ -104,14 +104,16 @@ class Campaign(_message.Message):
     def __init__(self, format_version: _Optional[int] = ..., identity: _Optional[str] = ..., batches: _Optional[int] = ..., totals: _Optional[_Union[Generation, _Mapping]] = ..., causes: _Optional[_Iterable[_Union[Cause, _Mapping]]] = ..., corpus: _Optional[_Iterable[_Union[Recipe, _Mapping]]] = ..., templates: _Optional[_Mapping[str, TemplateRecord]] = ..., seen: _Optional[bytes] = ..., runs: _Optional[bytes] = ...) -> None: ...
 
 class Recipe(_message.Message):
-    __slots__ = ("template", "seed", "choices")
+    __slots__ = ("template", "seed", "choices", "feature")
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     CHOICES_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_FIELD_NUMBER: _ClassVar[int]
     template: str
     seed: int
     choices: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, template: _Optional[str] = ..., seed: _Optional[int] = ..., choices: _Optional[_Iterable[int]] = ...) -> None: ...
+    feature: int
+    def __init__(self, template: _Optional[str] = ..., seed: _Optional[int] = ..., choices: _Optional[_Iterable[int]] = ..., feature: _Optional[int] = ...) -> None: ...
 
 class TemplateRecord(_message.Message):
     __slots__ = ("programs", "novel", "wasted")
@@ -124,17 +126,21 @@ class TemplateRecord(_message.Message):
     def __init__(self, programs: _Optional[float] = ..., novel: _Optional[float] = ..., wasted: _Optional[float] = ...) -> None: ...
 
 class Cause(_message.Message):
-    __slots__ = ("finding", "isolation", "is_warning", "pattern", "symptom", "found_after")
+    __slots__ = ("finding", "isolation", "is_warning", "pattern", "symptom", "found_after", "aliases", "form_of")
     FINDING_FIELD_NUMBER: _ClassVar[int]
     ISOLATION_FIELD_NUMBER: _ClassVar[int]
     IS_WARNING_FIELD_NUMBER: _ClassVar[int]
     PATTERN_FIELD_NUMBER: _ClassVar[int]
     SYMPTOM_FIELD_NUMBER: _ClassVar[int]
     FOUND_AFTER_FIELD_NUMBER: _ClassVar[int]
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
+    FORM_OF_FIELD_NUMBER: _ClassVar[int]
     finding: _finding_pb2.Finding
     isolation: Isolation
     is_warning: bool
     pattern: _containers.RepeatedScalarFieldContainer[str]
     symptom: str
     found_after: int
-    def __init__(self, finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., isolation: _Optional[_Union[Isolation, _Mapping]] = ..., is_warning: bool = ..., pattern: _Optional[_Iterable[str]] = ..., symptom: _Optional[str] = ..., found_after: _Optional[int] = ...) -> None: ...
+    aliases: _containers.RepeatedScalarFieldContainer[str]
+    form_of: str
+    def __init__(self, finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., isolation: _Optional[_Union[Isolation, _Mapping]] = ..., is_warning: bool = ..., pattern: _Optional[_Iterable[str]] = ..., symptom: _Optional[str] = ..., found_after: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., form_of: _Optional[str] = ...) -> None: ...

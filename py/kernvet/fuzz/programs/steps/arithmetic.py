@@ -52,7 +52,7 @@ def unary(g: Graph, x: Instruction) -> Instruction:
 
 
 def binary(g: Graph, x: Instruction) -> Instruction:
-    return _in_either_order(g, _suiting(g, _BINARY, x), x, g.operand(x.array))
+    return _in_either_order(g, _suiting(g, _BINARY, x), x, x if g.choose.chance(0.1) else g.operand(x.array))
 
 
 def divide(g: Graph, x: Instruction) -> Instruction:
@@ -65,7 +65,8 @@ def divide(g: Graph, x: Instruction) -> Instruction:
         return g.op(opcode, x, g.splat(shape, g.choose.one_of((1, 2, 3, 4, 7, -2, -3, -4, *extremes))))
     if kind(x) == Kind.FLOAT:
         return g.op(opcode, x, _positive(g, g.operand(shape)))
-    return g.op(opcode, x, g.op("maximum", g.operand(shape), g.splat(shape, 1)))
+    limit, end = ("minimum", -2) if shape.element[0] == "s" and g.choose.chance(0.3) else ("maximum", 1)
+    return g.op(opcode, x, g.op(limit, g.operand(shape), g.splat(shape, end)))
 
 
 def power(g: Graph, x: Instruction) -> Instruction:
@@ -86,6 +87,8 @@ def function(g: Graph, x: Instruction) -> Instruction:
 
 
 def compare(g: Graph, x: Instruction) -> Instruction:
+    if kind(x) == Kind.FLOAT and g.choose.chance(0.06):
+        return g.op("is-finite", x)
     direction = g.choose.one_of(DIRECTIONS[:2] if kind(x) == Kind.COMPLEX else DIRECTIONS)
     return _in_either_order(g, "compare", x, g.operand(x.array), direction=direction)
 
@@ -94,14 +97,16 @@ def select(g: Graph, x: Instruction) -> Instruction:
     if kind(x) == Kind.PRED:
         shape = ArrayShape(g.choose.weighted(ELEMENTS), x.array.dims)
         return g.op("select", x, g.operand(shape), g.operand(shape))
-    test = compare(g, x) if g.choose.chance(0.7) else g.operand(ArrayShape("pred", x.array.dims))
+    dims = x.array.dims if g.choose.chance(0.8) else ()
+    test = compare(g, x) if g.choose.chance(0.7) else g.operand(ArrayShape("pred", dims))
     g.values += (operand for operand in test.operands if operand.shape == x.shape)
     return g.op("select", test, *g.choose.shuffled([x, g.operand(x.array)]))
 
 
 def clamp(g: Graph, x: Instruction) -> Instruction:
     require(kind(x) in _REAL)
-    return g.op("clamp", g.operand(x.array), x, g.operand(x.array))
+    ends = x.array if g.choose.chance(0.8) else ArrayShape(x.array.element)
+    return g.op("clamp", g.operand(ends), x, g.operand(ends))
 
 
 def _to_integer(g: Graph, x: Instruction, element: str) -> Instruction:
@@ -119,8 +124,9 @@ def convert(g: Graph, x: Instruction) -> Instruction:
 
 
 def reinterpret(g: Graph, x: Instruction) -> Instruction:
-    """Only from integers to integers: the bits of a float would depend on how it was rounded."""
-    require(kind(x) == Kind.INTEGER and dtypes.width(x.array.dtype) >= 8)
+    """Only into integers, and from no computed float, whose bits would depend on how it was rounded."""
+    is_given = kind(x) == Kind.FLOAT and x.opcode in ("parameter", "constant")
+    require((kind(x) == Kind.INTEGER or is_given) and dtypes.width(x.array.dtype) >= 8)
     element = g.choose.one_of([name for name in INTEGERS if name[1:] != "4"])
     old, new, dims = x.array.dtype.itemsize, dtypes.BY_NAME[element].itemsize, x.array.dims
     require(old >= new or dims[-1:] == (new // old,))
@@ -144,6 +150,8 @@ def quantise(g: Graph, x: Instruction) -> Instruction:
 
 
 def complex_parts(g: Graph, x: Instruction) -> Instruction:
+    if kind(x) == Kind.COMPLEX and g.choose.chance(0.3):
+        return g.op("divide", x, g.op("complex", _positive(g, as_float(g, x)), g.op("imag", g.operand(x.array))))
     if kind(x) == Kind.COMPLEX:
         return (
             g.op("complex", g.op("real", x), g.op("negate", g.op("imag", x)))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from kernvet.fuzz.programs.graph import Graph, Misfit, limits, require
 from kernvet.fuzz.programs.steps import arithmetic, indexing, movement
-from kernvet.hlo.module import Instruction
+from kernvet.hlo.module import Computation, Instruction
 from kernvet.hlo.shapes import ArrayShape
 
 _MOST_ROUNDS = 6
@@ -28,23 +28,25 @@ def _same_shape_steps(g: Graph, x: Instruction) -> Instruction:
     for _ in range(g.choose.between(1, 2)):
         g.values.append(x)
         with contextlib.suppress(Misfit):
-            changed = g.choose.one_of(_BODY_STEPS)(g, x)
+            changed = (g.choose.one_of(STEPS) if g.choose.chance(0.05) else g.choose.one_of(_BODY_STEPS))(g, x)
             x = changed if changed.shape == x.shape else x
     return x
 
 
 def _counting(g: Graph, element: str) -> tuple[int, int, str, int]:
-    """A start, a step, a test and a limit, with which the counter stops before it wraps."""
+    """A start, a step, a test and a limit, with which the counter stops soon. It may wrap on its way."""
     low, high = limits(element)
+
+    def wrapped(number: int) -> int:
+        return (number - low) % (high - low + 1) + low
+
     step = g.choose.weighted({1: 5, 2: 2, 3: 1, 4: 1, 7: 0.5, -1: 2, -2: 1, -3: 0.5})
-    direction = g.choose.weighted({"LT": 4, "LE": 1.5, "NE": 1} if step > 0 else {"GT": 3, "GE": 1.5, "NE": 1})
-    start = g.choose.weighted({0: 5, 1: 2, -2: 1, 5: 2, 20: 1, high - 20: 0.5, low + 20: 0.5})
+    is_rising = (step > 0) != g.choose.chance(0.1)
+    direction = g.choose.weighted({"LT": 4, "LE": 1.5, "NE": 1} if is_rising else {"GT": 3, "GE": 1.5, "NE": 1})
+    start = wrapped(g.choose.weighted({0: 5, 1: 2, -2: 1, 5: 2, 20: 1, high - 3: 0.7, low + 3: 0.7}))
     limit = start + step * g.choose.between(0, _MOST_ROUNDS - 1)
-    limit += 0 if direction == "NE" else g.choose.between(-abs(step), abs(step) - 1)
-    counter = start
-    while _TESTS[direction](counter, limit):
-        counter += step
-    require(all(low <= number <= high for number in (start, limit, counter)))
+    limit = wrapped(limit + (0 if direction == "NE" else g.choose.between(-abs(step), abs(step) - 1)))
+    require(not all(_TESTS[direction](wrapped(start + step * done), limit) for done in range(_MOST_ROUNDS + 2)))
     return start, step, direction, limit
 
 
@@ -53,7 +55,10 @@ def loop(g: Graph, x: Instruction) -> Instruction:
     element = g.index_type()
     start, step, direction, limit = _counting(g, element)
     bound, is_carried = g.scalar(element, limit), g.choose.chance(0.35)
-    if is_carried and direction != "NE" and not g.is_closed and g.choose.chance(0.5):
+    # Any limit on the way to this one then ends it too.
+    is_plain = direction[0] == ("L" if step > 0 else "G") and 0 < (limit - start) * step < 1000
+    low, high = limits(element)
+    if is_carried and is_plain and low <= limit + step <= high and not g.is_closed and g.choose.chance(0.5):
         ends = [g.scalar(element, end) for end in sorted((start, limit))]
         bound = g.op("clamp", ends[0], g.parameter(ArrayShape(element)), ends[1])
     state = g.op("tuple", g.scalar(element, start), bound, x, g.operand(x.array))
@@ -84,12 +89,20 @@ def loop(g: Graph, x: Instruction) -> Instruction:
     return g.element(result, 2)
 
 
+def _arm(g: Graph, x: Instruction) -> Computation:
+    inner = g.nested()
+    return inner.finished(_same_shape_steps(inner, inner.parameter(x.shape)))
+
+
 def branch(g: Graph, x: Instruction) -> Instruction:
-    branches = {}
-    for name in ("true_computation", "false_computation"):
-        inner = g.nested()
-        branches[name] = inner.finished(_same_shape_steps(inner, inner.parameter(x.shape)))
-    return g.op("conditional", g.operand(ArrayShape("pred")), x, g.operand(x.array), called=branches)
+    """On a predicate, or on an index, which takes the last branch if it is out of range."""
+    if g.choose.chance(0.6):
+        branches = {"true_computation": _arm(g, x), "false_computation": _arm(g, x)}
+        return g.op("conditional", g.operand(ArrayShape("pred")), x, g.operand(x.array), called=branches)
+    arms = tuple(_arm(g, x) for _ in range(g.choose.between(1, 3)))
+    operands = [x, *(g.operand(x.array) for _ in arms[1:])]
+    selector = g.indices(ArrayShape("s32"), len(arms) - 1)
+    return g.op("conditional", selector, *operands, called={"branch_computations": arms})
 
 
 STEPS = (loop, branch)

@@ -92,4 +92,19 @@ def concatenate(g: Graph, x: Instruction) -> Instruction:
     return g.op("concatenate", *g.choose.shuffled(parts), dimensions=[axis])
 
 
-STEPS = (reshape, transpose, reverse, crop, pad, broadcast, concatenate)
+def with_nothing(g: Graph, x: Instruction) -> Instruction:
+    """An array of no elements takes part."""
+    require(x.array.rank)
+    dims, axis = x.array.dims, g.choose.between(0, x.array.rank - 1)
+    at, form = g.choose.between(0, dims[axis]), g.choose.one_of(("concatenate", "pad", "update"))
+    ranges = ", ".join(f"[{at}:{at}]" if each == axis else f"[0:{size}]" for each, size in enumerate(dims))
+    empty = g.empty("slice", x, slice=f"{{{ranges}}}")
+    if form == "concatenate":
+        return g.op("concatenate", *g.choose.shuffled([x, empty, g.operand(x.array)]), dimensions=[axis])
+    if form == "update":
+        return g.op("dynamic-update-slice", x, empty, *(g.indices(ArrayShape("s32"), size) for size in dims))
+    padding = "x".join(f"1_{g.choose.between(0, 2)}_{g.choose.between(0, 1)}" for _ in dims)
+    return g.op("pad", empty, g.operand(ArrayShape(x.array.element)), padding=padding)
+
+
+STEPS = (with_nothing, reshape, transpose, reverse, crop, pad, broadcast, concatenate)

@@ -62,6 +62,23 @@ def argmax(g: Graph, x: Instruction) -> Instruction:
     return g.element(both, 0)
 
 
+def reduce_two(g: Graph, x: Instruction) -> Instruction:
+    """Two arrays at once, each by its own operation, along axes or in windows."""
+    require(x.array.rank)
+    arrays = [x, g.operand(ArrayShape(g.choose.one_of((x.array.element, "s32", "f32")), x.array.dims))]
+    opcodes, neutrals = zip(*(associative(g, array) for array in arrays), strict=True)
+    elements, body = [array.array.element for array in arrays], g.nested()
+    given = [body.parameter(ArrayShape(element)) for element in elements * 2]
+    called = {"to_apply": body.finished(*(body.op(opcodes[n], given[n], given[n + 2]) for n in range(2)))}
+    operands = (*arrays, *map(g.scalar, elements, neutrals))
+    if g.choose.chance(0.7) or x.array.size > 512:
+        both = g.op("reduce", *operands, called=called, dimensions=sorted(g.choose.some(range(x.array.rank), 1)))
+    else:
+        both = g.op("reduce-window", *operands, called=called, window=_window(g, list(x.array.dims), False)[0])
+    g.further_results.append(g.element(both, 1))
+    return g.element(both, 0)
+
+
 def _window_text(fields: Mapping[str, Sequence[object]]) -> str:
     return "{" + " ".join(f"{name}={'x'.join(map(str, values))}" for name, values in fields.items()) + "}"
 
@@ -78,7 +95,7 @@ def _window(g: Graph, dims: list[int], dilates: bool, reverses: bool = False) ->
             low, high = edge_padding(g, length)
             room = (length - 1) * base + low + high
             size, stride = g.choose.between(1, min(4, room // gap + 1)), g.choose.weighted({1: 6, 2: 3, 3: 1})
-        elif form != "none" and length <= 128:
+        elif form != "none" and length <= 256:
             size = length
             low, high = g.choose.shuffled([length - 1, 0]) if form == "running" else (0, 0)
         for values, value in zip(fields.values(), (size, stride, f"{low}_{high}", base, gap), strict=True):
@@ -160,7 +177,9 @@ def convolution(g: Graph, x: Instruction) -> Instruction:
     kernel = g.operand(ArrayShape(x.array.element, tuple(taps[label] for label in labels[1])))
     attributes = {"window": window, "dim_labels": "{}_{}->{}".format(*labels)}
     attributes |= {f"{grouping}_group_count": str(groups)} if grouping else {}
-    return g.op("convolution", x, kernel, shape=None, called=None, **attributes)
+    result = g.op("convolution", x, kernel, shape=None, called=None, **attributes)
+    result.shape = ArrayShape(_product_type(g, x), result.array.dims)
+    return result
 
 
 def sort(g: Graph, x: Instruction) -> Instruction:
@@ -176,7 +195,9 @@ def sort(g: Graph, x: Instruction) -> Instruction:
 
 def top_k(g: Graph, x: Instruction) -> Instruction:
     require(x.array.rank and kind(x) in _REAL and x.array.size <= 4096)
-    return g.element(g.op("topk", x, k=g.choose.between(1, x.array.dims[-1]), largest=True), 0)
+    both = g.op("topk", x, k=g.choose.between(1, x.array.dims[-1]), largest=True)
+    # Which of two equal floats comes first may rest on a rounding, or on the sign of a zero.
+    return g.element(both, g.choose.between(0, 1) if kind(x) == Kind.INTEGER else 0)
 
 
-STEPS = (reduce, argmax, reduce_window, select_and_scatter, dot, convolution, sort, top_k)
+STEPS = (reduce, reduce_two, argmax, reduce_window, select_and_scatter, dot, convolution, sort, top_k)
