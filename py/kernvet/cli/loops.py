@@ -4,25 +4,25 @@ import argparse
 import contextlib
 import math
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
 from kernvet.api.checks import settings_for
 from kernvet.cli.exits import Status, cut_off_after
+from kernvet.cli.progress import progress_line
 from kernvet.hunt import state
 from kernvet.hunt.models import Endpoint
-from kernvet.hunt.text import printable
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged, suggest
+from kernvet.spec.text import suggest
 
 _KEY_VARIABLE = "KERNVET_API_KEY"
 _GRACE_SECONDS = 15.0
-_CLEAR_LINE = "\r\x1b[K"
+_show: ContextVar[Callable[[str], None]] = ContextVar("show")
 
 Number = TypeVar("Number", int, float)
 
@@ -93,26 +93,19 @@ def session(options: argparse.Namespace) -> Iterator[tuple[Path, Deadline]]:
     """The run's folder and deadline. Standard output is kept for the report."""
     deadline = settings_for("x86", options.seed, options.seconds, None).deadline
     folder = Path(options.out or tempfile.mkdtemp(prefix=f"kernvet-{options.command}-")).resolve()
-    try:
-        with (
-            state.sole_use_of(folder),
-            cut_off_after(options.seconds + _GRACE_SECONDS),
-            contextlib.redirect_stdout(sys.stderr),
-        ):
-            if not options.out:
-                print(f"to resume this run, add --out {folder}", file=sys.stderr)
+    with (
+        state.sole_use_of(folder),
+        cut_off_after(options.seconds + _GRACE_SECONDS),
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        if not options.out:
+            print(f"to resume this run, add --out {folder}", file=sys.stderr)
+        with progress_line() as show:
+            _show.set(show)
             yield folder, deadline
-    finally:
-        if sys.stderr.isatty():
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 def progress_until(deadline: Deadline) -> Callable[[str], None]:
-    def show(line: str) -> None:
-        line = printable(abridged(f"[{deadline.seconds_left:.0f} s left] {line}", 160))
-        if sys.stderr.isatty():
-            print(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
-        else:
-            print(line, file=sys.stderr, flush=True)
-
-    return show
+    """Sets the words of the session's progress line."""
+    show = _show.get()
+    return lambda words: show(f"[{deadline.seconds_left:.0f} s left] {words}")

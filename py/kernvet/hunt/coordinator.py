@@ -12,6 +12,7 @@ from kernvet.api.endings import OutOfTime
 from kernvet.frontends.artifacts import digest
 from kernvet.hunt import state
 from kernvet.hunt.focus import Focus
+from kernvet.hunt.forms import Form
 from kernvet.hunt.models import Models, Spent, Wasted
 from kernvet.hunt.sandbox import Sandbox
 from kernvet.hunt.state import FINDINGS, WORK, TimeUp
@@ -80,11 +81,11 @@ class Context:
     hunt: Hunt = field(default_factory=Hunt)
     progress: Callable[[str], None] = lambda line: None
 
-    def ask(self, role: str, system: str, prompt: str, about: str = "") -> str:
+    def ask(self, role: str, system: str, prompt: str, about: str = "", form: Form | None = None) -> str:
         """`about` tells apart the questions of one step."""
         turn = f"{self.hunt.steps:04}" + (f"-{digest([about])[:8]}" if about else "")
         self.progress(f"asking the {role}")
-        return self.models.ask(role, turn, system, prompt)
+        return self.models.ask(role, turn, system, prompt, form)
 
     def save(self) -> None:
         hunt = self.hunt

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from kernvet.hunt import state
+from kernvet.hunt.forms import Form
 from kernvet.hunt.state import TimeUp
 from kernvet.spec.errors import InputError
 from kernvet.spec.proto.hunt_pb2 import Reply
@@ -27,6 +28,7 @@ _FAILURES_BEFORE_GIVING_UP = 3
 # Low, so that an estimate errs on the side of the budget.
 _CHARACTERS_PER_TOKEN = 3
 _FEWEST_REPLY_TOKENS = 16
+_REFUSALS = (400, 422, 500, 501)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -74,17 +76,19 @@ class Models:
         self._next_request = 0.0
         self._failures = 0
         self._has_answered = False
+        # Each model and form that got an answer only once the schema was left out.
+        self._without_schemas: set[tuple[str, str]] = set()
 
     def plays(self, role: str) -> bool:
         return self._endpoint is not None and role in self._endpoint.models and not self.stopped
 
-    def ask(self, role: str, turn: str, system: str, prompt: str) -> str:
+    def ask(self, role: str, turn: str, system: str, prompt: str, form: Form | None = None) -> str:
         """The same `turn` of a resumed run gets the same reply, for free. Raises Wasted, Spent or TimeUp."""
         file = self._folder / f"{turn}-{role}.json"
         if file.exists():
             reply = state.read(file, Reply())
         else:
-            reply = self._request(role, system, prompt)
+            reply = self._request(role, system, f"{prompt}\n\n{form.instructions}".lstrip() if form else prompt, form)
             state.write(file, reply)
             self.tokens += reply.tokens
         if reply.fault:
@@ -112,7 +116,7 @@ class Models:
             base_url=self._endpoint.url, api_key=key, organization="", project="", max_retries=0, http_client=transport
         )
 
-    def _request(self, role: str, system: str, prompt: str) -> Reply:
+    def _request(self, role: str, system: str, prompt: str, form: Form | None) -> Reply:
         endpoint = self._endpoint
         assert endpoint is not None
         system, prompt = self._without_key(system), self._without_key(prompt)
@@ -122,11 +126,17 @@ class Models:
             raise self._stop(f"the budget of {endpoint.tokens:,} tokens is spent")
         reply = Reply(model=endpoint.models[role], prompt=f"{system}\n\n{prompt}")
         messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+        request: dict[str, Any] = {"model": reply.model, "messages": messages, "max_tokens": allowed}
+        if form and (reply.model, form.instructions) not in self._without_schemas:
+            schema = {"name": "reply", "strict": True, "schema": self._scrubbed(form.schema(allowed))}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
         try:
-            answer = self._answer({"model": reply.model, "messages": messages, "max_tokens": allowed})
+            answer = self._answer(request)
         except Wasted as waste:
             reply.fault = str(waste)
             return reply
+        if form and "response_format" not in request:
+            self._without_schemas.add((reply.model, form.instructions))
         text, ending = _at(answer, "choices", 0, "message", "content"), _at(answer, "choices", 0, "finish_reason")
         reply.text = self._without_key(text) if isinstance(text, str) else ""
         counted = _at(answer, "usage", "total_tokens")
@@ -163,6 +173,8 @@ class Models:
                     raise InputError(problem, self._endpoint.url, remedy) from None
                 if "max_completion_tokens" in error.response.text and "max_tokens" in request:
                     request["max_completion_tokens"] = request.pop("max_tokens")  # Newer models take only this name.
+                elif status in _REFUSALS and "response_format" in request:
+                    del request["response_format"]  # Servers word this in many ways, so any refusal may mean it.
                 elif status < 500 and status not in (408, 409, 429):
                     raise Wasted(problem) from None
                 asked = error.response.headers.get("retry-after", "")
@@ -187,6 +199,15 @@ class Models:
             raise self._stop("the rate limit allows no more requests in the time that is left")
         time.sleep(wait)
         self._next_request = time.monotonic() + interval
+
+    def _scrubbed(self, schema: Any) -> Any:
+        """A schema may quote lines of the source."""
+        if not isinstance(schema, dict):
+            return schema
+        scrubbed = {name: self._scrubbed(value) for name, value in schema.items()}
+        if isinstance(schema.get("enum"), list):
+            scrubbed["enum"] = [self._without_key(each) if isinstance(each, str) else each for each in schema["enum"]]
+        return scrubbed
 
     def _without_key(self, text: str) -> str:
         """Servers quote the key in their errors. Half a surrogate pair could not be stored."""

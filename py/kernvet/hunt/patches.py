@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from kernvet.hunt import forms
 from kernvet.hunt.models import Wasted
 from kernvet.spec.files import write_atomically
 from kernvet.spec.text import abridged, read_bytes
 
-FORMAT = """Answer with one sentence that says what the patch does, and then one or more blocks like this:
-the/file/name
-<<<<<<< SEARCH
-lines copied exactly from the file
-=======
-what replaces them
->>>>>>> REPLACE"""
+_INSTRUCTIONS = """Answer with JSON alone, like
+{"summary": "what the patch does", "edits": [{"file": "its/name", "old": "whole lines", "new": "their new text"}]}"""
+# A reply this short has no room to quote several lines, so it picks one from a list.
+_SHORT_REPLY_TOKENS = 512
+_MOST_LINES_LISTED = 250
+_TOKENS_PER_EDIT = 256
 
 _BLOCK = re.compile(r"^<{5,} SEARCH *\n(.*?)^={5,} *\n(.*?)^>{5,} REPLACE", re.M | re.S)
 _HUNK = re.compile(r"^\+\+\+ (?:b/)?(\S+)|^@@.*\n((?:(?!--- \S.*\n\+\+\+ )(?:[ +-].*)?\n)+)", re.M)
@@ -85,13 +85,34 @@ def check_size(diff: str, limit: int) -> None:
         raise Rejected(f"it is too large: {size} lines are added or removed, and the limit is {limit}")
 
 
+def form(shown: Mapping[str, str]) -> forms.Form:
+    """Asks for edits. `shown` is what the model sees of each file that it may change."""
+    lines = [line for text in shown.values() for line in text.split("\n") if line.strip() not in ("", "...")]
+    lines = list(dict.fromkeys(lines))
+
+    def schema(tokens: int) -> forms.Schema:
+        is_short = tokens <= _SHORT_REPLY_TOKENS and 0 < len(lines) <= _MOST_LINES_LISTED
+        old = forms.one_of(lines) if is_short else forms.string(tokens)
+        new = forms.string(_CHARACTERS_PER_LINE if is_short else tokens)
+        edit = forms.record(file=forms.one_of(list(shown)), old=old, new=new)
+        return forms.record(summary=forms.string(80), edits=forms.list_of(edit, tokens // _TOKENS_PER_EDIT))
+
+    return forms.Form(_INSTRUCTIONS, schema)
+
+
 def edits_in(reply: str, usual_file: str) -> list[Edit]:
-    """From SEARCH and REPLACE blocks, or from a unified diff."""
+    """From JSON, or as models write them unasked: SEARCH and REPLACE blocks, or a unified diff."""
     reply = reply.replace("\r\n", "\n") + "\n"
-    edits = list(_blocks(reply, usual_file)) or list(_hunks(reply, usual_file))
+    edits = next(filter(None, (list(read(reply, usual_file)) for read in (_records, _blocks, _hunks))), None)
     if not edits:
         raise Wasted("the reply holds no patch")
     return edits
+
+
+def as_blocks(reply: str) -> str:
+    """Edits in JSON as SEARCH and REPLACE blocks. Any other reply stays as it is."""
+    edits = [(old.strip("\n"), _indented_like(old.strip("\n"), new)) for _, old, new in _records(reply, "")]
+    return "".join(f"<<<<<<< SEARCH\n{old}\n=======\n{new}>>>>>>> REPLACE\n" for old, new in edits) or reply
 
 
 def applied(reply: str, edits: list[Edit], read: Callable[[str], str], near: Mapping[str, int]) -> Change:
@@ -106,8 +127,9 @@ def applied(reply: str, edits: list[Edit], read: Callable[[str], str], near: Map
         spans = {match: (text.count("\n", 0, match.start()), text.count("\n", 0, match.end())) for match in found}
         line = near.get(name, 0)
         match = min(found, key=lambda match: max(spans[match][0] + 1 - line, line - spans[match][1], 0))
-        files[name] = text[: match.start()] + (new.strip("\n") + "\n" if new.strip() else "") + text[match.end() :]
-    first = reply.strip().split("\n")[0]
+        files[name] = text[: match.start()] + _indented_like(match[0], new) + text[match.end() :]
+    summaries = (found.get("summary") for found in forms.values_in(reply) if isinstance(found, dict))
+    first = next((each for each in summaries if isinstance(each, str)), reply).strip().split("\n")[0]
     return Change(abridged(first, 120) if first[:1].isalpha() and " " in first else "a model's patch", files)
 
 
@@ -122,8 +144,23 @@ def excerpt(text: str, lines: list[int], reach: int) -> str:
     return "\n".join(kept)
 
 
+def _indented_like(old: str, new: str) -> str:
+    """A lone line that comes with no indentation keeps the old one's."""
+    new = new.strip("\n")
+    indentation = "" if "\n" in new or new[:1].isspace() else old[: len(old) - len(old.lstrip(" \t"))]
+    return f"{indentation}{new}\n" if new.strip() else ""
+
+
 def _lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _records(reply: str, file: str) -> Iterator[Edit]:
+    for record in forms.records_in(reply, "edits"):
+        name, old, new = record.get("file") or file, record.get("old"), record.get("new")
+        if not (isinstance(name, str) and isinstance(old, str) and isinstance(new, str)):
+            raise Wasted("an edit lacks the text of `old` or `new`")
+        yield Edit(name, old, new)
 
 
 def _blocks(reply: str, file: str) -> Iterator[Edit]:

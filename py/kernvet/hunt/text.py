@@ -1,21 +1,14 @@
 """A hunt's report as text: the top few findings, each readable in seconds, and what each source gave."""
 
-import re
 import shlex
 from pathlib import Path
 
 from kernvet.report import findings
 from kernvet.spec.case import ONLY_CASE
 from kernvet.spec.proto.hunt_pb2 import Hunt, Lead
-from kernvet.spec.text import abridged, counted
+from kernvet.spec.text import abridged, counted, printable
 
-# A model's words are quoted, and must not drive the reader's terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLUMNS = ("tries", "tests", "confirmed", "duplicates", "dismissed", "wasted")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
 
 
 def render(hunt: Hunt, top: int, folder: Path) -> str:

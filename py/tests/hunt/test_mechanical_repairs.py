@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+import kernvet
+from kernvet.hunt.kernels.workspace import spec_json
 from support.hunting import TESTDATA, bug_flags, changes, command, report_of
 
 FAULTS, REFERENCES = TESTDATA / "hunt" / "faults.cu", TESTDATA / "hunt" / "references.py"
@@ -78,6 +80,23 @@ def test_a_c_function_is_mended_too(tmp_path):
     flags = [TESTDATA / "hunt" / "faults.c", "--entry", "difference", "--reference-entry", "reference", *VECTORS]
     patch = only_patch(tmp_path, *flags, "--size", "n=3")
     assert patch[-1] == "+for (int i = 0; i < n; ++i) y[i] = x[i] - (i >= 1 ? x[i - 1] : 0);"
+
+
+def test_ptx_gets_its_barrier(tmp_path):
+    flags = ["--entry", "reverse", "--reference-entry", "reverse", "--arg", "y: out f32[64]", *ONE_BLOCK]
+    assert only_patch(tmp_path, TESTDATA / "hunt" / "reverse.ptx", REFERENCES, *flags) == ["+bar.sync 0;"]
+
+
+def test_each_faulty_step_of_a_sequence_is_mended(tmp_path):
+    args = ["y: out f32[64]", "x: in f32[64]"]
+    first = kernvet.ptx_kernel(TESTDATA / "hunt" / "reverse.ptx", "reverse", args, grid=[1], block=[64])
+    second = kernvet.cuda_kernel(FAULTS, "one_too_many", [*args, "n: s32 = 64"], grid=[1], block=[32])
+    sequence = kernvet.kernel_sequence([(first, {"y": "t"}), (second, {"x": "t"})], [*args, "t: scratch f32[64]"])
+    (tmp_path / "sequence.json").write_text(spec_json(sequence))
+    report = report_of("hunt", tmp_path / "sequence.json", "--tries", 1, "--out", tmp_path / "out")
+    patch = report["findings"][0]["patch"]
+    assert patch["verdict"] == "safe"
+    assert "+  bar.sync 0;" in patch["diff"] and "+  for (int i = threadIdx.x; i < n;" in patch["diff"]
 
 
 def test_a_triton_kernel_gets_both_of_its_masks(tmp_path):

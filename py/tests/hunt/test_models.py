@@ -1,5 +1,6 @@
 import pytest
 
+from kernvet.hunt import patches
 from kernvet.hunt.models import Endpoint, Models, Spent, Wasted
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline
@@ -38,6 +39,20 @@ def test_a_bad_reply_wastes_one_try(reply, why, tmp_path):
 def test_a_busy_server_is_asked_again(tmp_path):
     with Scripted(m=[(429, {"Retry-After": "0"}, ""), (503, {"Retry-After": "0"}, ""), "good"]) as server:
         assert models_at(server, tmp_path).ask("fixer", "1", "", "") == "good"
+
+
+def test_a_schema_is_sent_until_the_model_answers_only_without_it(tmp_path):
+    form, refusal = patches.form({"k.cu": f"int a; // {KEY}\n\nint b;\n"}), (400, {}, "no")
+    with Scripted(m=[refusal, refusal, "one", refusal, "two", "three"]) as server:
+        models = models_at(server, tmp_path, reply_tokens=200)
+        with pytest.raises(Wasted, match="400"):
+            models.ask("fixer", "0", "", "too long, with or without", form)
+        assert [models.ask("fixer", turn, "", "", form) for turn in "123"] == ["one", "two", "three"]
+    requests = server.requests["m"]
+    assert ["response_format" in request for request in requests] == [True, False, True, True, False, False]
+    edits = requests[0]["response_format"]["json_schema"]["schema"]["properties"]["edits"]
+    assert edits["items"]["properties"]["old"]["enum"] == ["int a; // [key]", "int b;"]
+    assert server.prompts("m")[-1] == form.instructions
 
 
 def test_the_rate_limit_and_the_budget_hold_and_a_reply_is_paid_for_once(tmp_path):

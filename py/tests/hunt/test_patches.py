@@ -2,7 +2,7 @@ import pytest
 
 import kernvet
 from kernvet.hunt import patches
-from kernvet.hunt.kernels import proposals
+from kernvet.hunt.kernels import replies
 from kernvet.hunt.kernels.workspace import Workspace
 from kernvet.hunt.models import Wasted
 from kernvet.hunt.patches import Change, Rejected
@@ -66,8 +66,8 @@ def test_joining_lines_does_not_get_a_patch_under_the_limit():
 )
 def test_a_malformed_proposal_is_wasted(reply):
     with pytest.raises(Wasted):
-        proposals.in_reply(reply)
+        replies.tests_in(reply)
 
 
 def test_a_proposal_is_found_among_prose_and_code():
-    assert str(*proposals.in_reply('In `for (;;) { x; }` try {"sizes": {"n": 3}, "inputs": {"x": 1}}.')) == "n=3 x=[1]"
+    assert str(*replies.tests_in('In `for (;;) { x; }` try {"sizes": {"n": 3}, "inputs": {"x": 1}}.')) == "n=3 x=[1]"

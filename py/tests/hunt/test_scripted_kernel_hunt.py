@@ -29,7 +29,8 @@ MEAN = [
 ]
 STORE = "  y[threadIdx.x] = quotient(sum, cols);"
 LOOP = "  for (int pair = 0; pair != cols >> 1; ++pair) sum += row[2 * pair] + row[2 * pair + 1];"
-GOOD = replacing(STORE, f"  if (cols % 2) sum += row[cols - 1];\n{STORE}", "mean.cu")
+EDIT = {"file": "mean.cu", "old": STORE, "new": f"  if (cols % 2) sum += row[cols - 1];\n{STORE}"}
+GOOD = json.dumps({"summary": "Add the last column.", "edits": [EDIT]})
 PATCHES = {
     "holds no patch": "I would look at the loop.",
     "cut off": completion(GOOD[:60], ending="length"),
@@ -60,7 +61,7 @@ def hunted(tmp_path_factory):
         proposing({"sizes": {"cols": 8}, "inputs": {"x": [1, -1]}}, {"sizes": {"cols": 101}}, {"sizes": {"rows": 1}}),
         "[{not json",
         proposing({"sizes": {"cols": 7}, "inputs": {"x": [3]}}),
-        proposing({"sizes": {"cols": 9}}),
+        json.dumps({"tests": [{"why": "odd", "sizes": {"cols": 9}, "inputs": {"x": []}}]}),
     ]
     attack = proposing({"sizes": {"cols": 41}})
     reviewer = [attack, lambda: (waiting.set(), killed.wait(), None)[-1], attack]
@@ -99,6 +100,7 @@ def test_bad_patches_are_rejected_and_the_good_one_proved(hunted):
         assert words in rejection
     assert "cols=41" in server.prompts("fixer")[-1]
     assert (changes(lead["patch"]), lead["patch"]["verdict"]) == (["+if (cols % 2) sum += row[cols - 1];"], "proved")
+    assert lead["patch"]["summary"] == "Add the last column."
     assert "1 new test from the reviewing model: cols=41" in text
 
 

@@ -95,7 +95,9 @@ class Fixers:
     def _ask(self, lead: Lead) -> None:
         patch = Patch(author=MODEL)
         try:
-            self._accept(lead, self._change_in(self._context.ask(FIXER, _SYSTEM, self._prompt(lead)), lead), patch)
+            form = patches.form(_excerpts(self._workspace, self._places(lead)))
+            reply = self._context.ask(FIXER, _SYSTEM, self._prompt(lead), form=form)
+            self._accept(lead, self._change_in(reply, lead), patch)
         except (Wasted, Rejected) as rejection:
             patch.rejection = str(rejection)
             lead.rejected.append(patch)
@@ -127,7 +129,7 @@ class Fixers:
                 f"Its fault, at {lead.finding.case}:\n" + "\n".join(findings.body(lead.finding)),
                 sources_near(workspace, self._places(lead)),
                 *self._context.rejections(lead),
-                f"Add or remove at most {self._context.options.patch_lines} lines. {patches.FORMAT}",
+                f"Add or remove at most {self._context.options.patch_lines} lines.",
             ]
         )
 
@@ -139,11 +141,14 @@ def entry_places(workspace: Workspace) -> Iterator[tuple[str, int]]:
         yield name, next((part.first_line for part in parts if any(each in launch.entry for each in part.names)), 1)
 
 
+def _excerpts(workspace: Workspace, places: list[tuple[str, int]]) -> dict[str, str]:
+    lines = {name: [line for file, line in places if file == name] for name, _ in places}
+    return {name: patches.excerpt(workspace.texts[name], each, _LINES_SHOWN) for name, each in lines.items()}
+
+
 def sources_near(workspace: Workspace, places: list[tuple[str, int]]) -> str:
     """The reference's source follows, if it is in another file."""
-    lines = {name: [line for file, line in places if file == name] for name, _ in places}
-    texts = {name: patches.excerpt(workspace.texts[name], each, _LINES_SHOWN) for name, each in lines.items()}
-    reference = workspace.kernel.reference
+    texts, reference = _excerpts(workspace, places), workspace.kernel.reference
     if reference and reference.src and workspace.name_of(reference.src) not in texts:
         texts[f"{reference.src.name} (the reference)"] = patches.excerpt(
             patches.text_of(reference.src), [], _LINES_SHOWN

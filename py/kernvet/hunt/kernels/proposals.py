@@ -16,7 +16,6 @@ import numpy as np
 from kernvet import frontends
 from kernvet.fuzz import supplied
 from kernvet.hunt.kernels.running import at_sizes
-from kernvet.hunt.models import Wasted
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
@@ -25,14 +24,8 @@ from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import abridged
 
-FORMAT = """Answer with JSON alone: a list of at most three tests, each like
-{"sizes": {"n": 33}, "inputs": {"x": [0.5, -1e4, 0]}, "why": "a few words"}
-Sizes and inputs that you leave out are chosen for you. A list of values is repeated to fill its buffer."""
-
-_MOST_TESTS = 3
-_MOST_PLACES_TRIED = 100
 _CELLS_ALWAYS_ALLOWED = 1 << 20
-_GROWTH_ALLOWED = 8
+GROWTH_ALLOWED = 8
 
 Sizes = dict[str, int | float | str]
 
@@ -137,28 +130,6 @@ def with_lengths_as_sizes(kernel: Kernel) -> Kernel:
     return replace(lifted(kernel), reference=lifted(reference) if reference and reference.args else reference)
 
 
-def in_reply(reply: str) -> list[Proposal]:
-    for match in itertools.islice(re.finditer(r'(\[\s*)?\{\s*"', reply), _MOST_PLACES_TRIED):
-        try:
-            found = json.JSONDecoder().raw_decode(reply, match.start())[0]
-            json.dumps(found, ensure_ascii=False).encode()  # Half a surrogate pair could not be stored.
-        except (ValueError, RecursionError):
-            continue
-        tests = found.get("tests", [found]) if isinstance(found, dict) else found
-        if isinstance(tests, list) and (proposals := [each for each in map(_proposal, tests) if each]):
-            return proposals[:_MOST_TESTS]
-    raise Wasted("the reply holds no test as JSON")
-
-
-def _proposal(test: object) -> Proposal | None:
-    if not isinstance(test, dict):
-        return None
-    sizes, inputs = test.get("sizes") or {}, test.get("inputs") or {}
-    if not (isinstance(sizes, dict) and isinstance(inputs, dict) and (sizes or inputs)):
-        return None
-    return Proposal(sizes, {name: values if isinstance(values, list) else [values] for name, values in inputs.items()})
-
-
 def prepared(kernel: Kernel, proposal: Proposal, folder: Path) -> tuple[Sizes, tuple[Path, ...]]:
     """Whole sizes and a corpus. Raises InputError for a test that the declaration rules out."""
     cases = frontends.cases(kernel)
@@ -171,7 +142,7 @@ def prepared(kernel: Kernel, proposal: Proposal, folder: Path) -> tuple[Sizes, t
             raise InputError(f"`{name}` cannot be {value!r}")
     sizes |= proposal.sizes
     case = frontends.cases(at_sizes(kernel, sizes))[0]
-    if _cells(case) > max(_CELLS_ALWAYS_ALLOWED, _GROWTH_ALLOWED * max(map(_cells, cases))):
+    if _cells(case) > max(_CELLS_ALWAYS_ALLOWED, GROWTH_ALLOWED * max(map(_cells, cases))):
         raise InputError(f"its buffers have {_cells(case):,} cells, far more than any declared size")
     if not proposal.inputs:
         return sizes, ()
@@ -192,7 +163,7 @@ def _arrays(kernel: Kernel, case: Case, inputs: Mapping[str, list[Any]]) -> dict
         if name not in arguments:
             raise InputError(f"`{name}` is not an input that a test may choose")
         dtype, shape = arguments[name].dtype, supplied.shape_of(arguments[name])
-        if math.prod(shape) > _CELLS_ALWAYS_ALLOWED * _GROWTH_ALLOWED:
+        if math.prod(shape) > _CELLS_ALWAYS_ALLOWED * GROWTH_ALLOWED:
             raise InputError(f"`{name}` is too large to fill")
         try:
             with np.errstate(all="ignore"):

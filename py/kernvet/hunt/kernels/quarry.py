@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from kernvet.api.driver import require_runnable
 from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry
-from kernvet.hunt.kernels import proposals
+from kernvet.hunt.kernels import proposals, replies
 from kernvet.hunt.kernels.fixers import Fixers, entry_places, sources_near
 from kernvet.hunt.kernels.proposals import Proposal
 from kernvet.hunt.kernels.running import Runner, at_sizes, open_findings
@@ -62,7 +62,8 @@ class KernelQuarry(Quarry):
             self._try(Proposal(proposals.between_declared(self._kernel, rng)), number + 1, catch, confined=False)
         else:
             assert source == MODEL
-            for proposal in proposals.in_reply(self._context.ask(PROPOSER, _SYSTEM, self._prompt())):
+            reply = self._context.ask(PROPOSER, _SYSTEM, self._prompt(), form=replies.form(self._kernel))
+            for proposal in replies.tests_in(reply):
                 self._try(proposal, number + 1, catch, confined=True)
         return catch
 
@@ -102,6 +103,5 @@ class KernelQuarry(Quarry):
             sources_near(self._workspace, list(entry_places(self._workspace))),
             self._context.options.focus.prompt,
             self._context.lessons(),
-            proposals.FORMAT,
         ]
         return "\n\n".join(filter(None, parts))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernvet.hunt import patches
 from kernvet.hunt.coordinator import REVIEWER, Context
-from kernvet.hunt.kernels import proposals
+from kernvet.hunt.kernels import proposals, replies
 from kernvet.hunt.kernels.proposals import Proposal
 from kernvet.hunt.kernels.repairs import OF_MEMORY
 from kernvet.hunt.kernels.running import Runner, at_sizes, open_findings, passes
@@ -90,8 +90,10 @@ class Review:
         yield from self._tried("the mechanical reviewer", original, kernel, list(map(Proposal, sizes)), steps)
         if self._context.models.plays(REVIEWER):
             try:
-                reply = self._context.ask(REVIEWER, _SYSTEM, self._prompt(kernel, patch), patch.diff)
-                tests = proposals.in_reply(reply)
+                reply = self._context.ask(
+                    REVIEWER, _SYSTEM, self._prompt(kernel, patch), replies.form(kernel), patch.diff
+                )
+                tests = replies.tests_in(reply)
             except (Wasted, Spent) as waste:
                 yield f"the reviewing model added nothing: {waste}"
             else:
@@ -100,7 +102,7 @@ class Review:
     def _prompt(self, kernel: Kernel, patch: Patch) -> str:
         return (
             f"The kernel:\n{proposals.declaration(kernel)}\n\nIts fault: {headline(self._lead.finding)}\n\n"
-            f"The patch:\n```diff\n{patch.diff}```\n\n{proposals.FORMAT}"
+            f"The patch:\n```diff\n{patch.diff}```"
         )
 
     def _tried(

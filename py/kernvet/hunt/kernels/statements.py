@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from kernvet.frontends.cuda.scanning import blank, without_comments
 
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|.)*)", re.MULTILINE)
 _CONTROL = re.compile(r"(if|for|while|switch)\b\s*(?:constexpr\s*)?\(")
+_DEEPEST = 150
 _SPACE = re.compile(r"\s*")
 _ELSE = re.compile(r"\s*else\b")
 _DO = re.compile(r"do\b")
@@ -62,8 +64,8 @@ def bodies(code: str) -> Iterator[tuple[int, int, int]]:
     position = 0
     while mark := re.compile(r"[{};]").search(code, position):
         start, position = position, mark.end()
-        if mark[0] == "{" and re.search(r"\)[\s\w:<>*&-]*$", code[start : mark.start()]):
-            heading = re.sub(r"template\s*<[^{(]*>", "", code[start : mark.start()])
+        if mark[0] == "{" and re.search(r"\)[\s\w:<>*&-]*+$", code[start : mark.start()]):
+            heading = re.sub(r"\A\s*template\s*<[^{(]*>", "", code[start : mark.start()])
             if not re.match(r"\s*(struct|class|union)\b", heading):
                 position = after_brackets(code, mark.start())
                 yield _skip(code, start), mark.start(), position
@@ -77,7 +79,9 @@ def parse(code: str, position: int, parent: Statement | None = None) -> Statemen
         statement.children.append(parse(code, at, statement))
         return statement.children[-1].end
 
-    if code.startswith("{", start):
+    if next(islice(statement.ancestry(), _DEEPEST, None), None):  # Such as the end of a very long `else if` chain.
+        statement.head = statement.end = max(start + 1, _end_of_simple(code, start))
+    elif code.startswith("{", start):
         statement.keyword, statement.head, end = "{", start + 1, start + 1
         while (end := _skip(code, end)) < len(code) and code[end] != "}":
             end = add_child(end)

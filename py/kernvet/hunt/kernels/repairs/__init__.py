@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from kernvet.hunt.kernels.repairs import compiled, triton
+from kernvet.hunt.kernels.repairs import compiled, ptx, triton
 from kernvet.hunt.kernels.repairs.fault import OF_MEMORY, Fault
 from kernvet.hunt.kernels.workspace import launches
 from kernvet.hunt.patches import Change
@@ -18,7 +18,7 @@ def for_fault(fault: Fault, texts: Mapping[str, str]) -> Iterator[Change]:
         if name.endswith(".py"):
             found = triton.repairs(fault, name, text) if Language.TRITON in languages else iter(())
         else:
-            found = iter(()) if name.endswith(".ptx") else compiled.repairs(fault, name, text)
+            found = (ptx if name.endswith(".ptx") else compiled).repairs(fault, name, text)
         for summary, repaired in found:
             if repaired != text and repaired not in seen:
                 seen.add(repaired)

@@ -27,7 +27,7 @@ class Access:
 class Source:
     def __init__(self, text: str) -> None:
         self.text, self.code = text, bare(text)
-        self.functions = {parse(self.code, body): self.code[start:body] for start, body, _ in bodies(self.code)}
+        self.functions = {parse(self.code[:end], body): self.code[start:body] for start, body, end in bodies(self.code)}
 
     def line_of(self, position: int) -> int:
         return self.code.count("\n", 0, position) + 1
