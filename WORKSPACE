@@ -15,8 +15,22 @@ local_repository(
     path = "third_party/offline/platforms",
 )
 
+local_repository(
+    name = "rules_cc",
+    path = "third_party/offline/rules_cc",
+)
+
+local_repository(
+    name = "rules_python",
+    path = "third_party/offline/rules_python",
+)
+
 load("//rules:repositories.bzl", "kernvet_repositories")
 
 kernvet_repositories()
 
 register_toolchains("//rules/toolchains:all")
+
+load("//rules/tests:documented.bzl", "documented_examples")
+
+documented_examples(name = "kernvet_examples")

@@ -3,12 +3,14 @@
 load("//rules/private:installed_repository.bzl", "conda_repository", "pip_repository")
 load("//rules/private:jax_releases.bzl", "PIN_LISTS")
 load("//rules/private:local_toolchain.bzl", _local_toolchain = "local_toolchain")
+load("//rules/private:providers_repository.bzl", "providers_repository")
 
 local_toolchain = _local_toolchain
 
 # buildifier: disable=unnamed-macro
 def kernvet_repositories():
     """Declares a repository for each list of pins in third_party/."""
+    providers_repository(name = "kernvet_providers")
     conda_repository(
         "python",
         interpreter = "bin/python3",
@@ -38,6 +40,7 @@ def kernvet_repositories():
         variables = {"KERNVET_VALGRIND": "", "VALGRIND_LIB": "libexec/valgrind"},
         prune = ["lib/valgrind/*.a"],
     )
+    conda_repository("llama", variables = {"LLAMA_SERVER": "bin/llama-server"})
     conda_repository("actionlint", variables = {"ACTIONLINT": "bin/actionlint"})
     conda_repository("buildifier", variables = {"BUILDIFIER": "bin/buildifier"})
 

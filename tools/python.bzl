@@ -78,7 +78,7 @@ _PROGRAM_ATTRIBUTES = {
 python_binary = rule(implementation = _python_program_impl, attrs = _PROGRAM_ATTRIBUTES, executable = True)
 python_test = rule(implementation = _python_program_impl, attrs = _PROGRAM_ATTRIBUTES, test = True)
 
-def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folder):
+def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folder, shards_by_folder):
     """A pytest target for each top folder of `srcs` that has tests, and NAME_top for those in no folder.
 
     Args:
@@ -88,6 +88,7 @@ def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folde
       data_by_folder: what only one folder's do.
       runtimes: what they run in.
       runtimes_by_folder: what comes before that for one folder.
+      shards_by_folder: how many processes share a slow folder's files.
     """
     tests_by_folder = {}
     for path in srcs:
@@ -104,6 +105,7 @@ def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folde
             arguments = [native.package_name() + "/" + path for path in paths],
             data = paths + helpers + data + data_by_folder.get(folder, []),
             runtimes = runtimes_by_folder.get(folder, []) + runtimes,
+            shard_count = min(shards_by_folder[folder], len(paths)) if folder in shards_by_folder else None,
             timeout = "long",
         )
     native.test_suite(name = name, tests = tests_by_folder.keys())

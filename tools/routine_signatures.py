@@ -7,9 +7,11 @@ libdevice.10.bc, such as Triton's, which it compiles with clang.
 import argparse
 import ctypes
 import json
+import os
 import subprocess
 from pathlib import Path
 
+import kernvet
 from kernvet import ptx
 from kernvet.frontends.routines.samples import BINARY
 from kernvet.frontends.routines.signatures import TABLE, numbers_in
@@ -52,9 +54,12 @@ def _with_clang(clang: str, libdevice: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--clang", default="clang")
+    parser.add_argument("--clang", default=f"{llvm}/bin/clang" if (llvm := os.environ.get("KERNVET_LLVM")) else "clang")
     options = parser.parse_args()
-    rows = json.loads(TABLE.read_text()) if TABLE.exists() else []
+    # Under Bazel the package that was imported is a copy.
+    checkout = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY") or Path(__file__).parents[1])
+    table = checkout / "py" / TABLE.relative_to(Path(kernvet.__file__).parents[1])
+    rows = json.loads(table.read_text()) if table.exists() else []
     for file in options.files:
         module = ptx.parse(_with_clang(options.clang, file) if file.suffix == ".bc" else _with_nvrtc(file), file.name)
         for name, op, dtype in _ROUTINES:
@@ -62,7 +67,7 @@ def main() -> None:
             if bits and (row := {"name": name, "op": op, "type": dtype, "bits": bits}) not in rows:
                 rows.append(row)
     rows.sort(key=lambda row: (row["type"], row["name"]))
-    TABLE.write_text("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
+    table.write_text("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,12 @@ def main() -> int:
     options.append(f"--junitxml={bazel['XML_OUTPUT_FILE']}")
     if wanted := bazel.get("TESTBRIDGE_TEST_ONLY"):
         options += ["-k", wanted]
-    return pytest.main([*options, *sys.argv[1:]])
+    shard, shards = int(bazel.get("TEST_SHARD_INDEX", 0)), int(bazel.get("TEST_TOTAL_SHARDS", 1))
+    if status_file := bazel.get("TEST_SHARD_STATUS_FILE"):
+        Path(status_file).touch()
+    # Whole files, so that a module's fixtures are made once.
+    status = pytest.main([*options, *sys.argv[1:][shard::shards]])
+    return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED and wanted and shards > 1 else status
 
 
 if __name__ == "__main__":

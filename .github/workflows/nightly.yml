@@ -35,12 +35,16 @@ jobs:
             bazel-testlogs/
             ${{ runner.temp }}/campaign
 
-  consumer:
+  adoption:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        script: [check_consumer, check_install]
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
 
-      - run: tools/check_consumer
+      - run: tools/${{ matrix.script }}

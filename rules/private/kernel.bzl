@@ -1,7 +1,8 @@
 """The rule behind the kernel macros. It writes the spec and compiles."""
 
 load(":launch.bzl", "files_of", "python_command", "quote", "run_in", "runtimes_attribute")
-load(":paths.bzl", "search_path")
+load(":libraries.bzl", "LIBRARY_ATTRIBUTES", "compiled_libraries", "python_libraries")
+load(":paths.bzl", "holding", "in_runfiles", "search_path")
 load(":routing.bzl", "SubjectInfo")
 load(":runtime.bzl", "RuntimeInfo", "merge", "runtime_of")
 
@@ -16,16 +17,30 @@ KernelInfo = provider(
 
 _FORMAT_VERSION = 1
 
-def _spec(ctx, deps):
-    spec = json.decode(ctx.attr.declaration) | {
-        "copts": ctx.attr.copts,
-        "corpus": [file.short_path for file in ctx.files.corpus],
+def _python_fields(ctx):
+    """Fields of the spec, and the files that `deps` adds."""
+    libraries = python_libraries(ctx)
+    return {
+        "deps": [file.short_path for file in libraries.files],
+        "imports": search_path(ctx, ctx.attr.imports, libraries.folders, libraries.files),
+    }, libraries.files
+
+def _compiler_fields(ctx):
+    """The same for C, C++ and CUDA. Of a library's headers, only those that are included get read."""
+    libraries = compiled_libraries(ctx)
+    folders = [in_runfiles(each) for each in holding(libraries.folders, libraries.headers)]
+    return {
+        # Not among `defines`, whose values may name sizes.
+        "copts": ["-D" + define for define in libraries.defines] + ctx.attr.copts,
         "defines": ctx.attr.defines,
-        "deps": [file.short_path for file in deps],
-        "format_version": _FORMAT_VERSION,
         "hdrs": [file.short_path for file in ctx.files.hdrs],
-        "imports": search_path(ctx, ctx.attr.imports, deps),
-        "includes": search_path(ctx, ctx.attr.includes, ctx.files.hdrs),
+        "includes": search_path(ctx, ctx.attr.includes, folders, ctx.files.hdrs),
+    }, libraries.headers
+
+def _spec(ctx, fields):
+    spec = json.decode(ctx.attr.declaration) | fields | {
+        "corpus": [file.short_path for file in ctx.files.corpus],
+        "format_version": _FORMAT_VERSION,
         "inputs": ctx.file.inputs_file.short_path + ":" + ctx.attr.inputs_function if ctx.file.inputs_file else "",
         "name": ctx.label.name,
         "reference": ctx.attr.reference[KernelInfo].spec if ctx.attr.reference else None,
@@ -71,13 +86,13 @@ def _link_arguments(file):
 
 def _kernel_impl(ctx):
     others = [target[KernelInfo] for target in ctx.attr.steps + ([ctx.attr.reference] if ctx.attr.reference else [])]
-    deps = files_of(ctx.attr.deps)
+    fields, deps = (_python_fields if ctx.attr.is_python else _compiler_fields)(ctx)
     sources = depset(
-        ctx.files.src + ctx.files.hdrs + ctx.files.inputs_file + ctx.files.corpus,
-        transitive = [deps, files_of(ctx.attr.data)] + [other.sources for other in others],
+        ctx.files.src + ctx.files.hdrs + ctx.files.inputs_file + ctx.files.corpus + deps,
+        transitive = [files_of(ctx.attr.data)] + [other.sources for other in others],
     )
     runtime = merge([runtime_of(ctx.attr.runtimes), ctx.attr._kernvet[RuntimeInfo]] + [other.runtime for other in others])
-    spec = _spec(ctx, deps.to_list())
+    spec = _spec(ctx, fields)
     spec_file = ctx.actions.declare_file(ctx.label.name + ".kernel.json")
     ctx.actions.write(spec_file, json.encode_indent(spec, indent = "  ") + "\n")
     info = KernelInfo(runtime = runtime, sources = sources, spec = spec)
@@ -99,18 +114,18 @@ def _kernel_impl(ctx):
 
 kernel = rule(
     implementation = _kernel_impl,
-    attrs = {
+    attrs = LIBRARY_ATTRIBUTES | {
         "copts": attr.string_list(),
         "corpus": attr.label_list(allow_files = True),
         "data": attr.label_list(allow_files = True),
         "declaration": attr.string(doc = "As JSON, the fields of KernelSpec that are settled at load time."),
         "defines": attr.string_list(),
-        "deps": attr.label_list(allow_files = True),
         "hdrs": attr.label_list(allow_files = True),
         "imports": attr.string_list(),
         "includes": attr.string_list(),
         "inputs_file": attr.label(allow_single_file = True),
         "inputs_function": attr.string(),
+        "is_python": attr.bool(),
         "jax": runtimes_attribute(doc = "Takes the place of the default release."),
         "reference": attr.label(providers = [KernelInfo]),
         "runnable": attr.bool(doc = "False for a function that takes its shapes from the kernel it is compared with."),

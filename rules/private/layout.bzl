@@ -6,8 +6,9 @@ Each step is an action that is told only what it needs, so a new policy neither 
 load("//rules/private/checks:attributes.bzl", "LAYOUT_PROGRAM", "TARGET_ATTRIBUTES", "as_list", "pick")
 load("//rules/private/checks:declaration.bzl", "checked")
 load(":launch.bzl", "files_of", "launcher", "python_command", "run_in")
+load(":libraries.bzl", "LIBRARY_ATTRIBUTES", "compiled_libraries", "library_keys")
 load(":macros.bzl", "list_attributes")
-load(":paths.bzl", "action_search_path")
+load(":paths.bzl", "action_search_path", "holding")
 load(":routing.bzl", "SubjectInfo", "routed_test")
 load(":runtime.bzl", "RuntimeInfo", "merge", "runtime_of")
 load(":spec_fields.bzl", "fraction")
@@ -57,20 +58,22 @@ def _step(ctx, fields, step, doing, keys, reads, writes):
     )
 
 def _laid_out_binary_impl(ctx):
-    data = files_of(ctx.attr.data)
+    data, libraries = files_of(ctx.attr.data), compiled_libraries(ctx)
     fields = json.decode(ctx.attr.declaration) | {
         "copts": ctx.attr.copts,
         "data": data.to_list(),
-        "defines": ctx.attr.defines,
+        "defines": libraries.defines + ctx.attr.defines,
         "hdrs": ctx.files.hdrs + [file for file in ctx.files.srcs if file.extension in _HEADERS],
-        "linkopts": ctx.attr.linkopts,
+        "linkopts": ctx.attr.linkopts + libraries.linkopts,
         "name": ctx.label.name,
         "parameters": ctx.file.parameters,
         "profiles": ctx.files.profiles,
-        "srcs": [file for file in ctx.files.srcs if file.extension not in _HEADERS],
+        "srcs": [file for file in ctx.files.srcs if file.extension not in _HEADERS] + libraries.srcs,
         "workloads": [_expanded(ctx, workload, ctx.attr.data) for workload in ctx.attr.workloads],
     }
     fields["includes"] = action_search_path(ctx, ctx.attr.includes, fields["hdrs"]) if fields["hdrs"] else []
+    fields["includes"] += holding(libraries.folders, libraries.headers)
+    fields["hdrs"] += libraries.headers
     fields["policy"] = ctx.file.policy_file or fields.get("policy")
 
     folder = ctx.label.name + ".layout/"
@@ -99,7 +102,7 @@ _RUNTIMES = attr.label_list(
 
 laid_out_binary = rule(
     implementation = _laid_out_binary_impl,
-    attrs = {
+    attrs = LIBRARY_ATTRIBUTES | {
         "copts": attr.string_list(),
         "data": attr.label_list(allow_files = True),
         "declaration": attr.string(doc = "As JSON, the attributes that are settled at load time."),
@@ -158,7 +161,8 @@ def _binary(name, given):
     settled = pick(given, ["ignore", "profiler"]) | list_attributes(given, ["outputs"])
     settled |= {key: bool(given.get(key)) for key in ("pgo", "thin_lto")}
     attributes = pick(given, ["parameters"] + TARGET_ATTRIBUTES)
-    attributes |= list_attributes(given, ["srcs", "hdrs", "includes", "defines", "copts", "linkopts", "data", "profiles"])
+    attributes |= list_attributes(given, ["srcs", "deps", "hdrs", "includes", "defines", "copts", "linkopts", "data", "profiles"])
+    attributes["library_keys"] = library_keys(attributes.get("deps", []))
     policy = given.get("policy", "")
     if type(policy) == "string" and policy.replace("_", "x").isalnum() or not policy:
         settled["policy"] = policy

@@ -5,6 +5,7 @@ load("//rules/private/checks:declaration.bzl", "checked")
 load("//rules/private/checks:expectations.bzl", "covers")
 load(":jax_releases.bzl", "RELEASES_WITH_PLUGINS", "jax_runtimes")
 load(":kernel.bzl", "kernel")
+load(":libraries.bzl", "library_keys")
 load(":routing.bzl", "routed_test", "suite")
 load(":spec_fields.bzl", "settled_fields")
 load(":toolchains.bzl", "toolchains")
@@ -22,9 +23,11 @@ def _step_attributes(steps):
         order.append({"bind": {name: str(value) for name, value in bind.items()}, "index": index})
     return {"step_order": json.encode(order), "steps": labels.keys()}
 
-def _rule_attributes(given):
+def _rule_attributes(macro, given):
     attributes = pick(given, ["src", "reference"] + TARGET_ATTRIBUTES)
     attributes |= list_attributes(given, ["hdrs", "includes", "defines", "copts", "deps", "imports", "corpus", "data"])
+    attributes["is_python"] = "imports" in macro.attributes
+    attributes["library_keys"] = library_keys(attributes.get("deps", []), attributes["is_python"])
     if "inputs" in given:
         attributes["inputs_file"], attributes["inputs_function"] = given["inputs"].rsplit(":", 1)
     return attributes | (_step_attributes(given["steps"]) if "steps" in given else {})
@@ -55,7 +58,7 @@ def _kernel_with_tests(macro, name, given, release):
         jax = jax_runtimes(release),
         runnable = bool(tests),
         runtimes = toolchains(macro.toolchains),
-        **_rule_attributes(given)
+        **_rule_attributes(macro, given)
     )
     for suffix, (check, executor) in tests.items():
         routed_test(

@@ -1,12 +1,13 @@
 """Runs `kernvet hunt` and `kernvet evolve` to the end against a real small model, served on loopback by llama.cpp.
 
-It needs `llama-server` (conda-forge's llama.cpp), and the Python packages gguf and huggingface_hub. It shows that the
-loops get along with a real server and with real, mostly useless, replies. The model is too small to show more.
+Its Bazel target brings the server, and the model is downloaded from Hugging Face. It shows that the loops get along
+with a real server and with real, mostly useless, replies. The model is too small to show more.
 """
 
 import argparse
 import contextlib
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -23,18 +24,10 @@ import numpy as np
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DATA = Path(__file__).parents[2] / "testdata"
 RUNS = {
+    # It drops the last of an odd number of columns, and no declared size is odd: only the model can find that.
     "hunt over a kernel": [
-        *("hunt", DATA / "hunt/mean.cu", "--entry", "mean", "--reference-entry", "reference", "--size", "cols=4,7"),
-        *(
-            "--arg",
-            "y: out f32[2]",
-            "--arg",
-            "x: in f32[2, cols]",
-            "--arg",
-            "cols: s32 = cols",
-            "--grid=1",
-            "--block=2",
-        ),
+        *("hunt", DATA / "hunt/mean.cu", "--entry=mean", "--reference-entry=reference", "--grid=1", "--block=2"),
+        *("--arg=y: out f32[2]", "--arg=x: in f32[2, cols]", "--arg=cols: s32 = cols", "--size=cols=2,4"),
     ],
     "hunt over XLA": ["hunt", DATA / "api/negate.hlo", "--focus", "dynamic-slice"],
     "evolve": [
@@ -112,9 +105,10 @@ def served(server: str, model: Path, threads: int) -> Iterator[str]:
 
 
 def describe(name: str, report: dict, folder: Path) -> bool:
-    """Whether the loop ran to its end, on real replies."""
+    """Whether the loop ran to its end, and had a whole reply."""
     replies = [json.loads(file.read_text()) for file in sorted((folder / "replies").glob("*.json"))]
-    print(f"{name}: {report['verdict']}, {len(replies)} replies, {report['tokens']:,} tokens")
+    cut_off = sum("cut off" in reply["fault"] for reply in replies)
+    print(f"{name}: {report['verdict']}, {len(replies)} replies, {cut_off} cut off, {report['tokens']:,} tokens")
     outcomes = [f"proposal: {each['reason']}" for each in report.get("dismissed", ()) if each["source"] == "model"]
     for lead in report["findings"]:
         outcomes.append(f"finding: {lead['kind']}, from {lead.get('source')} tests")
@@ -124,19 +118,19 @@ def describe(name: str, report: dict, folder: Path) -> bool:
         outcomes.append(f"policy: {each['rejection'] or format(each['reward'], '+.3%')}")
     print("".join(f"  {line}\n" for line in (*outcomes, *report["notes"])), end="")
     stopped = any("stopped" in note for note in report["notes"])
-    return any(reply["text"] for reply in replies) and report["verdict"] != "unknown" and not stopped
+    return any(not reply["fault"] for reply in replies) and report["verdict"] != "unknown" and not stopped
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--server", default="llama-server", help="the program, if it is not on PATH")
+    parser.add_argument("--server", default=os.environ.get("LLAMA_SERVER", "llama-server"), help="llama.cpp's program")
     parser.add_argument("--folder", type=Path, help="keeps the converted model and the runs")
     parser.add_argument("--tries", type=int, default=2, help="requests for each role")
-    parser.add_argument("--reply-tokens", type=int, default=200)
+    parser.add_argument("--reply-tokens", type=int, default=300)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     if not shutil.which(options.server):
-        sys.exit(f"{options.server} is not on PATH. Run `micromamba create -p DIR -c conda-forge llama.cpp`.")
+        sys.exit(f"{options.server} is not on PATH. Run `tools/bazel run //tools/benchmarks:small_model`.")
     folder = options.folder or Path(tempfile.mkdtemp(prefix="kernvet-small-model-"))
     folder.mkdir(parents=True, exist_ok=True)
     if not (model := folder / "model.gguf").exists():

@@ -102,7 +102,7 @@ ATTRIBUTES = {
     "corpus": _labels('["saved.npz"]'),
     "data": _labels('["table.bin"]'),
     "defines": _attribute("a list of strings", _is_defines, '["TILE=16"]'),
-    "deps": _labels('["helpers.py"]'),
+    "deps": _labels('[":a_library"]'),
     "entry": _string('"name_of_the_function"'),
     "executors": _strings('["x86"]'),
     "grid": _dimensions('["cdiv(n, 128)"]'),
@@ -155,7 +155,7 @@ _COMMON = ["reference", "bind", "assume", "inputs", "corpus", "data", "min_gain"
 _SIZED = ["args", "sizes", "let"]
 _FUNCTION = ["src", "entry"] + _SIZED
 _LAUNCH = ["grid", "block", "shared_bytes"]
-_COMPILER = ["hdrs", "includes", "defines", "copts"]
+_COMPILER = ["deps", "hdrs", "includes", "defines", "copts"]
 _PYTHON = ["deps", "imports"]
 _TRITON = ["grid", "constants", "num_warps", "num_stages", "configs", "arch"]
 _XLA = ["jaxlib", "validate"]

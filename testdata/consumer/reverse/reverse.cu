@@ -1,4 +1,4 @@
-#include "common/limits.h"
+#include <block_limits.h>
 
 __global__ void reverse(float *y, const float *x, int n) {
   __shared__ float row[MOST_THREADS];

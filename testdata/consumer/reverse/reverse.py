@@ -1,2 +1,5 @@
+from orders import BACKWARDS
+
+
 def reverse(x):
-    return x[::-1]
+    return x[BACKWARDS]

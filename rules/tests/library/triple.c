@@ -1,0 +1,3 @@
+#include <factor.h>
+
+int triple(int x) { return FACTOR * x + OFFSET; }

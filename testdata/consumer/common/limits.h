@@ -1,1 +1,0 @@
-#define MOST_THREADS 1024

@@ -1,0 +1,1 @@
+BACKWARDS = slice(None, None, -1)
