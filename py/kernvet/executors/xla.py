@@ -211,6 +211,9 @@ def _failure_undecided(program: HloProgram) -> Iterator[None]:
 def _plans_of(program: HloProgram) -> list[Plan]:
     if program not in _plans:
         _plans[program] = plans_for(program)
+    for each in program.module.instructions if targets.current().device == "tpu" else ():
+        if each.attributes.get("algorithm") == "rng_default":
+            raise each.unsupported("a TPU's own generator of random bits")
     if targets.current().device != "x86":
         # Only XLA:CPU takes a module that its passes have already run on.
         _plans[program] = [plan for plan in _plans[program] if not plan.stub]

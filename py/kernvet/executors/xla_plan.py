@@ -7,7 +7,7 @@ from kernvet import hlo
 from kernvet.executors.xla_variants import Options
 from kernvet.frontends.hlo_program import HloProgram, parameter_arrays, result_arrays
 from kernvet.hlo import printer
-from kernvet.hlo.ops.control import ANNOTATIONS
+from kernvet.hlo.ops.custom_calls import ANNOTATIONS, TARGETS
 from kernvet.hlo.shapes import arrays_in
 from kernvet.spec import dtypes
 from kernvet.spec.errors import KernvetError, Unsupported
@@ -74,7 +74,7 @@ def _obstacle(instruction: hlo.Instruction) -> str:
     if instruction.opcode == "custom-call":
         # Any other target is code of the process that made the module, and may be a pointer into it.
         target = instruction.text("custom_call_target")
-        if target not in (*ANNOTATIONS, "TopK") and not target.startswith("lapack_"):
+        if target not in (*ANNOTATIONS, *TARGETS) and not target.startswith("lapack_"):
             return f"the custom call `{target}`"
     if instruction.opcode == "bitcast":
         arrays = arrays_in((instruction.shape, *(operand.shape for operand in instruction.operands)))

@@ -42,6 +42,14 @@ def _within(limit: float) -> Callable[[Draw], Array]:
     return lambda draw: np.asarray(draw.rng.uniform(-limit, limit, draw.shape))
 
 
+def _near_the_identity(draw: Draw) -> Array:
+    """Matrices that are well conditioned and positive definite, whichever triangle is read."""
+    if len(draw.shape) < 2 or draw.shape[-1] != draw.shape[-2]:
+        return draw.normal()
+    return np.asarray(draw.normal() / (8 * draw.shape[-1]) + 1.5 * np.eye(draw.shape[-1]))
+
+
+DOMINANT = Distribution("diagonally dominant", _near_the_identity, _ascending)
 ASCENDING = Distribution("ascending", lambda draw: 1 + np.abs(draw.normal()), _ascending)
 EDGES = Distribution("integer edges", _within(1), _edges)
 MIXED = Distribution(
@@ -49,8 +57,14 @@ MIXED = Distribution(
 )
 ACROSS_SCALES = Distribution("many scales", _across_scales, _edges, vouches=False)
 
-FOR_A_FUSION = (BY_LABEL["ordinary"], BY_LABEL["signs"], BY_LABEL["positive"], ASCENDING, EDGES, BY_LABEL["sparse"])
-FOR_A_MODULE = (*DISTRIBUTIONS[:2], EDGES, *DISTRIBUTIONS[2:], ASCENDING, MIXED, ACROSS_SCALES)
+FOR_A_FUSION = (
+    *(BY_LABEL[label] for label in ("ordinary", "signs", "positive")),
+    ASCENDING,
+    EDGES,
+    BY_LABEL["sparse"],
+    DOMINANT,
+)
+FOR_A_MODULE = (*DISTRIBUTIONS[:2], EDGES, *DISTRIBUTIONS[2:], ASCENDING, MIXED, ACROSS_SCALES, DOMINANT)
 
 
 def repeating(distribution: Distribution) -> Distribution:

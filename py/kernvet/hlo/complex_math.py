@@ -128,6 +128,11 @@ def _tanh(domain: Domain, z: Complex) -> Complex:
     return _times(domain, ratio, sign)
 
 
+def _atan2(domain: Domain, y: Complex, x: Complex) -> Complex:
+    size = _sqrt(domain, _by_parts(Op.ADD, domain, _multiply(domain, x, x), _multiply(domain, y, y)))
+    return _turned(domain, _log(domain, _divide(domain, _by_parts(Op.ADD, domain, x, _turned(domain, y)), size)), True)
+
+
 FUNCTIONS: dict[Op, Callable[..., Tensor]] = {
     Op.ADD: partial(_by_parts, Op.ADD),
     Op.SUB: partial(_by_parts, Op.SUB),
@@ -140,6 +145,9 @@ FUNCTIONS: dict[Op, Callable[..., Tensor]] = {
     Op.SIGN: _sign,
     Op.EXP: _exp,
     Op.LOG: _log,
+    Op.EXP2: lambda domain, z: _exp(domain, _times(domain, z, np.array(np.log(2), z.real.dtype))),
+    Op.LOG2: lambda domain, z: _times(domain, _log(domain, z), np.array(1 / np.log(2), z.real.dtype)),
+    Op.ATAN2: _atan2,
     Op.EXPM1: _expm1,
     Op.LOG1P: lambda domain, z: _log(domain, _plus(domain, z, 1)),
     Op.POW: _power,

@@ -9,7 +9,21 @@ import numpy as np
 from kernvet.hlo import tensors
 from kernvet.hlo.machine import Handler, Machine
 from kernvet.hlo.module import Computation, Instruction, Module
-from kernvet.hlo.ops import casts, contractions, control, elementwise, gather, movement, reductions, scatter, sorting
+from kernvet.hlo.ops import (
+    casts,
+    contractions,
+    control,
+    custom_calls,
+    elementwise,
+    fourier,
+    gather,
+    movement,
+    philox,
+    reductions,
+    scatter,
+    sorting,
+    triangular,
+)
 from kernvet.hlo.shapes import arrays_in
 from kernvet.hlo.tensors import Tensor, Tree
 from kernvet.spec.errors import Undecided
@@ -18,7 +32,10 @@ from kernvet.values.domain import Domain
 
 HANDLERS: dict[str, Handler] = {
     opcode: handler
-    for family in (casts, contractions, control, elementwise, gather, movement, reductions, scatter, sorting)
+    for family in (
+        *(casts, contractions, control, custom_calls, elementwise, fourier, gather),
+        *(movement, philox, reductions, scatter, sorting, triangular),
+    )
     for opcode, handler in family.HANDLERS.items()
 }
 

@@ -87,6 +87,9 @@ def _line(
     instruction: Instruction, opcode: str, called: dict[str, tuple[Computation, ...]], as_scheduled: bool = False
 ) -> str:
     dropped, shape = (_DROPPED_WHEN_SCHEDULED, _with_layout) if as_scheduled else (_DROPPED, spell)
+    if opcode == "custom-call" and "operand_layout_constraints" in instruction.attributes:
+        # A library takes its options, and lays out its results, in one way only.
+        dropped, shape = dropped - {"backend_config"}, _with_layout
     operands = instruction.argument or ", ".join(f"%{operand.name}" for operand in instruction.operands)
     attributes = [f"{key}={value}" for key, value in instruction.attributes.items() if key not in dropped]
     for key, callees in called.items():

@@ -8,8 +8,8 @@ from kernvet.hlo import complex_math
 from kernvet.hlo.interpreter import HANDLERS
 from kernvet.hlo.module import Computation, Instruction, Module
 from kernvet.hlo.opcodes import ELEMENTWISE
+from kernvet.hlo.ops import custom_calls, philox
 from kernvet.hlo.ops.contractions import ALGORITHMS
-from kernvet.hlo.ops.control import ANNOTATIONS
 from kernvet.hlo.shapes import ArrayShape, arrays_in
 
 CONTROL_FLOW = frozenset({"call", "while", "conditional"})
@@ -20,6 +20,7 @@ PLUMBING = frozenset(
 # Interpreting any instruction costs as much as this many elements do.
 _COST_OF_A_STEP = 300
 _PRODUCTS_PER_ELEMENT = 256
+_STEPS_INSIDE = {"fft": 30, "cholesky": 30, "triangular-solve": 30, "rng-bit-generator": 8}
 
 
 def obstacle(instruction: Instruction) -> Instruction | None:
@@ -77,7 +78,7 @@ def _cost(instruction: Instruction) -> int:
     if instruction.opcode in ("dot", "convolution") and size:
         left, right = map(cells, instruction.operands)
         size += math.isqrt(left * right * size) // _PRODUCTS_PER_ELEMENT
-    return _COST_OF_A_STEP + size
+    return _COST_OF_A_STEP + size * _STEPS_INSIDE.get(instruction.opcode, 1)
 
 
 @lru_cache(maxsize=1024)
@@ -90,7 +91,9 @@ def _is_modelled(instruction: Instruction) -> bool:
     if opcode not in HANDLERS or any(each.unmodelled_shape for each in involved):
         return False
     if opcode == "custom-call":
-        return instruction.text("custom_call_target") in (*ANNOTATIONS, "TopK")
+        return custom_calls.is_modelled(instruction)
+    if opcode == "rng-bit-generator":
+        return philox.is_modelled(instruction)
     if opcode == "bitcast":
         # The interpreter knows most tiled layouts, but XLA:CPU none.
         return not any("T(" in array.layout_details for each in involved for array in arrays_in(each.shape))

@@ -1,10 +1,10 @@
 """Works out each instruction's shape from its operands, since XLA's parser believes whatever is written."""
 
-from kernvet.hlo.inference import arrays, calls, contractions, indexed
+from kernvet.hlo.inference import arrays, calls, contractions, indexed, matrices
 from kernvet.hlo.module import Instruction
 from kernvet.hlo.shapes import arrays_in, spell
 
-_RULES = {**arrays.RULES, **calls.RULES, **contractions.RULES, **indexed.RULES}
+_RULES = {**arrays.RULES, **calls.RULES, **contractions.RULES, **indexed.RULES, **matrices.RULES}
 # Their operands do not determine their shape.
 _NEED_A_SHAPE = frozenset(
     {"parameter", "constant", "iota", "broadcast", "reshape", "convert", "bitcast", "bitcast-convert", "custom-call"}

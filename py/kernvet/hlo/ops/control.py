@@ -7,7 +7,6 @@ import numpy as np
 from kernvet.hlo import tensors
 from kernvet.hlo.machine import Handler, Machine, constant
 from kernvet.hlo.module import TRIP_COUNT, Instruction
-from kernvet.hlo.ops import sorting
 from kernvet.hlo.tensors import Tree, real_only
 from kernvet.spec.dtypes import PRED, S32, Array
 from kernvet.spec.errors import Undecided
@@ -15,8 +14,6 @@ from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 
 MOST_ITERATIONS = 1 << 18
-# Custom calls that say where a value lives, and leave it as it is.
-ANNOTATIONS = frozenset({"Sharding", "LayoutConstraint", "annotate_device_placement", "MoveToHost", "MoveToDevice"})
 
 
 class EndlessLoop(Undecided):
@@ -27,15 +24,6 @@ class EndlessLoop(Undecided):
 
 def _call(machine: Machine, instruction: Instruction, *arguments: Tree) -> Tree:
     return machine.call(instruction.body, arguments)
-
-
-def _custom_call(machine: Machine, instruction: Instruction, *operands: Tree) -> Tree:
-    target = instruction.text("custom_call_target")
-    if target in ANNOTATIONS and [operand.shape for operand in instruction.operands] == [instruction.shape]:
-        return operands[0]
-    if target == "TopK" and len(operands) == 1 and not isinstance(operands[0], tuple):
-        return sorting.top_k(machine, instruction, operands[0])
-    raise instruction.unsupported(f"the custom call `{target}`")
 
 
 def _merge(machine: Machine, instruction: Instruction, condition: Value, if_true: Tree, if_false: Tree) -> Tree:
@@ -108,7 +96,6 @@ def _while(machine: Machine, instruction: Instruction, state: Tree) -> Tree:
 HANDLERS: dict[str, Handler] = {
     "call": _call,
     "fusion": _call,
-    "custom-call": _custom_call,
     "conditional": _conditional,
     "while": _while,
 }
