@@ -90,9 +90,8 @@ class Review:
         yield from self._tried("the mechanical reviewer", original, kernel, list(map(Proposal, sizes)), steps)
         if self._context.models.plays(REVIEWER):
             try:
-                reply = self._context.ask(
-                    REVIEWER, _SYSTEM, self._prompt(kernel, patch), replies.form(kernel), patch.diff
-                )
+                prompt = self._prompt(kernel, patch)
+                reply = self._context.ask(REVIEWER, _SYSTEM, prompt, patch.diff, replies.form(kernel))
                 tests = replies.tests_in(reply)
             except (Wasted, Spent) as waste:
                 yield f"the reviewing model added nothing: {waste}"
