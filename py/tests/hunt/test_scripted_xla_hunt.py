@@ -1,3 +1,4 @@
+import json
 import shlex
 import shutil
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from kernvet.hunt.focus import Focus
-from kernvet.hunt.xla import verifier
+from kernvet.hunt.xla import proposals, verifier
 from support.hunting import TESTDATA, changes, report_of, require_sandbox
 from support.scripted import Scripted, replacing
 
@@ -66,6 +67,14 @@ def test_a_finding_that_the_second_reference_disputes_is_dismissed(hunted, tmp_p
     stored = dict(np.load(tmp_path / "small.npz"))
     np.savez(tmp_path / "small.npz", **stored | {"expected": stored["expected"] + 100})
     assert "StableHLO's interpreter does not give" in verifier.examine(str(tmp_path), False, 600)["objection"]
+
+
+def test_a_module_in_json_is_put_together():
+    called = "sum { a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = f32[] add(a, b) }"
+    entry = ["x = f32[8] parameter(0)", "z = f32[] constant(0)", "y = f32[] reduce(x, z), dimensions={0}, to_apply=sum"]
+    (text,) = proposals.in_reply(json.dumps({"modules": [{"entry": entry, "computations": [called]}]}))
+    assert proposals.parsed(text).entry.root.opcode == "reduce"
+    assert proposals.parsed(*proposals.in_reply(proposals.FORM.instructions)).entry.root.opcode == "negate"
 
 
 def test_a_diff_aims_at_the_ops_in_its_changed_lines(tmp_path):

@@ -88,8 +88,8 @@ class XlaQuarry(Quarry):
         if source == _GENERATOR:
             self._generate(catch)
         elif source == MODEL:
-            prompt = "\n\n".join(filter(None, [self._options.focus.prompt, self._context.lessons(), proposals.FORMAT]))
-            for module in proposals.in_reply(self._context.ask(PROPOSER, _SYSTEM, prompt)):
+            prompt = "\n\n".join(filter(None, [self._options.focus.prompt, self._context.lessons()]))
+            for module in proposals.in_reply(self._context.ask(PROPOSER, _SYSTEM, prompt, form=proposals.FORM)):
                 self._try_proposed(module, seed, catch)
         else:
             assert self._kernel is not None

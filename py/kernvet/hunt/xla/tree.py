@@ -49,7 +49,8 @@ class TreeFixer:
         try:
             self._require_failure(lead)
             places = self._places(lead)
-            reply = self._context.ask(FIXER, _FIXER, self._prompt(lead, places))
+            shown = self._excerpts(places)
+            reply = self._context.ask(FIXER, _FIXER, self._prompt(lead, shown), form=patches.form(shown))
             edits = patches.edits_in(reply, next(iter(places), ""))
             change = patches.applied(reply, edits, self._read, {name: lines[0] for name, lines in places.items()})
             diff = patches.diff_of(change, self._tree.folder)
@@ -98,10 +99,10 @@ class TreeFixer:
         yield "the test command fails without it and passes with it"
         attacks = {"the mechanical reviewer": [lead.isolation.small_module]}
         if self._context.models.plays(REVIEWER):
-            prompt = f"The fault:\n{lead.isolation.small_module}\nThe patch:\n```diff\n{diff}```\n\n{proposals.FORMAT}"
+            prompt = f"The fault:\n{lead.isolation.small_module}\nThe patch:\n```diff\n{diff}```"
             try:
                 attacks["the reviewing model"] = proposals.in_reply(
-                    self._context.ask(REVIEWER, _REVIEWER, prompt, diff)
+                    self._context.ask(REVIEWER, _REVIEWER, prompt, diff, proposals.FORM)
                 )
             except (Wasted, Spent) as waste:
                 yield f"the reviewing model added nothing: {waste}"
@@ -149,15 +150,18 @@ class TreeFixer:
         ranked = sorted(places, key=lambda name: (not places[name], name.endswith(".h")))[:_MOST_FILES_SHOWN]
         return {name: places[name][:_MOST_PLACES] or [_LINES_SHOWN] for name in ranked}
 
-    def _prompt(self, lead: Lead, places: dict[str, list[int]]) -> str:
+    def _excerpts(self, places: dict[str, list[int]]) -> dict[str, str]:
         if not places:
             raise Rejected("no file of the tree is known to hold the fault; name one with --focus")
         texts = {name: patches.text_of(self._tree.folder / name) for name in places}
+        return {name: patches.excerpt(texts[name], lines, _LINES_SHOWN) for name, lines in places.items()}
+
+    def _prompt(self, lead: Lead, shown: dict[str, str]) -> str:
         return "\n\n".join(
             [
                 "The fault:\n" + "\n".join(findings.body(lead.finding)),
-                *(f"{name}\n```\n{patches.excerpt(texts[name], places[name], _LINES_SHOWN)}\n```" for name in places),
+                *(f"{name}\n```\n{text}\n```" for name, text in shown.items()),
                 *self._context.rejections(lead),
-                f"Add or remove at most {self._context.options.patch_lines} lines. {patches.FORMAT}",
+                f"Add or remove at most {self._context.options.patch_lines} lines.",
             ]
         )
