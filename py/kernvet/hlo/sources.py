@@ -9,7 +9,7 @@ from kernvet.hlo.scanner import STRING, Scanner
 
 _HEADING = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)\b(?!\s*[({])")
 _ROW = re.compile(rf"(\d+)\s+({STRING.pattern}|\{{[^}}]*\}})")
-_FIELD = re.compile(rf"(\w+)=({STRING.pattern}|\d+)")
+_FIELD = re.compile(rf"\b(\w+)=({STRING.pattern}|\d+)")
 
 
 def unquote(text: str) -> str:

@@ -15,7 +15,7 @@ from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.isolation.example import Example, Failure, Probe
 from kernvet.fuzz.isolation.kernels import Kernel, obstacle
 from kernvet.fuzz.trial import Trial
-from kernvet.hlo import survey
+from kernvet.hlo import neighbours, survey
 from kernvet.hlo.opcodes import ELEMENTWISE
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import KernvetError, Undecided
@@ -62,6 +62,7 @@ def faulty_kernel(whole: Example, origins: set[str], probe: Probe) -> tuple[Kern
         examples = [kernel.on_values_of(reference, probe.deadline)] if kernel.step in at_top else _drawn(kernel)
         for example in examples:
             if finding := probe(example):
+                kernel.neighbours = neighbours.around(optimized, kernel.step.name)
                 return kernel, example, finding
     return None
 

@@ -8,6 +8,7 @@ from kernvet.frontends.hlo import from_module
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz.isolation.example import Example
 from kernvet.hlo import building, editing, printer, survey
+from kernvet.spec.proto.figures_pb2 import Node
 from kernvet.spec.settings import Deadline
 
 # Smaller constants stay, since they may be initial values or indices. Larger ones are weights.
@@ -26,6 +27,8 @@ def obstacle(step: hlo.Instruction) -> str:
 class Kernel:
     def __init__(self, step: hlo.Instruction) -> None:
         self.step = step
+        # For a report to draw, if it is at fault.
+        self.neighbours: list[Node] = []
         constants = {each for each in step.operands if each.opcode == "constant"}
         self._kept = {step, *(each for each in constants if survey.cells(each) <= _LARGEST_CONSTANT)}
         self._operands = [each for each in dict.fromkeys(step.operands) if each not in self._kept]

@@ -86,6 +86,7 @@ def summary(found: Trace) -> Isolation:
         avoiding_flag=found.flag,
         small_module=xla.text_of(found.small.program),
         instructions=len(found.small.steps),
+        graph=found.kernel.neighbours if found.kernel else (),
     )
 
 

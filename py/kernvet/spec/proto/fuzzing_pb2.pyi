@@ -1,3 +1,4 @@
+from kernvet.spec.proto import figures_pb2 as _figures_pb2
 from kernvet.spec.proto import finding_pb2 as _finding_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -41,7 +42,7 @@ class Fusions(_message.Message):
     def __init__(self, count: _Optional[int] = ..., distinct: _Optional[int] = ..., cells: _Optional[int] = ..., cells_judged: _Optional[int] = ...) -> None: ...
 
 class Isolation(_message.Message):
-    __slots__ = ("cause", "faulty_pass", "fusion", "instruction", "avoiding_flag", "small_module", "instructions", "programs")
+    __slots__ = ("cause", "faulty_pass", "fusion", "instruction", "avoiding_flag", "small_module", "instructions", "programs", "graph")
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     FAULTY_PASS_FIELD_NUMBER: _ClassVar[int]
     FUSION_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +51,7 @@ class Isolation(_message.Message):
     SMALL_MODULE_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     cause: str
     faulty_pass: str
     fusion: str
@@ -58,7 +60,8 @@ class Isolation(_message.Message):
     small_module: str
     instructions: int
     programs: int
-    def __init__(self, cause: _Optional[str] = ..., faulty_pass: _Optional[str] = ..., fusion: _Optional[str] = ..., instruction: _Optional[str] = ..., avoiding_flag: _Optional[str] = ..., small_module: _Optional[str] = ..., instructions: _Optional[int] = ..., programs: _Optional[int] = ...) -> None: ...
+    graph: _containers.RepeatedCompositeFieldContainer[_figures_pb2.Node]
+    def __init__(self, cause: _Optional[str] = ..., faulty_pass: _Optional[str] = ..., fusion: _Optional[str] = ..., instruction: _Optional[str] = ..., avoiding_flag: _Optional[str] = ..., small_module: _Optional[str] = ..., instructions: _Optional[int] = ..., programs: _Optional[int] = ..., graph: _Optional[_Iterable[_Union[_figures_pb2.Node, _Mapping]]] = ...) -> None: ...
 
 class Generation(_message.Message):
     __slots__ = ("programs", "programs_run", "programs_refused", "features", "seconds")
