@@ -52,6 +52,7 @@ def kernvet_repositories():
     for name in PIN_LISTS:
         pip_repository(name)
 
+    pip_repository("atheris")
     pip_repository("small_model")
     pip_repository("test")
     pip_repository("lint")
