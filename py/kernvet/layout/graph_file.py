@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
+from kernvet.spec.archives import read_arrays
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
-from kernvet.spec.text import read_bytes, shown
+from kernvet.spec.stored import check_version
+from kernvet.spec.text import require_file, shown
 
 _VERSION = 1
 _NO_WAY = -1
@@ -35,21 +37,40 @@ def save(graph: Graph, path: Path) -> None:
 
 
 def load(path: Path) -> Graph:
+    require_file(path)
     try:
-        with np.load(io.BytesIO(read_bytes(path)), allow_pickle=False) as arrays:
-            if arrays["version"] != _VERSION:
-                raise ValueError
-            names = zip(arrays["names"].tobytes().decode().split("\n"), arrays["functions"].tolist(), strict=True)
-            return Graph(
-                [Function(name, range(*span)) for name, span in names],
-                [_block(*row) for row in arrays["blocks"].tolist()],
-                [Edge(source, target, n, Transfer(kind)) for source, target, n, kind in arrays["edges"].tolist()],
-                arrays["trace"],
-            )
-    except (ValueError, KeyError, TypeError, OSError, EOFError, zipfile.BadZipFile):
-        raise InputError(
-            "this is no profiled graph of this version", shown(path), "Profile the program again."
-        ) from None
+        arrays = read_arrays(path)
+    except InputError:
+        arrays = {}
+    try:
+        check_version(arrays["version"].item(), _VERSION, shown(path))
+        if any(array.size and array.dtype.kind not in "iu" for array in arrays.values()):
+            raise ValueError
+        names = zip(arrays["names"].tobytes().decode().split("\n"), arrays["functions"].tolist(), strict=True)
+        graph = Graph(
+            [Function(name, range(*span)) for name, span in names],
+            [_block(*row) for row in arrays["blocks"].tolist()],
+            [Edge(source, target, n, Transfer(kind)) for source, target, n, kind in arrays["edges"].tolist()],
+            arrays["trace"],
+        )
+        if _is_consistent(graph):
+            return graph
+    except (ValueError, KeyError, TypeError, OverflowError):
+        pass
+    raise InputError("this is no profiled graph of this version", shown(path), "Profile the program again.")
+
+
+def _is_consistent(graph: Graph) -> bool:
+    owned = ((index, number) for number, function in enumerate(graph.functions) for index in function.blocks)
+    ends = (end for edge in graph.edges for end in (edge.source, edge.target))
+    return (
+        all(function.blocks for function in graph.functions)
+        and all(
+            pair == (index, block.function) for pair, (index, block) in zip(owned, enumerate(graph.blocks), strict=True)
+        )
+        and all(min(block.size, block.count) >= 0 for block in graph.blocks)
+        and all(0 <= index < len(graph.blocks) for index in (*ends, *graph.trace.tolist()))
+    )
 
 
 def _row(block: Block) -> tuple[int, ...]:

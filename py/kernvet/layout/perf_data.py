@@ -63,7 +63,11 @@ def parse(path: Path) -> Recording:
 def read(path: Path, program: Path) -> Profile:
     """The part that is of `program`, at the addresses in its file."""
     recording, elf = parse(path), Elf(read_bytes(program))
-    files, segments = _files_of(recording, elf.build_id, program.name, shown(path)), elf.segments
+    try:
+        build_id, segments = elf.build_id, elf.segments
+    except (struct.error, IndexError, ValueError, OverflowError, MemoryError):
+        raise InputError("this is not an x86-64 ELF file, or it is damaged", shown(program)) from None
+    files = _files_of(recording, build_id, program.name, shown(path))
 
     def located(process: int, address: int) -> int:
         """0 outside the program."""

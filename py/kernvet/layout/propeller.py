@@ -77,7 +77,7 @@ def _read_clusters(path: Path) -> list[_Function]:
         if letter == "f" and words:
             functions.append(_Function(words, []))
             placed = set()
-        elif letter == "c" and functions and words and all(word.isdecimal() for word in words):
+        elif letter == "c" and functions and words and all(word.isdecimal() and len(word) < 20 for word in words):
             blocks = tuple(map(int, words))
             if len(set(blocks) - placed) < len(blocks):
                 raise InputError(f"a block of {functions[-1].names[0]} is placed twice", place, _FORMAT)

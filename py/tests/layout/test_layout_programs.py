@@ -129,7 +129,7 @@ def test_a_faulty_policy_file_is_named(bench, tmp_path, text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[", "not a file of parameters"),
+        ("[", "not valid JSON"),
         ('{"version": 1, "policy": "cdsort", "parameters": {}}', "for the policy `cdsort`"),
         ('{"version": 1, "policy": "ext_tsp", "parameters": {"split_chains": 7}}', "p.json: split_chains is 7"),
     ],

@@ -3,12 +3,12 @@
 import importlib
 import json
 from pathlib import Path
-from typing import Any
 
 from kernvet.layout.graph import Graph, Order
 from kernvet.layout.policies.policy import Parameter, Policy
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
+from kernvet.spec.stored import check_version, parse_object
 from kernvet.spec.text import read_source, shown, suggest
 from kernvet.spec.user_code import load_function, user_error
 
@@ -48,8 +48,9 @@ def with_parameters(policy: Policy, path: Path | str) -> Policy:
     if not path:
         return policy
     remedy = f'It should read {{"version": {_VERSION}, "policy": "{policy.name}", "parameters": {{NAME: NUMBER}}}}.'
+    stored = parse_object(read_source(path), "file of parameters", shown(path))
+    check_version(stored.get("version"), _VERSION, shown(path))
     try:
-        stored: Any = json.loads(read_source(path))
         version, name, values = stored["version"], stored["policy"], {**stored["parameters"]}
     except (ValueError, KeyError, TypeError):
         raise InputError("this is not a file of parameters", shown(path), remedy) from None

@@ -1,15 +1,16 @@
 """What a user says of a program: the attributes of `layout_binary` and `layout_test`."""
 
-import json
+import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
 from kernvet.layout.workload import STANDARD_OUTPUT, Workload
 from kernvet.spec.errors import InputError
+from kernvet.spec.stored import parse_object
 from kernvet.spec.text import abridged, read_source, require_file, shown, suggest
 
 PROFILERS = ("callgrind", "perf")
@@ -44,10 +45,10 @@ class Declaration:
             raise InputError(f"there is no profiler `{self.profiler}`", "profiler", suggest(self.profiler, PROFILERS))
         try:
             re.compile(self.ignore.encode())
-        except re.error as error:
-            raise InputError(f"this is not a regular expression: {error.msg}", "ignore") from None
+        except (re.error, OverflowError, RecursionError) as error:
+            raise InputError(f"this is not a regular expression: {error}", "ignore") from None
         for name, path in self.data.items():
-            if not Path(path).is_dir():
+            if not os.path.isdir(path):
                 require_file(Path(path))
             if not _inside(name):
                 raise InputError(f"`{name}` names no file in a run's folder", "data", "Name it by a relative path.")
@@ -96,14 +97,23 @@ def _inside(name: str) -> str:
 
 
 def read(path: Path) -> Declaration:
-    try:
-        given: Any = json.loads(read_source(path))
-    except ValueError as error:
-        raise InputError(f"this is not JSON: {error}", shown(path)) from None
-    known = [each.name for each in fields(Declaration)]
-    if not isinstance(given, dict):
-        raise InputError("expected an object of attributes", shown(path))
-    for key in given.keys() - set(known):
-        raise InputError(f"there is no attribute `{key}`", shown(path), suggest(key, known))
+    given = parse_object(read_source(path), "declaration of a program", shown(path))
+    usual = vars(Declaration())
+    for key, value in given.items():
+        if key not in usual:
+            raise InputError(f"there is no attribute `{key}`", shown(path), suggest(key, usual))
+        if (
+            not _is_like(value, {"held_out": "", "min_gain": 0.0}.get(key, usual[key]))
+            and not value is usual[key] is None
+        ):
+            raise InputError(f"`{key}` cannot be {abridged(repr(value))}", shown(path))
     values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in given.items()}
     return Declaration(**values)
+
+
+def _is_like(value: Any, usual: object) -> bool:
+    if isinstance(usual, tuple):
+        return isinstance(value, list) and all(_is_like(item, "") for item in value)
+    if isinstance(usual, dict):
+        return isinstance(value, dict) and _is_like([*value, *value.values()], ())
+    return isinstance(value, str) and "\0" not in value if usual.__class__ is str else isinstance(value, int | float)
