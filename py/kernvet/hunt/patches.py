@@ -14,7 +14,6 @@ from kernvet.spec.text import abridged, read_bytes
 
 _INSTRUCTIONS = """Answer with JSON alone, like
 {"summary": "what the patch does", "edits": [{"file": "its/name", "old": "whole lines", "new": "their new text"}]}"""
-FORMAT = _INSTRUCTIONS
 # A reply this short has no room to quote several lines, so it picks one from a list.
 _SHORT_REPLY_TOKENS = 512
 _MOST_LINES_LISTED = 250
