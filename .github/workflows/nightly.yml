@@ -20,6 +20,10 @@ jobs:
       - name: Fuzz every kernel from a new seed
         run: tools/bazel test //kernels/... --test_tag_filters=fuzz --test_arg="--seed=$GITHUB_RUN_NUMBER"
 
+      - name: Validate XLA:GPU and XLA:TPU with no device
+        if: ${{ !cancelled() }}
+        run: tools/bazel test //rules/tests:{validated,miscompiled}.equiv_{gpu,tpu}
+
       - name: Fuzz XLA with generated programs for an hour
         if: ${{ !cancelled() }}
         run: >

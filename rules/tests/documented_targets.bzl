@@ -26,6 +26,9 @@ def stand_in(name):
 
 examples_test = rule(
     implementation = lambda ctx: [report(ctx, {label.package: "" for label in _labels([ctx.attr.examples])})],
-    attrs = {"examples": attr.label(providers = [_ListingInfo])},
+    attrs = {
+        "examples": attr.label(providers = [_ListingInfo]),
+        "pages": attr.label(doc = "Only so that presubmit sees what affects the test."),
+    },
     test = True,
 )

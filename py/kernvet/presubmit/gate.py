@@ -13,6 +13,7 @@ from kernvet.report import findings as wording
 from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Verdict
+from kernvet.workers import scratch
 
 _TEST_FLAGS = (
     "--keep_going",
@@ -87,8 +88,8 @@ def run(bazel: Bazel, gate: Gate, flags: Sequence[str]) -> Gate:
     tests = [result.test for result in gate.results]
     if not tests:
         return gate
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
-        targets, events = Path(folder, "targets"), Path(folder, "events.json")
+    with scratch.folder() as folder:
+        targets, events = folder / "targets", folder / "events.json"
         targets.write_text("".join(f"{test.label}\n" for test in tests), "utf-8")
         files = [f"--target_pattern_file={targets}", f"--build_event_json_file={events}"]
         status = bazel.run(["test", *flags, *_TEST_FLAGS, *files])

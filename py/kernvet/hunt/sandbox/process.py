@@ -18,6 +18,7 @@ from kernvet.hunt.sandbox.confinement import Confinement, confined, share_compil
 from kernvet.spec.errors import KernvetError
 from kernvet.spec.text import abridged
 from kernvet.workers.group import Group
+from kernvet.workers.scratch import new_folder
 
 DEFAULT_MEMORY = 4 << 30
 _MOST_PROCESSES = 256
@@ -37,7 +38,8 @@ class Sandbox:
 
     def __init__(self, confinement: Confinement, shown: Sequence[Path] = (), memory: int = DEFAULT_MEMORY) -> None:
         self._confinement, self._shown, self._memory = confinement, shown, memory
-        self._folder = tempfile.TemporaryDirectory(prefix="kernvet-sandbox-", ignore_cleanup_errors=True)
+        # This also removes what the confined code has made read-only.
+        self._folder = tempfile.TemporaryDirectory(dir=new_folder(), ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name).resolve()
         self._has_started = False
         self._running: tuple[Group, IO[bytes]] | None = None
