@@ -1,22 +1,35 @@
 """The fuzz test of one case: which runs to make, and what to do with a failure."""
 
+import contextlib
 import itertools
+import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kernvet import executors, frontends
+from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import reproducer, shrink, wording
-from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, LEVEL_ROWS, Distribution
+from kernvet.fuzz.distributions import (
+    DISTRIBUTIONS,
+    LANDMARKS,
+    LEVEL_ROWS,
+    SCATTERED,
+    STRESSES,
+    WIDE_INTEGERS,
+    Distribution,
+)
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Judgement, Trial
+from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
+from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.verdicts import Kind
@@ -32,6 +45,7 @@ _ROUNDS_FOR_FEW_CELLS = 4
 _MOST_FURTHER_LANDMARK_DRAWS = 6
 _MOST_SHORT_CUTS = 8
 _LEVEL_DRAWS = 2
+_WIDE_DRAWS = 2
 _VALUE_KINDS = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)
 _THOROUGH_DRAWS = 2
 _DRAWS_PER_VARIANT = 2
@@ -39,6 +53,8 @@ _REPEATS_ON_XLA = 2
 # An extreme integer may be a loop's count. Such a run is dropped once it takes this much longer than the first.
 _PATIENCE = 50
 _MIN_PATIENCE_SECONDS = 10
+_PATIENCE_FOR_WIDE_INTEGERS = 10
+_MIN_SECONDS_FOR_WIDE_INTEGERS = 2
 
 
 class _Run(NamedTuple):
@@ -67,7 +83,9 @@ class Campaign:
         self._cells = sum(buffer.size for buffer in trial.program.case.buffers)
         self._work = 0
         self._first_seconds: float | None = None
+        self._least_seconds = math.inf
         self._has_failed = False
+        self._isolations: list[Isolation] = []
 
     def run(self) -> CaseResult:
         for run in self._runs():
@@ -80,9 +98,12 @@ class Campaign:
                 raise
             if self._has_failed:
                 break
+            self._least_seconds = min(self._least_seconds, time.monotonic() - started)
             if self._first_seconds is None:
-                self._first_seconds = time.monotonic() - started
-        return self._tally.result()
+                self._first_seconds = self._least_seconds
+        result = self._tally.result()
+        result.fuzzing.isolations.extend(self._isolations)
+        return result
 
     def _runs(self) -> Iterator[_Run]:
         for label, inputs in self._source.corpus():
@@ -91,7 +112,10 @@ class Campaign:
         plan = DISTRIBUTIONS * (_ROUNDS_FOR_FEW_CELLS if few_cells else 1)
         if not self._trial.runs_on_xla:
             plan += (LANDMARKS,) * min(self._source.landmark_draws - 1, _MOST_FURTHER_LANDMARK_DRAWS)
-            plan += (LEVEL_ROWS,) * (_LEVEL_DRAWS if self._trial.reference else 0)
+        if self._trial.reference not in (None, self._trial.program):
+            if any(dtypes.is_float(each.dtype) for each in self._trial.program.case.inputs):
+                plan += (*STRESSES, SCATTERED, *(LEVEL_ROWS,) * _LEVEL_DRAWS)
+            plan += (WIDE_INTEGERS,) * (_WIDE_DRAWS if self._source.has_wide_integers else 0)
         for number, distribution in enumerate(plan if self._trial.program.case.inputs else plan[:1]):
             spent = number >= _MIN_DRAWS and self._work > _WORK_BUDGET
             if spent and (self._tally.is_enough or not distribution.vouches):
@@ -110,9 +134,8 @@ class Campaign:
         variants = executors.variants(self._trial.program) if run.number < _DRAWS_PER_VARIANT else ("",)
         first: Judgement | None = None
         for variant in itertools.chain([""] * repeats, variants):
-            judgement = self._trial.check(run.inputs, variant, thorough)
-            if run.distribution is LEVEL_ROWS and all(each.kind in _VALUE_KINDS for each in judgement.findings):
-                judgement.warnings, judgement.findings = [*judgement.findings, *judgement.warnings], []
+            if (judgement := self._judge(run, variant, thorough)) is None:
+                return
             if first is None:
                 first = judgement
                 self._work += judgement.work + _WORK_PER_CELL * self._cells
@@ -128,19 +151,43 @@ class Campaign:
             if self._has_failed:
                 return
 
+    def _judge(self, run: _Run, variant: str, thorough: bool) -> Judgement | None:
+        """None if the inputs turn out to be no fair ones."""
+        if run.distribution is WIDE_INTEGERS and not self._trial.runs_on_xla:
+            try:
+                with self._within(
+                    max(_MIN_SECONDS_FOR_WIDE_INTEGERS, _PATIENCE_FOR_WIDE_INTEGERS * self._least_seconds)
+                ):
+                    judgement = self._trial.check(run.inputs, variant, thorough)
+            except (Undecided, InputError):
+                self._settings.deadline.check("fuzzing")
+                return None
+            return judgement if all(each.kind in _VALUE_KINDS for each in judgement.findings) else None
+        judgement = self._trial.check(run.inputs, variant, thorough)
+        if run.distribution is LEVEL_ROWS:
+            judgement.warnings += [each for each in judgement.findings if each.kind == Kind.WRONG_VALUE]
+            judgement.findings = [each for each in judgement.findings if each.kind != Kind.WRONG_VALUE]
+        return judgement
+
+    @contextlib.contextmanager
+    def _within(self, seconds: float) -> Iterator[None]:
+        deadline = self._settings.deadline
+        self._trial.deadline = Deadline.after(min(deadline.seconds_left, seconds))
+        try:
+            yield
+        finally:
+            self._trial.deadline = deadline
+
     def _ends_in_time(self, run: _Run, thorough: bool) -> bool:
         """Whether the module as written finishes on these inputs. If it does not, that is no fault of XLA's."""
         if self._first_seconds is None:
             return True
-        deadline, patience = self._settings.deadline, max(_MIN_PATIENCE_SECONDS, _PATIENCE * self._first_seconds)
-        self._trial.deadline = Deadline.after(min(deadline.seconds_left, patience))
         try:
-            self._trial.expectation(run.inputs, thorough)
+            with self._within(max(_MIN_PATIENCE_SECONDS, _PATIENCE * self._first_seconds)):
+                self._trial.expectation(run.inputs, thorough)
         except Undecided:
-            deadline.check("fuzzing")
+            self._settings.deadline.check("fuzzing")
             return False
-        finally:
-            self._trial.deadline = deadline
         return True
 
     def _instabilities(self, first: Judgement, again: Judgement) -> Iterator[Finding]:
@@ -174,5 +221,13 @@ class Campaign:
         if finding.kind in _VALUE_KINDS:
             finding.details.extend(wording.describe_inputs(inputs))
         finding.details.append(origin)
+        if run.distribution is LEVEL_ROWS and finding.kind == Kind.SPECIAL_VALUE:
+            finding.details.append("A variance taken in one pass can round to below zero: clamp it at 0.")
         reproducer.save(self._settings.out, trial.program, inputs, finding)
+        if isinstance(trial.program, HloProgram):
+            from kernvet.fuzz import isolation
+
+            failure = isolation.Failure(trial.program, inputs, variant, finding)
+            if found := isolation.report_if_miscompiled(failure, self._settings):
+                self._isolations.append(found)
         self._tally.findings.append(finding)

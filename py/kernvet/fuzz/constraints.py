@@ -33,7 +33,8 @@ def repair(
         current = inputs[name]
         wrong = _onto(~assumption.holds(inputs), current.shape)
         # A mirror image comes first, since it keeps the distribution's character.
-        proposal = -current.astype(F64) if attempt < len(assumptions) else _propose(name, related, inputs, rng)
+        with np.errstate(all="ignore"):
+            proposal = -current.astype(F64) if attempt < len(assumptions) else _propose(name, related, inputs, rng)
         inputs[name] = np.where(wrong, _cast(proposal, current.dtype), current)
     return broken(assumptions, inputs)
 
@@ -43,6 +44,10 @@ def _onto(mask: Array, shape: tuple[int, ...]) -> Array:
     mask = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, shape))
     mask = np.asarray(mask.any(tuple(range(mask.ndim - len(shape)))))
     return np.asarray(mask.any(tuple(axis for axis, length in enumerate(shape) if length == 1), keepdims=True))
+
+
+def numbers_in(assumptions: Sequence[Assumption]) -> list[float]:
+    return [number for assumption in assumptions for number in _constants(assumption.tree)]
 
 
 def _constants(tree: Expression) -> Iterator[float]:
@@ -56,7 +61,7 @@ def _constants(tree: Expression) -> Iterator[float]:
 def _propose(name: str, related: list[Assumption], inputs: Mapping[str, Array], rng: np.random.Generator) -> Array:
     """Values between, at and around the numbers and the other inputs that the assumptions mention."""
     shape = inputs[name].shape
-    points = np.unique([0.0, *(point for each in related for point in _constants(each.tree))])
+    points = np.unique([0.0, *numbers_in(related)])
     anchors = [rng.choice(points, shape)]
     for other in dict.fromkeys(other for each in related for other in each.names if other != name):
         values = inputs[other].astype(F64)

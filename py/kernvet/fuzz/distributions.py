@@ -1,7 +1,7 @@
 """The kinds of input that bring faults out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
@@ -90,6 +90,26 @@ def _level_rows(draw: Draw) -> Array:
     return np.broadcast_to(draw.rng.uniform(50, 200, (*draw.shape[:-1], 1) if draw.shape else ()), draw.shape)
 
 
+def _spiked(at_the_end: bool) -> Callable[[Draw], Array]:
+    """One cell of each row is so far above the rest that a maximum which misses it lets exp overflow."""
+
+    def values(draw: Draw) -> Array:
+        if not draw.shape or not draw.shape[-1]:
+            return draw.normal()
+        length = draw.shape[-1]
+        # The first cell is missed more often than its share.
+        spike = length - 1 if at_the_end else draw.rng.integers(-(length // 3), length, (*draw.shape[:-1], 1)).clip(0)
+        return np.where(np.arange(length) == spike, 200.0, draw.normal())
+
+    return values
+
+
+def _scattered(draw: Draw) -> Array:
+    """Each cell has a scale of its own, so that an epsilon counts in some cells while the other terms still show."""
+    lowest = -min(28, int(ml_dtypes.finfo(draw.dtype).maxexp) // 4)
+    return np.asarray(draw.among([-1, 1]) * np.exp2(draw.rng.uniform(lowest, 2, draw.shape)))
+
+
 def _spread(low: float, high: float) -> Callable[[Draw], Array]:
     """Magnitudes between these shares of the type's range of exponents."""
 
@@ -129,6 +149,14 @@ def _extreme_integers(draw: Draw) -> Array:
         return _any_bits(draw)
     half = 2 ** (dtypes.width(draw.dtype) - 1)
     return draw.among([-half, -half + 1, half - 1, half - 2, half // 2, -1, 0, 1])
+
+
+def _wide_integers(draw: Draw) -> Array:
+    """Of every length, so that some sums and products overflow and some fit. A scalar is too likely to be a count."""
+    if not draw.shape:
+        return _ordinary_integers(draw)
+    any_length = draw.between(-(2**63), 2**63 - 1) >> draw.between(64 - dtypes.width(draw.dtype), 63)
+    return draw.sometimes(0.4, _extreme_integers(replace(draw, any_integer=True)), any_length)
 
 
 def _indices(draw: Draw) -> Array:
@@ -175,8 +203,21 @@ def to_float(values: Array, dtype: DType) -> Array:
 
 ORDINARY = Distribution("ordinary", Draw.normal, _ordinary_integers)
 LANDMARKS = Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False)
-# Sound formulas cancel badly on these, so a wrong value is only a warning, and proofs are not refuted with them.
+# Sound formulas cancel badly on these, so a finite wrong value is only a warning. Proofs are not refuted with them.
 LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
+# Such an integer may be taken for an index or a count, so only wrong values are reported.
+WIDE_INTEGERS = Distribution("wide integer", Draw.normal, _wide_integers, vouches=False)
+NOT_FINITE = (
+    Distribution("NaN", _sprinkled(np.nan), _indices, vouches=False),
+    Distribution("infinite", _sprinkled(np.inf, -np.inf, -0.0), _any_bits, vouches=False),
+)
+# For formulas that equal the reference's over the reals, and overflow where it does not.
+STRESSES = (
+    Distribution("last-spiked", _spiked(at_the_end=True), _indices, vouches=False),
+    Distribution("spiked", _spiked(at_the_end=False), _indices, vouches=False),
+    Distribution("far above zero", lambda draw: 64 + np.abs(_large(draw)), _indices, vouches=False),
+)
+SCATTERED = Distribution("scattered", _scattered, _ordinary_integers, vouches=False)
 
 # The most telling come first, since a large case gets only the first few.
 DISTRIBUTIONS = (
@@ -200,8 +241,7 @@ DISTRIBUTIONS = (
         vouches=False,
     ),
     Distribution("far below zero", lambda draw: -64 - np.abs(_large(draw)), _extreme_integers, vouches=False),
-    Distribution("NaN", _sprinkled(np.nan), _indices, vouches=False),
-    Distribution("infinite", _sprinkled(np.inf, -np.inf, -0.0), _any_bits, vouches=False),
+    *NOT_FINITE,
     Distribution("minute", _spread(-0.3, -0.25), _indices, vouches=False),
     Distribution("huge", _spread(0.25, 1), _extreme_integers, vouches=False),
 )

@@ -73,9 +73,14 @@ class Expectation:
     written: Mapping[str, Array]
     # The coarsest float type that the program rounds into.
     narrowest: DType | None
-    rounds_narrowly: bool
+    # The fewest significant bits that it keeps, which tf32 lowers too.
+    bits: int
     overflow_escaped: bool
     work: int
+
+    @property
+    def rounds_narrowly(self) -> bool:
+        return self.bits < precision(F32)
 
     @property
     def judged_share(self) -> float:
@@ -83,7 +88,7 @@ class Expectation:
         return min((float(mask.mean()) for mask in masks), default=1.0)
 
 
-def expect(program: Program, domain: Bounds, inputs: Mapping[str, Array], deadline: Deadline) -> Expectation:
+def expect(program: Program, domain: Bounds, inputs: Mapping[str, Value], deadline: Deadline) -> Expectation:
     """Raises Undecided where an address or a loop is in doubt."""
     outcome = program.interpret(domain, inputs, deadline)
     if outcome.faults and not outcome.outputs:
@@ -99,8 +104,7 @@ def expect(program: Program, domain: Bounds, inputs: Mapping[str, Array], deadli
             value = domain.convert(value, buffer.dtype)
         short = min(bits, precision(value.dtype) if dtypes.is_float(value.dtype) else bits) <= _SHORT_PRECISION
         outputs[buffer.name] = Expected(domain.enclose(value), *domain.known(value), 2.0**-3 if short else 2.0**-7)
-    narrowly = bits < precision(F32)
-    return Expectation(outputs, outcome.written, narrowest, narrowly, domain.overflow_escaped, domain.work)
+    return Expectation(outputs, outcome.written, narrowest, bits, domain.overflow_escaped, domain.work)
 
 
 def capped(

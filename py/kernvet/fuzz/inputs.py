@@ -8,19 +8,29 @@ import numpy as np
 
 from kernvet.frontends.program import Program
 from kernvet.fuzz import constraints, supplied
-from kernvet.fuzz.distributions import DISTRIBUTIONS, ORDINARY, Distribution, Draw
+from kernvet.fuzz.distributions import (
+    DISTRIBUTIONS,
+    LANDMARKS,
+    NOT_FINITE,
+    ORDINARY,
+    SCATTERED,
+    WIDE_INTEGERS,
+    Distribution,
+    Draw,
+)
+from kernvet.spec import dtypes
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided
+from kernvet.spec.folding import MAX_DENSE_CELLS
 from kernvet.spec.kernel import Language
 from kernvet.spec.text import shown
 
 # Sentinels such as -FLT_MAX are no thresholds, and as inputs they would only overflow.
 _LANDMARK_RANGE = (2.0**-50, 2.0**50)
 _CELLS_PER_LANDMARK = 16
-# The bounds of a value this large take 2 GB.
-_MAX_CELLS = 1 << 26
+_WIDE_DRAWS = 3
 
 
 class InputSource:
@@ -30,8 +40,10 @@ class InputSource:
         self._program, self._reference, self._seed = program, reference, seed % 2**64
         self._case = program.case
         largest = max(program.case.buffers, key=lambda buffer: buffer.size, default=None)
-        if largest is not None and largest.size > _MAX_CELLS:
-            message = f"`{largest.name}` has {largest.size:,} cells, and the most that can be tried is {_MAX_CELLS:,}"
+        if largest is not None and largest.size > MAX_DENSE_CELLS:
+            message = (
+                f"`{largest.name}` has {largest.size:,} cells, and the most that can be tried is {MAX_DENSE_CELLS:,}"
+            )
             remedy = (
                 "Use smaller sizes, or declare only the cells in use, as a view: `x: in f32[4, 64] strides(ld, 1)`."
             )
@@ -44,9 +56,11 @@ class InputSource:
         return supplied.from_function(self._program.kernel, self._case, self._rng(0, 0))
 
     def __iter__(self) -> Iterator[tuple[str, dict[str, Array]]]:
-        """The corpus, and then each distribution once, around `fixed`."""
+        """What a proof speaks of: the corpus, and then the distributions of finite numbers, around `fixed`."""
         yield from self.corpus()
-        for number, distribution in enumerate(DISTRIBUTIONS):
+        finite = [distribution for distribution in DISTRIBUTIONS if distribution not in NOT_FINITE]
+        wide = [WIDE_INTEGERS] * (_WIDE_DRAWS if self.has_wide_integers else 0)
+        for number, distribution in enumerate([*finite, SCATTERED, SCATTERED, LANDMARKS, *wide]):
             if (inputs := self.draw(distribution, number, self.fixed)) is not None:
                 yield distribution.label, inputs
 
@@ -95,6 +109,12 @@ class InputSource:
         cells = min((buffer.size for buffer in self._case.buffers if buffer.is_input and buffer.size), default=1)
         return math.ceil(_CELLS_PER_LANDMARK * len(set(self._landmarks)) / cells)
 
+    @property
+    def has_wide_integers(self) -> bool:
+        """Whether a buffer's type has values that the other distributions seldom or never draw."""
+        free = (buffer for buffer in self._case.buffers if buffer.is_input and buffer.name not in self.fixed)
+        return any(dtypes.is_integer(buffer.dtype) and buffer.dtype.itemsize > 1 for buffer in free)
+
     def allows(self, inputs: Mapping[str, Array]) -> bool:
         return constraints.broken(self._assumptions, inputs) is None
 
@@ -105,7 +125,8 @@ class InputSource:
     def _landmarks(self) -> tuple[float, ...]:
         written = {*self._program.constants(), *(self._reference.constants() if self._reference else ())}
         scalars = [scalar.value for scalar in self._case.scalars if scalar.value is not None]
-        # A scalar is the likeliest threshold, so it is drawn as often as all of the constants together.
+        scalars += constraints.numbers_in(self._assumptions)
+        # These are the likeliest thresholds, so they are drawn as often as all of the constants together.
         return _moderate([*sorted(_moderate(list(written))), *scalars * max(1, len(written) // max(1, len(scalars)))])
 
     def _generate(
@@ -114,7 +135,7 @@ class InputSource:
         inputs = dict(held)
         lengths = tuple(length for buffer in self._case.buffers for length in buffer.shape)
         any_integer = self._program.kernel.language in (Language.HLO, Language.JAX)
-        landmarks = self._landmarks if distribution.label == "landmarks" else ()
+        landmarks = self._landmarks if distribution.label == LANDMARKS.label else ()
         # Scalars come first, so that buffers can equal them.
         for argument in sorted(self._case.inputs, key=lambda argument: math.prod(supplied.shape_of(argument))):
             shape = supplied.shape_of(argument)

@@ -14,6 +14,7 @@ from kernvet.values.bounds.formats import precision
 from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW
 
 _AT_LIMITS = "overflow, underflow or an invalid operation"
+_VANISHING = 2.0**-24
 
 
 class Scale(IntEnum):
@@ -98,8 +99,11 @@ class Comparison:
 
         excused, unclear, disjoint, own_flags = self._second_opinion()
         wrong = outside & ~special & ~excused
-        at_limits = overflowed | ((flags | own_flags) & (OVERFLOW | UNDERFLOW) != 0)
-        at_limits |= self.own_overflow_escaped or self.scale >= Scale.EXTREME
+        at_own_limits = (own_flags & (OVERFLOW | UNDERFLOW) != 0) | self.own_overflow_escaped
+        if self.scale == Scale.UNIT:
+            # Idle lanes and bit tricks raise these flags too, so here they explain only what vanishes.
+            at_own_limits &= self._error < _VANISHING
+        at_limits = overflowed | (flags & UNDERFLOW != 0) | at_own_limits | (self.scale >= Scale.EXTREME)
         wrong &= ~unclear | self._is_gross(wrong)
         needs = "an input that is not finite" if self.scale == Scale.NON_FINITE else _AT_LIMITS
         yield Difference(

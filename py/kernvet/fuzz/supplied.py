@@ -3,18 +3,18 @@
 import inspect
 import io
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from kernvet.spec import dtypes
+from kernvet.spec.archives import STAMP, read_arrays
 from kernvet.spec.case import Buffer, Case, Scalar
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import read_bytes, shown, suggest
+from kernvet.spec.text import shown, suggest
 from kernvet.spec.user_code import load_function, split_location, user_error
 
 INPUTS_FILE = "inputs.npz"
@@ -71,6 +71,7 @@ def to_npz(inputs: Mapping[str, Array]) -> bytes:
     """A type that numpy lacks, such as bf16, is stored as its bits."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = STAMP
         for name, array in inputs.items():
             portable = array if array.dtype.isbuiltin == 1 else array.view(dtypes.unsigned_of(array.dtype))
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -81,11 +82,7 @@ def to_npz(inputs: Mapping[str, Array]) -> bytes:
 def from_file(path: Path, case: Case) -> dict[str, Array] | None:
     """The inputs in an .npz file or a reproducer's folder, or None if they are for other sizes."""
     path = path / INPUTS_FILE if path.is_dir() else path
-    try:
-        with np.lib.npyio.NpzFile(io.BytesIO(read_bytes(path)), allow_pickle=False) as archive:
-            stored = {name: np.asarray(archive[name]) for name in archive.files}
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError("not an .npz file of plain arrays", shown(path), "Write it with numpy.savez.") from None
+    stored = read_arrays(path)
     present = [argument for argument in case.inputs if argument.name in stored]
     if case.inputs and not present:
         names = ", ".join(argument.name for argument in case.inputs)

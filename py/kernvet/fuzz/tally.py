@@ -11,7 +11,7 @@ from kernvet.spec.verdicts import Verdict
 
 
 def _topic(warning: Finding) -> tuple[str, str, str]:
-    cause = warning.details[0].partition(". ")[2]
+    cause = warning.details[0].partition(". ")[2] if warning.details else ""
     return warning.kind, warning.buffer, cause
 
 

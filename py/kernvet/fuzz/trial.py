@@ -11,19 +11,20 @@ import numpy as np
 from kernvet import executors
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
-from kernvet.fuzz import wording
+from kernvet.fuzz import formulas, wording
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Comparison, Difference, Scale, scale_of
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import F64, Array, DType
-from kernvet.spec.errors import KernvetError, Undecided, Unsupported
+from kernvet.spec.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 from kernvet.values.bounds import Bounds
 from kernvet.values.bounds.accuracy import LIBM, OF_XLA
+from kernvet.values.bounds.constants import LooseConstants
 from kernvet.values.bounds.faithful import Faithful
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
@@ -71,6 +72,8 @@ class Trial:
         if self.program.kernel.strict and real.discarded:
             real.discarded[0].details.append("The value that is read goes unused, so only `strict` reports it.")
             judgement.findings.append(real.discarded[0])
+        if real.faults and not self.runs_on_xla and self._scale(inputs) == Scale.NON_FINITE:
+            self._demote(judgement)
         if self.reference is not None and not real.faults:
             expectation = self.expectation(inputs, thorough)
             if isinstance(expectation, Undecided):
@@ -78,12 +81,27 @@ class Trial:
             else:
                 judgement.work = expectation.work
                 self._compare(inputs, real, expectation, judgement, thorough)
-            if isinstance(expectation, Undecided) or (thorough and expectation.judged_share < JUDGED_SHARE):
+                if judgement.findings and self._scale(inputs) == Scale.NON_FINITE:
+                    self._demote(judgement)
+            is_vague = isinstance(expectation, Undecided) or (thorough and expectation.judged_share < JUDGED_SHARE)
+            if is_vague and self._scale(inputs) != Scale.NON_FINITE:
                 self._credit_equal_bits(inputs, judgement)
         if variant:
             for finding in (*judgement.findings, *judgement.warnings):
                 finding.details.append(f"with the compiler variant `{variant}`")
         return judgement
+
+    def _scale(self, inputs: Mapping[str, Array]) -> Scale:
+        # What an `inputs` function provides, such as a mask of -inf, is ordinary for this kernel.
+        return scale_of(cast(Array, as_real(array)) for name, array in inputs.items() if name not in self.source.fixed)
+
+    @staticmethod
+    def _demote(judgement: Judgement) -> None:
+        """A sort that meets a NaN may do anything, and few kernels promise otherwise."""
+        for finding in judgement.findings:
+            finding.details.append("An input is not finite.")
+        judgement.warnings += judgement.findings
+        judgement.findings = []
 
     def expectation(self, inputs: Mapping[str, Array], thorough: bool) -> Expectation | Undecided:
         """The reference's bounds, which are kept for further runs on the same arrays."""
@@ -97,11 +115,20 @@ class Trial:
         except Undecided as obstacle:
             self.deadline.check("bounding the reference")
             result = obstacle
+        except InputError as fault:
+            if self._scale(inputs) != Scale.NON_FINITE:
+                raise
+            result = Undecided(fault.message)
         self._last = (arrays, thorough, result)
         return result
 
     def _bound(self, program: Program, credited: DType | None, inputs: Mapping[str, Array], cap: bool) -> Expectation:
-        sound = expect(program, Bounds(self._accuracy, credited), inputs, self.deadline)
+        rates = self._decay_rates if program is not self.reference else []
+        is_own_reference = self.reference is self.program
+        domain = (
+            Bounds(self._accuracy, credited) if is_own_reference else LooseConstants(self._accuracy, credited, rates)
+        )
+        sound = expect(program, domain, inputs, self.deadline)
         if cap and sound.judged_share < JUDGED_SHARE:
             with contextlib.suppress(Undecided):
                 return capped(sound, program, self._accuracy, credited, inputs, self.deadline)
@@ -110,15 +137,15 @@ class Trial:
     def _compare(
         self, inputs: Mapping[str, Array], real: Outcome, expectation: Expectation, judgement: Judgement, thorough: bool
     ) -> None:
-        # What an `inputs` function provides, such as a mask of -inf, is ordinary for this kernel.
-        scale = scale_of(cast(Array, as_real(array)) for name, array in inputs.items() if name not in self.source.fixed)
-        comparisons = {}
+        scale, comparisons = self._scale(inputs), {}
         for buffer in self.program.case.outputs:
             got = cast(Array, as_real(real.outputs[buffer.name]))
             compared = np.broadcast_to(real.written.get(buffer.name, True) | _starts_defined(buffer), got.shape)
             expected = expectation.outputs[buffer.name]
             comparisons[buffer] = Comparison(got, expected, compared, (), scale, expectation.overflow_escaped)
-        if any(comparison.outside.any() for comparison in comparisons.values()):
+        # A reference of integers alone allows no rounding, such as that of `(int)(i * (1.0f / n))`.
+        rounds = expectation.narrowest is not None or any(array.dtype.kind not in "biu" for array in inputs.values())
+        if rounds and any(comparison.outside.any() for comparison in comparisons.values()):
             own = self._own_expectations(inputs, expectation.narrowest, thorough)
             escaped = any(each.overflow_escaped for each in own if each)
             # XLA may reorder a module into one that overflows. A kernel's author answers for its order.
@@ -138,7 +165,7 @@ class Trial:
                 self._compare_written(buffer, real, expectation, judgement)
         if thorough and expectation.rounds_narrowly and not judgement.findings:
             with contextlib.suppress(Undecided):
-                self._find_lost_roundings(inputs, real, comparisons, judgement)
+                self._look_closer(inputs, real, comparisons, judgement, expectation.bits)
 
     def _own_expectations(
         self, inputs: Mapping[str, Array], credited: DType | None, cap: bool
@@ -154,6 +181,12 @@ class Trial:
                 if program is self.program:
                     own.append(None)
         return own
+
+    @cached_property
+    def _decay_rates(self) -> list[float]:
+        if self.reference is None or self.reference is self.program:
+            return []
+        return formulas.rates_of(self.program, self.reference)
 
     @cached_property
     def _optimized(self) -> tuple[Program, ...]:
@@ -181,15 +214,31 @@ class Trial:
                 judgement.findings.append(wording.at_cell(buffer, Difference(kind, cells, cause), real, predicate))
         judgement.judged[buffer.name] = judgement.judged[buffer.name] | ~ours & ~theirs
 
-    def _find_lost_roundings(
-        self, inputs: Mapping[str, Array], real: Outcome, comparisons: Mapping[Buffer, Comparison], judgement: Judgement
+    def _look_closer(
+        self,
+        inputs: Mapping[str, Array],
+        real: Outcome,
+        comparisons: Mapping[Buffer, Comparison],
+        judgement: Judgement,
+        bits: int,
     ) -> None:
+        """A cell that is not what the reference's narrow roundings give has another formula, or other roundings."""
         assert self.reference is not None
         faithful = expect(self.reference, Faithful(self._accuracy), inputs, self.deadline)
+        gaps = None
         for buffer, comparison in comparisons.items():
             expected = faithful.outputs[buffer.name]
-            cells = comparison.compared & ~comparison.outside & ~expected.contains(comparison.got)
-            if cells.any():
+            cells = comparison.compared & ~expected.contains(comparison.got)
+            if cells.any() and comparison.scale == Scale.UNIT and self.reference is not self.program:
+                gaps = self._gaps(inputs, bits) if gaps is None else gaps
+                if buffer.name in gaps and (wrong := cells & gaps[buffer.name][0]).any():
+                    difference = Difference(Kind.WRONG_VALUE, wrong, "The two compute different things.")
+                    finding = wording.wrong_cell(buffer, difference, real, comparison.got, expected)
+                    ours, theirs = (values[tuple(finding.index)] for values in gaps[buffer.name][1:])
+                    finding.details.append(f"With no rounding below f32 it is {ours:.6g}, expected {theirs:.6g}.")
+                    judgement.findings.append(finding)
+                    continue
+            if (cells := cells & ~comparison.outside).any():
                 # XLA's options allow it this, but a kernel that gives nothing at all is not its reference.
                 is_void = self.reference is not self.program and _is_lost_whole(comparison, cells)
                 cause = "A rounding into a narrow type was dropped, moved or made in another direction."
@@ -197,6 +246,13 @@ class Trial:
                 difference = Difference(Kind.LOST_ROUNDING, cells, cause)
                 finding = wording.wrong_cell(buffer, difference, real, comparison.got, expected)
                 (judgement.findings if is_void else judgement.warnings).append(finding)
+
+    def _gaps(self, inputs: Mapping[str, Array], bits: int) -> dict[str, tuple[Array, Array, Array]]:
+        assert self.reference is not None
+        try:
+            return formulas.gaps(self.program, self.reference, self._accuracy, bits, inputs, self.deadline)
+        except (Undecided, Unsupported):
+            return {}
 
     def _credit_equal_bits(self, inputs: Mapping[str, Array], judgement: Judgement) -> None:
         """Bounds may say nothing about a cell, but one that equals the reference's exact result is right."""

@@ -2,24 +2,27 @@ import numpy as np
 import pytest
 
 from kernvet.fuzz import supplied
-from kernvet.fuzz.distributions import DISTRIBUTIONS
+from kernvet.fuzz.distributions import DISTRIBUTIONS, LEVEL_ROWS, SCATTERED, STRESSES, WIDE_INTEGERS
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME
 from kernvet.spec.errors import InputError, Undecided
 from support.formulas import Formula
 
 ARGS = ["y: out f32[n]", "x: in f32[n]", "label: in s32[n]", "limit: f32"]
+EVERY = (*DISTRIBUTIONS, *STRESSES, LEVEL_ROWS, SCATTERED, WIDE_INTEGERS)
 
 
 def draws(args=ARGS, seed=0, n=200, **attributes):
-    return dict(InputSource(Formula(None, args, sizes={"n": [n]}, **attributes), seed))
+    source = InputSource(Formula(None, args, sizes={"n": [n]}, **attributes), seed)
+    drawn = {each.label: source.draw(each, number, source.fixed) for number, each in enumerate(EVERY)}
+    return dict(source.corpus()) | {label: inputs for label, inputs in drawn.items() if inputs is not None}
 
 
 @pytest.mark.parametrize("n", [0, 1, 5])
 @pytest.mark.parametrize("name", [name for name in BY_NAME if name not in ("c64", "c128", "s4", "u4")])
 def test_every_type_gets_every_distribution(name, n):
     drawn = draws(["y: out f32[1]", f"x: in {name}[2, n]", f"s: {name}"], n=n)
-    assert len(drawn) == len(DISTRIBUTIONS)
+    assert len(drawn) == len(EVERY)
     for inputs in drawn.values():
         assert [(array.shape, array.dtype) for array in inputs.values()] == [
             ((2, n), BY_NAME[name]),
@@ -52,8 +55,18 @@ def test_buffers_hit_constants_scalars_and_their_neighbours():
 )
 def test_assumptions_hold_in_every_draw(assume, holds):
     drawn = draws(assume=assume)
-    assert len(drawn) >= len(DISTRIBUTIONS) - 2 and all(holds(**inputs).all() for inputs in drawn.values())
+    assert len(drawn) >= len(EVERY) - 2 and all(holds(**inputs).all() for inputs in drawn.values())
     assert len(np.unique(drawn["ordinary"]["x"])) > 100 and len(np.unique(drawn["ordinary"]["label"])) > 5
+
+
+def test_the_ends_of_an_assumed_range_are_drawn():
+    assert {0, 49_999} <= set(draws(assume=["0 <= label < 50000"], n=40)["landmarks"]["label"])
+
+
+def test_a_proof_is_offered_finite_inputs_and_wide_integers():
+    offered = [inputs for _, inputs in InputSource(Formula(None, ARGS, sizes={"n": [50]}))]
+    assert all(np.isfinite(inputs["x"]).all() for inputs in offered)
+    assert max(inputs["label"].max() for inputs in offered) == 2**31 - 1
 
 
 def test_an_impossible_assumption_is_an_input_error():
@@ -89,7 +102,7 @@ def test_the_corpus_comes_first_where_its_sizes_fit(tmp_path):
     np.savez(tmp_path / "other.npz", x=np.arange(3.0))
     drawn = draws(corpus=[tmp_path / "other.npz", tmp_path / "fits.npz"])
     label, inputs = next(iter(drawn.items()))
-    assert label.endswith("fits.npz") and inputs["x"][199] == 199 and len(drawn) == len(DISTRIBUTIONS) + 1
+    assert label.endswith("fits.npz") and inputs["x"][199] == 199 and len(drawn) == len(EVERY) + 1
 
 
 def test_a_corpus_that_is_not_plain_arrays_is_refused(tmp_path):

@@ -222,7 +222,7 @@ def test_rounding_in_the_finite_cells_of_a_run_with_nan_does_not_warn():
     assert not fuzz(lambda m, x: m.sub(m.add(x, 1), 1), lambda m, x: m.add(x, 0), assume=["not abs(x) < 1e-4"]).warnings
 
 
-def test_a_variance_that_cancels_below_zero_warns():
+def test_a_variance_that_cancels_below_zero_fails():
     def mean(m, x):
         return m.div(m.total(x), 48)
 
@@ -234,5 +234,5 @@ def test_a_variance_that_cancels_below_zero_warns():
         return m.sqrt(m.add(mean(m, m.mul(centred, centred)), 1e-5))
 
     result = fuzz(one_pass, two_passes, ["y: out f32[8, 1]", "x: in f32[8, 48]"])
-    assert result.verdict == "passed"
-    assert any("is nan" in warning.message and "on level inputs" in warning.details for warning in result.warnings)
+    (finding,) = result.findings
+    assert "is nan" in finding.message and "found on level inputs" in finding.details

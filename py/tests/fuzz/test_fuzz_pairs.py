@@ -82,3 +82,33 @@ def test_a_race_whose_value_goes_unused_fails_only_under_strict(tmp_path, check)
     lenient, strict = (getattr(kernvet, check)(kernel, strict=strict) for strict in (False, True))
     assert lenient.ok and not lenient.warnings
     assert [finding.kind for finding in strict.findings] == ["race"]
+
+
+def one_thread_a_cell(tmp_path, name, body, args, c_type="float"):
+    parameters = ", ".join(f"{c_type} *{argument.partition(':')[0]}" for argument in args)
+    source = tmp_path / f"{name}.cu"
+    source.write_text(f"#include <cuda_bf16.h>\n__global__ void k({parameters}) {{ int i = threadIdx.x; {body} }}")
+    return kernvet.cuda_kernel(src=source, entry="k", args=args, grid=[1], block=[8])
+
+
+@pytest.mark.parametrize(
+    ("types", "ours", "theirs"),
+    [
+        (("f32", "float"), "0.999f + (1 - 0.999f) * x[i] * x[i]", "0.999f + 0.001f * x[i] * x[i]"),
+        (("bf16", "__nv_bfloat16"), "expf(float(x[i]) * 0.3f)", "expf(float(x[i] * __nv_bfloat16(0.3f)))"),
+    ],
+    ids=["decay rate", "short constant"],
+)
+def test_a_constant_may_be_rounded_before_or_after_its_use(tmp_path, types, ours, theirs):
+    args = [f"y: out {types[0]}[8]", f"x: in {types[0]}[8]"]
+    kernel, reference = (
+        one_thread_a_cell(tmp_path, name, f"y[i] = {value};", args, types[1])
+        for name, value in (("kernel", ours), ("reference", theirs))
+    )
+    assert kernvet.fuzz(kernel, reference).verdict == "passed"
+
+
+def test_a_fault_on_nan_alone_is_a_warning(tmp_path):
+    body = "int r = 0; for (int j = 0; j < 8; ++j) r += x[j] < x[i] || (x[j] == x[i] && j < i); y[r] = x[i];"
+    report = kernvet.fuzz(one_thread_a_cell(tmp_path, "rank", body, ["y: out f32[8]", "x: in f32[8]"]))
+    assert report.verdict == "passed" and "unwritten_output" in [warning.kind for warning in report.warnings]
