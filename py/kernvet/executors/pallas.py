@@ -6,22 +6,26 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from kernvet import workers
 from kernvet.executors import targets
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.program import Program
 from kernvet.hlo import tensors
-from kernvet.spec.dtypes import Array
+from kernvet.spec.dtypes import PRED, Array, DType
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.settings import Deadline
 from kernvet.spec.text import shown
 from kernvet.spec.verdicts import Kind
-from kernvet.values.exact import EXACT
+from kernvet.values.exact import EXACT, Exact
 from kernvet.values.outcome import Outcome
 
 # The interpreter is slow, and most faults do not depend on the data.
 _INPUTS_TO_CHECK = 4
+# As numbers of any type these are 0, very large, and very negative.
+_GARBAGE_BYTES = (0x00, 0x77, 0xF7)
 _ACCESS = re.compile(r"(read|write) of \('?(\w+).*?(?:, ([^,]+\.py):(\d+):.*)?$", re.MULTILINE)
 _WRITES = re.compile(r"Out-of-bounds (write|swap|masked swap|block index .*? for output)")
 
@@ -48,10 +52,43 @@ def execute(
                 return Outcome(faults=[_finding(program, report)])
         except (Unsupported, workers.Crashed) as error:
             caveats.append(f"no races or stray accesses, which Pallas's interpreter cannot check: {error.message}")
+        if fault := _use_of_unset_memory(program, inputs, deadline):
+            return Outcome(faults=[fault])
         clean.add(identity)
     outcome = as_hlo()
     outcome.assumptions += caveats
     return outcome
+
+
+class _Garbage(Exact):
+    def __init__(self, byte: int) -> None:
+        self._byte = byte
+
+    def undefined(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        byte = self._byte & 1 if dtype == PRED else self._byte
+        return np.broadcast_to(np.full(dtype.itemsize, byte, np.uint8).view(dtype).reshape(()), shape)
+
+
+def _use_of_unset_memory(program: HloProgram, inputs: Mapping[str, Array], deadline: Deadline) -> Finding | None:
+    """An output that changes with what outputs, scratch buffers and the padding of blocks start as."""
+    try:
+        first, *others = (program.idealised.interpret(_Garbage(byte), inputs, deadline) for byte in _GARBAGE_BYTES)
+    except Unsupported:
+        return None
+    for other in others:
+        for name in other.outputs if first.outputs else ():
+            before, after = np.asarray(first.outputs[name]), np.asarray(other.outputs[name])
+            if len(changed := np.argwhere((before != after) & ((before == before) | (after == after)))):
+                cell = name + "".join(f"[{position}]" for position in changed[0])
+                finding = program.fault(
+                    Kind.UNINITIALIZED_READ, f"{cell} depends on memory that a Pallas kernel never set"
+                )
+                finding.buffer = name
+                finding.details.append(
+                    "Outputs and scratch start unset, and so does the part of a block beyond its array."
+                )
+                return finding
+    return None
 
 
 def _in_worker(target: targets.Target, function: str, program: HloProgram, arrays: list[Array], seconds: float) -> Any:

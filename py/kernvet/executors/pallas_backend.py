@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.experimental.pallas import tpu
 
-from kernvet.frontends import jax_tracing
+from kernvet.frontends import jax_pallas, jax_tracing
 from kernvet.frontends.jax_arguments import Call, Request
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
@@ -53,10 +53,11 @@ def run(kernel: Kernel, case: Case, arrays: list[Array]) -> list[Array]:
 def first_fault(kernel: Kernel, case: Case, arrays: list[Array]) -> str:
     """What Pallas's TPU interpreter reports, or the empty string. Raises Unsupported if it cannot run the kernels."""
     printed, failure = io.StringIO(), ""
-    settings = tpu.InterpretParams(detect_races=True, num_cores_or_threads=_CORES)
+    # A copy that runs only when it is waited for would hide a missing wait.
+    settings = tpu.InterpretParams(detect_races=True, num_cores_or_threads=_CORES, dma_execution_mode="eager")
     with _jitted(kernel, case, arrays) as function, contextlib.redirect_stdout(printed), _unlogged():
         try:
-            with tpu.force_tpu_interpret_mode(settings):
+            with jax_pallas.interpreted(settings):
                 jax.block_until_ready(function(*arrays))  # type: ignore[no-untyped-call]
         # Some releases print a race, and others raise it.
         except Exception as error:

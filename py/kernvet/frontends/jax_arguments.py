@@ -16,6 +16,8 @@ from kernvet.spec.text import counted, did_you_mean
 
 # Dotted names, split into dicts. A leaf is a declared argument, or a size.
 Nest: TypeAlias = dict[str, Any]
+# In the idealised module, the custom call that stands for memory which a Pallas kernel has yet to set.
+UNSET = "kernvet_unset"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from pathlib import Path
 from kernvet import hlo
 from kernvet.frontends import artifacts, jax_worker
 from kernvet.frontends.hlo_program import HloProgram, result_arrays
-from kernvet.frontends.jax_arguments import Request
+from kernvet.frontends.jax_arguments import UNSET, Request
+from kernvet.hlo.machine import Machine
 from kernvet.hlo.sources import place_at_sources
+from kernvet.hlo.tensors import Tensor
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case
 from kernvet.spec.dtypes import DType
@@ -16,7 +18,7 @@ from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import read_bytes, shown
 
-_FORMAT = "traced jax function 2"
+_FORMAT = "traced jax function 3"
 
 
 def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[str, str] | None = None) -> HloProgram:
@@ -51,7 +53,13 @@ def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[s
         ideal = hlo.parse(text, f"{kernel.name} (as HLO)")
         place_at_sources(ideal, folder, definition)
         program.ideal_form = (ideal, text)
+        unset = (each for each in ideal.instructions if UNSET in each.attributes.get("custom_call_target", ""))
+        program.overrides = dict.fromkeys(unset, _undefined)
     return program
+
+
+def _undefined(machine: Machine, instruction: hlo.Instruction) -> Tensor:
+    return machine.undefined(instruction.array.dims, instruction.array.dtype)
 
 
 def require_comparable(output: Buffer, theirs: DType, place: str) -> None:

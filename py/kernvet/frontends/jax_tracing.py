@@ -9,7 +9,6 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import jax.extend.source_info_util
 import jax.numpy as jnp
 from jax.interpreters import mlir
 
-from kernvet.frontends import jax_arguments
+from kernvet.frontends import jax_arguments, jax_pallas
 from kernvet.frontends.hlo_formats import to_text
 from kernvet.frontends.jax_arguments import Call, Request, results_by_name
 from kernvet.hlo.sources import unquote
@@ -33,13 +32,12 @@ _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
 _F64 = re.compile(r"\bf64\[")
 # What would not mean the same in f32: bits, complex parts, library calls, and numbers out of its range.
 _TIED_TO_F64 = re.compile(r"bitcast-convert\(|c128\[|custom-call\(|\de[+-](3[89]|[4-9]\d|\d{3})\b")
-_PALLAS = "jax.experimental.pallas"
 _PACKAGE = Path(__file__).parents[1]
 # JAX leaves these untyped.
 _config: Any = jax.config
 _Placeholder: Any = jax.ShapeDtypeStruct
 
-for _ours in (__file__, jax_arguments.__file__):
+for _ours in (__file__, jax_arguments.__file__, jax_pallas.__file__):
     jax.extend.source_info_util.register_exclusion(_ours)
 
 
@@ -65,7 +63,7 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
     inputs = [argument.name for argument in call.inputs]
     traced = {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}
     traced["pallas"] = call.uses_pallas
-    if call.uses_erfc:
+    if call.uses_erfc or call.uses_pallas:
         with contextlib.suppress(Exception):
             traced["idealised"] = _with_relative_names(_lower_at_right_width(call, request, place, True), file.parent)
     return traced
@@ -113,20 +111,20 @@ def flattened(call: Call, request: Request, place: str) -> Callable[..., list[An
 
 
 def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool) -> str:
-    with jax.enable_x64(x64), _pallas_as_hlo():
+    with jax.enable_x64(x64), _pallas_as_hlo(), contextlib.ExitStack() as patches:
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
         traced: Any = jax.jit(flattened(call, request, place), keep_unused=True).trace(*shapes)
         call.uses_erfc = _has_erfc(traced.jaxpr.jaxpr)
-        call.uses_pallas = _PALLAS in sys.modules and "pallas_call[" in str(traced.jaxpr)
+        call.uses_pallas = jax_pallas.MODULE in sys.modules and "pallas_call[" in str(traced.jaxpr)
+        if idealised and call.uses_pallas:
+            patches.enter_context(jax_pallas.unset_memory_marked())
         lowered = traced.lower(lowering_platforms=("cpu",), **(_with_ideal_functions() if idealised else {}))
         return to_text(lowered.compiler_ir("hlo").get_hlo_module())
 
 
 def _pallas_as_hlo() -> Any:
     """As if every `pallas_call` said `interpret=True`. Pallas is slow to import, so this waits for the user to."""
-    if _PALLAS not in sys.modules:
-        return contextlib.nullcontext()
-    return import_module(f"{_PALLAS}.tpu").force_tpu_interpret_mode(True)
+    return jax_pallas.interpreted(True) if jax_pallas.MODULE in sys.modules else contextlib.nullcontext()
 
 
 def _has_erfc(jaxpr: Any) -> bool:
