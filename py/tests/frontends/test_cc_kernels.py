@@ -43,6 +43,37 @@ def test_proved_equal_to_jax(src, entry, dtype, reference):
     assert report.verdict == "proved", str(report)
 
 
+def each_cell(tmp_path, value, dtype, **attributes):
+    word = {"f32": "float", "u32": "unsigned"}[dtype]
+    (tmp_path / "k.c").write_text(
+        f"#include <math.h>\nvoid k({word} *y, {word} *x, int n) {{ for (int i = 0; i < n; ++i) y[i] = {value}; }}"
+    )
+    return declare(tmp_path / "k.c", "k", dtype, n=2, **attributes)
+
+
+def test_libm_beyond_the_interpreters_own(tmp_path):
+    value = "hypotf(x[i], 2) + fdimf(x[i], 1) + log10f(x[i]) + ldexpf(x[i], i) + lrintf(x[i]) + lround(x[i])"
+    kernel = each_cell(tmp_path, value, "f32", assume=["0.5 <= x <= 100"])
+
+    def reference(x):
+        smooth = jnp.sqrt(x * x + 4) + jnp.maximum(x - 1, 0) + jnp.log(x) / np.log(10) + x * np.array([1, 2])
+        return smooth + jnp.rint(x) + jax.lax.round(x)
+
+    assert kernvet.equiv(kernel, reference).verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    ("value", "reference", "kind"),
+    [
+        ("7u << (x[i] == 77777 ? x[1 - i] : 1)", lambda x: 7 << jnp.where(x == 77777, x[::-1], 1), "wrong_value"),
+        ("7u / (x[i] * 3 + 5)", lambda x: 7 // (x * 3 + 5), "crash"),
+    ],
+)
+def test_shifts_and_divisions_are_proved_as_x86_runs_them(tmp_path, value, reference, kind):
+    report = kernvet.equiv(each_cell(tmp_path, value, "u32"), reference)
+    assert [finding.kind for finding in report.findings] == [kind], str(report)
+
+
 def test_horizontal_adds_stay_within_their_halves():
     kernel = declare("intrinsics.c", "pair_sums", args=["y: out f32[8]", "x: in f32[16]", "count: s32 = 16"])
     report = kernvet.equiv(kernel, lambda x: x.reshape(2, 2, 2, 2).sum(3).transpose(1, 0, 2))

@@ -189,3 +189,20 @@ def test_thrust_in_device_code(tmp_path):
     includes = "#include <thrust/complex.h>\n#include <thrust/device_vector.h>\n"
     source = includes + KERNEL % "(thrust::complex<float>(0, v) * thrust::complex<float>(0, 2)).real()"
     np.testing.assert_array_equal(result(tmp_path, source), -2 * X)
+
+
+def test_routines_made_of_bit_tricks_are_proved(tmp_path):
+    source = KERNEL % "__frsqrt_rn(v * v + 1) + hypotf(v, 3) + normcdff(v)"
+    plain = KERNEL % "rsqrtf(v * v + 1) + sqrtf(v * v + 9) + 0.5f + 0.5f * erff(v * 0.70710678f)"
+    report = kernvet.equiv(declare(tmp_path, source), declare(tmp_path, plain, name="plain.cu"))
+    assert report.verdict == "proved", str(report)
+
+
+def test_8_bit_floats_are_proved_where_the_target_has_no_instruction_for_them(tmp_path):
+    source = (
+        "#include <cuda_fp8.h>\n"
+        + KERNEL.replace("const float", "__nv_fp8_e4m3").replace("= x[threadIdx.x]", "= float(x[threadIdx.x])") % "v"
+    )
+    kernel = declare(tmp_path, source, args=["y: out f32[32]", "x: in f8e4m3fn[32]"])
+    report = kernvet.equiv(kernel, lambda x: x.astype(np.float32))
+    assert report.verdict == "proved", str(report)

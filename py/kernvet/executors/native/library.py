@@ -1,9 +1,6 @@
 """Links a kernel's object file into a shared library, and finds the source lines of its addresses."""
 
-import atexit
 import re
-import shutil
-import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -15,6 +12,7 @@ from kernvet.frontends.cc.build import Build
 from kernvet.frontends.sources import number_of
 from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Site
+from kernvet.workers import scratch
 
 _SECONDS = 120.0
 # Code that the entry does not reach may call what it likes: it is dropped before symbols are resolved.
@@ -24,9 +22,7 @@ _LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,def
 
 @cache
 def _folder() -> Path:
-    folder = tempfile.mkdtemp(prefix="kernvet-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    return scratch.new_folder()
 
 
 def link(build: Build, code: bytes) -> Path:

@@ -49,7 +49,7 @@ _DECLARATION = re.compile(r"^declare [^@]*@([\w.]+)\(.*\n", re.MULTILINE)
 
 def to_ptx(build: Build) -> str:
     """Raises Unsupported for code that only x86 can run."""
-    text = artifacts.cached(("nvptx 2", *build.key), lambda: _produce(build).encode()).decode()
+    text = artifacts.cached(("nvptx 3", *build.key), lambda: _produce(build).encode()).decode()
     if text.startswith("!"):  # A refusal, cached like any product.
         file, line, what = text[1:].split(":", 2)
         place = f"{build.sources.names[int(file)]}:{line}"

@@ -23,6 +23,28 @@ _LIBRARY = {
     "memmove": "ptr @memmove(ptr, ptr, i64)",
     "memset": "ptr @memset(ptr, i32, i64)",
 }
+_TO_INTEGER = "%whole = call T @llvm.{}.S(T %0)\n  %result = fptosi T %whole to i64\n  ret i64 %result"
+# T is the float type, S its name in an intrinsic, and F the suffix of a libm function for it.
+_LIBM = {
+    **dict.fromkeys(("lrint", "llrint"), _TO_INTEGER.format("rint")),
+    **dict.fromkeys(("lround", "llround"), _TO_INTEGER.format("round")),
+    "log10": "%log = call T @logF(T %0)\n  %ten = call T @logF(T 10.0)\n  %result = fdiv T %log, %ten\n  ret T %result",
+    "exp10": "%result = call T @powF(T 10.0, T %0)\n  ret T %result",
+    "hypot": "%square = fmul T %0, %0\n  %sum = call T @llvm.fma.S(T %1, T %1, T %square)\n"
+    "  %result = call T @llvm.sqrt.S(T %sum)\n  ret T %result",
+    "fdim": "%gap = fsub T %0, %1\n  %none = fcmp ole T %0, %1\n"
+    "  %result = select i1 %none, T 0.0, T %gap\n  ret T %result",
+    "ldexp": "%power = sitofp i32 %1 to T\n  %scale = call T @exp2F(T %power)\n"
+    "  %result = fmul T %0, %scale\n  ret T %result",
+    "sincos": "%sin = call T @sinF(T %0)\n  %cos = call T @cosF(T %0)\n"
+    "  store T %sin, ptr %1\n  store T %cos, ptr %2\n  ret void",
+}
+_LIBM_CALL = re.compile(r"call (float|double) @(\w+)\((.*)\)")
+_BY_A_VARIABLE = re.compile(
+    r"^  (%[\w.]+ = (shl|[la]shr|[su]div|[su]rem) (?:\w+ )*?i(32|64) [^,]+, )(%[\w.]+)(.*)", re.MULTILINE
+)
+_NOT_ZERO = "%zero = icmp eq {0} %0, 0\n  br i1 %zero, label %trap, label %go\ntrap:\n  {1}\ngo:\n  ret {0} %0"
+_TRAP = "call void @llvm.trap()\n  unreachable"
 _COPY = re.compile(r"(?:tail )?call void @llvm\.(memcpy|memmove|memset)\.(?:p0\.)+i64\((.*), i1 \w+\)(?: #\d+)?(.*)")
 _VARIABLE_ARRAY = re.compile(r"(%[\w.]+) = alloca (.+), i64 (%[\w.]+), align \d+(.*)")
 _STACK_MARK = re.compile(r"(?:tail )?call ptr @llvm\.stacksave\.p0\(\)(?: #\d+)?")
@@ -31,17 +53,43 @@ _UNALIGNED_FLOATS = re.compile(r"((?:load|store) (?:<\d+ x )?(float|double)\b.*,
 
 
 def before_passes(ir: str) -> str:
-    """Gives bodies to some functions that are only declared."""
+    """Gives bodies to some functions that are only declared, and x86's meaning to shifts and divisions."""
 
     def define(match: re.Match[str]) -> str:
         result, name, parameters = match.groups()
         if _NEVER_RETURNS.fullmatch(name):
-            return _definition(match[1], name, parameters, "call void @llvm.trap()\n  unreachable")
+            return _definition(match[1], name, parameters, _TRAP)
+        if body := _LIBM.get(name.removesuffix("f")):
+            return _libm_definition(result, name, parameters, body)
         if packed := _PACKED.fullmatch(name):
             return _definition(result, name.replace(".", "_"), parameters, _packed_body(packed[1], result))
         return match[0]
 
-    return _PACKED.sub(lambda match: match[0].replace(".", "_"), _DECLARATION.sub(define, ir))
+    ir = _PACKED.sub(lambda match: match[0].replace(".", "_"), _DECLARATION.sub(define, ir))
+    checks = (_definition(word, f"divisor.{word}", word, _NOT_ZERO.format(word, _TRAP)) for word in ("i32", "i64"))
+    return "\n".join([_BY_A_VARIABLE.sub(_as_on_x86, ir), *checks, ""])
+
+
+def _as_on_x86(match: re.Match[str]) -> str:
+    """A shift takes its count modulo the width, where PTX's would give 0, and a division by zero traps."""
+    start, opcode, width, operand, tags = match.groups()
+    name = f"%operand.{match.start()}"
+    step = (
+        f"and i{width} {operand}, {int(width) - 1}"
+        if "sh" in opcode
+        else f"call i{width} @divisor.i{width}(i{width} {operand})"
+    )
+    return f"  {name} = {step}{tags}\n  {start}{name}{tags}"
+
+
+def _libm_definition(result: str, name: str, parameters: str, body: str) -> str:
+    """With declarations of the functions that it calls."""
+    real, short, suffix = ("float", "f32", "f") if name.endswith("f") else ("double", "f64", "")
+    body = re.sub(r"\bT\b", real, body).replace(".S(", f".{short}(").replace("F(", f"{suffix}(")
+    callees = (
+        f"declare {real} @{call[2]}({', '.join([real] * call[3].count(real))})" for call in _LIBM_CALL.finditer(body)
+    )
+    return "\n".join([_definition(result, name, parameters, body), *callees])
 
 
 def after_passes(ir: str) -> str:

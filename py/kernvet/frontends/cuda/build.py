@@ -60,7 +60,7 @@ class Build:
                 raise InputError(f"NVRTC {how} on this file", self._sources.names[0], remedy) from None
             return json.dumps(asdict(result)).encode()
 
-        key = ("cuda 2", toolkit.version(), request.prelude, self._entry, *options)
+        key = ("cuda 3", toolkit.version(), request.prelude, self._entry, *options)
         compiled = Compiled(**json.loads(artifacts.cached((*key, *self._sources.key), produce)))
         return replace(compiled, ptx=line_tables.with_files(compiled.ptx, self._sources.names))
 

@@ -130,6 +130,7 @@ class _Compilation:
         code, ours = self._code.mentions, self._folder / "include"
         stand_ins = headers.stand_ins(includes_in("\n".join(texts)), code)
         stand_ins[_PRELUDE] = headers.prelude(code) + self._request.prelude
+        stand_ins |= markers.headers(code, toolkit.include_folders()) if self._request.prelude else {}
         files |= {ours / name: text for name, text in stand_ins.items() if ".." not in name}
         shutil.rmtree(ours, ignore_errors=True)
         for path, text in files.items():

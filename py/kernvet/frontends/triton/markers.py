@@ -5,11 +5,11 @@ Triton links its libraries in order, so a definition of ours takes the place of 
 
 import contextlib
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernvet.frontends.cuda.markers import occur_in
+from kernvet.workers import scratch
 
 __all__ = ["are_needed", "library", "occur_in"]
 
@@ -26,8 +26,8 @@ def are_needed(triton_ir: str) -> bool:
 
 @contextlib.contextmanager
 def library() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
-        path = Path(folder, "markers.ll")
+    with scratch.folder() as folder:
+        path = folder / "markers.ll"
         path.write_text("\n".join([*_definitions("float", "f", "f32", "f"), *_definitions("double", "", "f64", "d")]))
         yield path
 
