@@ -51,7 +51,7 @@ def test_a_loop_on_an_unknown_is_undecided():
     [
         ("y = f32[2,2] collective-permute(x)", "the opcode `collective-permute`"),
         ('y = f32[2,2] custom-call(x), custom_call_target="mine"', "the custom call `mine`"),
-        ("y = f4e2m1fn[2,2] convert(x)", "the type f4e2m1fn"),
+        ("y = f6e2m3fn[2,2] convert(x)", "the type f6e2m3fn"),
         ("y = f32[<=2,2] copy(x)", "a dynamic dimension"),
         ("y = f16[8]{0:T(128)} bitcast(x)", "this bitcast of a tiled layout"),
     ],
