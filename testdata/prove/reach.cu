@@ -135,3 +135,93 @@ KERNEL bitonic(float *y, const float *x) {
 KERNEL adam(float *y, const float *x, const float *w, float rate) {
   for (int i = T; i < N; i += 32) y[i] = rate * x[i] / (sqrtf(w[i]) / sqrtf(1 - rate) + 1e-8f);
 }
+
+KERNEL clamped_moments(float *y, const float *x) {
+  float mean = total(x[T] + x[T + 32]) / N, squares = total(x[T] * x[T] + x[T + 32] * x[T + 32]) / N;
+  for (int i = T; i < N; i += 32) y[i] = (x[i] - mean) * rsqrtf(fmaxf(squares - mean * mean, 0) + 1e-5f);
+}
+
+KERNEL cosine(float *y, const float *x, const float *w) {
+  y[T] = total(x[T] * w[T]) * rsqrtf(total(x[T] * x[T]) * total(w[T] * w[T]));
+}
+
+KERNEL unclamped_quantise(signed char *y, const float *x) {
+  float top = fmaxf(largest(fmaxf(fabsf(x[T]), fabsf(x[T + 32]))), 1e-6f);
+  for (int i = T; i < N; i += 32) y[i] = __float2int_rn(x[i] * (127 / top));
+}
+
+KERNEL zero_point(unsigned char *y, const float *x, int zero) {
+  y[T] = min(max(__float2int_rn(x[T] * 4) + zero, 0), 255);
+}
+
+KERNEL magic_nibbles(__half *y, const unsigned *x, __half scale) {
+  for (int j = 0; j < 8; j++)
+    y[8 * T + j] = (__ushort_as_half(x[T] >> 4 * j & 15 | 0x6400) - __float2half(1032)) * scale;
+}
+
+KERNEL magic_round(float *y, const float *x) { y[T] = (x[T] + 12582912.f) - 12582912.f; }
+
+KERNEL atomic_largest(float *y, const float *x) { atomicMax((int *)y, __float_as_int(fabsf(x[T]))); }
+
+KERNEL signed_division(int *y, const int *x) { y[T] = x[T] / 7 + x[T] % 10 + x[T] / 8 - x[T] % 16; }
+
+KERNEL ragged_sum(float *y, const float *x, const int *length) {
+  float sum = 0;
+  for (int j = 0; j < length[T]; j++) sum += x[6 * T + j];
+  y[T] = sum;
+}
+
+KERNEL binary_search(int *y, const float *x) {
+  int low = 0, high = 7;
+  while (low < high) {
+    int middle = (low + high) / 2;
+    if (middle - 3 < x[T]) low = middle + 1;
+    else high = middle;
+  }
+  y[T] = low;
+}
+
+KERNEL interpolate(float *y, const float *x, const float *w) {
+  float at = fminf(fmaxf(x[T], 0), 6);
+  int k = min((int)at, 5);
+  y[T] = w[k] + (at - k) * (w[k + 1] - w[k]);
+}
+
+__device__ float masked_softmax(const float *x, int length) {
+  float v = T < length ? x[T] : -INFINITY, weight = expf(v - largest(v));
+  return weight / total(weight);
+}
+KERNEL fixed_mask(float *y, const float *x) { y[T] = masked_softmax(x, 20); }
+
+KERNEL cross_entropy_gradient(float *y, const float *x, const int *label) {
+  int counted = (label[0] >= 0) + (label[1] >= 0);
+  for (int row = 0; row < 2; row++) {
+    float chance = masked_softmax(x + 4 * row, 4);
+    if (T < 4) y[4 * row + T] = label[row] < 0 ? 0 : (chance - (T == label[row])) / counted;
+  }
+}
+
+KERNEL positives(float *y, const float *x) {
+  if (x[T] > 0) y[T] = 2 * x[T];
+}
+KERNEL positives_otherwise(float *y, const float *x) {
+  if (!(x[T] <= 0)) y[T] = x[T] + x[T];
+}
+
+// The rest are wrong, though equal to their references over the reals or on nearly all inputs.
+KERNEL nearly_positives(float *y, const float *x) {
+  if (x[T] > 0 && x[T] != 77.25f) y[T] = 2 * x[T];
+}
+
+KERNEL short_maximum(float *y, const float *x) {
+  float weight = expf(x[T] - largest(T == 17 ? x[0] : x[T]));
+  y[T] = weight / total(weight);
+}
+
+KERNEL truncating_half(__half *y, const float *x) { y[T] = __float2half_rz(x[T]); }
+
+KERNEL copy(float *y, const float *x) { y[T] = x[T]; }
+
+KERNEL by_reciprocal(int *y, const unsigned char *x) { y[T] = x[T] * (1.f / 41); }
+
+KERNEL last_row_lost(float *y, const float *x, const int *label) { y[T] = x[32 * min(label[0], 48) + T]; }

@@ -1,6 +1,7 @@
 """One case of `.equiv`: refute, then prove, then look harder for a counterexample."""
 
 import contextlib
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,7 +94,8 @@ class _Check:
 
     def _symbolic(self, deadline: Deadline) -> SymbolicRun:
         if self._run is None:
-            self._run = run_both(*self._sides, self._runs.fixed, deadline)
+            run = run_both(*self._sides, self._runs.fixed, deadline, self._assumed)
+            self._run = replace(run, validates=self._validates)
         return self._run
 
     def _prove(self) -> None:
@@ -104,9 +106,11 @@ class _Check:
             self._result.verdict, self._result.reason = Verdict.UNKNOWN, reason
             with contextlib.suppress(Undecided):
                 self._runs.search()
-        elif not self._runs.failed and not (EXPONENTIAL in goals.proof.methods and self._runs.stress()):
+        elif not self._runs.failed and not (EXPONENTIAL in goals.proof.methods and self._runs.stress(goals.exposed)):
             self._result.verdict = Verdict.SAFE if run.theirs is None else Verdict.PROVED
-            self._result.proof.CopyFrom(goals.proof)
+            proof = self._result.proof
+            proof.CopyFrom(goals.proof)
+            proof.assumptions.extend([text for text in self._runs.assumptions if text not in proof.assumptions])
 
     def _blame_passes(self) -> list[tuple[Finding, "Culprit"]]:
         from kernvet.executors import xla

@@ -2,14 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from kernvet.prove.expressions import JUMPS, REAL, Expr, Node, arguments, fold, walk
+from kernvet.prove.expressions import CONTINUOUS, JUMPS, REAL, Expr, Node, arguments, fold, walk
 from kernvet.prove.graph import Graph
 from kernvet.prove.printing import number_text
+from kernvet.prove.ranges import Range
 from kernvet.prove.reading import Reader
+from kernvet.prove.reals import WHOLE
 from kernvet.values.ops import Op
 
 _SCALING = (Op.MUL, Op.DIV)
@@ -40,6 +42,16 @@ def _combine(op: Op, a: _Reading, b: _Reading) -> _Reading:
     return _Reading(value, f"{left} {sign} {right}", op, (a, b))
 
 
+def _roots(reader: Reader) -> list[_Reading]:
+    graph = reader.graph
+    pi = graph.make(Op.ACOS, REAL, (graph.real(-1.0),))
+    graph.ranges.declare(pi, Range(3.0, 4.0))
+    of_pi = _Reading(math.sqrt(math.pi), "sqrt(pi)", leaf=reader.reals.sqrt(pi))
+    of_two = _Reading(math.sqrt(2), "sqrt(2)", leaf=reader.reals.sqrt(graph.real(2.0)))
+    one = _Reading(1.0, "1", leaf=graph.one)
+    return [of_two, *(_combine(op, top, of_pi) for op in (Op.DIV, Op.MUL) for top in (one, of_two))]
+
+
 def _simple_fraction(number: float, precision: int, tolerance: float) -> Fraction | None:
     """So simple that it would seldom lie this close by chance."""
     reciprocal = Fraction(1, round(1 / number)) if 2.0 ** (3 - precision) < number < 1 else None
@@ -62,6 +74,12 @@ def _constants(roots: Sequence[Expr]) -> dict[float, bool]:
     return found
 
 
+def _inexact_arguments(expr: Expr) -> tuple[Expr, ...]:
+    """Integers land right on a step, so beneath one a constant's last bit counts: `(int)(i * (1.f / 41))`."""
+    is_step = expr.width != REAL or expr.op in WHOLE
+    return () if is_step and not expr.traits & CONTINUOUS else expr.args
+
+
 class Matching:
     """Reads the constants of `plain` on their own, and those of `folded` in terms of them as well.
 
@@ -73,16 +91,17 @@ class Matching:
         self._reader = reader
         self._graph = reader.graph
         self._ln2 = _Reading(math.log(2), "ln(2)", leaf=reader.reals.ln2)
+        self._roots = _roots(reader)
         self._readings: dict[float, _Reading] = {}
         self._memos: dict[bool, dict[Expr, Expr]] = {False: {}, True: {}}
         self._used: dict[float, None] = {}
         theirs, ours = _constants(plain), _constants(folded)
         for size, scales in theirs.items():
-            if scales and (reading := self._as_fraction(size) or self._as_logarithm(size)):
+            if scales and (reading := self._as_known(size) or self._as_logarithm(size)):
                 self._readings[size] = reading
         partners = [self._readings.get(size) or self._exactly(size) for size in list(theirs)[:_MOST_PARTNERS]]
         for count, size in enumerate(size for size in ours if size not in theirs):
-            reading = self._as_fraction(size) if ours[size] else None
+            reading = (self._as_known(size) or self._as_complement(size, ours, partners)) if ours[size] else None
             if not reading and count < _MOST_DERIVED:
                 reading = self._from_partners(size, partners, ours[size])
             if reading := reading or (self._as_logarithm(size) if ours[size] else None):
@@ -99,14 +118,13 @@ class Matching:
         memo = self._memos[shifts]
 
         def compute(expr: Expr) -> Expr:
+            if not _inexact_arguments(expr):
+                return expr
             reads = expr.op in _SCALING or (shifts and expr.op in _SHIFTING)
             args = tuple(self._read(arg) if reads and arg.op is Node.CONSTANT else memo[arg] for arg in expr.args)
-            if args == expr.args:
-                return expr
-            self._graph.place = expr.place
-            return self._graph.make(expr.op, expr.width, args, expr.data, expr.traits)
+            return self._graph.remake(expr, args)
 
-        return tuple(fold(side, memo, arguments, compute) for side in sides)
+        return tuple(fold(side, memo, _inexact_arguments, compute) for side in sides)
 
     def _read(self, constant: Expr) -> Expr:
         reading = self._readings.get(abs(constant.data)) if constant.width == REAL else None
@@ -148,6 +166,23 @@ class Matching:
         top, bottom = self._exactly(fraction.numerator), self._exactly(fraction.denominator)
         return top if fraction.denominator == 1 else _combine(Op.DIV, top, bottom)
 
+    def _as_known(self, size: float) -> _Reading | None:
+        return self._as_fraction(size) or self._as_root(size)
+
+    def _as_root(self, size: float) -> _Reading | None:
+        """The constants of the normal distribution: a power of two, times roots of 2 and of pi."""
+        for root in self._roots if self._precision(size) >= _SINGLE_PRECISION else ():
+            scale = 2.0 ** round(math.log2(size / root.value))
+            if 1 / 8 <= scale <= 8 and abs(scale * root.value - size) <= 2 * self._half_unit(size):
+                return root if scale == 1 else _combine(Op.MUL, self._exactly(scale), root)
+        return None
+
+    def _as_complement(self, size: float, own: Iterable[float], partners: list[_Reading]) -> _Reading | None:
+        """`1 - 0.999f` is 0.001 only within the rounding of 0.999."""
+        if size >= 0.5 or 1 - size not in own:
+            return None
+        return next((each for each in partners if abs(each.value - size) <= self._half_unit(1 - size)), None)
+
     def _as_fraction(self, size: float) -> _Reading | None:
         tolerance = self._half_unit(size)
         fraction = _simple_fraction(size, self._precision(size), tolerance) if tolerance else None
@@ -179,6 +214,8 @@ class Matching:
         for reading in (one, *partners, *reciprocals, *pairs) if scales else ():
             yield _combine(Op.DIV, reading, self._ln2)
             yield _combine(Op.MUL, reading, self._ln2)
+        for reading, op in itertools.product(pairs if scales else (), _SCALING):
+            yield _combine(op, reading, self._exactly(2))
 
 
 class Nearness:
@@ -209,7 +246,6 @@ class Nearness:
             return self._graph.real(math.copysign(changes[abs(arg.data)], arg.data)) if is_changed else memo[arg]
 
         def compute(expr: Expr) -> Expr:
-            args = tuple(operand(expr, arg) for arg in expr.args)
-            return expr if args == expr.args else self._graph.make(expr.op, expr.width, args, expr.data, expr.traits)
+            return self._graph.remake(expr, tuple(operand(expr, arg) for arg in expr.args))
 
         return tuple(fold(side, memo, arguments, compute) if changes else side for side in (ours, theirs))

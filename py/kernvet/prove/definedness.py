@@ -67,8 +67,13 @@ class Definedness:
             return self._is_zero(expr.args[1])
         if expr.op is Op.SQRT:
             return self._is_negative(first)
-        if expr.op in (Op.LOG, Op.POW):
+        if expr.op is Op.LOG:
             return graph.either(self._is_negative(first), self._is_zero(first))
+        if expr.op is Op.POW:
+            power = expr.args[1]
+            is_fraction = reals.apply(Op.NE, reals.apply(Op.FLOOR, power), power)
+            divides_by_zero = graph.both(self._is_zero(first), self._is_negative(power))
+            return graph.either(graph.both(self._is_negative(first), is_fraction), divides_by_zero)
         if expr.op in (Op.ASIN, Op.ACOS):
             return reals.less(graph.one, reals.absolute(first))
         if expr.op is Op.ATANH:

@@ -78,6 +78,7 @@ def _is_proved(emitted: EmittedProgram, program: Program, runs: Runs, settings: 
         return False
     deadline = Deadline.after(min(_SECONDS_TO_PROVE_PTX, settings.deadline.seconds_left / 2))
     with contextlib.suppress(Undecided, Unsupported):
-        run = run_both(emitted, program, runs.fixed, deadline)
-        return not Goals(run, assumptions(program.kernel, program.case), runs, settings.seed, deadline).why_unproved()
+        assumed = assumptions(program.kernel, program.case)
+        run = replace(run_both(emitted, program, runs.fixed, deadline, assumed), validates=True)
+        return not Goals(run, assumed, runs, settings.seed, deadline).why_unproved()
     return False

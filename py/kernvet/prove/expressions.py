@@ -21,6 +21,7 @@ class Node(IntEnum):
     INPUT = auto()  # a name and a flat index
     SELECT = auto()
     ROUND = auto()  # exponent bits and mantissa bits
+    QUANTIZE = auto()  # a rounding that is no mere error: as for ROUND, and a direction or 0 for nearest
     SIGN_BIT = auto()  # of a real: as `x < 0`, but either way at zero
     JOIN = auto()
     LOW_HALF = auto()
@@ -42,6 +43,8 @@ JUMPS = 4  # a comparison, a word or another discontinuity
 ROUNDS = 8  # a rounding to a narrower format
 FREE = 16  # an input that has too many values for a table
 EXPANDS = 32  # an operation that the expanding normal form takes apart
+CONTINUOUS = 64  # a float input
+QUANTIZES = 128
 
 
 class Expr:

@@ -110,19 +110,30 @@ class Facts:
         groups = ({name for name in names if math.prod(self._shapes[name]) > 1} for _, names in self._facts)
         return {name for group in groups if len(group) > 1 for name in group}
 
-    def about(self, variable: Expr) -> Iterator[Expr]:
-        name, flat_index = variable.data
+    def about(self, variable: Expr) -> list[Expr]:
+        # The tables come from these facts, and would make them say nothing.
+        self._reader.graph.uses_tables = False
+        try:
+            return [*self._span(variable), *self._stated(*variable.data)]
+        finally:
+            self._reader.graph.uses_tables = True
+
+    def _span(self, variable: Expr) -> Iterator[Expr]:
+        """What follows from it alone is folded out of the stated facts."""
+        graph, width = self._reader.graph, variable.width
+        if variable.data[0] in self._reader.possible_values:
+            low, high = (graph.word(end, width) for end in self._reader.words.spans.of(variable))
+            for pair in ((variable, low), (high, variable)):
+                yield graph.negation(graph.make(Op.LT, TRUTH, pair, True))
+
+    def _stated(self, name: str, flat_index: int) -> Iterator[Expr]:
         for tree, names in self._facts:
             shape = np.broadcast_shapes(*(self._shapes[each] for each in names))
             if name in names and math.prod(shape) == math.prod(self._shapes[name]):
-                # The tables come from these facts, and would make them say nothing.
-                self._reader.graph.uses_tables = False
                 try:
                     fact = self._truth(self._read(tree, tuple(map(int, np.unravel_index(flat_index, shape or (1,))))))
                 except _NotModelled:
                     continue
-                finally:
-                    self._reader.graph.uses_tables = True
                 if not fact.traits & PARTIAL:
                     yield fact
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from kernvet.prove import polynomials
 from kernvet.prove.bitcasts import float_format
+from kernvet.prove.expressions import Expr, Node
 from kernvet.prove.facts import Facts
 from kernvet.prove.floats import Special, Split
 from kernvet.prove.grouping import compact, leaders, tape_for
+from kernvet.prove.overflow import left_out_of_maxima
 from kernvet.prove.prover import IDENTICAL, Prover, Refuter
 from kernvet.prove.reading import Reader
 from kernvet.prove.roundings import too_coarse
@@ -44,9 +46,15 @@ class _Group:
 
 
 def read_pair(reader: Reader, nodes: Sequence[int], types: Sequence[DType]) -> tuple[Split, Split]:
-    """Integers of different types are compared by value."""
+    """A float is compared before it is rounded into the output, and integers of different widths by value."""
     values = [reader.read(int(node), dtype) for node, dtype in zip(nodes, types, strict=True)]
-    if types[0] != types[1] and not dtypes.is_float(types[0]):
+    if dtypes.is_float(types[0]):
+        stored = (*float_format(types[0]), 0)
+        values = [
+            each.args[0] if isinstance(each, Expr) and each.op is Node.QUANTIZE and each.data == stored else each
+            for each in values
+        ]
+    elif dtypes.width(types[0]) != dtypes.width(types[1]):
         width = 2 * max(8, *map(dtypes.width, types))
 
         def widen(value: Split, dtype: DType) -> Split:
@@ -100,6 +108,8 @@ class Goals:
         self._tape = tape_for(run.terms, roots)
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
         self._reader.computed = run.terms.folded.errors
+        if run.validates:
+            self._reader.reals.fewest_bits_read_as_exact = 0
         facts = Facts(self._reader, run.case, assumed, run.fixed)
         self._pinned = np.array([name in facts.related for name in run.terms.input_names], PRED)
         self._prover = Prover(self._reader, facts, refuter, seed, deadline)
@@ -144,6 +154,12 @@ class Goals:
             groups=self._groups,
             solver_calls=self._prover.solver.calls,
         )
+
+    @property
+    @_without_collections()
+    def exposed(self) -> list[tuple[str, int]]:
+        """Input cells of which a large value may overflow one of the kernel's exponentials."""
+        return left_out_of_maxima(self._prover.sides[0])
 
     @_without_collections()
     def why_unproved(self) -> str | None:

@@ -9,6 +9,7 @@ from kernvet.prove.expressions import (
     FREE,
     JUMPS,
     NO_PLACE,
+    QUANTIZES,
     REAL,
     ROUNDS,
     TRUTH,
@@ -21,6 +22,7 @@ from kernvet.values.ops import Op
 
 _TRAITS: dict[int, int] = {
     Node.ROUND: ROUNDS,
+    Node.QUANTIZE: QUANTIZES | JUMPS,
     Op.EXP: ALGEBRAIC,
     **dict.fromkeys((Op.LOG, Op.SQRT), ALGEBRAIC | EXPANDS),
     **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS, Node.TO_REAL), EXPANDS),
@@ -56,6 +58,13 @@ class Graph:
             if table and (holds := self.tables.uniform[table.column]) is not None:
                 return self.truth(bool(holds))
         return expr
+
+    def remake(self, expr: Expr, args: tuple[Expr, ...]) -> Expr:
+        """The same operation, on operands that are equal to its own."""
+        if args == expr.args:
+            return expr
+        self.place = expr.place
+        return self.make(expr.op, expr.width, args, expr.data, expr.traits)
 
     def real(self, number: float) -> Expr:
         return self.make(Node.CONSTANT, REAL, (), number + 0.0)

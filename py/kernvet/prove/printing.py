@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kernvet.prove.expressions import REAL, TRUTH, Expr, Node, flatten, signed_value
-from kernvet.values.ops import Op
+from kernvet.values.ops import Op, Rounding
 
 _LONGEST = 220
 _DEEPEST = 9
@@ -35,8 +35,9 @@ def number_text(number: float) -> str:
     return str(single if float(single) == number else float(number)).removesuffix(".0")
 
 
-def format_name(exponent_bits: int, mantissa_bits: int) -> str:
-    return _FORMAT_NAMES.get((exponent_bits, mantissa_bits), f"e{exponent_bits}m{mantissa_bits}")
+def format_name(exponent_bits: int, mantissa_bits: int, direction: int = 0) -> str:
+    name = _FORMAT_NAMES.get((exponent_bits, mantissa_bits), f"e{exponent_bits}m{mantissa_bits}")
+    return f"{name}_towards_{Rounding(direction).name.lower()}" if direction else name
 
 
 def cell_text(name: str, flat_index: int, shape: tuple[int, ...]) -> str:
@@ -81,5 +82,5 @@ def _text(expr: Expr, depth: int, input_text: Callable[[str, int], str]) -> str:
     if expr.op in (Op.NEG, Op.NOT):
         return ("-" if expr.op is Op.NEG else "!" if expr.width == TRUTH else "~") + operand(expr.args[0])
     kind = Op(expr.op) if isinstance(expr.op, Op) else Node(expr.op)
-    name = format_name(*expr.data) if expr.op is Node.ROUND else kind.name.lower()
+    name = format_name(*expr.data) if expr.op in (Node.ROUND, Node.QUANTIZE) else kind.name.lower()
     return f"{name}({', '.join(map(inner, expr.args))})"

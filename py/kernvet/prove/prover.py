@@ -6,14 +6,29 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
 from kernvet.prove import networks
+from kernvet.prove.cases import Cases
 from kernvet.prove.constants import Matching, Nearness
 from kernvet.prove.definedness import Definedness
 from kernvet.prove.expanding import Expanding
 from kernvet.prove.exponentials import Exponentials
-from kernvet.prove.expressions import ALGEBRAIC, EXPANDS, JUMPS, PARTIAL, REAL, TRUTH, Expr, flatten, walk
+from kernvet.prove.expressions import (
+    ALGEBRAIC,
+    EXPANDS,
+    JUMPS,
+    PARTIAL,
+    QUANTIZES,
+    REAL,
+    TRUTH,
+    Expr,
+    Node,
+    flatten,
+    walk,
+)
 from kernvet.prove.facts import Facts
 from kernvet.prove.field import Field, TooLarge
 from kernvet.prove.floats import Special, Split
+from kernvet.prove.identities import Identities
+from kernvet.prove.masks import Masks
 from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.printing import format_name
 from kernvet.prove.reading import Reader
@@ -27,9 +42,11 @@ from kernvet.values.ops import TESTS, Op
 IDENTICAL = "identical expressions"
 RATIONAL = "rational normal form at a random point modulo a 256-bit prime (error below 2^-60)"
 EXPONENTIAL = "exponential normal form, with coefficients modulo a random 256-bit prime (error below 2^-60)"
+BY_CASES = "one case for each way in which small integers steer a cell"
 SOLVER = "z3"
 WHERE_DEFINED = "inputs on which the reference divides by zero, or takes a root or logarithm out of range, are left out"
 
+_RESIDUAL_LOST = "The residual of that rounding is used, and comes out as 0 on one side."
 _MOST_BRANCHES_TRIED = 6
 
 
@@ -43,7 +60,7 @@ class Refuter(Protocol):
 
     def search(self) -> bool: ...
 
-    def confirm_lost_rounding(self) -> bool: ...
+    def confirm_lost_rounding(self, why: str) -> bool: ...
 
 
 class _Constants(Enum):
@@ -53,10 +70,22 @@ class _Constants(Enum):
     COMPUTED = auto()
 
 
+class _Rewrites(Enum):
+    NONE = auto()
+    IDENTITIES = auto()
+    MASKS_TOO = auto()
+
+
 class _Method(NamedTuple):
+    rewrites: _Rewrites
     expanding: bool
     exponential: bool
     constants: _Constants
+
+
+def _quantizations(side: Expr) -> set[tuple[int, int, int]]:
+    parts = walk([side], lambda expr: expr.args if expr.traits & QUANTIZES else ())
+    return {expr.data for expr in parts if expr.op is Node.QUANTIZE}
 
 
 class Prover:
@@ -75,9 +104,12 @@ class Prover:
         self._networks: dict[tuple[int, bool | None], networks.Networks] = {}
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
-        self._sides: tuple[list[Expr], list[Expr]] = [], []
+        self.sides: tuple[list[Expr], list[Expr]] = [], []
         self._matchings: dict[_Constants, Matching | Nearness] = {}
-        self._matchings_used: dict[Matching | Nearness, None] = {}
+        self._matchings_used: dict[Matching | Nearness | Masks, None] = {}
+        self._identities = Identities(reader, self._form())
+        self._masks = Masks(reader)
+        self._cases = Cases(reader)
         self._last_method: _Method | None = None
 
     @property
@@ -88,7 +120,7 @@ class Prover:
     def expect(self, pairs: Sequence[tuple[Split, Split]]) -> None:
         """All the pairs to come, whose constants are matched together."""
         for pair in pairs:
-            for side, value in zip(self._sides, pair, strict=True):
+            for side, value in zip(self.sides, pair, strict=True):
                 side.extend(leaf for _, leaf in self._reader.floats.cases(value) if isinstance(leaf, Expr))
 
     def why_unequal(self, ours: Split, theirs: Split, mantissa_bits: int = 0) -> str | None:
@@ -137,29 +169,60 @@ class Prover:
             return None
         try:
             keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
-            for method in self._methods(ours.traits | theirs.traits):
-                form = self._form(method.exponential, keeps_roundings, method.expanding)
-                pair = self._matched(method.constants, ours, theirs)
-                if self._same_form(form, *pair):
-                    self._last_method = method
-                    self.methods[EXPONENTIAL if method.exponential else RATIONAL] = None
-                    self._rely_on(method.constants)
-                    return self._why_undefined(*pair, form)
-            if not keeps_roundings and self._same_network(ours, theirs):
-                return self._why_undefined(ours, theirs, self._form())
+            if found := self._same_forms(ours, theirs, keeps_roundings):
+                return self._why_undefined(*found)
+            if not keeps_roundings and self._equal_in_each_case(ours, theirs):
+                return None
+            if self._refuter.failed:
+                return "a counterexample was found"
             if keeps_roundings and self._form().equal(ours, theirs):
-                self._refuter.confirm_lost_rounding()
+                self._refuter.confirm_lost_rounding(_RESIDUAL_LOST)
                 return "the sides differ in a rounding whose residual is used"
+            if lone := _quantizations(ours) ^ _quantizations(theirs):
+                reason = f"one side alone rounds to {format_name(*min(lone))}"
+                self._refuter.search()
+                self._refuter.confirm_lost_rounding(f"{reason.capitalize()}.")
+                return reason
             return self._why_unsolved(ours, theirs, self._form(keeps_roundings=keeps_roundings))
         except TooLarge:
             return "the expressions are of too high a degree"
+
+    def _same_forms(self, ours: Expr, theirs: Expr, keeps_roundings: bool) -> tuple[Expr, Expr, NormalForm[Any]] | None:
+        """The sides as they were rewritten, and the form in which they agree."""
+        for method in self._methods(ours.traits | theirs.traits):
+            if keeps_roundings and method.rewrites is not _Rewrites.NONE:
+                continue
+            form = self._form(method.exponential, keeps_roundings, method.expanding)
+            first, second = self._rewritten(method, ours, theirs)
+            if self._same_form(form, first, second):
+                self._last_method = method
+                self.methods[EXPONENTIAL if method.exponential else RATIONAL] = None
+                self._rely_on(method.constants)
+                if method.rewrites is _Rewrites.MASKS_TOO:
+                    self._matchings_used[self._masks] = None
+                return first, second, form
+        return (ours, theirs, self._form()) if not keeps_roundings and self._same_network(ours, theirs) else None
+
+    def _equal_in_each_case(self, ours: Expr, theirs: Expr) -> bool:
+        """The first case in which they may differ is run for real."""
+        is_split = False
+        for (first, second), example in self._cases.split(self._identities.rewrite(ours, theirs)):
+            found = self._same_forms(first, second, keeps_roundings=False)
+            if not found or self._why_undefined(*found):
+                if example:
+                    self._refuter.replay(example)
+                return False
+            is_split = True
+        if is_split:
+            self.methods[BY_CASES] = None
+        return is_split
 
     def _methods(self, traits: int) -> Iterator[_Method]:
         if self._last_method:
             yield self._last_method
         kinds = [kind for kind in _Constants if kind is not _Constants.COMPUTED or self._reader.computed]
         choices = [(False, True) if traits & trait else (False,) for trait in (EXPANDS, ALGEBRAIC)]
-        for method in itertools.starmap(_Method, itertools.product(*choices, kinds)):
+        for method in itertools.starmap(_Method, itertools.product(_Rewrites, *choices, kinds)):
             if method != self._last_method:
                 yield method
 
@@ -243,13 +306,18 @@ class Prover:
             self.methods.update({SOLVER: None, RATIONAL: None})  # which merged the query's equal subterms
         return reason
 
+    def _rewritten(self, method: _Method, ours: Expr, theirs: Expr) -> tuple[Expr, ...]:
+        pair = self._masks.rewrite(ours, theirs) if method.rewrites is _Rewrites.MASKS_TOO else (ours, theirs)
+        pair = self._matched(method.constants, *pair)
+        return pair if method.rewrites is _Rewrites.NONE else self._identities.rewrite(*pair)
+
     def _matched(self, kind: _Constants, ours: Expr, theirs: Expr) -> tuple[Expr, Expr]:
         if kind is _Constants.EXACT:
             return ours, theirs
         if kind is _Constants.COMPUTED:
             self._matchings.setdefault(kind, Nearness(self._graph, self._reader.computed))
         elif kind not in self._matchings:
-            plain, folded = self._sides[::-1] if kind is _Constants.FOLDED_IN_KERNEL else self._sides
+            plain, folded = self.sides[::-1] if kind is _Constants.FOLDED_IN_KERNEL else self.sides
             self._matchings[kind] = Matching(self._reader, plain, folded)
         first, second = self._matchings[kind].rewrite(ours, theirs)
         return first, second

@@ -122,6 +122,7 @@ _RULES: dict[int, Callable[..., Range]] = {
     Node.SELECT: _hull,
     # What is exact in a narrow format may lie just outside a bound on the unrounded value.
     Node.ROUND: lambda a: Range(0.0 if a.low >= 0 else -INF, 0.0 if a.high <= 0 else INF, a.avoids_zero),
+    Node.QUANTIZE: lambda a: Range(0.0 if a.low >= 0 else -INF, 0.0 if a.high <= 0 else INF),
     **dict.fromkeys((Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY), _whole),
     **dict.fromkeys((Op.SIN, Op.COS, Op.ERF), lambda a: Range(-1.0, 1.0)),
 }

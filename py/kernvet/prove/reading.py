@@ -10,7 +10,7 @@ import numpy as np
 
 from kernvet.prove.bitcasts import Bitcasts, float_format, float_value
 from kernvet.prove.conversions import Conversions
-from kernvet.prove.expressions import FREE, REAL, Expr, Node
+from kernvet.prove.expressions import CONTINUOUS, FREE, REAL, Expr, Node
 from kernvet.prove.extrema import Extrema
 from kernvet.prove.floats import Floats, Leaf, Special, Split
 from kernvet.prove.graph import Graph
@@ -19,11 +19,11 @@ from kernvet.prove.reals import Reals
 from kernvet.prove.words import Words
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, PRED, S32, U32, Array, DType
-from kernvet.spec.errors import Unsupported
+from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.settings import Deadline
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
-from kernvet.values.terms import TYPES, Form
+from kernvet.values.terms import DIRECTION_SHIFT, TYPES, Form
 
 # A node, and the position in TYPES of the type that it is read as.
 _Key: TypeAlias = tuple[int, int]
@@ -46,6 +46,8 @@ def _needs(row: _Row, node: int, wanted: int) -> Sequence[_Key]:
         return (c, wanted), (b, wanted), (a, _PRED)
     if op in (Form.CONSTANT, Form.UNDEFINED):
         return ()
+    if op == Form.DOT:
+        raise Undecided("a matrix product has not been written out")
     if made != wanted:
         return ((node, made),)
     if op == Form.INPUT:
@@ -62,7 +64,7 @@ class Reader:
         self.words = Words(self.graph, self.reals)
         self.conversions = Conversions(self.graph, self.reals, self.words)
         self.floats = Floats(self.graph, self.reals, Extrema(self.graph, self.reals, self.words))
-        self.bitcasts = Bitcasts(self.graph, self.words, self.floats)
+        self.bitcasts = Bitcasts(self.graph, self.words, self.floats, self.conversions)
         self.facts: Callable[[Expr], None] = lambda variable: None
         # By name, the values of the integer inputs that have few.
         self.possible_values: dict[str, Array] = {}
@@ -71,7 +73,7 @@ class Reader:
         self.input_types: dict[Expr, DType] = {}
         # The fewest mantissa bits with which each real constant was written.
         self.constant_precision: dict[Expr, int] = {}
-        self._nodes = nodes
+        self.nodes = nodes
         self._input_names = input_names
         self._deadline = deadline
         self._memo: dict[_Key, Split] = {}
@@ -84,7 +86,7 @@ class Reader:
 
     def read(self, node: int, dtype: DType) -> Split:
         """As `fold` does, but looking at each node once, since this is most of the time of many proofs."""
-        memo, nodes, root = self._memo, self._nodes, (node, TYPES.index(dtype))
+        memo, nodes, root = self._memo, self.nodes, (node, TYPES.index(dtype))
         stack: list[tuple[_Key, _Row | None]] = [(root, None)]
         while stack:
             key, row = stack.pop()
@@ -98,7 +100,8 @@ class Reader:
     def input(self, name: str, index: int, dtype: DType) -> Expr:
         is_real = dtypes.is_float(dtype)
         values, width = self.possible_values.get(name), REAL if is_real else dtypes.width(dtype)
-        variable = self.graph.make(Node.INPUT, width, (), (name, index), FREE if values is None else 0)
+        traits = FREE | CONTINUOUS if is_real else FREE if values is None else 0
+        variable = self.graph.make(Node.INPUT, width, (), (name, index), traits)
         if variable not in self.input_types:
             self.input_types[variable] = dtype
             if is_real:
@@ -131,7 +134,8 @@ class Reader:
         if op == Form.INPUT:
             return self.input(self._input_names[a], b, TYPES[made])
         if op == Form.NARROW:
-            return self._round(memo[a, reads], b, c)
+            direction, mantissa_bits = divmod(c, 1 << DIRECTION_SHIFT)
+            return self._round(memo[a, reads], b, mantissa_bits, direction)
         operands = [memo[operand, reads] for operand in (a, b, c) if operand >= 0]
         if op in _OPS:
             return self._operation(_OPS[op], reads, operands)
@@ -150,10 +154,26 @@ class Reader:
         dtype = TYPES[reads]
         if reads == _PRED and op in (Op.AND, Op.OR) and not all(isinstance(each, Expr) for each in operands):
             return self._short_circuit(op, operands)
+        if op in (Op.LT, Op.LE, Op.EQ, Op.NE) and dtypes.is_signed(dtype):
+            first, second = map(self.bitcasts.sorted_by, operands)
+            if first and second:
+                return self._in_total_order(op, first, second)
         if not _IS_FLOAT[reads]:
             return self._lifted(lambda *words: self.words.apply(op, dtypes.is_signed(dtype), *words), *operands)
         result = self.floats.apply(op, *operands)
         return self._round(result, *float_format(dtype)) if dtype.itemsize < 4 and op not in _NEVER_ROUND else result
+
+    def _in_total_order(self, op: Op, a: Expr, b: Expr) -> Expr:
+        graph, reals = self.graph, self.reals
+
+        def precedes(low: Expr, high: Expr) -> Expr:
+            signs = (reals.apply(Op.COPYSIGN, graph.one, side) for side in (low, high))
+            return graph.either(reals.less(low, high), graph.both(reals.equal(low, high), reals.less(*signs)))
+
+        if op in (Op.LT, Op.LE):
+            return precedes(a, b) if op is Op.LT else graph.negation(precedes(b, a))
+        differ = graph.either(precedes(a, b), precedes(b, a))
+        return differ if op is Op.NE else graph.negation(differ)
 
     def _short_circuit(self, op: Op, operands: list[Split]) -> Split:
         """The guard of a nested branch is false outside the outer one, where its own test is undefined."""
@@ -173,11 +193,11 @@ class Reader:
             self.constant_precision[value] = min(precision, self.constant_precision.get(value, precision))
         return value
 
-    def _round(self, value: Split, exponent_bits: int, mantissa_bits: int) -> Split:
+    def _round(self, value: Split, exponent_bits: int, mantissa_bits: int, direction: int = 0) -> Split:
         def rounded(leaf: Leaf) -> Split:
             if isinstance(leaf, Special):
                 return self.floats.always(leaf)
-            return self.reals.round(leaf, exponent_bits, mantissa_bits)
+            return self.reals.round(leaf, exponent_bits, mantissa_bits, direction)
 
         return self._lifted(rounded, value)
 

@@ -13,13 +13,14 @@ from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
 
 _LARGEST_POWER = 64
+_BITS_OF_BF16 = 7
 _ARITHMETIC: dict[Op, Callable[[Fraction, Fraction], Fraction]] = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
     Op.MUL: operator.mul,
     Op.DIV: operator.truediv,
 }
-_WHOLE = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY})
+WHOLE = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY})
 _SOMETIMES_UNDEFINED = frozenset({Op.REM, Op.ASIN, Op.ACOS, Op.ACOSH, Op.ATANH})
 
 
@@ -36,6 +37,7 @@ def _unclamped(a: Expr) -> tuple[Expr, float, float]:
 class Reals:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self.fewest_bits_read_as_exact = _BITS_OF_BF16
         one, two = graph.one, graph.real(2.0)
         self.ln2 = self.log(two)
         self.rules: dict[Op, Callable[..., Expr]] = {
@@ -75,13 +77,13 @@ class Reals:
     def apply(self, op: Op, *args: Expr) -> Expr:
         if rule := self.rules.get(op):
             return rule(*args)
-        if op in _WHOLE:
+        if op in WHOLE:
             inner, low, high = _unclamped(args[0])
-            if inner.op in _WHOLE and inner is args[0]:
+            if inner.op in WHOLE and inner is args[0]:
                 return inner
             if inner is not args[0] and all(math.isinf(end) or end.is_integer() for end in (low, high)):
                 return self._clamped(self.apply(op, inner), low, high)
-        if all(arg.is_constant and (op in _WHOLE or arg.data == 0) for arg in args):
+        if all(arg.is_constant and (op in WHOLE or arg.data == 0) for arg in args):
             result = float(EXACT.apply(op, *(np.array(arg.data) for arg in args)))
             if result.is_integer():  # and so exact, as cos(0) is
                 return self._graph.real(result)
@@ -130,11 +132,13 @@ class Reals:
             return self._graph.zero
         return self._graph.make(Op.LOG, REAL, (a,), None, 0 if self._graph.ranges.of(a).positive else PARTIAL)
 
-    def round(self, a: Expr, exponent_bits: int, mantissa_bits: int) -> Expr:
+    def round(self, a: Expr, exponent_bits: int, mantissa_bits: int, direction: int = 0) -> Expr:
         if a is self._graph.zero or a is self._graph.one:
             return a
-        if a.op is Node.ROUND and a.data[0] <= exponent_bits and a.data[1] <= mantissa_bits:
+        if a.op in (Node.ROUND, Node.QUANTIZE) and a.data[0] <= exponent_bits and a.data[1] <= mantissa_bits:
             return a
+        if direction or mantissa_bits < self.fewest_bits_read_as_exact:
+            return self._graph.make(Node.QUANTIZE, REAL, (a,), (exponent_bits, mantissa_bits, direction))
         return self._graph.make(Node.ROUND, REAL, (a,), (exponent_bits, mantissa_bits))
 
     def equal(self, a: Expr, b: Expr) -> Expr:
@@ -182,6 +186,8 @@ class Reals:
         return left.high < right.low or (left.high == right.low == 0 and (left.nonzero or right.nonzero))
 
     def _extreme(self, op: Op, a: Expr, b: Expr) -> Expr:
+        if a.op is Op.NEG and b.op is Op.NEG:  # as in -sort(-x)
+            return self.negate(self._extreme(Op.MIN if op is Op.MAX else Op.MAX, a.args[0], b.args[0]))
         for smaller, larger in ((a, b), (b, a)):
             if smaller is larger or self._always_at_most(smaller, larger):
                 return larger if op is Op.MAX else smaller

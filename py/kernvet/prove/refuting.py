@@ -30,7 +30,8 @@ _LARGE = 1 << 14
 _WARP = 32
 _RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
 _WIDER_RUNS = 24
-_STRESSES = (partial(np.multiply, 512.0), partial(np.add, -1000.0))
+_LARGE_INPUT = 1000.0
+_STRESSES = (partial(np.multiply, 512.0), partial(np.add, -_LARGE_INPUT), partial(np.add, _LARGE_INPUT))
 _SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
 
 
@@ -69,6 +70,7 @@ class Runs:
         self._ordinary = next(self._samples)
         free = {name: array for name, array in self._ordinary.items() if name not in self.fixed}
         self._floats = [name for name, array in free.items() if dtypes.is_float(array.dtype)]
+        self.assumptions: dict[str, None] = {}
         self._searched = False
         self._found: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
         self._warnings: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
@@ -114,28 +116,44 @@ class Runs:
         )
         return self.failed or any(map(self._check, samples))
 
-    def stress(self) -> bool:
-        """Large inputs of each sign. Over the reals a softmax need not subtract its maximum; in floats it must."""
-        samples = (self._changed(self._floats, change) for change in _STRESSES)
+    def stress(self, exposed: Sequence[tuple[str, int]] = ()) -> bool:
+        """Large inputs of each sign, and a large one alone in cells that an exponential is `exposed` to."""
+        spikes = [
+            {cell: size}
+            for cell in dict.fromkeys([*exposed[:1], *exposed[-1:]])
+            for size in (_LARGE_INPUT, -_LARGE_INPUT)
+        ]
+        samples = itertools.chain(
+            map(self._assigned, spikes), (self._changed(self._floats, change) for change in _STRESSES)
+        )
         return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
 
     def replay(self, assignment: Assignment) -> bool:
-        """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it."""
-        for fills in (False, True):
-            inputs = {name: np.array(array) for name, array in self._ordinary.items()}
-            for name, value in {name: value for (name, _), value in assignment.items()}.items() if fills else ():
-                inputs[name][...] = value
-            for (name, flat_index), value in assignment.items():
-                inputs[name].flat[flat_index] = value
-            if self._allowed(inputs):
-                return self._check(inputs)
+        """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
+
+        A model's floats are often alike, which can hide a wrong index, so its integers are also tried alone.
+        """
+        whole = {cell: value for cell, value in assignment.items() if cell[0] in self._ordinary}
+        integers = {cell: value for cell, value in whole.items() if cell[0] not in self._floats}
+        for cells in (whole, integers) if integers and integers != whole else (whole,):
+            inputs = next(filter(self._allowed, (self._assigned(cells, fills) for fills in (False, True))), None)
+            if inputs is not None and self._check(inputs):
+                break
         return self.failed
 
-    def confirm_lost_rounding(self) -> bool:
-        """To a run this is excess precision, a warning. It is a failure once the residual is known to be used."""
+    def _assigned(self, assignment: Assignment, fills: bool = False) -> dict[str, Array]:
+        inputs = {name: np.array(array) for name, array in self._ordinary.items()}
+        for name, value in {name: value for (name, _), value in assignment.items()}.items() if fills else ():
+            inputs[name][...] = value
+        for (name, flat_index), value in assignment.items():
+            inputs[name].flat[flat_index] = value
+        return inputs
+
+    def confirm_lost_rounding(self, why: str) -> bool:
+        """To a run this is excess precision, a warning. It is a failure once the rounding is known to matter."""
         for identity, (_, warning) in list(self._warnings.items()):
             if warning.kind == Kind.LOST_ROUNDING:
-                warning.details.append("The residual of that rounding is used, and comes out as 0 on one side.")
+                warning.details.append(why)
                 self._found[identity] = self._warnings.pop(identity)
         return self.failed
 
@@ -162,6 +180,7 @@ class Runs:
 
     def _check(self, inputs: Mapping[str, Array]) -> bool:
         judgement = self._trial.check(inputs)
+        self.assumptions.update(dict.fromkeys(judgement.assumptions))
         for warning in judgement.warnings:
             self._warnings.setdefault(_identity(warning), (inputs, warning))
         for finding in judgement.findings:

@@ -7,18 +7,18 @@ from kernvet.prove.expressions import REAL, ROUNDS, Expr, Node, fold
 from kernvet.prove.field import Residue
 from kernvet.prove.normal_form import NormalForm
 from kernvet.values.ops import Op
+from kernvet.values.terms import TF32
 
 # Exponent bits and mantissa bits.
 Formats: TypeAlias = frozenset[tuple[int, int]]
 
-_TF32 = (8, 10)
 _FACTORS = ((5, 10), (8, 7))
 
 
 def too_coarse(used: Formats, required: Formats, declared_bits: int) -> tuple[int, int] | None:
     """A format that the kernel uses, and that is coarser than any that is declared or that the reference uses."""
     allowed = min([declared_bits, *(bits for _, bits in required)])
-    return next((each for each in sorted(used) if each[1] < allowed and each != _TF32), None)
+    return next((each for each in sorted(used) if each[1] < allowed and each != TF32), None)
 
 
 class Rounded(NamedTuple):

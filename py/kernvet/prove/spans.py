@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from kernvet.prove.expressions import REAL, TRUTH, Expr, Node, fold, signed_value
 from kernvet.prove.ranges import Ranges
+from kernvet.prove.tables import Tables
 from kernvet.prove.wires import Wires
 from kernvet.values.ops import Op
 
@@ -23,7 +24,8 @@ def _whole(width: int) -> Span:
 
 
 class Spans:
-    def __init__(self, ranges: Ranges, wires: Wires) -> None:
+    def __init__(self, ranges: Ranges, wires: Wires, tables: Tables) -> None:
+        self._tables = tables
         self._ranges = ranges
         self._wires = wires
         self._memo: dict[Expr, Span] = {}
@@ -45,6 +47,9 @@ class Spans:
     def _bounds(self, word: Expr, spans: list[Span]) -> Span | None:
         if word.is_constant:
             return (number := signed_value(word.data, word.width)), number
+        if word.op is Node.INPUT and (table := self._tables.of(word)):
+            values = self._tables.columns[table.column].view(f"i{word.width // 8}")
+            return int(values.min()), int(values.max())
         if word.op in ARITHMETIC:
             corners = [ARITHMETIC[Op(word.op)](a, b) for a in spans[0] for b in spans[1]]
             return min(corners), max(corners)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kernvet.prove import division
 from kernvet.prove.expressions import COMMUTATIVE, PARTIAL, TRUTH, Expr, Node, fold, signed_value
 from kernvet.prove.graph import Graph
 from kernvet.prove.reals import Reals
@@ -27,13 +28,13 @@ class Words:
         self._reals = reals
         self._graph = graph
         self.wires = Wires()
-        self.spans = Spans(graph.ranges, self.wires)
+        self.spans = Spans(graph.ranges, self.wires, graph.tables)
         self._pushed: dict[object, dict[Expr, Expr]] = {}
 
     def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
         graph, width = self._graph, args[0].width
         if op is Op.ADD and width != TRUTH and Node.CONSTANT not in (args[0].op, args[1].op):
-            return self._rewired(graph.make(op, width, args))
+            return self._sum(*args)
         op = _ALIASES.get(op, op)
         if width == TRUTH:
             return self._logic(op, *args)
@@ -147,29 +148,38 @@ class Words:
         return None
 
     def _quotient(self, op: Op, a: Expr, constant: int) -> Expr | None:
-        """Compilers divide by a constant by multiplying with a large one, and shifting."""
-        graph, width = self._graph, a.width
-        if op is Op.MUL_HIGH:
-            dividend, multiplier, shift = a, constant, width
-        elif a.op in (Op.MUL, Op.MUL_HIGH) and not a.data and any(arg.is_constant for arg in a.args):
-            dividend, factor = sorted(a.args, key=lambda arg: arg.is_constant)
-            multiplier, shift = factor.data, constant + (width if a.op is Op.MUL_HIGH else 0)
-        else:
+        if (found := division.unsigned_quotient(op, a, constant, self.spans)) is None:
             return None
-        is_wide = op is Op.SHIFT_RIGHT and a.op is Op.MUL
-        largest = self.spans.read_as(dividend, False)[1]
-        if (
-            not multiplier
-            or shift >= 2 * width
-            or (is_wide and (largest * multiplier >> width or largest >> width // 2))
-        ):
+        dividend = self.half(found[0], False) if op is Op.SHIFT_RIGHT and a.op is Op.MUL else found[0]
+        quotient = self._graph.make(
+            Op.DIV, dividend.width, (dividend, self._graph.word(found[1], dividend.width)), False
+        )
+        return self.resize(quotient, False, a.width)
+
+    def _sum(self, a: Expr, b: Expr) -> Expr:
+        for floor, sign in ((a, b), (b, a)) if Op.SHIFT_RIGHT in (a.op, b.op) else ():
+            if found := division.signed_quotient(floor, sign, self.wires):
+                return self._graph.make(Op.DIV, a.width, (found[0], self._graph.word(found[1], a.width)), True)
+        return self._rewired(self._graph.make(Op.ADD, a.width, (a, b)))
+
+    def _by_power_of_two(self, op: Op, a: Expr, power: int) -> Expr:
+        """A signed quotient or remainder, as compilers write it."""
+
+        def shifted(op: Op, signed: bool, word: Expr, amount: int) -> Expr:
+            return self.apply(op, signed, word, self._graph.word(amount, a.width))
+
+        bias = shifted(Op.SHIFT_RIGHT, False, shifted(Op.SHIFT_RIGHT, True, a, a.width - 1), a.width - power)
+        quotient = shifted(Op.SHIFT_RIGHT, True, self.apply(Op.ADD, True, a, bias), power)
+        return quotient if op is Op.DIV else self.apply(Op.SUB, True, a, shifted(Op.SHIFT_LEFT, True, quotient, power))
+
+    def _swapped(self, a: Expr, difference: Expr) -> Expr | None:
+        """`a ^ (a ^ b)`, perhaps under a select, as sorting networks swap."""
+        if difference.op is Op.XOR and a in difference.args:
+            return difference.args[difference.args[0] is a]
+        if difference.op is not Node.SELECT or not any(arm.equals(0) for arm in arms(difference)):
             return None
-        divisor = -(-(1 << shift) // multiplier)
-        if not 1 < divisor <= largest or (multiplier * divisor - (1 << shift)) * largest >= 1 << shift:
-            return None
-        dividend = self.half(dividend, False) if is_wide else dividend
-        quotient = graph.make(Op.DIV, dividend.width, (dividend, graph.word(divisor, dividend.width)), False)
-        return self.resize(quotient, False, width)
+        if_true, if_false = (a if arm.equals(0) else self._swapped(a, arm) for arm in arms(difference))
+        return if_true and if_false and self._graph.select(difference.args[0], if_true, if_false)
 
     def _evaluate(self, op: Op, signed: bool, args: tuple[Expr, ...]) -> Expr:
         size = args[0].width // 8
@@ -198,9 +208,11 @@ class Words:
         if op in _BITWISE and a.op is Node.JOIN and (b.op is Node.JOIN or b.is_constant):
             return self.join(*(self.apply(op, False, a.args[high], self.half(b, high)) for high in (False, True)))
         if not b.is_constant:
-            return None
+            return self._swapped(a, b) or self._swapped(b, a) if op is Op.XOR else None
         if a.op is Node.SELECT and a.args[1].is_constant and a.args[2].is_constant:
             return graph.select(a.args[0], *(self.apply(op, signed, arm, b) for arm in a.args[1:]))
+        if op in (Op.DIV, Op.REM) and signed and b.data.bit_count() == 1 and 1 < b.data < 1 << width - 1:
+            return self._by_power_of_two(op, a, b.data.bit_length() - 1)
         ones = (1 << width) - 1
         if b.data == 0 and op in (Op.ADD, Op.SUB, Op.OR, Op.XOR, Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
             return a

@@ -8,6 +8,7 @@ from kernvet.ptx.machine import Machine
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.memory.unwritten import with_old_contents
 from kernvet.ptx.signature import layout, named_variables
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
@@ -21,6 +22,7 @@ from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Outcome
+from kernvet.values.terms import Terms
 
 
 def _cells_of(buffer: Buffer) -> Array:
@@ -110,6 +112,9 @@ class Arguments:
         for buffer in machine.case.outputs:
             region, cells, size = self._regions[buffer.name], _cells_of(buffer), buffer.dtype.itemsize
             value = region.contents.get(cells, size)
+            if buffer.partial and isinstance(machine.domain, Terms) and isinstance(value, Abstract):
+                value = with_old_contents(machine.domain, value.view(buffer.dtype), cells, region.number)
+                value = value.view(dtypes.unsigned_of(buffer.dtype))
             if machine.keeps_shadows:
                 parts = region.last_writes(cells, size) != 0
                 outcome.written[buffer.name] = np.asarray(parts.any(axis=-1))

@@ -249,6 +249,18 @@ class Flow:
             expected |= _bits(step.operands[1] for step in feeding if step.opcode == "mov")
         return {step for step in found if step.opcode == "ld"}
 
+    @cached_property
+    def ways_round(self) -> dict[Block, bool]:
+        """For each branch that may leave a loop, the outcome of its condition that stays inside."""
+        found = {}
+        for latch in (block for block in reversed(self.blocks) if block.latch_of):
+            assert latch.latch_of is not None
+            inside = {latch, *latch.latch_of.blocks}
+            for block in inside:
+                if block.condition is not None and len(inside.intersection(block.successors)) == 1:
+                    found[block] = block.successors[0] in inside
+        return found
+
     def join_after(self, block: Block) -> Block:
         """The first block that every path from this one reaches."""
         sets = self._postdominators

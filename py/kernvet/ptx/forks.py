@@ -10,6 +10,7 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
+from kernvet.values.terms import Terms
 
 # Each level takes several Python frames, and a loop that ends on data nests one level for each round.
 _MAX_DEPTH = 96
@@ -29,6 +30,17 @@ class Path:
     is_final: bool
 
 
+def without_impossible_rounds(lanes: Lanes, condition: Abstract, way_round: bool) -> Value:
+    """A loop's test, settled in the lanes that no input can take round again."""
+    terms, guard, path = lanes.machine.domain, lanes.guard, lanes.machine.path
+    if not isinstance(terms, Terms) or terms.rules_out is None or path is None:
+        return condition
+    stays = condition if way_round else terms.apply(Op.NOT, condition)
+    stays = stays if guard is None else terms.select(guard, stays, np.zeros(1, bool))
+    is_impossible = terms.rules_out(terms.cells(stays), path.depth)
+    return terms.settle(terms.select(is_impossible, np.array([not way_round]), condition))
+
+
 def both_ways(
     lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, live: int = -1, is_final: bool = False
 ) -> bool:
@@ -37,7 +49,7 @@ def both_ways(
     outer, outer_guard = machine.path, lanes.guard
     depth = outer.depth + 1 if outer else 1
     if depth > _MAX_DEPTH:
-        remedy = "Fix the values that steer it with `inputs`, or use smaller sizes."
+        remedy = "Bound the values that steer it with `assume`, fix them with `inputs`, or use smaller sizes."
         raise Undecided("a loop runs for a number of rounds that depends on data", str(domain.place), remedy)
     holds = spread(domain, condition, lanes.count)
     bits, certain = domain.known(holds)

@@ -9,7 +9,7 @@ from kernvet.ptx import calls
 from kernvet.ptx.barriers import Barriers, Party
 from kernvet.ptx.code import Code, code_for
 from kernvet.ptx.flow import Block, is_barrier, is_warp_wide, live_after
-from kernvet.ptx.forks import both_ways
+from kernvet.ptx.forks import both_ways, without_impossible_rounds
 from kernvet.ptx.frames import Frame
 from kernvet.ptx.instructions.decoder import known, predicate
 from kernvet.ptx.lanes import Lanes
@@ -177,6 +177,8 @@ class Scheduler:
     def _branch(self, lanes: Lanes, block: Block) -> Block | None:
         assert block.condition is not None
         condition = predicate(lanes, block.condition)
+        if isinstance(condition, Abstract) and block in lanes.frame.code.flow.ways_round:
+            condition = without_impossible_rounds(lanes, condition, lanes.frame.code.flow.ways_round[block])
         if isinstance(condition, Abstract):
             return self._fork(lanes, block, condition)
         taken = np.count_nonzero(condition)

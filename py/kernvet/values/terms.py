@@ -2,18 +2,20 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
+import ml_dtypes
 import numpy as np
 
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import PRED, Array, DType
+from kernvet.spec.dtypes import F64, PRED, Array, DType
 from kernvet.spec.errors import Undecided
+from kernvet.values import magic_sums
 from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.folded import Folded
-from kernvet.values.ops import NEAREST, TESTS, Mode, Op
+from kernvet.values.ops import NEAREST, TESTS, Mode, Op, Rounding
 from kernvet.values.term_loops import write_nodes
 
 TYPES: tuple[DType, ...] = tuple(dtypes.BY_NAME.values())
@@ -23,6 +25,10 @@ MAX_NODES = 120_000_000
 _MAX_MULTIPLY_ADDS = 10_000_000_000
 # With a routine's name, the `instruction` of the place where it was recognised in ready-made PTX.
 INLINED = "inlined "
+# The input that stands for whatever a `partial` output held.
+_OLD_CONTENTS = "what it held"
+TF32 = (8, 10)
+DIRECTION_SHIFT = 8
 
 
 class Form(IntEnum):
@@ -30,10 +36,10 @@ class Form(IntEnum):
 
     CONSTANT = 100  # the low and the high 32 bits
     INPUT = 101  # a position in `Terms.input_names`, and a flat index
-    UNDEFINED = 102
+    UNDEFINED = 102  # for what a cell of memory starts with, which cell of which buffer
     SELECT = 103  # condition, if true, if false
     CONVERT = 104  # operand
-    NARROW = 105  # operand, exponent bits, mantissa bits
+    NARROW = 105  # operand, exponent bits, and mantissa bits below any direction other than nearest
     JOIN = 106  # low, high
     LOW_HALF = 107  # operand
     HIGH_HALF = 108  # operand
@@ -49,6 +55,7 @@ NODE = np.dtype(
 )
 _CONSTANT = int(Form.CONSTANT)
 _PACK_ROW = struct.Struct("5i").pack_into
+_SUMS = frozenset({Op.ADD, Op.SUB, Op.FMA})
 _MODEST_NODES = 1 << 21
 _UNUSED = np.array([-1], np.int32)
 
@@ -78,6 +85,9 @@ class Terms(Domain):
         self.folded = Folded()
         # While a bundle runs, the places of its members, in place of `place`.
         self.bundle_places: Array | None = None
+        # Which of some conditions no input meets, given how many branches on data are open.
+        self.rules_out: Callable[[Array, int], Array] | None = None
+        self._old_contents: dict[DType, Abstract] = {}
         self._places: dict[Place, int] = {}
         self._factors = [np.empty(0, np.int32)]
         self._factor_count = self._multiply_adds = 0
@@ -115,19 +125,46 @@ class Terms(Domain):
             self.folded.note(op, operands, result)  # type: ignore[arg-type]
             return result
         reads = operands[0].dtype
-        return self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
+        if (op is Op.AND or op is Op.OR) and reads == PRED and type(operands[0]) is not type(operands[1]):
+            free, known = operands if type(operands[0]) is Abstract else operands[::-1]
+            return self.settle(self.select(known, *((free, known) if op is Op.AND else (known, free))))
+        result = self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
+        if op in _SUMS and np.ndarray in map(type, operands):
+            return self._with_magic(result, op, operands, mode)
+        return result
+
+    def _with_magic(self, total: Abstract, op: Op, operands: Sequence[Value], mode: Mode) -> Value:
+        addend = operands[0] if op is Op.ADD and type(operands[1]) is Abstract else operands[-1]
+        if isinstance(addend, Abstract) or not dtypes.is_float(addend.dtype):
+            return total
+        addend = np.asarray(-addend) if op is Op.SUB else addend
+        if (magic := magic_sums.are_magic(addend)) is None:
+            return total
+
+        def add(first: Value, second: Value) -> Abstract:
+            return self._append(Op.ADD, total.dtype, total.dtype, self.cells(first), self.cells(second))
+
+        other = self.apply(Op.MUL, *operands[:2]) if op is Op.FMA else operands[type(operands[1]) is Abstract]
+        return magic_sums.rounded_sum(self, add, other, addend, magic, mode.rounding)
 
     def convert(self, value: Value, dtype: DType, mode: Mode = NEAREST) -> Value:
         value = self.settle(value)
         if not isinstance(value, Abstract):
             return EXACT.convert(value, dtype, mode)
-        return value if dtype == value.dtype else self._append(Form.CONVERT, dtype, value.dtype, value.cells)
+        if dtype == value.dtype:
+            return value
+        if mode.rounding != Rounding.NEAREST_EVEN and dtypes.is_float(dtype) and dtype.itemsize <= value.dtype.itemsize:
+            info = ml_dtypes.finfo(dtype)
+            value = value if dtypes.is_float(value.dtype) else self.convert(value, F64)
+            return self.convert(self.narrow(value, info.nexp, info.nmant, mode), dtype)
+        return self._append(Form.CONVERT, dtype, value.dtype, value.cells)
 
     def narrow(self, value: Value, exponent_bits: int, mantissa_bits: int, mode: Mode = NEAREST) -> Value:
         value = self.settle(value)
         if not isinstance(value, Abstract):
             return EXACT.narrow(value, exponent_bits, mantissa_bits, mode)
-        bits = np.array(exponent_bits), np.array(mantissa_bits)
+        is_directed = mode.rounding != Rounding.NEAREST_EVEN and (exponent_bits, mantissa_bits) != TF32
+        bits = np.array(exponent_bits), np.array(mantissa_bits | is_directed * mode.rounding << DIRECTION_SHIFT)
         return self._append(Form.NARROW, value.dtype, value.dtype, value.cells, *bits)
 
     def as_factor(self, value: Value, precision: str) -> Value:
@@ -186,6 +223,14 @@ class Terms(Domain):
 
     def undefined(self, shape: tuple[int, ...], dtype: DType) -> Value:
         return Abstract(np.broadcast_to(self._append(Form.UNDEFINED, dtype, dtype).cells, shape), dtype)
+
+    def never_written(self, elements: Array, buffer: int, dtype: DType) -> Abstract:
+        return self._append(Form.UNDEFINED, dtype, dtype, elements, np.array(buffer))
+
+    def old_contents(self, dtype: DType) -> Abstract:
+        if dtype not in self._old_contents:
+            self._old_contents[dtype] = self.input(_OLD_CONTENTS, (), dtype)
+        return self._old_contents[dtype]
 
     def lift(self, array: Array) -> Abstract:
         bits = np.asarray(array).view(dtypes.unsigned_of(array.dtype))

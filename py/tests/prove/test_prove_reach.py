@@ -10,6 +10,8 @@ import kernvet
 
 SOURCE = Path(__file__).parents[3] / "testdata/prove/reach.cu"
 FLOATS = "y: out f32[64]; x: in f32[64]"
+A_WARP = "y: out f32[32]; x: in f32[32]"
+PARTIAL = "y: out f32[32] partial; x: in f32[32]"
 
 
 def standardised(x):
@@ -43,6 +45,20 @@ def mean_cross_entropy(x, label):
     counts = label != -100
     losses = -jnp.take_along_axis(jax.nn.log_softmax(x), jnp.where(counts, label, 0)[:, None], 1)[:, 0]
     return (losses * counts).sum() / jnp.maximum(counts.sum(), 1)
+
+
+def interpolate(x, w):
+    at = jnp.clip(x, 0, 6)
+    k = jnp.minimum(jnp.floor(at).astype(jnp.int32), 5)
+    return w[k] * (1 - (at - k)) + w[k + 1] * (at - k)
+
+
+def signed_division(x):
+    return jax.lax.div(x, 7) + jax.lax.rem(x, 10) + jax.lax.div(x, 8) - jax.lax.rem(x, 16)
+
+
+def launch(entry, args, **attributes):
+    return kernvet.cuda_kernel(src=SOURCE, entry=entry, args=args.split("; "), grid=1, block=32, **attributes)
 
 
 # The arguments, the reference, and what is assumed.
@@ -84,16 +100,85 @@ KERNELS = {
         "w >= 0",
         "0 < rate < 1",
     ),
+    "clamped_moments": (FLOATS, standardised),
+    "cosine": (
+        f"{A_WARP}; w: in f32[32]",
+        lambda x, w: jnp.full(32, x @ w / (jnp.linalg.norm(x) * jnp.linalg.norm(w))),
+    ),
+    "unclamped_quantise": ("y: out s8[64]; x: in f32[64]", quantise),
+    "zero_point": (
+        "y: out u8[32]; x: in f32[32]; zero: s32",
+        lambda x, zero: jnp.clip(jnp.round(x * 4) + zero, 0, 255).astype(jnp.uint8),
+        "0 <= zero <= 255",
+        "-1000 <= x <= 1000",
+    ),
+    "magic_nibbles": ("y: out f16[32, 8]; x: in u32[32]; scale: f16", dequantise),
+    "magic_round": (A_WARP, lambda x: jnp.round(x), "-1000 <= x <= 1000"),
+    "atomic_largest": ("y: out f32[1] = 0; x: in f32[32]", lambda x: jnp.abs(x).max()),
+    "signed_division": ("y: out s32[32]; x: in s32[32]", signed_division),
+    "ragged_sum": (
+        "y: out f32[32]; x: in f32[32, 6]; length: in s32[32]",
+        lambda x, length: jnp.where(jnp.arange(6) < length[:, None], x, 0).sum(1),
+        "0 <= length <= 6",
+    ),
+    "binary_search": ("y: out s32[32]; x: in f32[32]", lambda x: (jnp.arange(-3, 4) < x[:, None]).sum(1)),
+    "interpolate": (f"{A_WARP}; w: in f32[7]", interpolate),
+    "fixed_mask": (A_WARP, lambda x: jax.nn.softmax(jnp.where(jnp.arange(32) < 20, x, -1e9))),
+    "cross_entropy_gradient": (
+        "y: out f32[2, 4]; x: in f32[2, 4]; label: in s32[2]",
+        lambda x, label: jax.grad(mean_cross_entropy)(x, label),
+        "0 <= label < 4 or label == -100",
+    ),
+    "positives": (PARTIAL, launch("positives_otherwise", PARTIAL)),
+}
+# The kind of finding comes first.
+WRONG = {
+    "nearly_positives": ("unwritten_output", PARTIAL, launch("positives", PARTIAL)),
+    "short_maximum": ("special_value", A_WARP, lambda x: jax.nn.softmax(x)),
+    "truncating_half": ("lost_rounding", "y: out f16[32]; x: in f32[32]", lambda x: x.astype(jnp.float16)),
+    "copy": ("lost_rounding", A_WARP, lambda x: x.astype(jnp.float8_e4m3fn).astype(jnp.float32)),
+    "last_row_lost": (
+        "wrong_value",
+        "y: out f32[32]; x: in f32[50, 32]; label: in s32[1]",
+        lambda x, label: x[label[0]],
+        "0 <= label < 50",
+    ),
 }
 
 
 def check(entry, seconds=120):
     args, reference, *assume = KERNELS[entry]
-    kernel = kernvet.cuda_kernel(src=SOURCE, entry=entry, args=args.split("; "), grid=1, block=32, assume=assume)
-    return kernvet.equiv(kernel, reference=reference, seconds=seconds)
+    return kernvet.equiv(launch(entry, args, assume=assume), reference=reference, seconds=seconds)
 
 
 @pytest.mark.parametrize("entry", KERNELS)
 def test_proved(entry):
     report = check(entry)
     assert report.verdict == "proved", str(report)
+
+
+@pytest.mark.parametrize("entry", WRONG)
+def test_a_fault_that_real_numbers_hide_is_found(entry):
+    kind, args, reference, *assume = WRONG[entry]
+    report = kernvet.equiv(launch(entry, args, assume=assume), reference=reference)
+    assert [finding.kind for finding in report.findings[:1]] == [kind], str(report)
+
+
+def test_a_mask_that_stands_for_infinity_is_listed():
+    assert "the constant -1e+09 stands for -inf" in check("fixed_mask").to_json()
+
+
+def test_a_sum_that_is_made_for_its_rounding_is_not_the_identity():
+    assert kernvet.equiv(launch("magic_round", A_WARP), reference=lambda x: x, seconds=4).verdict != "proved"
+
+
+def test_a_reciprocal_is_not_read_as_exact_where_integers_meet_it():
+    kernel = launch("by_reciprocal", "y: out s32[32]; x: in u8[32]")
+    assert kernvet.equiv(kernel, reference=lambda x: (x / 41).astype(jnp.int32), seconds=4).verdict != "proved"
+
+
+def test_top_k_is_proved_against_what_xla_makes_of_it():
+    kernel = kernvet.jax_kernel(
+        src=lambda x: jax.lax.top_k(x, 2), args=["y: out f32[2]", "k: out s32[2]", "x: in f32[8]"]
+    )
+    assert kernvet.equiv(kernel).verdict == "proved"

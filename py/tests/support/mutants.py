@@ -176,7 +176,8 @@ class NoRuns:
     def search(self):
         return self.failed
 
-    confirm_lost_rounding = search
+    def confirm_lost_rounding(self, why):
+        return self.search()
 
 
 def is_proved(kernel, reference, seconds):

@@ -107,7 +107,7 @@ class Attempt:
     def search(self):
         return self.failed
 
-    def confirm_lost_rounding(self):
+    def confirm_lost_rounding(self, why):
         return self.failed
 
     def replay(self, assignment):

@@ -14,6 +14,7 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Abstract, Value
+from kernvet.values.terms import Terms
 
 if TYPE_CHECKING:
     from kernvet.ptx.machine import Machine
@@ -113,7 +114,9 @@ def _held(target: Target, access: Access) -> Value:
     if region.is_initialized:
         return value
     unwritten = region.last_writes(target.elements, access.size) == 0
-    parts = unwritten.shape[-1]
+    parts, buffer = unwritten.shape[-1], region.buffer
+    if isinstance(terms := machine.domain, Terms) and buffer and buffer.partial and parts == 1:
+        return terms.select(unwritten[..., 0], terms.never_written(target.elements, region.number, value.dtype), value)
     return machine.suspects.spoil(None, value, unwritten @ (1 << np.arange(parts)), parts)
 
 

@@ -57,6 +57,11 @@ class Region:
         return self.buffer.dtype.itemsize if self.buffer else 1
 
     @property
+    def number(self) -> int:
+        """Differs between buffers."""
+        return self.base >> 32
+
+    @property
     def title(self) -> str:
         return self.name if self.space == "global" else f"{self.space} {self.name}"
 
