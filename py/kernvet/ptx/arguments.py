@@ -48,9 +48,9 @@ class Arguments:
 
     def _allocate(self, buffer: Buffer, aliases: list[Buffer]) -> None:
         machine, views, item = self._machine, [buffer, *aliases], buffer.dtype.itemsize
-        if any(dtypes.width(view.dtype) == 4 or view.dtype.kind == "c" for view in views):
+        if any(dtypes.width(view.dtype) in (2, 4) or view.dtype.kind == "c" for view in views):
             remedy = "Declare the buffer by the words that hold them, such as u8 or f32."
-            raise Unsupported("4-bit and complex elements have no layout in PTX", f"`{buffer.name}`", remedy)
+            raise Unsupported("sub-byte and complex elements have no layout in PTX", f"`{buffer.name}`", remedy)
         size = max(view.extent * view.dtype.itemsize for view in views)
         given = self._inputs[buffer.name] if buffer.is_input else None
         is_read_only = all(view.role == Role.IN for view in views)

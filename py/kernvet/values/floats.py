@@ -213,7 +213,7 @@ def function(op: Op, dtype: DType, mode: Mode = NEAREST) -> Callable[..., Array]
 def _to_integer(array: Array, dtype: DType) -> Array:
     limits = ml_dtypes.iinfo(dtype)
     whole = np.trunc(np.nan_to_num(array.astype(F64), nan=0.0))
-    carrier = dtypes.S8 if dtypes.width(dtype) == 4 else dtype
+    carrier = dtypes.S8 if dtypes.width(dtype) in (2, 4) else dtype
     too_large = whole >= float(int(limits.max) + 1)
     inside = np.where(too_large, 0, np.maximum(whole, float(limits.min))).astype(carrier)
     return np.where(too_large, carrier.type(limits.max), inside).astype(dtype)

@@ -76,24 +76,23 @@ _FUNCTIONS: dict[Op, Callable[..., Array]] = {
 
 
 def convert(array: Array, dtype: DType) -> Array:
-    if dtypes.width(array.dtype) == 4:
-        array = array.astype(S8)
-    if dtypes.width(dtype) == 4:
+    if dtypes.width(array.dtype) in (2, 4) or dtypes.width(dtype) in (2, 4):
         array = array.astype(S8)
     return np.asarray(array != 0) if dtype == PRED else array.astype(dtype, copy=False)
 
 
-def _on_nibbles(op: Op, dtype: DType) -> Callable[..., Array]:
-    """numpy has no 4-bit arithmetic, so it is done on bytes and cut back."""
+def _on_packed(op: Op, dtype: DType) -> Callable[..., Array]:
+    """numpy has no arithmetic on less than a byte, so it is done on bytes and cut back."""
+    bits = dtypes.width(dtype)
     counts_bits = op in (Op.POPCOUNT, Op.LEADING_ZEROS)
     byte = S8 if dtypes.is_signed(dtype) and not counts_bits else U8
 
     def compute(*operands: Array) -> Array:
         wide = [operand.astype(S8).view(byte) for operand in operands]
         if counts_bits:
-            result = _FUNCTIONS[op](wide[0] & 15) - (4 if op == Op.LEADING_ZEROS else 0)
+            result = _FUNCTIONS[op](wide[0] & 2**bits - 1) - (8 - bits if op == Op.LEADING_ZEROS else 0)
         else:
-            result = wide[0] * wide[1] >> 4 if op == Op.MUL_HIGH else _FUNCTIONS[op](*wide)
+            result = wide[0] * wide[1] >> bits if op == Op.MUL_HIGH else _FUNCTIONS[op](*wide)
         return result if op in TESTS else convert(np.asarray(result), dtype)
 
     return compute
@@ -101,4 +100,4 @@ def _on_nibbles(op: Op, dtype: DType) -> Callable[..., Array]:
 
 @cache
 def function(op: Op, dtype: DType) -> Callable[..., Array]:
-    return _on_nibbles(op, dtype) if dtypes.width(dtype) == 4 else _FUNCTIONS[op]
+    return _on_packed(op, dtype) if dtypes.width(dtype) in (2, 4) else _FUNCTIONS[op]
