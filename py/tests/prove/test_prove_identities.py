@@ -111,7 +111,7 @@ REFUTED_WORDS = {
     "wrapped square": (lambda x: x * x, lambda x: (x * x).abs()),
     "signed shift": (lambda x: x >> 1, lambda x: x / 2),
     "through a float": (lambda x: x.to("f32").to("s32") & 1, lambda x: x & 1),
-    "unsigned result": (lambda x: x.view("u32"), lambda x: x),
+    "unsigned result": (lambda x: x.view("u32"), lambda x: x.to("s64")),
 }
 
 NOT_PROVED = {
