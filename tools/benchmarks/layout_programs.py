@@ -6,25 +6,33 @@ SOURCES holds `sqlite/` (sqlite3.c, sqlite3.h and test/speedtest1.c of its sourc
 
 import argparse
 import dataclasses
+import json
 import shutil
 import statistics
 import subprocess
+import sys
+from functools import cached_property
 from pathlib import Path
 
-from kernvet.layout import callgrind, propeller, timing
+from kernvet.layout import callgrind, graph_file, propeller, timing
 from kernvet.layout.build import link
 from kernvet.layout.policies import load_policy
-from kernvet.layout.programs import tuning
+from kernvet.layout.programs import compiling, tuning
 from kernvet.layout.programs.declaration import Declaration
-from kernvet.layout.programs.steps import Compiled, scratch_folder
+from kernvet.layout.programs.steps import Compiled
+from kernvet.spec.files import write_atomically
 from kernvet.spec.settings import Deadline
+from kernvet.workers import scratch
 
 SCRIPTS = Path(__file__).with_name("lua")
 # Bytes, ways and bytes a line.
 GEOMETRIES = [(16384, 4, 64), (32768, 8, 64), (65536, 4, 64)]
-# Bytes put before the hot code. They move it within its lines, and against the C library.
-OFFSETS = [0, 1360, 2720]
+# Bytes put before the hot code. They are whole lines, since both tools align it, and move it against the C library.
+OFFSETS = [0, 1344, 2752]
 BOLT_OPTIONS = "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions -split-all-cold -split-eh -icf=safe"
+# The first has the options that BOLT's README gives. The second also calls libraries without the PLT.
+BOLTS = {"BOLT": BOLT_OPTIONS, "BOLT -plt": f"{BOLT_OPTIONS} -plt=hot"}
+BUILDS = ["plain", *BOLTS, "within", "across", "tuned"]
 NEVER = Deadline()
 
 
@@ -35,7 +43,7 @@ def declare(name, sources):
             srcs=(str(sources / "sqlite/sqlite3.c"), str(sources / "sqlite/speedtest1.c")),
             defines=("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION"),
             workloads=("--size 1 --verify",),
-            held_out="--size 2 --verify --primarykey --pagesize 2048",
+            held_out="--size 2 --verify --primarykey --pagesize 2048 --reprepare --utf16le",
             ignore=r" *\d+\.\d+s$",
         )
     return Declaration(
@@ -49,91 +57,137 @@ def declare(name, sources):
     )
 
 
-def relinked(compiled, built, folder, padding=0, flags=()):
-    """The objects in the folder `built`, linked again after some bytes of padding."""
-    folder.mkdir(parents=True)
-    (folder / "pad.s").write_text(f'.section .text.pad,"axR",@progbits\npad: .fill {padding},1,0xcc\n')
-    order = built / propeller.SYMBOLS
-    (folder / "order").write_text("pad\n" + (order.read_text() if order.exists() else ""))
-    code, target = [folder / "pad.s", *sorted(built.glob("module*.o"))], compiled.target
-    return link(target.name, code, target.objects, [*target.link_flags, *flags], folder / "order", folder, NEVER)
+@dataclasses.dataclass
+class Benchmark:
+    """One program at one level. Each step leaves its result in `folder`, and is not taken twice."""
 
+    declared: Declaration
+    folder: Path
+    options: argparse.Namespace
 
-def shifted(compiled, built, name):
-    return [relinked(compiled, built, compiled.scratch / f"{name} {offset}", offset) for offset in OFFSETS]
+    @cached_property
+    def compiled(self):
+        kept, scratch = self.folder / "compiled", self.folder / "scratch"
+        if not (kept / "target.json").exists():
+            built = Compiled.from_sources(self.declared, scratch, NEVER)
+            compiling.save(built.target, built.plain, kept)
+        return Compiled.from_folder(self.declared, kept, scratch, NEVER)
 
+    @cached_property
+    def graph(self):
+        if not (self.folder / "graph").exists():
+            graph_file.save(self.compiled.profile(), self.folder / "graph")
+        return graph_file.load(self.folder / "graph")
 
-def bolted(compiled, bolt):
-    """Profiled by BOLT's own instrumentation, on the same workload."""
-    folder = compiled.scratch / "bolt"
-    original = relinked(compiled, compiled.scratch / "old", folder, flags=["-Wl,--emit-relocs"])
+    def remembered(self, name, produce):
+        path = self.folder / f"{name}.json"
+        if not path.exists():
+            write_atomically(path, json.dumps(produce()))
+        return json.loads(path.read_text())
 
-    def run(*options):
-        subprocess.run([bolt, original, "-no-threads", *options], cwd=folder, check=True, capture_output=True)
+    def programs(self, build):
+        """At each offset."""
+        make = self.bolted if build in BOLTS else self.shifted
+        return [self.folder / path for path in self.remembered(f"{build} programs", lambda: make(build))]
 
-    run("-instrument", f"-instrumentation-file={folder / 'counts'}", "-o", "instrumented")
-    compiled.runner.outputs(folder / "instrumented", compiled.declared.training[0])
-    options = ["-data=counts", *BOLT_OPTIONS.split()]
-    run(*options, "-generate-function-order=functions", "-o", "at0")
-    first = (folder / "functions").read_text().split()[0]
-    for offset in OFFSETS[1:]:
-        run(*options, f"-pad-funcs-before={first}:{offset}", "-o", f"at{offset}")
-    return [folder / f"at{offset}" for offset in OFFSETS]
+    def tuned(self):
+        bench, policy = tuning.Bench(self.compiled, self.graph), load_policy()
+        winner, notes = tuning.tune(bench, policy, self.options.trials, 0, self.folder / "trials")
+        print(*notes, sep="\n", file=sys.stderr)
+        return {name: value for name, value in winner.values.items() if value != policy.values[name]}
 
+    def shifted(self, build):
+        built = self.compiled.scratch / "old"
+        if build != "plain":
+            values = (
+                self.remembered("tuned", self.tuned)
+                if build == "tuned"
+                else {"across_functions": int(build == "across")}
+            )
+            built = self.compiled.relink(load_policy().using(**values).order(self.graph)).path.parent
+        return [self.relinked(built, f"{build} {offset}", offset) for offset in OFFSETS]
 
-def builds_of(compiled, options):
-    graph, policy = compiled.profile(), load_policy("interprocedural")
-    policies = {"within": load_policy("cdsort"), "across": policy}
-    if options.trials:
-        policies["tuned"], notes = tuning.tune(tuning.Bench(compiled, graph), policy, options.trials, 0, None)
-        print(*notes, dict(policies["tuned"].values), sep="\n")
-    builds = {"plain": shifted(compiled, compiled.scratch / "old", "plain")}
-    for name, chosen in policies.items():
-        builds[name] = shifted(compiled, compiled.relink(chosen.order(graph)).path.parent, name)
-    return builds | {"BOLT": bolted(compiled, options.bolt)}
+    def relinked(self, built, name, padding=0, flags=()):
+        """The objects in the folder `built`, linked again after some bytes of padding."""
+        folder, order, target = self.folder / name, built / propeller.SYMBOLS, self.compiled.target
+        write_atomically(folder / "pad.s", f'.section .text.pad,"axR",@progbits\npad: .fill {padding},1,0xcc\n')
+        write_atomically(folder / "order", "pad\n" + (order.read_text() if order.exists() else ""))
+        code = [folder / "pad.s", *(built / f"module{number}.o" for number in range(len(target.modules)))]
+        link(target.name, code, target.objects, [*target.link_flags, *flags], folder / "order", folder, NEVER)
+        return f"{name}/program"
 
+    def bolted(self, build):
+        """Profiled by BOLT's own instrumentation, on the same workload."""
+        self.relinked(self.compiled.scratch / "old", build, flags=["-Wl,--emit-relocs"])
+        folder = self.folder / build
 
-def compare(compiled, builds, is_timed):
-    workload, misses = compiled.declared.testing, {}
-    sizes = " | ".join(f"{size >> 10} KiB" for size, _, _ in GEOMETRIES)
-    print(f"| Build | {sizes} | Median against BOLT | Taken branches | CPU time against BOLT |")
-    for name in reversed(builds):
-        programs = builds[name]
-        for program in programs:
-            compiled.runner.compare(compiled.plain, program, workload)
-        misses[name] = [
-            [callgrind.count_misses(each, workload, cache, NEVER) for each in programs] for cache in GEOMETRIES
-        ]
-        ratios = [
-            ours / statistics.median(theirs) - 1
-            for row, theirs in zip(misses[name], misses["BOLT"], strict=True)
-            for ours in row
-        ]
-        cells = [name, *(f"{statistics.median(row) / 1000:,.0f} k" for row in misses[name])]
-        cells.append(f"{statistics.median(ratios):+.1%}")
-        cells.append(f"{callgrind.record(programs[0], workload, NEVER).taken_branches / 1e6:.2f} M")
-        if is_timed and name != "BOLT":
-            found = timing.compare(builds["BOLT"][0], programs[0], workload, NEVER)
-            cells.append(f"{-found.gain:+.1%} ({-found.gain_high:+.1%} to {-found.gain_low:+.1%})")
-        print("|", " | ".join(cells), "|", flush=True)
+        def run(*options):
+            command = [self.options.bolt, "program", "-no-threads", *options]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+        run("-instrument", f"-instrumentation-file={folder / 'counts'}", "-o", "instrumented")
+        self.compiled.runner.outputs(folder / "instrumented", self.declared.training[0])
+        options = ["-data=counts", *BOLTS[build].split()]
+        run(*options, "-generate-function-order=functions", "-o", "at0")
+        first = (folder / "functions").read_text().split()[0]
+        for offset in OFFSETS[1:]:
+            run(*options, f"-pad-funcs-before={first}:{offset}", "-o", f"at{offset}")
+        return [f"{build}/at{offset}" for offset in OFFSETS]
+
+    def simulated(self, build):
+        def simulate():
+            programs, workload = self.programs(build), self.declared.testing
+            for program in programs:
+                self.compiled.runner.compare(self.compiled.plain, program, workload)
+            misses = [
+                [callgrind.count_misses(each, workload, cache, NEVER) for each in programs] for cache in GEOMETRIES
+            ]
+            counts = callgrind.simulate(programs[0], workload, NEVER)
+            return {"misses": misses, "taken": counts.taken_branches, "tlb": counts.instruction_tlb_misses}
+
+        return self.remembered(f"{build} simulated", simulate)
+
+    def timed(self, build):
+        def time():
+            found = timing.compare(self.programs("BOLT")[0], self.programs(build)[0], self.declared.testing, NEVER)
+            return f"{-found.gain:+.1%} ({-found.gain_high:+.1%} to {-found.gain_low:+.1%})"
+
+        return self.remembered(f"{build} timed", time)
+
+    def row(self, name):
+        # Where tuning changed nothing, the two builds are one.
+        build = "across" if name == "tuned" and not self.remembered("tuned", self.tuned) else name
+        ours = self.simulated(build)
+        cells = [name, *(f"{statistics.median(row) / 1000:,.0f} k" for row in ours["misses"])]
+        for bolt in BOLTS:
+            rows = zip(ours["misses"], self.simulated(bolt)["misses"], strict=True)
+            ratios = [misses / statistics.median(theirs) - 1 for row, theirs in rows for misses in row]
+            cells.append("" if bolt == build else f"{statistics.median(ratios):+.1%}")
+        cells += [f"{ours['tlb']:,}", f"{ours['taken'] / 1e6:.1f} M"]
+        cells.append("" if self.options.untimed or build in BOLTS else self.timed(build))
+        return f"| {' | '.join(cells)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", type=Path, metavar="SOURCES")
     parser.add_argument("--bolt", default=shutil.which("llvm-bolt-22") or "llvm-bolt", help="llvm-bolt's path")
+    parser.add_argument("--state", type=Path, metavar="DIR", help="keeps what is done, for a later run to go on from")
     parser.add_argument("--programs", nargs="+", choices=["sqlite", "lua"], default=["sqlite", "lua"])
     parser.add_argument("--levels", nargs="+", choices=["O2", "PGO"], default=["O2", "PGO"])
-    parser.add_argument("--trials", type=int, default=20, help="of tuning; 0 leaves that build out")
+    parser.add_argument("--builds", nargs="+", choices=BUILDS, default=BUILDS)
+    parser.add_argument("--trials", type=int, default=6, help="of tuning")
     parser.add_argument("--untimed", action="store_true", help="on a busy machine")
     options = parser.parse_args()
+    state = (options.state or scratch.new_folder()).absolute()
+    heads = [*(f"{size >> 10} KiB" for size, _, _ in GEOMETRIES), *(f"Against {bolt}" for bolt in BOLTS)]
     for name in options.programs:
         for level in options.levels:
-            print(f"\n{name}, {level}", flush=True)
             declared = dataclasses.replace(declare(name, options.sources.absolute()), pgo=level == "PGO")
-            with scratch_folder() as scratch:
-                compiled = Compiled.from_sources(declared, scratch, NEVER)
-                compare(compiled, builds_of(compiled, options), not options.untimed)
+            benchmark = Benchmark(declared, state / f"{name}-{level}", options)
+            print(f"\n| {name}, {level} | {' | '.join(heads)} | TLB misses | Taken branches | CPU time against BOLT |")
+            for build in options.builds:
+                print(benchmark.row(build), flush=True)
 
 
 if __name__ == "__main__":

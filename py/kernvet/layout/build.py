@@ -69,6 +69,9 @@ def link(
     deadline: Deadline,
 ) -> Path:
     inputs = [*_write(objects, folder, "object", ".o"), *code]
+    if symbols and (spacers := propeller.spacers(symbols)):
+        inputs.insert(0, folder / propeller.SPACERS)
+        inputs[0].write_text(spacers)
     order = [f"-Wl,--symbol-ordering-file={symbols}"] if symbols else []
     linker = [*flags, *_LINK_FLAGS, f"--ld-path={tools.find('ld.lld')}", *order]
     clang([*map(str, inputs), *linker, "-o", str(folder / "program")], f"link {name}", deadline)

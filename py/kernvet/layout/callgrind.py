@@ -146,7 +146,8 @@ class _Reader:
         if key in ("ob", "cob"):
             name = Path(self._name("object", value)).name
             self.objects.add(name)
-            self.callee_in_program = name == self.program
+            # Valgrind gives the PLT to no object.
+            self.callee_in_program = name == self.program or (key == "cob" and name == "???")
             if key == "ob":
                 self.object, self.in_program = name, self.callee_in_program
         elif key in ("fn", "cfn", "jfn"):

@@ -9,6 +9,7 @@ ALLOCATED, EXECUTABLE = 2, 4
 FUNCTION = 2
 _SYMBOLS, _RELOCATIONS, _NO_BITS = 2, 4, 8
 _LOADED = 1
+_STUB_BYTES = 16
 
 
 class Section(NamedTuple):
@@ -19,6 +20,7 @@ class Section(NamedTuple):
     link: int
     info: int
     alignment: int
+    address: int = 0
 
 
 class Symbol(NamedTuple):
@@ -55,8 +57,9 @@ class Elf:
                 link,
                 info,
                 max(1, alignment),
+                address,
             )
-            for name, kind, flags, _, offset, size, link, info, alignment, _ in headers
+            for name, kind, flags, address, offset, size, link, info, alignment, _ in headers
         ]
 
     @cached_property
@@ -73,6 +76,21 @@ class Elf:
             if table.type == _RELOCATIONS and table.info == section:
                 for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", table.data):
                     yield Relocation(offset, kind, self.symbols[symbol], addend)
+
+    @property
+    def stubs(self) -> dict[int, str]:
+        """The functions of shared libraries, by their addresses in the PLT as lld makes it."""
+        named = {section.name: section for section in self.sections}
+        if not named.keys() >= {".plt", ".rela.plt", ".dynsym"}:
+            return {}
+        first = named[".plt.sec"].address if ".plt.sec" in named else named[".plt"].address + _STUB_BYTES
+        names = [name for (name,) in struct.iter_unpack("<I20x", named[".dynsym"].data)]
+        strings = self.sections[named[".dynsym"].link].data
+        return {
+            first + _STUB_BYTES * number: _string(strings, names[symbol])
+            for number, (symbol,) in enumerate(struct.iter_unpack("<12xI8x", named[".rela.plt"].data))
+            if symbol
+        }
 
     @property
     def build_id(self) -> bytes:

@@ -1,13 +1,15 @@
 """What a policy is given, a profiled control-flow graph, and what it returns, an order."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
 
 from kernvet.spec.dtypes import Array
+
+LINE_BYTES = 64
 
 
 class Transfer(Enum):
@@ -55,6 +57,10 @@ class Graph:
     edges: Sequence[Edge]
     # Blocks in the order that they ran, less those that had only just run. A sample, and empty if there is none.
     trace: Array = field(default_factory=lambda: np.zeros(0, np.int32), compare=False)
+    # How much of the whole trace that sample is.
+    trace_share: float = 1.0
+    # The functions of shared libraries that were called, the most often called first.
+    imports: tuple[str, ...] = ()
 
     def is_entry(self, block: int) -> bool:
         return self.functions[self.blocks[block].function].blocks.start == block
@@ -66,6 +72,8 @@ class Piece:
 
     function: str
     blocks: tuple[int, ...]
+    # If set, the piece begins a cache line, after this many empty ones.
+    gap: int | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ class Order:
 
     pieces: tuple[Piece, ...]
     cold: tuple[str, ...] = ()
+    # The first stubs in the table by which shared libraries are called, the PLT.
+    imports: tuple[str, ...] = ()
 
     def by_function(self) -> dict[str, list[Piece]]:
         """Each function's pieces, starting with the one that holds its entry."""
@@ -94,15 +104,19 @@ def pieces_of(graph: Graph, sequence: Iterable[int]) -> list[list[int]]:
     return pieces
 
 
-def order_of_pieces(graph: Graph, pieces: Sequence[Sequence[int]]) -> Order:
+def order_of_pieces(graph: Graph, pieces: Sequence[Sequence[int]], gaps: Mapping[int, int] = {}) -> Order:
+    """`gaps` has a piece's gap under its first block."""
     owners = [graph.functions[graph.blocks[piece[0]].function] for piece in pieces]
     placed = Counter[Function]()
     for owner, piece in zip(owners, pieces, strict=True):
         placed[owner] += len(piece)
-    ids = (tuple(graph.blocks[index].id for index in piece) for piece in pieces)
     return Order(
-        pieces=tuple(Piece(owner.name, blocks) for owner, blocks in zip(owners, ids, strict=True)),
+        pieces=tuple(
+            Piece(owner.name, tuple(graph.blocks[index].id for index in piece), gaps.get(piece[0]))
+            for owner, piece in zip(owners, pieces, strict=True)
+        ),
         cold=tuple(owner.name for owner, count in placed.items() if count < len(owner.blocks)),
+        imports=graph.imports,
     )
 
 

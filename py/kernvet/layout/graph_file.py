@@ -1,6 +1,7 @@
 """A profiled graph as a file of plain arrays."""
 
 import io
+import operator
 import zipfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from kernvet.spec.text import require_file, shown
 
 _VERSION = 1
 _NO_WAY = -1
+_WHOLE = 1 << 40
 
 
 def save(graph: Graph, path: Path) -> None:
@@ -25,6 +27,8 @@ def save(graph: Graph, path: Path) -> None:
         "blocks": np.array([_row(block) for block in graph.blocks]),
         "edges": np.array([(edge.source, edge.target, edge.count, edge.kind.value) for edge in graph.edges]),
         "trace": graph.trace,
+        "trace_share": np.array([max(1, round(graph.trace_share * _WHOLE)), _WHOLE]),
+        "imports": np.frombuffer(" ".join(graph.imports).encode(), np.uint8),
     }
     stream = io.BytesIO()
     # Entries have no dates, so that equal graphs make equal files.
@@ -52,10 +56,12 @@ def load(path: Path) -> Graph:
             [_block(*row) for row in arrays["blocks"].tolist()],
             [Edge(source, target, n, Transfer(kind)) for source, target, n, kind in arrays["edges"].tolist()],
             arrays["trace"],
+            operator.truediv(*arrays.get("trace_share", np.ones(2)).tolist()),
+            tuple(arrays.get("imports", np.zeros(0)).tobytes().decode().split()),
         )
         if _is_consistent(graph):
             return graph
-    except (ValueError, KeyError, TypeError, OverflowError):
+    except (ValueError, KeyError, TypeError, ArithmeticError):
         pass
     raise InputError("this is no profiled graph of this version", shown(path), "Profile the program again.")
 
@@ -64,7 +70,8 @@ def _is_consistent(graph: Graph) -> bool:
     owned = ((index, number) for number, function in enumerate(graph.functions) for index in function.blocks)
     ends = (end for edge in graph.edges for end in (edge.source, edge.target))
     return (
-        all(function.blocks for function in graph.functions)
+        0 < graph.trace_share <= 1
+        and all(function.blocks for function in graph.functions)
         and all(
             pair == (index, block.function) for pair, (index, block) in zip(owned, enumerate(graph.blocks), strict=True)
         )

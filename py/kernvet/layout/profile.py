@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 
 from kernvet.layout import jumps
 from kernvet.layout.binary import Binary
+from kernvet.layout.elf import Elf
 from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
 from kernvet.spec.errors import InputError
 
@@ -57,6 +59,16 @@ def graph_of(binary: Binary, profiles: Sequence[Profile]) -> Graph:
         for owner, block, count, ending in zip(code.owner, code.blocks, counts, jumps.endings(binary), strict=True)
     ]
     return Graph(code.functions, blocks, [Edge(source, target, n, kind) for (source, target, kind), n in edges.items()])
+
+
+def imports_of(program: Path, profiles: Sequence[Profile]) -> tuple[str, ...]:
+    """The functions of shared libraries that the program called, the most often called first."""
+    stubs, calls = Elf(program.read_bytes()).stubs, Counter[str]()
+    for profile in profiles:
+        for (_, target), count in profile.transfers.items():
+            if target in stubs:
+                calls[stubs[target]] += count
+    return tuple(sorted(calls, key=lambda name: (-calls[name], name)))
 
 
 class _Code:

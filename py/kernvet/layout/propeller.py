@@ -1,17 +1,23 @@
 """Propeller's two profile files: clusters of blocks for the compiler, and an order of symbols for the linker."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
-from kernvet.layout.graph import Order, Piece
+from kernvet.layout.graph import LINE_BYTES, Order, Piece
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.text import read_source
 
 CLUSTERS = "cc_profile.txt"
 SYMBOLS = "ld_profile.txt"
+SPACERS = "spacers.s"
+MOST_GAP = 4096
 _COLD = ".cold"
+# Two kinds of line in the symbol order are kernvet's own. Linkers pass over them, unless they are given SPACERS too.
+_GAP = re.compile(r"kernvet\.gap\.\d+\.(\d{1,4})")
+_STUB = re.compile(r"([\w$.]+)@plt", re.ASCII)
 _FORMAT = "A cluster file has `v1`, then for each function `f NAME` and a line such as `c0 2 1` for each piece."
 
 
@@ -29,10 +35,25 @@ def write(order: Order, folder: Path) -> tuple[Path, Path]:
         for number, piece in enumerate(pieces):
             clusters.append("c" + " ".join(map(str, piece.blocks)))
             symbol_of[piece] = _symbol(name, number, piece.blocks)
-    symbols = [symbol_of[piece] for piece in order.pieces] + [name + _COLD for name in order.cold]
+    symbols = []
+    for number, piece in enumerate(order.pieces):
+        symbols += [*([] if piece.gap is None else [f"kernvet.gap.{number}.{piece.gap}"]), symbol_of[piece]]
+    symbols += [*(name + _COLD for name in order.cold), *(f"{name}@plt" for name in order.imports)]
     for file, lines in ((CLUSTERS, clusters), (SYMBOLS, symbols)):
         write_atomically(folder / file, "".join(line + "\n" for line in lines).encode())
     return folder / CLUSTERS, folder / SYMBOLS
+
+
+def spacers(symbols: Path) -> str:
+    """Assembly that makes the gaps of a symbol order. Linked first, it also orders the PLT, by first mention."""
+    lines = []
+    for _, symbol in _lines(symbols):
+        if gap := _GAP.fullmatch(symbol):
+            lines += [f'.section .text.{symbol},"axR",@progbits', f".balign {LINE_BYTES}"]
+            lines.append(f"{symbol}: .fill {int(gap[1]) * LINE_BYTES},1,0xcc")
+        elif stub := _STUB.fullmatch(symbol):
+            lines.append(f'.globl "{stub[1]}"')
+    return "".join(line + "\n" for line in [*lines, '.section .note.GNU-stack,"",@progbits']) if lines else ""
 
 
 def read(clusters: Path, symbols: Path) -> Order:
@@ -45,10 +66,12 @@ def read(clusters: Path, symbols: Path) -> Order:
             for number, blocks in enumerate(function.clusters):
                 pieces[_symbol(alias, number, blocks)] = Piece(function.names[0], blocks)
     listed = [line for _, line in _lines(symbols)]
-    ordered = [pieces[symbol] for symbol in listed if symbol in pieces]
+    gaps = {pieces.get(symbol): int(gap[1]) for line, symbol in pairwise(listed) if (gap := _GAP.fullmatch(line))}
+    ordered = dict.fromkeys([*(pieces[symbol] for symbol in listed if symbol in pieces), *pieces.values()])
     return Order(
-        pieces=tuple(dict.fromkeys([*ordered, *pieces.values()])),
+        pieces=tuple(replace(piece, gap=gaps.get(piece)) for piece in ordered),
         cold=tuple(dict.fromkeys(cold[symbol] for symbol in listed if symbol in cold)),
+        imports=tuple(stub[1] for stub in map(_STUB.fullmatch, listed) if stub),
     )
 
 

@@ -34,7 +34,7 @@ def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], fold
     sizes = {"BLOCKS": len(graph.blocks), "RECENT": _RECENT, "BURST": _BURST, "SAMPLED": sampled}
     tracer = helper("tracer.c", *(f"-D{name}={value}" for name, value in sizes.items()))
     program = dataclasses.replace(assembly, objects=(*assembly.objects, tracer)).link(None, folder, deadline, hook)
-    file, traces = folder.absolute() / "trace", []
+    file, traces, seen = folder.absolute() / "trace", [], 0.0
     for workload in workloads:
         file.write_bytes(bytes(4 * sampled * (1 + _BURST)))
         with workload.folder(program) as inside:
@@ -42,4 +42,7 @@ def traced(graph: Graph, assembly: Assembly, workloads: Sequence[Workload], fold
         bursts = np.fromfile(file, np.int32).reshape(sampled, -1)
         blocks = bursts[np.argsort(bursts[:, 0]), 1:].ravel()
         traces.append(blocks[(blocks > 0) & (blocks <= len(graph.blocks))] - 1)
-    return dataclasses.replace(graph, trace=np.concatenate(traces))
+        # The latest burst in the sample is about the last of the run.
+        seen += len(traces[-1]) * max(1, bursts[:, 0].max() / sampled)
+    trace = np.concatenate(traces)
+    return dataclasses.replace(graph, trace=trace, trace_share=float(len(trace) / seen) if seen else 1.0)

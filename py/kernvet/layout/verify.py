@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from kernvet.layout.binary import Binary, PlacedBlock
-from kernvet.layout.graph import Order, Piece
+from kernvet.layout.graph import LINE_BYTES, Order, Piece
 
 
 def departures(order: Order, binary: Binary) -> list[str]:
@@ -29,6 +29,8 @@ def departures(order: Order, binary: Binary) -> list[str]:
             if ids := [block for block in piece.blocks if not blocks[block].is_landing_pad]:
                 found += _misplaced_blocks(name, ids, position)
                 address_of[piece] = blocks[ids[0]].address
+                if piece.gap is not None and ids[0] == piece.blocks[0] and address_of[piece] % LINE_BYTES:
+                    found.append(f"{_label(piece)} does not begin a cache line")
         leftovers[name] = [block for block in blocks.values() if block.id not in wanted and not block.is_landing_pad]
 
     stops = [(_label(piece), address_of[piece]) for piece in order.pieces if piece in address_of]

@@ -1,29 +1,38 @@
-"""Cuts functions into pieces, and strings together those that run at the same times, whichever function they are of."""
+"""Cuts functions into pieces, and packs together those that run at the same times, whichever function they are of."""
 
 from itertools import pairwise
 
 import numpy as np
 
-from kernvet.layout.graph import Graph, Order, Transfer, order_of_pieces, pieces_of
-from kernvet.layout.policies import ext_tsp
+from kernvet.layout.graph import LINE_BYTES, Graph, Order, order_of_pieces, pieces_of
+from kernvet.layout.policies import ext_tsp, runs
 from kernvet.layout.policies.chains import Rules
 from kernvet.layout.policies.clusters import cluster_chains
 from kernvet.layout.policies.policy import Parameter
 from kernvet.layout.policies.score import Objective
 from kernvet.layout.policies.sets import spread
-from kernvet.layout.policies.windows import LINE_BYTES, Windows, join
+from kernvet.layout.policies.tables import Tables
+from kernvet.layout.policies.walks import guess_trace
+from kernvet.layout.policies.windows import Windows, join
+from kernvet.spec.dtypes import Array
 
 PARAMETERS = (
     *ext_tsp.CHAIN_PARAMETERS,
     Parameter("across_functions", 1, 0, 1, "whether functions may be cut and interleaved"),
-    Parameter("window_bytes", 28672, 4096, 131072, "the code that a window of the trace touches"),
-    Parameter("branches_a_miss", 64, 1, 256, "the taken branches that cost as much as a cache miss"),
+    Parameter("window_bytes", 22528, 4096, 131072, "the code that a window of the trace touches"),
+    Parameter("branches_a_miss", 16, 1, 256, "the taken branches that cost as much as a cache miss"),
     Parameter("cut_bytes", 12, 0, 64, "how much longer a cut makes the jumps that cross it"),
     Parameter("end_bytes", 64, 1, 256, "how much of a piece's end shares a line with its neighbour"),
-    Parameter("run_bytes", 2048, 256, 16384, "the most code that moves as one to find emptier sets"),
+    Parameter("run_bytes", 1024, 256, 16384, "about the most code that is packed and placed as one"),
+    Parameter("moves", 1000, 0, 4000, "steps of annealing for each block"),
 )
-# Joining is quadratic, so it takes the pieces that most windows touch. The rest follow their callers.
-_MOST_JOINED = 8000
+# Code that is smaller than this fits any cache, in any order.
+_FEWEST_BYTES = 8192
+# These bound the work. Each step takes the code that most windows touch, and the rest follows its callers.
+_MOST_JOINED = 4000
+_MOST_PACKED = 40_000
+_MOST_MOVES = 6_000_000
+_GUESSED_STEPS = 1 << 20
 
 
 def order(
@@ -37,48 +46,79 @@ def order(
     cut_bytes: int,
     end_bytes: int,
     run_bytes: int,
+    moves: int,
 ) -> Order:
-    if not len(graph.trace):  # With counts alone, calls and returns are the only sign of what runs together.
+    tables = Tables(graph)
+    if tables.size[tables.count > 0].sum() <= _FEWEST_BYTES:
         return ext_tsp.order(graph, forward_distance, backward_distance, split_threshold, 1, 1, across_functions)
     rules = Rules(Objective(forward_distance, backward_distance), True, split_threshold)
-    sequence = cluster_chains(graph, ext_tsp.within_functions(graph, rules))
-    windows = Windows(graph, [window_bytes // 2, window_bytes * 3 // 4, window_bytes, window_bytes * 2])
-    falls = {(edge.source, edge.target): edge.count for edge in graph.edges if edge.kind is Transfer.BRANCH}
-    with_pads = {block.function for block in graph.blocks if block.is_landing_pad and block.count}
+    sequence = np.array(cluster_chains(graph, ext_tsp.within_functions(graph, rules)))
+    guessed = guess_trace(tables, min(_GUESSED_STEPS, 300 * len(sequence)))
+    windows = Windows(tables.size, [graph.trace, guessed] if len(graph.trace) else [guessed], window_bytes)
+    share = graph.trace_share if len(graph.trace) else len(guessed) / tables.count.sum()
+    # Costs are in lines that one window touches.
+    branch_cost = share / (branches_a_miss * windows.weight)
 
-    # A cut is worth trying where it could save more misses than the jump that it adds would cost.
-    pieces, bonus = [[sequence[0]]], []
-    for (block, following), apart in zip(pairwise(sequence), windows.apart(sequence[:-1], sequence[1:]), strict=True):
-        jumps = falls.get((block, following), 0) / (branches_a_miss * windows.weight)
-        is_whole = not across_functions or graph.blocks[block].function in with_pads
-        if graph.is_entry(following) or (apart > jumps and not is_whole):
-            pieces.append([])
-            bonus.append(jumps)
-        pieces[-1].append(following)
+    # All the landing pads of a function must lie in one piece, which is left where it is.
+    is_pad = tables.is_landing_pad[sequence] & bool(across_functions)
+    sequence, pads = sequence[~is_pad], np.sort(sequence[is_pad])
+    pieces = _cut(tables, windows, sequence, branch_cost if across_functions else None)
+    joined, others = _join(tables, windows, pieces, branch_cost, cut_bytes, end_bytes)
+    if across_functions:
+        # Blocks that never ran may fill out a line, or make a jump short.
+        is_idle = np.isin(tables.function, tables.function[joined]) & (tables.count == 0)
+        is_idle[sequence] = is_idle[tables.is_landing_pad] = False
+        pool = np.append(joined, np.flatnonzero(is_idle)[:_MOST_PACKED])
+        packed = runs.packed(tables, windows, pool, run_bytes, branch_cost, min(_MOST_MOVES, moves * len(joined)))
+    else:
+        is_idle, packed = np.zeros(len(graph.blocks), bool), runs.whole(tables, windows, joined, run_bytes)
+    placed = spread(graph, windows, [run for run in packed if windows.heat[run].any()])
+    unseen = [block for run in packed if not windows.heat[run].any() for block in run if not is_idle[block]]
+    parts = [*(run for _, run in placed), [*unseen, *others], pads.tolist()]
+    gaps = {run[0]: gap for gap, run in placed}
+    return order_of_pieces(graph, [piece for part in parts for piece in pieces_of(graph, part)], gaps)
 
-    def end(blocks: list[int], reach: int) -> list[int]:
-        return blocks[: 1 + int(np.searchsorted(np.cumsum([graph.blocks[each].size for each in blocks[:16]]), reach))]
 
-    traced = [number for number, piece in enumerate(pieces) if any(map(windows.has, piece))]
-    heat = np.bitwise_count(windows.touching([pieces[number] for number in traced])).sum(1, dtype=np.int64)
-    chosen = np.sort(np.argsort(-heat, kind="stable")[:_MOST_JOINED])
-    joined, heat = [traced[each] for each in chosen], heat[chosen]
-    extra = np.zeros(len(joined))
-    for place, (number, following) in enumerate(pairwise(joined)):
-        if following == number + 1 and not graph.is_entry(pieces[following][0]):
-            extra[place] = bonus[number] + cut_bytes / LINE_BYTES * min(heat[place], heat[place + 1])
+def _cut(tables: Tables, windows: Windows, sequence: Array, branch_cost: float | None) -> list[Array]:
+    """At each entry, and wherever a cut could save more misses than its jump would cost."""
+    before, after = sequence[:-1], sequence[1:]
+    is_cut = tables.is_entry[after]
+    if branch_cost is not None:
+        apart = windows.heat[before] + windows.heat[after] - 2 * windows.together(before, after)
+        is_cut |= apart > branch_cost * tables.falls(before, after)
+    return np.split(sequence, 1 + np.flatnonzero(is_cut))
+
+
+def _join(
+    tables: Tables, windows: Windows, pieces: list[Array], branch_cost: float, cut_bytes: int, end_bytes: int
+) -> tuple[Array, list[int]]:
+    """The blocks of the hottest pieces, strung together so that their ends share lines; and those of the rest."""
+
+    def end(blocks: Array, reach: int) -> Array:
+        return blocks[: 1 + np.searchsorted(np.cumsum(tables.size[blocks[:16]]), reach)]
+
+    lengths = np.array([len(piece) for piece in pieces])
+    heat = np.maximum.reduceat(windows.heat[np.concatenate(pieces)], np.cumsum(lengths) - lengths)
+    ranked = np.argsort(-heat, kind="stable")
+    ranked = ranked[: 1 + np.searchsorted(np.cumsum(lengths[ranked]), _MOST_PACKED)]
+    chosen = np.sort(ranked[:_MOST_JOINED])
+    bonus = np.zeros(len(chosen))
+    for place, (number, following) in enumerate(pairwise(chosen)):
+        if following == number + 1 and not tables.is_entry[pieces[following][0]]:
+            jumps = branch_cost * tables.falls(pieces[number][-1:], pieces[following][:1])[0]
+            bonus[place] = jumps + cut_bytes / LINE_BYTES * min(heat[number], heat[following])
     # Two ends share a line if the code that a window touches reaches near enough to the joint, from either side.
     reaches = [end_bytes // 4, end_bytes * 3 // 4]
     heads, tails = (
         np.hstack(
             [
-                windows.touching([end(pieces[n][::step], reach) for n in joined])
+                windows.touching([end(pieces[number][::step], reach) for number in chosen])
                 for reach in [*reaches[::step], 4 * end_bytes]
             ]
         )
         for step in (1, -1)
     )
-    strings = sorted(join(heads, tails, 3 * extra), key=lambda string: -heat[string].mean())
-    numbers = dict.fromkeys([*(joined[item] for string in strings for item in string), *range(len(pieces))])
-    sequence = [block for number in numbers for block in pieces[number]]
-    return order_of_pieces(graph, spread(graph, windows, pieces_of(graph, sequence), run_bytes))
+    strings = sorted((chosen[string] for string in join(heads, tails, 3 * bonus)), key=lambda each: -heat[each].mean())
+    numbers = [*np.concatenate(strings), *np.sort(ranked[_MOST_JOINED:])]
+    others = np.setdiff1d(np.arange(len(pieces)), ranked)
+    return np.concatenate([pieces[n] for n in numbers]), [block for n in others for block in pieces[n].tolist()]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from kernvet.layout.graph import Graph, Order
+from kernvet.layout.propeller import MOST_GAP
 from kernvet.spec.errors import InputError
 
 
@@ -65,6 +66,8 @@ def _fault(graph: Graph, order: Order) -> str:
             return f"places a block of {name} twice"
         if not all(piece.blocks for piece in pieces):
             return f"has an empty piece of {name}"
+        if any(piece.gap is not None and piece.gap not in range(MOST_GAP + 1) for piece in pieces):
+            return f"has a gap before {name} that is not from 0 to {MOST_GAP} lines"
         if placed[0] != 0:
             return f"begins no piece of {name} with its entry"
     return ""

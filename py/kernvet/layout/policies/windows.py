@@ -2,7 +2,6 @@
 
 The trace is cut into windows, each of which ends when it has touched a cacheful of code. Little survives in the cache
 from one window to the next, so the misses are about the sum, over the windows, of the lines that each one touches.
-Code that a window touches in one stretch wastes no part of a line, and fills the cache's sets evenly.
 """
 
 from collections.abc import Sequence
@@ -12,50 +11,42 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from kernvet.layout.graph import Graph
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled
 
-LINE_BYTES = 64
 _WINDOWS = 1024
+WORDS = _WINDOWS // 64
+_SIZES = (0.5, 0.75, 1, 1.5)
 _CANDIDATES = 6
 _NONE = -1
 
 
 class Windows:
-    """Each block in the trace has a row of bits: the windows that touch it. Other blocks share an empty row."""
+    """Each block has a row of `bits`, the windows that touch it, and their number is its `heat`.
 
-    def __init__(self, graph: Graph, capacities: Sequence[int]) -> None:
-        traced = np.flatnonzero(np.bincount(graph.trace, minlength=1))
-        self._row = np.zeros(len(graph.blocks), np.int32)
-        self._row[traced] = 1 + np.arange(len(traced))
-        sizes = np.array([0, *(graph.blocks[block].size for block in traced.tolist())], np.int64)
-        trace = self._row[graph.trace]
-        # Each capacity gets as many windows, since the cache that the program will meet is not known.
-        rng, each = np.random.default_rng(0), _WINDOWS // len(capacities)
-        cuts = [_cut(trace, sizes, capacity) for capacity in capacities]
-        spans = [
-            _spans(trace, sizes, capacity, _starts(cut, each, rng))
-            for capacity, cut in zip(capacities, cuts, strict=True)
-        ]
-        self._bits = _touched(trace, np.concatenate(spans), len(sizes))
-        self.count = 64 * self._bits.shape[1]
-        # How many windows of the trace each of these stands for.
-        self.weight = float(np.median([len(cut) for cut in cuts])) / _WINDOWS
+    The traces get equally many windows, and so does each size, since the cache that the program will meet is not known.
+    """
 
-    def touching(self, groups: Sequence[Sequence[int]]) -> Array:
+    def __init__(self, sizes: Array, traces: Sequence[Array], usual_bytes: int) -> None:
+        self.traces, self.bits = traces, np.zeros((len(sizes), WORDS), np.uint64)
+        capacities = [int(usual_bytes * factor) for factor in _SIZES]
+        rng, each = np.random.default_rng(0), _WINDOWS // len(capacities) // len(traces)
+        cuts = [[_cut(trace, sizes, capacity) for capacity in capacities] for trace in traces]
+        for number, trace in enumerate(traces):
+            starts = np.concatenate([_starts(cut, each, rng) for cut in cuts[number]])
+            _touch(self.bits, number * len(starts), trace, sizes, np.repeat(capacities, each), starts)
+        self.heat = np.bitwise_count(self.bits).sum(1, dtype=np.int64)
+        # How many windows of the first trace each of these stands for.
+        self.weight = float(np.median([len(cut) for cut in cuts[0]])) / _WINDOWS
+
+    def touching(self, groups: Sequence[Array]) -> Array:
         """For each group of blocks, a row of bits: the windows that touch any of them."""
-        rows = self._row[[block for group in groups for block in group]]
         starts = np.cumsum([0, *map(len, groups[:-1])])
-        return np.asarray(np.bitwise_or.reduceat(self._bits[rows], starts))
+        return np.asarray(np.bitwise_or.reduceat(self.bits[np.concatenate(groups)], starts))
 
-    def apart(self, first: Sequence[int], second: Sequence[int]) -> Array:
-        """For each pair of blocks, how many windows touch just one of the two."""
-        one, two = self._row[first], self._row[second]
-        return _apart(self._bits, one, two)
-
-    def has(self, block: int) -> bool:
-        return bool(self._row[block])
+    def together(self, first: Array, second: Array) -> Array:
+        """For each pair of blocks, how many windows touch both."""
+        return np.asarray(np.bitwise_count(self.bits[first] & self.bits[second]).sum(1, dtype=np.int64))
 
 
 def join(heads: Array, tails: Array, bonus: Array) -> list[list[int]]:
@@ -95,7 +86,7 @@ def _count_ones(context, word):  # type: ignore[no-untyped-def]
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-_ones: Any = intrinsic(_count_ones)
+ones: Any = intrinsic(_count_ones)
 
 
 @compiled("i8[:, ::1](i4[::1], i8[::1], i8)")
@@ -115,36 +106,16 @@ def _cut(trace: Array, sizes: Array, capacity: int) -> Array:
     return spans
 
 
-@compiled("i8[:, ::1](i4[::1], i8[::1], i8, i8[::1])")
-def _spans(trace: Array, sizes: Array, capacity: int, starts: Array) -> Array:
-    last_window, spans = np.full(len(sizes), -1), np.empty((len(starts), 2), np.int64)
-    for window in range(len(starts)):
-        time, used = starts[window], 0
-        while time < len(trace) and used < capacity:
-            if last_window[trace[time]] != window:
-                last_window[trace[time]] = window
+@compiled("void(u8[:, ::1], i8, i4[::1], i8[::1], i8[::1], i8[::1])")
+def _touch(bits: Array, first_window: int, trace: Array, sizes: Array, capacities: Array, starts: Array) -> None:
+    for number in range(len(starts)):
+        time, used = starts[number], 0
+        word, bit = (first_window + number) // 64, np.uint64(1) << np.uint64((first_window + number) % 64)
+        while time < len(trace) and used < capacities[number]:
+            if not bits[trace[time], word] & bit:
+                bits[trace[time], word] |= bit
                 used += sizes[trace[time]]
             time += 1
-        spans[window, 0], spans[window, 1] = starts[window], time
-    return spans
-
-
-@compiled("u8[:, ::1](i4[::1], i8[:, ::1], i8)")
-def _touched(trace: Array, spans: Array, rows: int) -> Array:
-    bits = np.zeros((rows, (len(spans) + 63) // 64), np.uint64)
-    for window in range(len(spans)):
-        for time in range(spans[window, 0], spans[window, 1]):
-            bits[trace[time], window // 64] |= np.uint64(1) << np.uint64(window % 64)
-    return bits
-
-
-@compiled("i8[::1](u8[:, ::1], i4[::1], i4[::1])")
-def _apart(bits: Array, first: Array, second: Array) -> Array:
-    counts = np.zeros(len(first), np.int64)
-    for pair in range(len(first)):
-        for word in range(bits.shape[1]):
-            counts[pair] += _ones(bits[first[pair], word] ^ bits[second[pair], word])
-    return counts
 
 
 @compiled("(u8[:, ::1], u8[:, ::1], f8[::1], i8[::1], i8[::1], i8[::1])")
@@ -158,7 +129,7 @@ def _best_heads(
         for head in open_heads:
             shared = 0
             for word in range(heads.shape[1]):
-                shared += _ones(tails[tail, word] & heads[head, word])
+                shared += ones(tails[tail, word] & heads[head, word])
             score = shared + (bonus[tail] if head == tail + 1 else 0.0)
             if score > 0 and head != ends[tail]:
                 score += 0.5 / (1 + abs(head - tail - 1))

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from kernvet.layout.binary import Binary
 from kernvet.layout.build import Target
 from kernvet.layout.graph import Graph, Order
 from kernvet.layout.policies import Policy
-from kernvet.layout.profile import Profile, graph_of
+from kernvet.layout.profile import Profile, graph_of, imports_of
 from kernvet.layout.programs import compiling
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.listing import assembly_of
@@ -66,12 +66,14 @@ class Compiled:
     def profile(self) -> Graph:
         """Recorded profiles take the place of the workloads', which need not be as typical."""
         declared, plain = self.declared, binary.read(self.plain, self.deadline)
-        if declared.profiles:
-            return graph_of(plain, [self._recorded(Path(file)) for file in declared.profiles])
+        profiles = [self._recorded(Path(file)) for file in declared.profiles]
         record = perf.record if declared.profiler == "perf" else callgrind.record
-        for workload in declared.training:
+        for workload in () if declared.profiles else declared.training:
             self.runner.outputs(self.plain, workload)
-        graph = graph_of(plain, [record(self.plain, workload, self.deadline) for workload in declared.training])
+            profiles.append(record(self.plain, workload, self.deadline))
+        graph = replace(graph_of(plain, profiles), imports=imports_of(self.plain, profiles))
+        if declared.profiles:
+            return graph
         try:
             return tracing.traced(graph, self.assembly, declared.training, self.scratch / "traced", self.deadline)
         except (InputError, Crashed) as error:

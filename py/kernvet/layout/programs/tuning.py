@@ -1,6 +1,8 @@
 """Searches a policy's parameters for the best measured reward, 1 - cost / baseline."""
 
 import dataclasses
+import math
+import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +23,8 @@ COSTS = ("simulated", "time")
 _TAKEN_BRANCH, _CACHE_MISS, _TLB_MISS = 3, 40, 30
 # A wider range than this is searched on a logarithmic scale.
 _WIDEST_LINEAR = 64
-_RANDOM_TRIALS = 6
+# Most of a wide range is far worse than the start, so the first trials stay close to it.
+_NEARBY_TRIALS = 6
 _JOURNAL = "trials.jsonl"
 
 
@@ -38,7 +41,13 @@ class Bench:
     graph: Graph
     cost: str = COSTS[0]
     _baselines: dict[Workload, int] = dataclasses.field(default_factory=dict)
+    _orders: dict[Policy, Order] = dataclasses.field(default_factory=dict)
     _rewards: dict[Order, float] = dataclasses.field(default_factory=dict)
+
+    def order(self, policy: Policy) -> Order:
+        if policy not in self._orders:
+            self._orders[policy] = policy.order(self.graph)
+        return self._orders[policy]
 
     def reward(self, order: Order) -> float:
         """The mean over the profiled workloads, from a quick relink."""
@@ -84,14 +93,14 @@ def search(bench: Bench, policy: Policy, trials: int, seed: int = 0, state: Path
     study = optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
     done = len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
     # A resumed search must not draw the same points again.
-    study.sampler = optuna.samplers.TPESampler(seed=(seed + done) % 2**32, n_startup_trials=_RANDOM_TRIALS)
-    if not done:
-        study.enqueue_trial(dict(policy.values))
+    study.sampler = optuna.samplers.TPESampler(seed=(seed + done) % 2**32, n_startup_trials=_NEARBY_TRIALS)
     with tqdm(total=trials, initial=min(done, trials), unit="trial", file=sys.stderr, disable=None) as bar:
-        for _ in range(trials - done):
+        for number in range(done, trials):
+            if number < _NEARBY_TRIALS:
+                study.enqueue_trial(_nearby(policy, random.Random(seed + number)) if number else dict(policy.values))
             trial = study.ask()
             values = {each.name: _suggest(trial.suggest_int, each) for each in policy.parameters}
-            study.tell(trial, bench.reward(policy.using(**values).order(bench.graph)))
+            study.tell(trial, bench.reward(bench.order(policy.using(**values))))
             bar.set_postfix_str(f"best reward {study.best_value:+.3%}", refresh=False)
             bar.update()
     return policy.using(**study.best_params), float(study.best_value)
@@ -103,10 +112,20 @@ def tune(bench: Bench, policy: Policy, trials: int, seed: int, state: Path | Non
     lines = [f"tuned in {trials} trials: the best reward is {reward:+.3%} ({bench.cost} cost)"]
     if winner.values == policy.values:
         return policy, [*lines, "no trial did better than the parameters as they were"]
-    old, new = (bench.confirm(each.order(bench.graph)) for each in (policy, winner))
+    old, new = (bench.confirm(bench.order(each)) for each in (policy, winner))
     outcome = "confirmed" if new > old else "not confirmed, so the parameters stay as they were"
     lines.append(f"on the held-out workload its reward is {new:+.3%}, against {old:+.3%}: {outcome}")
     return winner if new > old else policy, lines
+
+
+def _nearby(policy: Policy, rng: random.Random) -> dict[str, int]:
+    """Its values, with a third of them about halved or doubled."""
+    values = dict(policy.values)
+    for each in rng.sample(policy.parameters, 1 + len(policy.parameters) // 3):
+        step = rng.uniform(0.5, 1) * (abs(each.value) or (each.high - each.low) / 4)
+        moved = (max(each.low, each.value - math.ceil(step / 2)), min(each.high, each.value + math.ceil(step)))
+        values[each.name] = rng.choice([value for value in moved if value != each.value] or moved)
+    return values
 
 
 def _suggest(suggest: Callable[..., int], parameter: Parameter) -> int:
