@@ -6,8 +6,9 @@ from pathlib import Path
 
 from kernvet.layout import timing
 from kernvet.layout.programs.declaration import Declaration
-from kernvet.layout.programs.steps import Compiled, scratch_folder
+from kernvet.layout.programs.steps import Compiled
 from kernvet.spec.settings import Deadline
+from kernvet.workers import scratch
 
 # The slower build does 3% more of the same work.
 SOURCE = """
@@ -23,12 +24,12 @@ def main():
     parser.add_argument("--same", type=int, default=100, help="trials of a binary against itself")
     parser.add_argument("--slower", type=int, default=20, help="trials against the slower one")
     options = parser.parse_args()
-    with scratch_folder() as scratch:
-        Path(scratch, "work.c").write_text(SOURCE)
+    with scratch.folder() as folder:
+        Path(folder, "work.c").write_text(SOURCE)
         usual, slower = (
             Compiled.from_sources(
-                Declaration(srcs=(str(scratch / "work.c"),), defines=(f"PERCENT={percent}",), held_out=""),
-                scratch / str(percent),
+                Declaration(srcs=(str(folder / "work.c"),), defines=(f"PERCENT={percent}",), held_out=""),
+                folder / str(percent),
                 Deadline(),
             )
             for percent in (100, 103)

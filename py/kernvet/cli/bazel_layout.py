@@ -14,11 +14,12 @@ from kernvet.layout import graph_file, propeller
 from kernvet.layout.policies import Policy, load_policy, save_parameters, with_parameters
 from kernvet.layout.programs import compiling, declaration, tuning
 from kernvet.layout.programs.declaration import Declaration
-from kernvet.layout.programs.steps import Compiled, scratch_folder
+from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.result import Failure, Result
 from kernvet.report.model import Report
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline, Settings
+from kernvet.workers import scratch
 
 _PATHS = {
     "compile": ("out",),
@@ -34,17 +35,17 @@ def _policy(declared: Declaration) -> Policy:
     return with_parameters(load_policy(declared.policy), declared.parameters)
 
 
-def _step(options: argparse.Namespace, scratch: Path) -> None:
+def _step(options: argparse.Namespace, folder: Path) -> None:
     declared = declaration.read(options.spec)
     if options.step == "compile":
-        compiled = Compiled.from_sources(declared, scratch, Deadline())
+        compiled = Compiled.from_sources(declared, folder, Deadline())
         compiling.save(compiled.target, compiled.plain, options.out)
     elif options.step == "order":
-        written = propeller.write(_policy(declared).order(graph_file.load(options.graph)), scratch)
+        written = propeller.write(_policy(declared).order(graph_file.load(options.graph)), folder)
         for file, wanted in zip(written, (options.clusters, options.symbols), strict=True):
             shutil.copyfile(file, wanted)
     else:
-        compiled = Compiled.from_folder(declared, options.compiled, scratch, Deadline())
+        compiled = Compiled.from_folder(declared, options.compiled, folder, Deadline())
         if options.step == "profile":
             graph_file.save(compiled.profile(), options.out)
         elif options.step == "link":
@@ -69,8 +70,8 @@ def _test(options: argparse.Namespace, settings: Settings) -> Report:
     declared = declaration.read(options.spec)
 
     def measure() -> Result:
-        with scratch_folder() as scratch:
-            compiled = Compiled.from_folder(declared, options.compiled, scratch, settings.deadline)
+        with scratch.folder() as folder:
+            compiled = Compiled.from_folder(declared, options.compiled, folder, settings.deadline)
             return compiled.measure(options.program, graph_file.load(options.graph), _policy(declared))
 
     return layout_program.report_on(declared, settings, measure, options.label)
@@ -80,8 +81,8 @@ def _run(options: argparse.Namespace) -> Status:
     if options.step == "test":
         return as_bazel_test(options, lambda settings: _test(options, settings))
     try:
-        with scratch_folder() as scratch:
-            _step(options, scratch)
+        with scratch.folder() as folder:
+            _step(options, folder)
     except Failure as failure:
         print(
             f"{failure.finding.kind}: {failure.finding.message}", *failure.finding.details, sep="\n  ", file=sys.stderr

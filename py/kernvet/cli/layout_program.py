@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 from kernvet.api.driver import report_of
 from kernvet.cli.flags import attributes_of, spelling
+from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.attributes import CONVERTERS
 from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
+from kernvet.workers import scratch
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -119,19 +122,29 @@ def _all_steps(declared: "Declaration", options: argparse.Namespace, settings: S
         policy = Policy(options.order[0], lambda graph: given)
     else:
         policy = with_parameters(load_policy(declared.policy), declared.parameters)
-    with steps.scratch_folder() as scratch, result.recording():
-        compiled = steps.Compiled.from_sources(declared, scratch, settings.deadline)
-        files = [Path(shutil.copy(compiled.plain, out))]
-        graph = compiled.profile()
+    with scratch.folder() as folder, result.recording():
+        with progress_line("compiling") as show:
+            compiled = steps.Compiled.from_sources(declared, folder, settings.deadline)
+            files = [Path(shutil.copy(compiled.plain, out))]
+            show("profiling")
+            graph = compiled.profile()
+        bench = tuning.Bench(compiled, graph, options.cost)
         if options.tune:
-            bench, state = tuning.Bench(compiled, graph, options.cost), options.state and Path(options.state)
-            policy, notes = tuning.tune(bench, policy, options.tune, settings.seed, state)
+            policy, notes = tuning.tune(
+                bench, policy, options.tune, settings.seed, options.state and Path(options.state)
+            )
             files.append(Path(options.save or out / "parameters.json"))
             save_parameters(policy, files[-1])
-        order = policy.order(graph)
-        files += propeller.write(order, out)
-        files.append(Path(shutil.copy(compiled.relink(order).path, out / "optimized")))
-        measured = compiled.measure(files[-1], graph, policy)
+        with progress_line("ordering") as show:
+            order = bench.order(policy)
+            files += propeller.write(order, out)
+            if spacers := propeller.spacers(files[-1]):
+                files.append(out / propeller.SPACERS)
+                write_atomically(files[-1], spacers)
+            show("relinking")
+            files.append(Path(shutil.copy(compiled.relink(order).path, out / "optimized")))
+            show("measuring")
+            measured = compiled.measure(files[-1], graph, policy)
         result.layout, result.finding = measured.layout, measured.finding
         result.layout.files.extend(map(str, files))
     result.layout.summary[:0] = notes

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
@@ -26,7 +25,7 @@ from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
-from kernvet.workers import tools
+from kernvet.workers import scratch, tools
 
 _XLA = (Language.JAX, Language.HLO)
 _NATIVE_TOOLS = ("clang", "ld.lld", "llvm-readobj", "valgrind")
@@ -86,22 +85,21 @@ def _require_tools(part: Program, executor: str) -> None:
 def _optimize(
     part: Program, profiled: Sequence[Inputs], held_out: Sequence[Inputs], out: Path | None, settings: Settings
 ) -> Result:
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as name:
-        scratch = Path(name).absolute()
+    with scratch.folder() as folder:
         if isinstance(part, CcProgram):
             plan = pipeline.Plan(
                 target=driver.target_of(part),
-                profiled=[driver.workload_of(part, "the profiled inputs", profiled, scratch / "profiled")],
-                held_out=driver.workload_of(part, "the held-out inputs", held_out, scratch / "held_out"),
+                profiled=[driver.workload_of(part, "the profiled inputs", profiled, folder / "profiled")],
+                held_out=driver.workload_of(part, "the held-out inputs", held_out, folder / "held_out"),
                 min_gain=part.kernel.min_gain,
                 patience=_PATIENCE_SECONDS,
             )
-            return pipeline.optimize(plan, scratch, out, settings.deadline)
+            return pipeline.optimize(plan, folder, out, settings.deadline)
         # Each imports only what its kind of kernel needs.
         if part.kernel.language in _XLA:
             from kernvet.layout.xla import check as xla_check
 
-            return xla_check.optimize(part, profiled, held_out, scratch, out, settings)
+            return xla_check.optimize(part, profiled, held_out, folder, out, settings)
     from kernvet.layout.ptx import check as ptx_check
 
     return ptx_check.optimize(part, profiled, held_out, out, settings)

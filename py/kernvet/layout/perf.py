@@ -1,7 +1,6 @@
 """Runs a program under Linux's perf, where the processor has counters or branch records."""
 
 import shutil
-import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from kernvet.layout.profile import Profile
 from kernvet.layout.workload import Workload
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed, TimedOut, run_tool
+from kernvet.workers import Crashed, TimedOut, run_tool, scratch
 
 CYCLES = "cycles"
 _EVENTS = (CYCLES, "stalled-cycles-frontend", "L1-icache-load-misses", "iTLB-load-misses")
@@ -25,12 +24,12 @@ _PROBE_SECONDS = 20.0
 def has_counters() -> bool:
     if not shutil.which("perf"):
         return False
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
+    with scratch.folder() as folder:
         try:
-            done = run_tool([*counting(Path(folder)), "true"], _PROBE_SECONDS)
+            done = run_tool([*counting(folder), "true"], _PROBE_SECONDS)
         except (InputError, TimedOut):
             return False
-        return not done.returncode and CYCLES in counted(Path(folder))
+        return not done.returncode and CYCLES in counted(folder)
 
 
 def counting(folder: Path) -> list[str]:

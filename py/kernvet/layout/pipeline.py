@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kernvet.layout import callgrind, propeller, timing
 from kernvet.layout.binary import Binary
+from kernvet.layout.block_map import block_map
 from kernvet.layout.build import Buildable
 from kernvet.layout.gain import shortfall
 from kernvet.layout.graph import Order
@@ -49,6 +50,7 @@ def optimize(plan: Plan, scratch: Path, out: Path | None, deadline: Deadline) ->
         graph = graph_of(before, [callgrind.record(before.path, each, deadline) for each in plan.profiled])
         count_blocks(graph, layout)
         order = plan.policy.order(graph)
+        layout.block_map.CopyFrom(block_map(graph, order))
         if out is not None:
             layout.files.extend(map(str, propeller.write(order, out)))
         after = None

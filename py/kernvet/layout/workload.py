@@ -3,14 +3,13 @@
 import contextlib
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
-from kernvet.workers import Crashed, run_tool
+from kernvet.workers import Crashed, run_tool, scratch
 
 STANDARD_OUTPUT = "standard output"
 # Replaced, in a workload's arguments, by the number of times that the program should repeat its work.
@@ -44,8 +43,7 @@ class Workload:
 
     @contextlib.contextmanager
     def folder(self, program: Path) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="kernvet-") as name:
-            folder = Path(name)
+        with scratch.folder() as folder:
             (folder / _PROGRAM).symlink_to(program.absolute())
             for inside, source in self.data:
                 (folder / inside).parent.mkdir(parents=True, exist_ok=True)

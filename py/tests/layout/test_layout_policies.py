@@ -9,6 +9,8 @@ from kernvet.layout.graph import Transfer
 from kernvet.layout.policies import load_policy
 from kernvet.layout.policies.loading import BUILT_IN
 from kernvet.layout.policies.sets import spread
+from kernvet.layout.policies.tables import Tables
+from kernvet.layout.policies.walks import guess_trace
 from kernvet.layout.policies.windows import Windows
 from kernvet.spec.errors import InputError
 from support import layout_graphs
@@ -31,6 +33,8 @@ def two_phases():
 def lines_touched(graph, order, blocks):
     address, start = 0, {}
     for piece in order.pieces:
+        if piece.gap is not None:
+            address += -address % 64 + 64 * piece.gap
         for block in piece.blocks:
             index = 3 * int(piece.function[1:]) + block
             start[index], address = address, address + graph.blocks[index].size
@@ -41,7 +45,7 @@ def lines_touched(graph, order, blocks):
 
 def test_code_that_runs_at_the_same_time_shares_lines_across_functions():
     graph, rounds = two_phases()
-    policy = load_policy("interprocedural").using(window_bytes=8192)
+    policy = load_policy("interprocedural").using(window_bytes=8192, moves=200)
     across, within = (policy.using(across_functions=switch).order(graph) for switch in (1, 0))
     assert len(within.pieces) == FUNCTIONS
     touched = [sum(lines_touched(graph, order, phase) for phase in rounds) for order in (across, within)]
@@ -53,9 +57,10 @@ def test_code_that_runs_at_the_same_time_shares_lines_across_functions():
 def test_every_policy_places_all_that_ran_and_repeats_itself(name, traced):
     graph = layout_graphs.many_functions(500)
     graph = dataclasses.replace(graph, trace=np.random.default_rng(0).integers(300, size=traced, dtype=np.int32))
-    order = load_policy(name).order(graph)
+    policy = load_policy(name).using(**({"moves": 20} if name == "interprocedural" else {}))
+    order = policy.order(graph)
     assert sum(len(piece.blocks) for piece in order.pieces) == 500
-    assert load_policy(name).order(graph) == order
+    assert policy.order(graph) == order
 
 
 def test_cdsort_puts_a_callee_beside_the_call():
@@ -70,7 +75,7 @@ def test_cdsort_puts_a_callee_beside_the_call():
 
 
 def test_a_graph_survives_its_file(tmp_path):
-    graph = two_phases()[0]
+    graph = dataclasses.replace(two_phases()[0], trace_share=0.25, imports=("memcpy", "free"))
     graph_file.save(graph, tmp_path / "graph")
     loaded = graph_file.load(tmp_path / "graph")
     assert loaded == graph and np.array_equal(loaded.trace, graph.trace)
@@ -79,11 +84,32 @@ def test_a_graph_survives_its_file(tmp_path):
         graph_file.load(tmp_path / "graph")
 
 
-def test_runs_that_share_windows_are_given_different_sets():
-    """In the given order the hot functions are 4 KiB apart, so all of them would use the same sets."""
-    hot, count = range(0, 384, 8), 384
+def test_runs_that_are_used_together_are_given_different_sets():
+    """In the given order the hot functions are 4 KiB apart, so all of them would use the same 8 of 64 sets."""
+    hot, count = range(0, 192, 8), 192
     graph = graph_from({f"f{number}": [512] for number in range(count)}, [])
-    graph = dataclasses.replace(graph, trace=np.tile(np.array(hot, np.int32), 20))
-    pieces = spread(graph, Windows(graph, [512 * len(hot)]), [[block] for block in range(count)], run_bytes=512)
-    assert sorted(pieces) == [[block] for block in range(count)]
-    assert np.bincount([pieces.index([block]) % 8 for block in hot]).tolist() == [6] * 8
+    windows = Windows(np.full(count, 512), [np.tile(np.array(hot, np.int32), 20)], 8192)
+    placed = spread(graph, windows, [[block] for block in range(count)])
+    assert sorted(run for _, run in placed) == [[block] for block in range(count)]
+    ends = np.cumsum([gap + 8 for gap, _ in placed])
+    lines = [end - 1 - line for end, (_, run) in zip(ends, placed, strict=True) if run[0] in hot for line in range(8)]
+    assert np.bincount(np.array(lines) % 64).max() <= 4
+
+
+def test_a_guessed_trace_follows_calls_and_tries_a_branch_that_was_never_taken():
+    edges = [(("f", 0), ("f", 1), 100), (("f", 1), ("g", 0), 100, Transfer.CALL)]
+    graph = graph_from({"f": [8, 8, 8], "g": [8], "idle": [8]}, edges)
+    graph.blocks[0] = dataclasses.replace(graph.blocks[0], ways=(2, 1))
+    trace = guess_trace(Tables(graph), 20_000)
+    counts = np.bincount(trace, minlength=5)
+    assert 0 < counts[2] < counts[0] / 5 and not counts[4]
+    assert set(trace[1:][trace[:-1] == 0].tolist()) == {1, 2}
+    assert counts[3] > counts[1] / 2
+
+
+def test_annealing_empties_lines_that_the_greedy_order_leaves_half_used():
+    graph, rounds = two_phases()
+    policy = load_policy("interprocedural").using(window_bytes=8192)
+    greedy, annealed = (policy.using(moves=moves).order(graph) for moves in (0, 200))
+    touched = [sum(lines_touched(graph, order, phase) for phase in rounds) for order in (annealed, greedy)]
+    assert touched[0] < touched[1]

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from kernvet.cli import bazel_layout
 from kernvet.cli.main import main
 from kernvet.layout import graph_file, jumps, propeller
+from kernvet.layout.elf import Elf
 from kernvet.layout.policies import EXT_TSP, load_policy, with_parameters
 from kernvet.layout.programs import tuning
 from kernvet.layout.programs.declaration import Declaration
@@ -82,6 +84,21 @@ def test_a_quick_relink_and_the_model_of_jumps_give_the_sizes_of_a_real_one(benc
     for piece in order.pieces:
         blocks = [(piece.function, block) for block in piece.blocks]
         assert np.diff(jumps.offsets(graph, [index[block] for block in blocks])).tolist() == [real[b] for b in blocks]
+
+
+def test_gaps_and_the_order_of_stubs_reach_the_binary(bench, tmp_path):
+    order = EXT_TSP.order(bench.graph)
+    assert order.imports
+    first, second, *rest = order.pieces
+    imports = tuple(Elf(bench.compiled.plain.read_bytes()).stubs.values())[::-1]
+    order = replace(order, pieces=(replace(first, gap=0), replace(second, gap=3), *rest), imports=imports)
+    assert propeller.read(*propeller.write(order, tmp_path)) == order
+    built = bench.compiled.relink(order)
+    one, two = (
+        next(each for each in built.functions if each.name == piece.function).sections[0] for piece in (first, second)
+    )
+    assert two[0].address == -(-(one[-1].address + one[-1].size) // 64) * 64 + 3 * 64
+    assert len(imports) > 1 and tuple(Elf(built.path.read_bytes()).stubs.values()) == imports
 
 
 POLICY = """

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ class _Untrusted(Policy):
     def order(self, graph: Graph) -> Order:
         """An invalid order costs the candidate its place, and not the user their run."""
         try:
-            return super().order(graph)
+            return replace(super().order(graph), imports=graph.imports)
         except InputError as error:
             raise Rejected(error.message) from None
 
@@ -66,9 +66,12 @@ def within_functions(policy: Policy, graph: Graph) -> Order:
     """With its own switch off, if it has one. Whatever it then does, each function's pieces are put back together."""
     order = starting_from(policy, {_CROSSING: 0}).order(graph)
     grouped = order.by_function()
-    entries = [piece.function for piece in order.pieces if 0 in piece.blocks]
-    whole = (Piece(name, tuple(block for piece in grouped[name] for block in piece.blocks)) for name in entries)
-    return Order(tuple(whole), order.cold)
+    whole = (
+        replace(entry, blocks=tuple(block for piece in grouped[entry.function] for block in piece.blocks))
+        for entry in order.pieces
+        if 0 in entry.blocks
+    )
+    return replace(order, pieces=tuple(whole))
 
 
 def _parameters(answer: Any) -> tuple[Parameter, ...]:
@@ -88,7 +91,11 @@ def _order(answer: Any) -> Order:
     try:
         pieces, cold = answer
         order = Order(
-            tuple(Piece(str(name), tuple(map(int, blocks))) for name, blocks in pieces), tuple(map(str, cold))
+            tuple(
+                Piece(str(name), tuple(map(int, blocks)), None if gap is None else int(gap))
+                for name, blocks, gap in pieces
+            ),
+            tuple(map(str, cold)),
         )
     except (TypeError, ValueError, OverflowError):
         raise Rejected("it gives no order") from None

@@ -36,12 +36,13 @@ def load(source: str) -> list[tuple[Any, ...]]:
     return [dataclasses.astuple(parameter) for parameter in _loaded["policy"].parameters]
 
 
-def order(values: dict[str, int]) -> tuple[list[tuple[str, list[int]]], list[str]]:
+def order(values: dict[str, int]) -> tuple[list[tuple[str, list[int], int | None]], list[str]]:
     try:
         result = _loaded["policy"].using(**values).order(_loaded["graph"])
     finally:
         _object()
-    return [(piece.function, [int(block) for block in piece.blocks]) for piece in result.pieces], list(result.cold)
+    pieces = [(each.function, [*map(int, each.blocks)], each.gap and int(each.gap)) for each in result.pieces]
+    return pieces, list(result.cold)
 
 
 def _watch(event: str, arguments: tuple[Any, ...]) -> None:

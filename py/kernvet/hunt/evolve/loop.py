@@ -26,6 +26,7 @@ from kernvet.spec.proto.hunt_pb2 import Candidate, Evolution
 from kernvet.spec.settings import Deadline
 from kernvet.spec.text import abridged, read_source
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.workers import scratch
 
 EVOLVER = "evolver"
 # The rest of the time is for the held-out workload.
@@ -51,9 +52,9 @@ def evolve(
     """New candidates are tried until `search`, and the winner is confirmed before `deadline`."""
     declared = plan.declared
     start, source = with_parameters(load_policy(declared.policy), declared.parameters), _source_of(declared.policy)
-    with steps.scratch_folder() as scratch:
+    with scratch.folder() as folder:
         progress("compiling")
-        compiled = steps.Compiled.from_sources(declared, scratch, deadline)
+        compiled = steps.Compiled.from_sources(declared, folder, deadline)
         facts = repr((declared.workloads, declared.held_out, declared.linkopts, start.values, plan.cost, plan.seed))
         fresh = Evolution(subject=declared.name, fingerprint=digest([*compiled.target.modules, source, facts]))
         run = state.resume(plan.folder, fresh)
@@ -145,7 +146,9 @@ class _Loop:
         self._progress(f"candidate {number} of {self._plan.iterations}; the best reward is {best:+.3%}")
         source, inherited = "", dict(self._run.candidates[child.parent].parameters)
         try:
-            source = population.offspring(child, self._models.ask(EVOLVER, f"{number:04}", *population.prompt(child)))
+            form = patches.form({"policy.py": self._run.candidates[child.parent].source})
+            reply = self._models.ask(EVOLVER, f"{number:04}", *population.prompt(child), form)
+            source = population.offspring(child, patches.as_blocks(reply))
             with (
                 _blaming_the_candidate(),
                 _in_time(),
@@ -175,8 +178,8 @@ class _Loop:
         best = max(accepted, key=lambda number: accepted[number].reward)
         # A descendant has had more tuning. Its values are offered to the first policy too, so a gain is the code's.
         tunings = [starting_from(start, accepted[number].parameters) for number in (0, best)]
-        winner = max(tunings, key=lambda policy: bench.reward(policy.order(graph)))
-        run.held_out.start = run.held_out.winner = bench.confirm(winner.order(graph))
+        winner = max(tunings, key=lambda policy: bench.reward(bench.order(policy)))
+        run.held_out.start = run.held_out.winner = bench.confirm(bench.order(winner))
         with contextlib.ExitStack() as stack:
             if best:
                 with contextlib.suppress(Rejected):
@@ -196,7 +199,7 @@ class _Loop:
             run.held_out.within_functions = bench.confirm(within_functions(winner, bench.graph))
         except Rejected as rejection:
             run.notes.append(f"with crossing functions turned off, the winner fails: {rejection}")
-        result = bench.compiled.measure(bench.compiled.relink(winner.order(bench.graph)).path, bench.graph, winner)
+        result = bench.compiled.measure(bench.compiled.relink(bench.order(winner)).path, bench.graph, winner)
         run.held_out.layout.CopyFrom(result.layout)
         run.findings.extend([result.finding] if result.finding else [])
         run.verdict = Verdict.FAILED if result.finding else Verdict.PASSED

@@ -87,7 +87,8 @@ class Population:
             program_artifacts=facts,
             feature_dimensions=self._config.database.feature_dimensions,
         )
-        return prompt["system"], prompt["user"]
+        # Its closing section asks for another form of reply than ours.
+        return prompt["system"], prompt["user"].rpartition("\n# Task\n")[0] or prompt["user"]
 
     def offspring(self, child: Candidate, reply: str) -> str:
         source = self._candidates[child.parent].source

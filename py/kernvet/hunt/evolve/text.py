@@ -1,9 +1,8 @@
 """The report of `kernvet evolve` as text."""
 
-from kernvet.hunt.text import printable
 from kernvet.report import findings
 from kernvet.spec.proto.hunt_pb2 import Evolution
-from kernvet.spec.text import abridged, counted, shown
+from kernvet.spec.text import abridged, counted, printable, shown
 
 _MOST_REJECTIONS = 5
 

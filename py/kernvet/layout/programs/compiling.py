@@ -11,6 +11,7 @@ from kernvet.layout.programs.declaration import Declaration
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.settings import Deadline
+from kernvet.spec.stored import check_version, parse_object
 from kernvet.spec.text import read_bytes, read_source, require_file, shown
 from kernvet.workers import Crashed, run_tool, tools
 
@@ -50,7 +51,8 @@ def save(target: Target, plain: Path, folder: Path) -> None:
 
 
 def load(folder: Path) -> Target:
-    stored = json.loads(read_source(folder / _MANIFEST))
+    stored = parse_object(read_source(folder / _MANIFEST), "compiled program", shown(folder))
+    check_version(stored.get("version"), _VERSION, shown(folder))
     if stored.get("version") != _VERSION:
         raise InputError("another version of kernvet compiled this", shown(folder), "Compile it again.")
     modules, objects = (

@@ -1,9 +1,6 @@
 """The steps of laying out a program. Bazel runs each as an action, and `kernvet layout` runs them all."""
 
-import contextlib
 import sys
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +8,9 @@ from pathlib import Path
 from kernvet.layout import binary, callgrind, perf, perf_data, pipeline, tracing
 from kernvet.layout.assembly import Assembly
 from kernvet.layout.binary import Binary
+from kernvet.layout.block_map import block_map
 from kernvet.layout.build import Target
-from kernvet.layout.graph import Graph, Order
+from kernvet.layout.graph import Graph, Order, Piece
 from kernvet.layout.policies import Policy
 from kernvet.layout.profile import Profile, graph_of, imports_of
 from kernvet.layout.programs import compiling
@@ -27,12 +25,6 @@ from kernvet.workers import Crashed
 
 # Callgrind would take half a day over a workload that runs for longer.
 _PATIENCE_SECONDS = 600.0
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as name:
-        yield Path(name).absolute()
 
 
 @dataclass
@@ -92,6 +84,9 @@ class Compiled:
     def measure(self, program: Path, graph: Graph, policy: Policy) -> Result:
         result = Result(Layout(policy=policy.name, parameters=policy.values))
         count_blocks(graph, result.layout)
+        functions = binary.read(program, self.deadline).functions
+        order = Order(tuple(Piece(each.name, tuple(block.id for block in each.blocks)) for each in functions))
+        result.layout.block_map.CopyFrom(block_map(graph, order))
         with result.recording():
             self.runner.compare(self.plain, program, self.declared.testing)
             self.runner.measure(self.plain, program, self.declared.testing, result.layout, self.declared.min_gain)

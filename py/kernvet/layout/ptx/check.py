@@ -9,8 +9,9 @@ from kernvet import executors, ptx
 from kernvet.frontends.program import Program
 from kernvet.frontends.ptx import PtxProgram
 from kernvet.layout import timing
+from kernvet.layout.block_map import block_map
 from kernvet.layout.gain import shortfall
-from kernvet.layout.graph import Graph
+from kernvet.layout.graph import Graph, Order
 from kernvet.layout.policies import EXT_TSP
 from kernvet.layout.ptx import blocks
 from kernvet.layout.ptx.counting import Counts
@@ -55,7 +56,9 @@ def _all_steps(
     profile, expected = _count(program, profiled, settings)
     graph = profile.graph()
     count_blocks(graph, layout)
-    orders = _orders(profile, graph)
+    wanted = _POLICY.order(graph)
+    layout.block_map.CopyFrom(block_map(graph, wanted))
+    orders = _orders(profile, graph, wanted)
     before, also_expected = _count(program, held_out, settings)
     layout.before.CopyFrom(before.simulation())
     layout.reordered = bool(orders)
@@ -87,9 +90,9 @@ def _count(program: PtxProgram, calls: Sequence[Inputs], settings: Settings) -> 
     return counts, outcomes
 
 
-def _orders(profile: Counts, graph: Graph) -> dict[blocks.Body, list[int]]:
+def _orders(profile: Counts, graph: Graph, wanted: Order) -> dict[blocks.Body, list[int]]:
     """For the functions whose order changes."""
-    pieces = _POLICY.order(graph).by_function()
+    pieces = wanted.by_function()
     orders = {}
     for body, function in zip(profile.bodies, graph.functions, strict=True):
         order = [block for piece in pieces.get(function.name, []) for block in piece.blocks]

@@ -1,11 +1,9 @@
 """Records the calls that XLA's runtime makes of a module's kernels. It runs in the JAX worker."""
 
 import ctypes
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 import jax.extend.backend
@@ -21,6 +19,7 @@ from kernvet.layout.xla.lifting import lift
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import Undecided
 from kernvet.spec.settings import Deadline
+from kernvet.workers import scratch
 
 _LAUNCHES_A_KERNEL = 16
 _MOST_BYTES = 256 << 20
@@ -40,10 +39,10 @@ def record(plan: Plan, runs: Sequence[list[Array]], seconds: float) -> tuple[Uni
     if not executable.kernels:
         return None, []
     unit, recorder = lift(executable.objects, deadline), _Recorder(executable.kernels)
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
-        Path(folder, "spy.s").write_text(unit.text(hook=recorder.hook))
-        clang(["-Qunused-arguments", "-c", "spy.s"], "assemble XLA's kernels", deadline, Path(folder))
-        spy = executable.with_object(Path(folder, "spy.o").read_bytes())
+    with scratch.folder() as folder:
+        (folder / "spy.s").write_text(unit.text(hook=recorder.hook))
+        clang(["-Qunused-arguments", "-c", "spy.s"], "assemble XLA's kernels", deadline, folder)
+        spy = executable.with_object((folder / "spy.o").read_bytes())
     loaded = backend.deserialize_executable(spy, xla_client.DeviceList((backend.devices()[0],)), None)
     launches = []
     for arrays in runs:

@@ -4,16 +4,14 @@ XLA's LLVM IR is newer than a released clang can read, and its machine code is w
 """
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from kernvet.layout import elf
 from kernvet.layout.assembly import OPPOSITE, Chunk, Routine, Unit
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, tools
+from kernvet.workers import run_tool, scratch, tools
 
 _LINE = re.compile(
     r"^(?:Disassembly of section (.*):| *([0-9a-f]+):((?: [0-9a-f]{2})+)\s*\t(\S+)[ \t]*(.*))$", re.MULTILINE
@@ -31,11 +29,11 @@ class _Instruction(NamedTuple):
 
 
 def lift(objects: Sequence[bytes], deadline: Deadline) -> Unit:
-    with tempfile.TemporaryDirectory(prefix="kernvet-") as folder:
+    with scratch.folder() as folder:
         names = [f"{number}.o" for number in range(len(objects))]
         for name, code in zip(names, objects, strict=True):
-            Path(folder, name).write_bytes(code)
-        done = run_tool([tools.find("llvm-objdump"), "-dz", *names], deadline.seconds_left, cwd=Path(folder))
+            (folder / name).write_bytes(code)
+        done = run_tool([tools.find("llvm-objdump"), "-dz", *names], deadline.seconds_left, cwd=folder)
     listings = done.stdout.split("file format elf64-x86-64")[1:]
     if done.returncode or len(listings) != len(objects):
         raise Unsupported("XLA:CPU's code is not x86-64 ELF", remedy=done.stderr.strip()[-300:])

@@ -12,9 +12,10 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from kernvet.spec.proto import figures_pb2 as kernvet_dot_spec_dot_proto_dot_figures__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/layout.proto\x12\x07kernvet\"\xf8\x02\n\x06Layout\x12\x0f\n\x07summary\x18\x01 \x03(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\x33\n\nparameters\x18\x03 \x03(\x0b\x32\x1f.kernvet.Layout.ParametersEntry\x12\x15\n\rhot_functions\x18\x04 \x01(\x03\x12\x0e\n\x06\x62locks\x18\x05 \x01(\x03\x12\x12\n\nhot_blocks\x18\x06 \x01(\x03\x12\x11\n\treordered\x18\x07 \x01(\x08\x12#\n\x06\x62\x65\x66ore\x18\x08 \x01(\x0b\x32\x13.kernvet.Simulation\x12\"\n\x05\x61\x66ter\x18\t \x01(\x0b\x32\x13.kernvet.Simulation\x12\x1f\n\x06timing\x18\n \x01(\x0b\x32\x0f.kernvet.Timing\x12\r\n\x05\x66iles\x18\x0b \x03(\t\x12\x1e\n\x05steps\x18\x0c \x03(\x0b\x32\x0f.kernvet.Layout\x1a\x31\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x8b\x01\n\nSimulation\x12\x14\n\x0cinstructions\x18\x01 \x01(\x03\x12\x16\n\x0etaken_branches\x18\x02 \x01(\x03\x12 \n\x18instruction_cache_misses\x18\x03 \x01(\x03\x12\x1e\n\x16instruction_tlb_misses\x18\x04 \x01(\x03\x12\r\n\x05warps\x18\x05 \x01(\x03\"\x99\x03\n\x06Timing\x12\r\n\x05pairs\x18\x01 \x01(\x05\x12\x16\n\x0eseconds_before\x18\x02 \x01(\x01\x12\x15\n\rseconds_after\x18\x03 \x01(\x01\x12\x0c\n\x04gain\x18\x04 \x01(\x01\x12\x10\n\x08gain_low\x18\x05 \x01(\x01\x12\x11\n\tgain_high\x18\x06 \x01(\x01\x12\x12\n\nconfidence\x18\x07 \x01(\x01\x12\x14\n\x0cuncontrolled\x18\x08 \x03(\t\x12\r\n\x05\x63lock\x18\t \x01(\t\x12<\n\x0f\x63ounters_before\x18\n \x03(\x0b\x32#.kernvet.Timing.CountersBeforeEntry\x12:\n\x0e\x63ounters_after\x18\x0b \x03(\x0b\x32\".kernvet.Timing.CountersAfterEntry\x1a\x35\n\x13\x43ountersBeforeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x34\n\x12\x43ountersAfterEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/layout.proto\x12\x07kernvet\x1a kernvet/spec/proto/figures.proto\"\x9e\x03\n\x06Layout\x12\x0f\n\x07summary\x18\x01 \x03(\t\x12\x0e\n\x06policy\x18\x02 \x01(\t\x12\x33\n\nparameters\x18\x03 \x03(\x0b\x32\x1f.kernvet.Layout.ParametersEntry\x12\x15\n\rhot_functions\x18\x04 \x01(\x03\x12\x0e\n\x06\x62locks\x18\x05 \x01(\x03\x12\x12\n\nhot_blocks\x18\x06 \x01(\x03\x12\x11\n\treordered\x18\x07 \x01(\x08\x12#\n\x06\x62\x65\x66ore\x18\x08 \x01(\x0b\x32\x13.kernvet.Simulation\x12\"\n\x05\x61\x66ter\x18\t \x01(\x0b\x32\x13.kernvet.Simulation\x12\x1f\n\x06timing\x18\n \x01(\x0b\x32\x0f.kernvet.Timing\x12\r\n\x05\x66iles\x18\x0b \x03(\t\x12\x1e\n\x05steps\x18\x0c \x03(\x0b\x32\x0f.kernvet.Layout\x12$\n\tblock_map\x18\r \x01(\x0b\x32\x11.kernvet.BlockMap\x1a\x31\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x8b\x01\n\nSimulation\x12\x14\n\x0cinstructions\x18\x01 \x01(\x03\x12\x16\n\x0etaken_branches\x18\x02 \x01(\x03\x12 \n\x18instruction_cache_misses\x18\x03 \x01(\x03\x12\x1e\n\x16instruction_tlb_misses\x18\x04 \x01(\x03\x12\r\n\x05warps\x18\x05 \x01(\x03\"\x99\x03\n\x06Timing\x12\r\n\x05pairs\x18\x01 \x01(\x05\x12\x16\n\x0eseconds_before\x18\x02 \x01(\x01\x12\x15\n\rseconds_after\x18\x03 \x01(\x01\x12\x0c\n\x04gain\x18\x04 \x01(\x01\x12\x10\n\x08gain_low\x18\x05 \x01(\x01\x12\x11\n\tgain_high\x18\x06 \x01(\x01\x12\x12\n\nconfidence\x18\x07 \x01(\x01\x12\x14\n\x0cuncontrolled\x18\x08 \x03(\t\x12\r\n\x05\x63lock\x18\t \x01(\t\x12<\n\x0f\x63ounters_before\x18\n \x03(\x0b\x32#.kernvet.Timing.CountersBeforeEntry\x12:\n\x0e\x63ounters_after\x18\x0b \x03(\x0b\x32\".kernvet.Timing.CountersAfterEntry\x1a\x35\n\x13\x43ountersBeforeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x34\n\x12\x43ountersAfterEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,16 +28,16 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_TIMING_COUNTERSBEFOREENTRY']._serialized_options = b'8\001'
   _globals['_TIMING_COUNTERSAFTERENTRY']._options = None
   _globals['_TIMING_COUNTERSAFTERENTRY']._serialized_options = b'8\001'
-  _globals['_LAYOUT']._serialized_start=45
-  _globals['_LAYOUT']._serialized_end=421
-  _globals['_LAYOUT_PARAMETERSENTRY']._serialized_start=372
-  _globals['_LAYOUT_PARAMETERSENTRY']._serialized_end=421
-  _globals['_SIMULATION']._serialized_start=424
-  _globals['_SIMULATION']._serialized_end=563
-  _globals['_TIMING']._serialized_start=566
-  _globals['_TIMING']._serialized_end=975
-  _globals['_TIMING_COUNTERSBEFOREENTRY']._serialized_start=868
-  _globals['_TIMING_COUNTERSBEFOREENTRY']._serialized_end=921
-  _globals['_TIMING_COUNTERSAFTERENTRY']._serialized_start=923
-  _globals['_TIMING_COUNTERSAFTERENTRY']._serialized_end=975
+  _globals['_LAYOUT']._serialized_start=79
+  _globals['_LAYOUT']._serialized_end=493
+  _globals['_LAYOUT_PARAMETERSENTRY']._serialized_start=444
+  _globals['_LAYOUT_PARAMETERSENTRY']._serialized_end=493
+  _globals['_SIMULATION']._serialized_start=496
+  _globals['_SIMULATION']._serialized_end=635
+  _globals['_TIMING']._serialized_start=638
+  _globals['_TIMING']._serialized_end=1047
+  _globals['_TIMING_COUNTERSBEFOREENTRY']._serialized_start=940
+  _globals['_TIMING_COUNTERSBEFOREENTRY']._serialized_end=993
+  _globals['_TIMING_COUNTERSAFTERENTRY']._serialized_start=995
+  _globals['_TIMING_COUNTERSAFTERENTRY']._serialized_end=1047
 # @@protoc_insertion_point(module_scope)

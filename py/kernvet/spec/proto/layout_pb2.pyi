@@ -1,3 +1,4 @@
+from kernvet.spec.proto import figures_pb2 as _figures_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -6,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Layout(_message.Message):
-    __slots__ = ("summary", "policy", "parameters", "hot_functions", "blocks", "hot_blocks", "reordered", "before", "after", "timing", "files", "steps")
+    __slots__ = ("summary", "policy", "parameters", "hot_functions", "blocks", "hot_blocks", "reordered", "before", "after", "timing", "files", "steps", "block_map")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +27,7 @@ class Layout(_message.Message):
     TIMING_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_MAP_FIELD_NUMBER: _ClassVar[int]
     summary: _containers.RepeatedScalarFieldContainer[str]
     policy: str
     parameters: _containers.ScalarMap[str, int]
@@ -38,7 +40,8 @@ class Layout(_message.Message):
     timing: Timing
     files: _containers.RepeatedScalarFieldContainer[str]
     steps: _containers.RepeatedCompositeFieldContainer[Layout]
-    def __init__(self, summary: _Optional[_Iterable[str]] = ..., policy: _Optional[str] = ..., parameters: _Optional[_Mapping[str, int]] = ..., hot_functions: _Optional[int] = ..., blocks: _Optional[int] = ..., hot_blocks: _Optional[int] = ..., reordered: bool = ..., before: _Optional[_Union[Simulation, _Mapping]] = ..., after: _Optional[_Union[Simulation, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., files: _Optional[_Iterable[str]] = ..., steps: _Optional[_Iterable[_Union[Layout, _Mapping]]] = ...) -> None: ...
+    block_map: _figures_pb2.BlockMap
+    def __init__(self, summary: _Optional[_Iterable[str]] = ..., policy: _Optional[str] = ..., parameters: _Optional[_Mapping[str, int]] = ..., hot_functions: _Optional[int] = ..., blocks: _Optional[int] = ..., hot_blocks: _Optional[int] = ..., reordered: bool = ..., before: _Optional[_Union[Simulation, _Mapping]] = ..., after: _Optional[_Union[Simulation, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., files: _Optional[_Iterable[str]] = ..., steps: _Optional[_Iterable[_Union[Layout, _Mapping]]] = ..., block_map: _Optional[_Union[_figures_pb2.BlockMap, _Mapping]] = ...) -> None: ...
 
 class Simulation(_message.Message):
     __slots__ = ("instructions", "taken_branches", "instruction_cache_misses", "instruction_tlb_misses", "warps")
