@@ -1,4 +1,4 @@
-"""Times proofs of Volta's equal pairs, beside the times that it publishes. Prints a Markdown table.
+"""Proves Volta's equal pairs and refutes its racy kernels, beside the times that it publishes, as a Markdown table.
 
 It takes a checkout of github.com/willtunnels/volta at 5d7530cc7fbe. Like Volta it runs block 0 only. Volta's times are
 from a 2.25 GHz EPYC 7742, and count deciding one cell; ours count a real run and every cell.
@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import kernvet
 from kernvet.spec.kernel import Kernel
@@ -21,11 +21,43 @@ _ATTENTION = "Q: in f32[16, 64]; K: in f32[512, 64]; V: in f32[512, 64]; O: out 
 _CONVOLUTION = "x: in f32[3, 224, 224]; w: in f32[96, 3, 11, 11]; b: in f32[96]; y: out f32[96, 128] strides(3025, 1)"
 
 
+_SUM = "x: in s32[192]; y: out s32[1]"
+_KEYS = "MAX_KEY: in s32[1]; MIN_KEY: in s32[1]; SORT_KEY: in s32[1]"
+_STATISTICS = "mean: in f32[8]; invvar: in f32[8]; eps: f32 = 1e-5"
+
+
 class Side(NamedTuple):
     file: str
     args: str
-    threads: int
+    threads: int | tuple[int, int]
     shared_bytes: int = 0
+    blocks: tuple[int, ...] = (1,)
+
+
+_RACY = (
+    *(Side(f"Red-{number}_racy", _SUM, 128, 2048) for number in (5, 6, 7)),
+    Side("BucketPositions-pre_racy", "b: inout u32[1024]", 64, 256),
+    Side("ComputeRange-pre_racy", f"data: in s32[1024]; range: out s32[2]; {_KEYS}", 64, 512),
+    Side(
+        "GradInput-pre_racy",
+        f"dy: in f32[8, 8]; x: in f32[8, 8]; {_STATISTICS}; g: in f32[8]; dx: out f32[8, 8]",
+        (32, 4),
+        2048,
+        (1, 8),
+    ),
+    Side(
+        "LayerNorm-pre_racy",
+        "y: out f32[1]; mean: out f32[1]; invvar: out f32[1]; x: in f32[1]; n1: s32 = 2; n2: s32 = 1024; "
+        "eps: f32 = 1e-5; g: in f32[1]; b: in f32[1]; has_g: s32 = 1; has_b: s32 = 1",
+        32,
+    ),
+    Side(
+        "ReduceValue-pre_racy",
+        "at: in f32[1024, 4]; to: in f32[1024, 4]; which: in s32[1024]; y: inout f32[13]",
+        64,
+        256,
+    ),
+)
 
 
 def _tile(m: int, n: int, k: int = 4096, element: str = "f32", role: str = "inout") -> str:
@@ -36,7 +68,7 @@ def _tile(m: int, n: int, k: int = 4096, element: str = "f32", role: str = "inou
 def _pairs() -> Iterator[tuple[str, Side, Side]]:
     """Volta's name for each, the reference and the kernel."""
     for number in (2, 3, 4):
-        first, second = (Side(f"Red-{each}", "x: in s32[192]; y: out s32[1]", 128) for each in (1, number))
+        first, second = (Side(f"Red-{each}", _SUM, 128) for each in (1, number))
         yield f"(Red-1, Red-{number})", first, second
     args = f"{_tile(64, 64)}; alpha: f32; beta: f32"
     for number, threads in enumerate((512, 128, 128, 128, 256, 256), 2):
@@ -61,14 +93,14 @@ def _pairs() -> Iterator[tuple[str, Side, Side]]:
             yield f"(Attention, {name})", Side("Attention", _ATTENTION, 1), Side(name, args, threads)
 
 
-def _kernel(side: Side, checkout: Path, scratch: Path) -> Kernel:
+def _kernel(side: Side, checkout: Path, scratch: Path, strict: bool = False) -> Kernel:
     (source,) = (checkout / "crates/volta_bench/kernels").rglob(f"{side.file}.ptx")
     text = source.read_text().replace("__symexpf", "__nv_expf")  # Volta's name for exp
     (scratch / source.name).write_text(text)
     entry, args = re.findall(r"\.entry\s+(\w+)", text)[0], side.args.split("; ")
-    return kernvet.ptx_kernel(
-        src=scratch / source.name, entry=entry, args=args, grid=1, block=side.threads, shared_bytes=side.shared_bytes
-    )
+    launch: dict[str, Any] = {"grid": side.blocks, "block": side.threads, "shared_bytes": side.shared_bytes}
+    assume = ["0 <= which < 1024"] if "which" in side.args else []
+    return kernvet.ptx_kernel(src=scratch / source.name, entry=entry, args=args, assume=assume, strict=strict, **launch)
 
 
 def _published(checkout: Path) -> dict[str, float]:
@@ -93,6 +125,13 @@ def main() -> None:
             start = time.process_time()
             verdict = kernvet.equiv(kernel, reference=reference, seconds=options.seconds).verdict
             print(f"| {name} | {verdict} | {time.process_time() - start:.1f} s | {published[name]:.3g} s |", flush=True)
+        print("\n| Racy kernel | Findings | Under `strict` |\n|---|---|---|")
+        for side in (side for side in _RACY if re.search(options.only, side.file)):
+            reports = (
+                kernvet.equiv(_kernel(side, options.checkout, Path(scratch), strict)) for strict in (False, True)
+            )
+            found = (", ".join(sorted({each.kind for each in report.findings})) or report.verdict for report in reports)
+            print(f"| {side.file} | {' | '.join(found)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -92,9 +92,9 @@ class _Check:
 
         return xla.optimized(self._program, self._settings.deadline), self._program
 
-    def _symbolic(self, deadline: Deadline) -> SymbolicRun:
+    def _symbolic(self, deadline: Deadline, judges_order: bool = True) -> SymbolicRun:
         if self._run is None:
-            run = run_both(*self._sides, self._runs.fixed, deadline, self._assumed)
+            run = run_both(*self._sides, self._runs.fixed, deadline, self._assumed, judges_order)
             self._run = replace(run, validates=self._validates)
         return self._run
 
@@ -136,4 +136,4 @@ class _Check:
         with contextlib.suppress(Undecided, Unsupported, TooLarge):
             for finding in self._runs.findings:
                 if finding.kind in _ABOUT_VALUES:
-                    explain(finding, self._symbolic(deadline), labels, deadline)
+                    explain(finding, self._symbolic(deadline, judges_order=False), labels, deadline)

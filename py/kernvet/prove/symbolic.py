@@ -37,8 +37,9 @@ def run_both(
     fixed: Mapping[str, Array],
     deadline: Deadline,
     assumed: Sequence[Assumption] = (),
+    judges_order: bool = True,
 ) -> SymbolicRun:
-    terms = Terms(dots_use_bf16=targets.current().device == "tpu")
+    terms = Terms(dots_use_bf16=targets.current().device == "tpu", judges_order=judges_order)
     terms.rules_out = Feasibility(terms, ours.case, assumed, fixed, deadline)
     inputs: dict[str, Value] = dict(fixed)
     for each in ours.case.inputs:

@@ -22,7 +22,6 @@ from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Abstract, Domain, Value
-from kernvet.values.exact import Exact
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Hazard
 from kernvet.values.terms import Terms
@@ -50,8 +49,7 @@ class Machine:
         self.suspects = suspects
         self.is_proof = isinstance(self.domain, Terms)
         self.keeps_shadows = diagnose
-        # Error bounds describe arithmetic. Races are left to the real run.
-        self.finds_races = diagnose and isinstance(self.domain, Exact | Terms)
+        self.finds_races = diagnose and self.domain.judges_order
         self.addresses = AddressSpace("wgmma" in module.inventory(entry).opcodes)
         self.variables = Variables(self, entry)
         self.ordering = Ordering()

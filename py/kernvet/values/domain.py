@@ -70,6 +70,8 @@ class Domain(ABC):
 
     # The instruction being interpreted, for domains that remember where a value came from.
     place = Place("", 0)
+    # Whether a run looks for races. Error bounds describe arithmetic, and leave those to the real run.
+    judges_order = False
 
     @abstractmethod
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value: ...

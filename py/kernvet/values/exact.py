@@ -21,6 +21,8 @@ def _bits(value: Value) -> Array:
 
 
 class Exact(Domain):
+    judges_order = True
+
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(self.function(op, operands[0].dtype, mode)(*operands))

@@ -1,5 +1,6 @@
 """The domain of proofs: a value is an array of nodes in one expression graph."""
 
+import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -70,6 +71,8 @@ def _head(op: int, dtype: DType, reads: DType) -> int:
 
 
 def _spread(field: Array, shape: tuple[int, ...]) -> Array:
+    if field.ndim == 1 == len(shape) and field.dtype == np.int32 and field.flags.c_contiguous:
+        return field
     if field.size > 1 and field.shape != shape:
         field = np.broadcast_to(field, shape)
     return np.ascontiguousarray(field, np.int32).reshape(-1)
@@ -78,7 +81,8 @@ def _spread(field: Array, shape: tuple[int, ...]) -> Array:
 class Terms(Domain):
     """Records each instruction as one batch of nodes, with no simplification but folding constants."""
 
-    def __init__(self, dots_use_bf16: bool = False) -> None:
+    def __init__(self, dots_use_bf16: bool = False, judges_order: bool = True) -> None:
+        self.judges_order = judges_order
         self._dots_use_bf16 = dots_use_bf16
         self.input_names: list[str] = []
         self.input_cells = 0
@@ -119,6 +123,8 @@ class Terms(Domain):
         return self._append(Form.INPUT, dtype, dtype, np.array(len(self.input_names) - 1), index)
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
+        if (cells := self._plainly_abstract(operands)) is not None:
+            return self._append(op, PRED if op in TESTS else operands[0].dtype, operands[0].dtype, *cells)
         operands = tuple(map(self.settle, operands))
         if Abstract not in map(type, operands):
             result = EXACT.apply(op, *operands, mode=mode)
@@ -132,6 +138,17 @@ class Terms(Domain):
         if op in _SUMS and np.ndarray in map(type, operands):
             return self._with_magic(result, op, operands, mode)
         return result
+
+    def _plainly_abstract(self, operands: Sequence[Value]) -> list[Array] | None:
+        """Their cells, in the usual case that none starts with a constant."""
+        cells = []
+        for operand in operands:
+            if type(operand) is not Abstract or not operand.cells.size:
+                return None
+            if self._ops.item(operand.cells.item(0)) == _CONSTANT:
+                return None
+            cells.append(operand.cells)
+        return cells
 
     def _with_magic(self, total: Abstract, op: Op, operands: Sequence[Value], mode: Mode) -> Value:
         addend = operands[0] if op is Op.ADD and type(operands[1]) is Abstract else operands[-1]
@@ -267,7 +284,7 @@ class Terms(Domain):
 
     def rows(self, value: Value) -> list[Value]:
         if type(value) is Abstract and _CONSTANT not in self._ops[value.cells[:, 0]].tobytes():
-            return [Abstract(row, value.dtype) for row in value.cells]
+            return list(map(Abstract, value.cells, itertools.repeat(value.dtype)))
         return super().rows(value)
 
     def _same(self, first: Array, second: Array) -> Array:

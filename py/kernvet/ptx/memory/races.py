@@ -87,7 +87,7 @@ class Races:
         if region.owner is not Owner.BLOCK or not shadow.note_settled_reads(*reads, *settled):
             if self._note_reads(target, parts, stamp, remember=False)[0]:
                 return False
-            if region.owner is not Owner.THREAD:
+            if len(region.readers):
                 shadow.enrol_readers(*reads, region.readers)
         region.was_read = True
         ordering.tick_each(lanes.members)

@@ -29,6 +29,7 @@ class Region:
     def __init__(
         self, domain: Domain, name: str, space: str, size: int, owner: Owner, copies: int = 1, data: Array | None = None
     ) -> None:
+        self._judges_order = domain.judges_order
         self.name = name
         self.space = space
         self.size = size
@@ -71,7 +72,7 @@ class Region:
             # Shrinking would copy the tables, and so touch all their pages.
             self.granule = min(size, self.item_size) if self._bytes >= sparse.HUGE_BYTES else size
             self.writes = sparse.zeros((self._bytes // self.granule,), np.int64)
-            if self.owner != Owner.THREAD:
+            if self.owner != Owner.THREAD and self._judges_order:
                 rosters = (len(self.writes), shadow.ROSTER)
                 self.readers = sparse.zeros(rosters, np.int64, is_seldom_used=self.owner is Owner.LAUNCH)
                 self.writers = sparse.zeros(rosters, np.int64, is_seldom_used=True)

@@ -126,7 +126,8 @@ def note_settled_reads(
                 unsettled |= last & _NOT_PLAIN | int(uint64(last - 1) >= limit)
     if unsettled:
         return False
-    enrol_readers(elements, parts, threads, stamp, readers)
+    if len(readers):
+        enrol_readers(elements, parts, threads, stamp, readers)
     return True
 
 
