@@ -38,7 +38,8 @@ def unset_memory_marked() -> Iterator[None]:
         # Semaphores do start at zero, and are interpreted as s16.
         if jnp.issubdtype(dtype, jax.dtypes.extended) or dtype == jnp.int16:
             return filled(shape, dtype)
-        return jax.ffi.ffi_call(UNSET, _Placeholder(shape, dtype))()
+        call: Any = jax.ffi.ffi_call(UNSET, _Placeholder(shape, dtype))
+        return call()
 
     with mock.patch.object(primitives, "uninitialized_value", unset):
         yield

@@ -14,6 +14,7 @@ from kernvet.fuzz.distributions import (
     NOT_FINITE,
     ORDINARY,
     SCATTERED,
+    STRESSES,
     WIDE_INTEGERS,
     Distribution,
     Draw,
@@ -60,7 +61,7 @@ class InputSource:
         yield from self.corpus()
         finite = [distribution for distribution in DISTRIBUTIONS if distribution not in NOT_FINITE]
         wide = [WIDE_INTEGERS] * (_WIDE_DRAWS if self.has_wide_integers else 0)
-        for number, distribution in enumerate([*finite, SCATTERED, SCATTERED, LANDMARKS, *wide]):
+        for number, distribution in enumerate([*finite, *STRESSES, SCATTERED, SCATTERED, LANDMARKS, *wide]):
             if (inputs := self.draw(distribution, number, self.fixed)) is not None:
                 yield distribution.label, inputs
 
@@ -82,7 +83,8 @@ class InputSource:
         inputs = self._generate(distribution, rng, held)
         unmet = constraints.repair(self._assumptions, inputs, held, rng)
         if unmet is None:
-            return inputs
+            keeps_signs = self._reference is None or distribution in NOT_FINITE
+            return inputs if keeps_signs else {name: _without_negative_zeros(array) for name, array in inputs.items()}
         if all(name in held for name in unmet.names):
             raise InputError(f"the `inputs` function breaks `{unmet.text}`", "assume", "Make the two agree.")
         if number == 0:
@@ -145,6 +147,11 @@ class InputSource:
             if not shape and argument.dtype.kind != "c":
                 landmarks += _moderate([float(inputs[argument.name])]) * max(1, len(landmarks) // 2)
         return {argument.name: inputs[argument.name] for argument in self._case.inputs}
+
+
+def _without_negative_zeros(array: Array) -> Array:
+    """Some sorts put them before zero and some do not, and the sign of zero must not fail a kernel."""
+    return np.where(array == 0, np.zeros((), array.dtype), array) if dtypes.is_float(array.dtype) else array
 
 
 def _moderate(numbers: list[float]) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import jax
 import pytest
 
 import kernvet
@@ -106,6 +107,12 @@ def test_a_constant_may_be_rounded_before_or_after_its_use(tmp_path, types, ours
         for name, value in (("kernel", ours), ("reference", theirs))
     )
     assert kernvet.fuzz(kernel, reference).verdict == "passed"
+
+
+def test_zeros_of_both_signs_are_no_reason_to_fail(tmp_path):
+    body = "int r = 0; for (int j = 0; j < 8; ++j) r += x[j] > x[i] || (x[j] == x[i] && j < i); y[r] = i;"
+    kernel = one_thread_a_cell(tmp_path, "rank", body, ["y: out f32[8]", "x: in f32[8]"])
+    assert kernvet.fuzz(kernel, lambda x: jax.lax.top_k(x, 8)[1].astype(x.dtype)).verdict == "passed"
 
 
 def test_a_fault_on_nan_alone_is_a_warning(tmp_path):
