@@ -67,5 +67,16 @@ def tile_by_descriptor(y, x, rows):
     target.store([8 * tl.program_id(0), 0], 2 * source.load([8 * tl.program_id(0), 0]))
 
 
+@triton.jit
+def tile_by_host_descriptor(y, x):
+    y.store([8 * tl.program_id(0), 0], 2 * x.load([8 * tl.program_id(0), 0]))
+
+
+@triton.jit
+def strided_sum(y, pair, layout):
+    cells = tl.arange(0, 4)
+    tl.store(y + cells, tl.load(pair[0] + cells * layout.first) + layout.scale * tl.load(pair[1] + cells * layout[1]))
+
+
 def launcher(y, x):
     scale[(1,)](y, x, 1, 1.0)

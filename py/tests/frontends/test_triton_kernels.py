@@ -111,6 +111,21 @@ def test_descriptors_get_their_scratch_on_hopper():
     assert kernvet.fuzz(kernel, lambda x: 2 * x).verdict == "passed"
 
 
+def test_a_struct_is_a_tuple():
+    layout = "layout: {first: s32 = 2, second: s32 = 1, scale: f32}"
+    kernel = declare("strided_sum", ["y: out f32[4]", "pair: {a: in f32[8], b: in f32[4]}", layout], 1)
+    report = kernvet.equiv(kernel, lambda pair, layout: pair["a"][::2] + layout["scale"] * pair["b"])
+    assert report.verdict == "proved", str(report)
+
+
+@pytest.mark.parametrize(("arch", "verdict"), [("sm_80", "proved"), ("sm_90", "unsupported")])
+def test_a_struct_with_a_block_is_a_descriptor(arch, verdict):
+    block = "block_0: s32 = 8, block_1: s32 = 16"
+    args = [f"y: {{base: out f32[12, 16], {block}}}", f"x: {{base: in f32[12, 16], {block}}}"]
+    report = kernvet.equiv(declare("tile_by_host_descriptor", args, 2, arch=arch), lambda x: 2 * x["base"])
+    assert report.verdict == verdict, str(report)
+
+
 def test_a_function_given_directly():
     kernel = kernvet.triton_kernel(runpy.run_path(str(SOURCE))["scale"], args=SCALE, grid=1)
     assert kernvet.run(kernel, {"x": [1.0, 2.0], "factor": 3})["y"].tolist() == [3, 6]

@@ -1,64 +1,24 @@
 """Passes declared arguments through a kernel's decorators and Triton's own binder, as a launch would."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import triton.language as tl
 from triton.runtime import Autotuner, Heuristics, JITFunction
 from triton.runtime.jit import create_function_from_signature
 
+from kernvet.frontends.triton.arguments import Compiled, compiled, for_constant, for_parameter, is_free
 from kernvet.frontends.triton.request import Call, Source
-from kernvet.spec import attributes, dtypes
-from kernvet.spec.case import Buffer, Null, Parameter, Scalar
-from kernvet.spec.constants import ConstantValue, TypeName, constant_value
+from kernvet.spec import attributes
+from kernvet.spec.case import Buffer, Parameter, leaves
+from kernvet.spec.constants import ConstantValue, constant_value
 from kernvet.spec.errors import InputError, KernvetError, Unsupported
 from kernvet.spec.text import counted, shown, suggest
 from kernvet.spec.user_code import user_error
 
-_IN_TRITON = {
-    **{f"s{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"fp{bits}" for bits in (16, 32, 64)},
-    **{"pred": "u1", "bf16": "bf16", "f8e4m3fn": "fp8e4nv", "f8e5m2": "fp8e5"},
-}
-_FROM_TRITON = {theirs: ours for ours, theirs in _IN_TRITON.items()} | {"i1": "pred"}
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "debug")
 _USUAL_OPTIONS = {"num_ctas": 1}
-# For a free scalar: a value of its type that Triton does not specialise on.
-_UNREMARKABLE = {"pred": True, "s64": 2**40 + 3, "u32": 2**40 + 3, "u64": 2**63 + 3}
-
-
-class _Tensor:
-    """As much of a tensor as Triton and heuristics look at."""
-
-    def __init__(self, buffer: Buffer) -> None:
-        self._buffer = buffer
-        self.shape, self.ndim = buffer.shape, len(buffer.shape)
-        self.dtype = getattr(sys.modules.get("torch"), buffer.dtype.name, buffer.dtype.name)
-
-    def data_ptr(self) -> int:
-        return (1 << 32) + self._buffer.offset * self.element_size()
-
-    def element_size(self) -> int:
-        return self._buffer.dtype.itemsize
-
-    def numel(self) -> int:
-        return self._buffer.size
-
-    def dim(self) -> int:
-        return self.ndim
-
-    def size(self, axis: int | None = None) -> Any:
-        return self.shape if axis is None else self.shape[axis]
-
-    def stride(self, axis: int | None = None) -> Any:
-        return self._buffer.steps if axis is None else self._buffer.steps[axis]
-
-    def is_contiguous(self) -> bool:
-        return self._buffer.steps == Buffer("", self._buffer.role, self._buffer.dtype, self.shape).steps
 
 
 @dataclass(frozen=True)
@@ -66,8 +26,7 @@ class Binding:
     arguments: Mapping[str, Any]
     specialization: list[Any]
     keywords: Mapping[str, Any]
-    # Of the PTX: the name, and for a scalar the type that it is passed as and its value, unless it is free.
-    parameters: list[tuple[str, str, int | float | None]]
+    parameters: list[Compiled]
     # What heuristics and defaults settled, for the grid.
     values: dict[str, int | float]
 
@@ -120,7 +79,7 @@ class Entry:
         if tuner is None or not tuner.early_config_prune or len(tuner.configs) == 1:
             return False
         declared, keywords = self._matched(call)
-        wanted = {name: _for_triton(value) for name, value in call.config.items()}
+        wanted = {name: for_constant(value) for name, value in call.config.items()}
         known = {name: value for name, value in self._known(declared, keywords).items() if name not in wanted}
         outer = self._decorators[: self._decorators.index(tuner)]
         for name, rule in (item for each in outer for item in each.values.items()):
@@ -137,28 +96,21 @@ class Entry:
         known = self._known(declared, keywords)
         for name, rule in self._heuristics.items():
             known[name] = self._users(f"the heuristic `{name}`", rule, dict(known))
-        free = {name: _unremarkable(each) for name, each in declared.items() if name not in known}
+        free = {name: for_parameter(each) for name, each in declared.items() if name not in known}
         binder = create_function_from_signature(self.jit.signature, self.jit.params, self.backend)
         given = {name: value for name, value in (known | free).items() if name in self._formals}
         try:
             arguments, specialization, _ = binder(**given)
         except (TypeError, OverflowError) as error:
             raise InputError(f"Triton cannot take these arguments: {error}", self.place) from None
-        parameters = []
+        parameters: list[Compiled] = []
         for (name, value), (kind, _) in zip(arguments.items(), specialization, strict=True):
             if kind != "constexpr":
-                parameters.append(self._compiled(declared.get(name), name, kind, None if name in free else value))
+                parameters += compiled(declared.get(name), name, kind, value, self.backend.target.arch)
         options = {name: value for name, value in known.items() if name in _OPTIONS or name not in self._formals}
         settled = {name: value for name, value in {**arguments, **options}.items() if name not in declared}
         numbers = {name: value for name, value in settled.items() if isinstance(value, int | float)}
         return Binding(arguments, specialization, {"debug": self.jit.debug, **options}, parameters, numbers)
-
-    def _compiled(self, declared: Parameter | None, name: str, kind: Any, value: Any) -> tuple[str, str, Any]:
-        if isinstance(declared, Buffer) and str(kind).startswith("*"):
-            return declared.name, "", None
-        if isinstance(declared, Buffer) or kind not in _FROM_TRITON:
-            raise InputError(f"`{name}` would be passed as {kind}", self.place, "Check the order of `args`.")
-        return declared.name if declared else f"Triton's {name}", _FROM_TRITON[kind], value
 
     def _matched(self, call: Call) -> tuple[dict[str, Parameter], dict[str, ConstantValue]]:
         """By the kernel's names for them: the declared arguments, and every other value."""
@@ -195,20 +147,13 @@ class Entry:
 
     def _known(self, declared: Mapping[str, Parameter], keywords: Mapping[str, ConstantValue]) -> dict[str, Any]:
         """Everything but the free scalars, which a heuristic must not depend on."""
-        known = {name: _for_triton(value) for name, value in keywords.items()}
+        known = {name: for_constant(value) for name, value in keywords.items()}
         for name, parameter in declared.items():
-            if isinstance(parameter, Null):
-                known[name] = None
-            elif self._formals[name].is_constexpr and getattr(parameter, "value", None) is None:
+            if self._formals[name].is_constexpr and not _is_constant(parameter):
                 remedy = f'Add constants = {{"{name}": ...}}, and check the order of `args`.'
                 raise InputError(f"`{parameter.name}` falls on the tl.constexpr parameter `{name}`", self.place, remedy)
-            elif isinstance(parameter, Buffer):
-                _spelt(dtypes.name_of(parameter.dtype))
-                known[name] = _Tensor(parameter.whole or parameter)
-            elif not isinstance(parameter, Scalar):
-                raise Unsupported(f"`{parameter.name}` is a struct, and tuple arguments are not modelled", self.place)
-            elif parameter.value is not None:
-                known[name] = bool(parameter.value) if parameter.dtype == dtypes.PRED else parameter.value
+            if not is_free(parameter):
+                known[name] = for_parameter(parameter)
         return known
 
     def _users(self, what: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -228,16 +173,5 @@ def _values_of(config: Any) -> dict[str, Any]:
     return {name: value for name, value in config.all_kwargs().items() if (name, value) not in _USUAL_OPTIONS.items()}
 
 
-def _spelt(type_name: str) -> str:
-    if type_name not in _IN_TRITON:
-        raise InputError(f"Triton has no type like {type_name}", "args", f"Choose from {', '.join(_IN_TRITON)}.")
-    return _IN_TRITON[type_name]
-
-
-def _for_triton(value: ConstantValue) -> Any:
-    return tl.str_to_ty(_spelt(value.name), None) if isinstance(value, TypeName) else value
-
-
-def _unremarkable(scalar: Parameter) -> int | float:
-    assert isinstance(scalar, Scalar)
-    return 0.5 if dtypes.is_float(scalar.dtype) else _UNREMARKABLE.get(dtypes.name_of(scalar.dtype), 3)
+def _is_constant(parameter: Parameter) -> bool:
+    return not any(isinstance(leaf, Buffer) or is_free(leaf) for leaf in leaves((parameter,)))

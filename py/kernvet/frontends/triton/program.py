@@ -12,7 +12,7 @@ from kernvet.frontends.triton.build import Build
 from kernvet.frontends.triton.request import Call
 from kernvet.spec import dtypes, expressions, sizes
 from kernvet.spec.arguments import parse_arguments
-from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar
+from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, leaves
 from kernvet.spec.constants import ConstantValue, constant_value
 from kernvet.spec.declare import check_names_differ
 from kernvet.spec.errors import InputError
@@ -106,7 +106,7 @@ def _call(kernel: Kernel, case: Case) -> Call:
 
 
 def _compiled_parameters(case: Case, built: Mapping[str, Any]) -> tuple[Parameter, ...]:
-    declared = {parameter.name: parameter for parameter in case.parameters}
+    declared = {parameter.name: parameter for parameter in leaves(case.parameters)}
     parameters: list[Parameter] = []
     for name, type_name, value in built["parameters"]:
         parameters.append(Scalar(name, dtypes.BY_NAME[type_name], value) if type_name else declared[name])
