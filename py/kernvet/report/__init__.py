@@ -1,1 +1,1 @@
-"""Reports as text, JUnit XML and JSON."""
+"""Reports as text, JUnit XML, JSON and HTML."""

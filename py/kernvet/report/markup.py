@@ -21,9 +21,10 @@ def tag(name: str, /, *children: Content, **attributes: object) -> Markup:
     return Markup(f"<{name}{''.join(pairs)}>{_joined(children)}</{name}>")
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[Content]]) -> Markup:
+def table(headings: Iterable[str], rows: Iterable[Iterable[Content]], style: str = "") -> Markup:
     head = tag("tr", (tag("th", heading) for heading in headings))
-    return tag("div", tag("table", head, (tag("tr", (tag("td", cell) for cell in row)) for row in rows)), class_="wide")
+    body = (tag("tr", (tag("td", cell) for cell in row)) for row in rows)
+    return tag("div", tag("table", head, body), class_=f"wide {style}".strip())
 
 
 def page(title: str, *body: Content) -> str:
@@ -62,8 +63,13 @@ pre { font: 13px/1.45 ui-monospace, monospace; background: var(--panel); margin:
 pre.prose { white-space: pre-wrap } mark { background: var(--bad-wash); color: inherit; font-weight: 600 }
 figure { margin: .7rem 0 } .wide, figure { overflow-x: auto } table { border-collapse: collapse; overflow-wrap: normal }
 td, th { text-align: left; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid var(--rule); vertical-align: top }
-svg { display: block } svg text { fill: var(--ink); font: 12px ui-monospace, monospace }
+.numbers :is(td, th):not(:first-child) { text-align: right; font-variant-numeric: tabular-nums }
+.row { display: flex; flex-wrap: wrap; gap: 0 2rem } .row figure { flex: 1 1 min-content; min-width: 16rem }
+details { margin-top: .5rem } summary { color: var(--faint); cursor: pointer } ul { padding-left: 1.2rem }
+svg { display: block; max-width: 100%; height: auto; margin-bottom: .3rem; fill: currentColor }
+svg text, svg text.faint { font: 12px ui-monospace, monospace } svg text.name { font-weight: 600 }
 svg .none { fill: var(--panel); stroke: var(--rule) } svg .all { fill: var(--bad); stroke: var(--paper) }
 svg .some { fill: var(--bad); fill-opacity: .4; stroke: var(--paper) } svg .edge { stroke: var(--faint); fill: none }
-svg .marked { fill: var(--bad-wash); stroke: var(--bad); stroke-width: 2 } svg .bar { fill: var(--link) }
+svg .marked { fill: var(--bad-wash); stroke: var(--bad); stroke-width: 2 }
+svg .hot { fill: var(--link); stroke: var(--paper) } svg .ribbon { fill: var(--link) }
 """

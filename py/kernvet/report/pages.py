@@ -1,20 +1,21 @@
 """A report as one self-contained HTML page, and an index of many."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from textwrap import dedent
 from urllib.parse import quote
 
-from kernvet.report import figures, findings, text
+from kernvet.report import figures, findings, graphs, text
+from kernvet.report.excerpts import excerpts
 from kernvet.report.markup import Content, Markup, page, table, tag
 from kernvet.spec.case import ONLY_CASE
-from kernvet.spec.errors import InputError
-from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.layout_pb2 import Layout
 from kernvet.spec.proto.report_pb2 import Report
-from kernvet.spec.text import abridged, counted, read_source
+from kernvet.spec.text import abridged, counted
 from kernvet.spec.verdicts import ACCEPTED, Verdict, case_is_ok
 
-_CONTEXT_LINES = 2
 _LONGEST_LINE = 400
 
 
@@ -50,7 +51,7 @@ def render_index(reports: Mapping[str, Report]) -> str:
         if failing
         else f"{counted(len(reports), 'check')}, none failing"
     )
-    return page(heading, tag("h1", heading), table(("Verdict", "Check", "Cases", ""), rows))
+    return page(heading, tag("h1", heading), table(("Verdict", "Check", "Cases", "In short"), rows))
 
 
 def _word(report: Report) -> str:
@@ -70,7 +71,11 @@ def _gist(report: Report) -> str:
     if report.stale:
         return f"{counted(len(report.stale), 'known finding')} did not occur"
     first = findings.headline(report.findings[0]) if report.findings else report.reason.partition("\n")[0]
-    return abridged(first, 140) or (counted(len(report.warnings), "warning") if report.warnings else "")
+    layouts = [_outcome(case.layout).removeprefix(": ") for case in report.cases]
+    warnings = [counted(len(findings.grouped(report.warnings)), "warning")] if report.warnings else []
+    accepted = [case for case in report.cases if case.verdict in ACCEPTED]
+    facts = [*filter(None, reversed(layouts)), *text.evidence(accepted)][:1]
+    return abridged(first or "; ".join([*warnings, *map(str.strip, facts)]), 140)
 
 
 def _case_rows(report: Report) -> Iterator[tuple[Content, ...]]:
@@ -90,32 +95,18 @@ def _finding(group: list[Finding], is_warning: bool) -> Markup:
         tag("h3", _coloured(word), " ", findings.headline(first)),
         tag("p", abridged(f"at {'; '.join(cases)}", _LONGEST_LINE), class_="faint") if cases else "",
         tag("p", f"Excused: {first.excuse}") if first.excuse else "",
-        map(_site, first.sites),
+        excerpts(first.sites),
         figures.wrong_cells(first.buffer, first.cells) if first.cells.rows else "",
-        tag("pre", "\n".join(first.details), class_="prose") if first.details else "",
+        _prose(first.details),
         (tag("pre", line) for line in findings.replay_command(first)),
     )
 
 
-def _site(site: Site) -> Markup:
-    caption = tag("figcaption", tag("b", site.role), f" {findings.place(site)} {findings.lane(site)}")
-    lines = [
-        [tag("mark", text) if number == site.line else text, "\n"]
-        for number, line in _excerpt(site).items()
-        for text in [f"{number or '':>4}  {line[:_LONGEST_LINE]}"]
-    ]
-    return tag("figure", caption, tag("pre", lines) if site.text else "")
-
-
-def _excerpt(site: Site) -> dict[int, str]:
-    """The line with its neighbours, if the file is at hand and has not changed."""
-    try:
-        lines = dict(enumerate(read_source(site.file).splitlines(), 1))
-    except (InputError, ValueError):
-        lines = {}
-    if lines.get(site.line, "").strip() != site.text:
-        return {site.line: site.text}
-    return {n: lines[n] for n in range(site.line - _CONTEXT_LINES, site.line + _CONTEXT_LINES + 1) if n in lines}
+def _prose(lines: Iterable[str]) -> Iterator[Markup]:
+    """Indented lines are code."""
+    for is_code, group in groupby((line for each in lines for line in each.splitlines()), lambda line: line[:1] == " "):
+        run = list(group)
+        yield tag("pre", dedent("\n".join(run))) if is_code else tag("ul", (tag("li", line) for line in run))
 
 
 def _isolation(isolation: Isolation) -> Markup:
@@ -129,7 +120,7 @@ def _isolation(isolation: Isolation) -> Markup:
         "section",
         tag("h3", f"Cause: {isolation.cause}"),
         tag("ul", (tag("li", f"{name}: ", tag("code", value)) for name, value in facts.items() if value)),
-        figures.graph(isolation),
+        tag("div", graphs.around_the_fusion(isolation), graphs.of_the_small_module(isolation), class_="row"),
         tag("details", tag("summary", "As HLO"), tag("pre", isolation.small_module)),
     )
 
@@ -138,21 +129,37 @@ def _layout(name: str, layout: Layout) -> Markup:
     counts = {
         field.name.replace("_", " ").replace("tlb", "TLB"): (value, getattr(layout.after, field.name))
         for field, value in layout.before.ListFields()
+        if isinstance(value, int)
     }
     timing = layout.timing
     counts |= {
         name: (value, timing.counters_after.get(name, 0)) for name, value in sorted(timing.counters_before.items())
     }
     rows = [
-        (what, f"{old:,}", f"{new:,}", f"{new / old - 1:+.1%}" if old else "") for what, (old, new) in counts.items()
+        (what, f"{old:,}", f"{new:,}", f"{new / old - 1:+.1%}" if old and new != old else "")
+        for what, (old, new) in counts.items()
     ]
     if timing.pairs:
         rows.append(("seconds a run", f"{timing.seconds_before:.4g}", f"{timing.seconds_after:.4g}", ""))
+    is_measured = layout.HasField("after")
     return tag(
         "section",
-        tag("h3", "Layout" if name == ONLY_CASE else f"Layout at {name}"),
-        tag("pre", "\n".join(layout.summary), class_="prose") if layout.summary else "",
-        table(("", "Before", "After", "Change"), rows) if rows and layout.HasField("after") else "",
+        tag("h3", "Layout" if name == ONLY_CASE else f"Layout at {name}", _outcome(layout)),
         figures.gain(timing) if timing.pairs else "",
+        table(("", "Before", "After", "Change"), rows, "numbers") if rows and is_measured else "",
+        tag("details", tag("summary", "How it was measured"), _prose(layout.summary))
+        if is_measured
+        else _prose(layout.summary),
         (_layout(f"step {number}", step) for number, step in enumerate(layout.steps, 1)),
+    )
+
+
+def _outcome(layout: Layout) -> str:
+    timing, before, after = layout.timing, layout.before.taken_branches, layout.after.taken_branches
+    if timing.pairs and not timing.gain_low <= 0 <= timing.gain_high:
+        return f": {abs(timing.gain):.1%} {'less' if timing.gain > 0 else 'more'} {timing.clock or 'time'}"
+    if not (layout.HasField("after") and before):
+        return ""
+    return f": {after / before - 1:+.1%} taken branches" + (
+        ", and no measurable change in time" if timing.pairs else ""
     )

@@ -82,7 +82,7 @@ def test_the_graph_marks_the_faulty_instruction():
     report.cases.add().fuzzing.isolations.add(instruction="b", small_module=MODULE)
     page = Page(pages.render(report))
     assert [box["class"] for tag, box in page.tags if tag == "rect"] == ["none", "marked", "none"]
-    assert page.count("path", "edge") == 3
+    assert page.count("path", "edge") == 2
 
 
 def test_assert_ok_gives_the_reports_text():
