@@ -39,8 +39,10 @@ class Campaign:
 
     def __init__(self, name: str, options: argparse.Namespace, work: Path) -> None:
         self.parser, self.options, self.work, self.folder = PARSERS[name], options, work, options.out / name
+        self.parent = os.getpid()
         self.rng = random.Random(options.seed)
         self.started, self.pumping_seconds = 0.0, 0.0
+        self.accepted: set[int] = set()
         self.tally = {"inputs": 0, "accepted": 0, "failures": {}}
 
     def run(self) -> None:
@@ -76,19 +78,28 @@ class Campaign:
         for seed in self.parser.seeds:
             (self.folder / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
+        valid = list(self.parser.seeds)
+
         def mutate(data: bytes, most: int, _: int) -> bytes:
+            # Most of the corpus is refused early on, and more damage to it reaches nothing new.
+            if hash(data) in self.accepted:
+                valid.append(data)
+            elif self.rng.random() < 0.8:
+                data = self.rng.choice(valid)
             if self.rng.random() < 0.2:
                 return atheris.Mutate(data, most)
             return damage.damaged(data, self.parser.seeds, self.rng)[:most]
 
         # Our own limits count CPU time, which means the same on a busy machine.
-        flags = [f"-max_len={LONGEST_INPUT}", "-len_control=0", "-timeout=100000", "-rss_limit_mb=0", "-mutate_depth=2"]
+        flags = [f"-max_len={LONGEST_INPUT}", "-len_control=0", "-timeout=100000", "-rss_limit_mb=0", "-mutate_depth=1"]
         flags += [f"-seed={self.options.seed + 1}", f"-artifact_prefix={self.folder}/", "-report_slow_units=100000"]
         atheris.Setup(["fuzz", str(self.folder / "corpus"), *flags], self.step, custom_mutator=mutate)
         atheris.Fuzz()
 
     def step(self, data: bytes) -> None:
         self.started = self.started or time.monotonic()
+        if os.getppid() != self.parent:
+            os._exit(1)
         self.judge(data)
         if self.pumping_seconds < SHARE_OF_TIME_PUMPED * (before := time.process_time()):
             self.judge(damage.pumped(self.rng.choice((data, *self.parser.seeds)), self.rng, PUMPED_BYTES))
@@ -101,7 +112,9 @@ class Campaign:
     def judge(self, data: bytes) -> None:
         self.tally["inputs"] += 1
         try:
-            self.tally["accepted"] += attempt(self.parser, data, self.work, self.options.input_seconds)
+            if attempt(self.parser, data, self.work, self.options.input_seconds):
+                self.tally["accepted"] += 1
+                self.accepted.add(hash(data))
         except (Exception, Hang) as error:
             cause = error.__cause__ or error
             frames = [each for each in traceback.extract_tb(cause.__traceback__) if each.filename.startswith(PACKAGE)]

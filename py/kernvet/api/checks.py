@@ -11,6 +11,7 @@ from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.text import require_unicode
 
 REPORT_FILE = "report.json"
 
@@ -73,6 +74,7 @@ def settings_for(executor: str, seed: int, seconds: float, out: PathLike | None)
     if not isinstance(seconds, numbers.Real) or not seconds > 0:
         raise InputError(f"expected a positive number, not {seconds!r}", "seconds")
     if out is not None:
+        require_unicode(str(out))
         try:
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:

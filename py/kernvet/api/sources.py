@@ -1,5 +1,6 @@
 """Quoting the user's source in findings."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Sources:
 
     def _find(self, name: Path) -> Path | None:
         declared = (file for file in self._files if file.parts[-len(name.parts) :] == name.parts)
-        nearby = (folder / name for folder in self._folders if (folder / name).is_file())
+        nearby = (folder / name for folder in self._folders if os.path.isfile(folder / name))
         return next(declared, None) or next(nearby, None)
 
     def _read(self, path: Path) -> list[str]:

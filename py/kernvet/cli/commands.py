@@ -53,11 +53,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def dispatch(arguments: Sequence[str]) -> Status:
-    parser = _parser(arguments[0] if arguments else "", generates="--generate" in arguments)
     if not arguments:
-        parser.print_help(sys.stderr)
+        _parser("").print_help(sys.stderr)
         return Status.BAD_INPUT
-    options = parser.parse_args(arguments)
+    options = parse(arguments)
     if options.command in _TOOLS:
         return Status(_tool(options.command).run(options))
     if options.command == "layout" and layout_program.is_wanted(options):
@@ -65,6 +64,10 @@ def dispatch(arguments: Sequence[str]) -> Status:
             options.seconds = _SECONDS_FOR_A_PROGRAM
         return publish(options, layout_program.report)
     return publish(options, _report)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    return _parser(arguments[0], generates="--generate" in arguments).parse_args(arguments)
 
 
 def _tool(name: str) -> ModuleType:
@@ -121,7 +124,7 @@ def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:
         command = commands.add_parser(
             name,
             help=purpose,
-            description=purpose.capitalize() + ".",
+            description=_sentence(purpose),
             usage=f"kernvet {name} {operands} [options]",
             epilog=_STATUSES,
             allow_abbrev=False,
@@ -143,11 +146,14 @@ def _parser(chosen: str, generates: bool = False) -> argparse.ArgumentParser:
     command = add_command("replay", "run a saved finding again", "DIR")
     command.add_argument("directory", metavar="DIR", help="the folder that a report names after `replay:`")
     for name, purpose in _TOOLS.items():
-        description = purpose[0].upper() + purpose[1:] + "."
-        command = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+        command = commands.add_parser(name, help=purpose, description=_sentence(purpose), allow_abbrev=False)
         if name == chosen:
             _tool(name).add_flags(command)
     return parser
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def add_common_flags(command: argparse.ArgumentParser) -> None:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Language
-from kernvet.spec.text import MAX_CODE_BYTES, MAX_TEXT_BYTES, read_source, shown
+from kernvet.spec.text import read_code, read_source, shown
 
 if TYPE_CHECKING:
     from kernvet.frontends.cuda.declarations import Declaration
 
 
 def lone_entry(path: Path, language: Language, flag: str) -> str:
-    source = read_source(path, MAX_TEXT_BYTES if language is Language.PTX else MAX_CODE_BYTES)
+    source = read_source(path) if language is Language.PTX else read_code(path)
     if language is Language.TRITON:
         found = _triton_kernels(source, path)
     elif language is Language.JAX:
@@ -25,7 +25,7 @@ def lone_entry(path: Path, language: Language, flag: str) -> str:
     if len(names) == 1:
         return names[0]
     if not names:
-        raise InputError("found no function to check", shown(path), f"Name it with {flag}.")
+        raise InputError("found no function to check", shown(path), f"Name it with {flag}, if the file is whole.")
     raise InputError(
         f"there are {len(names)} functions", shown(path), f"Choose one with {flag}: {', '.join(names[:12])}."
     )
@@ -33,7 +33,9 @@ def lone_entry(path: Path, language: Language, flag: str) -> str:
 
 def is_triton(path: Path, entry: str) -> bool:
     """Whether a Python file's `entry` is a Triton kernel. With no entry, whether any of its functions is."""
-    source = read_source(path, MAX_CODE_BYTES)
+    source = read_code(path)
+    if not source.strip():
+        raise InputError("the file is empty", shown(path))
     functions = {node.name: is_jitted(node, source) for node in python_functions(source, path)}
     return functions.get(entry, any(functions.values()))
 

@@ -21,6 +21,8 @@ _HINTS = {
     "args": '"NAME: ROLE TYPE[SHAPE]" for a buffer, where ROLE is in, out, inout or scratch. Check the guesses too.',
     "sizes": "Every combination is a case. Include sizes beside the tile's edges, such as [1, 127, 128, 1000].",
     "grid": 'As the host launches it, such as "cdiv(n, 128)".',
+    "block": "Threads along x, and perhaps y and z.",
+    "shared_bytes": "The third number between <<< and >>>.",
 }
 
 
@@ -37,7 +39,7 @@ def run(options: argparse.Namespace) -> Status:
     signature = _READERS[language](options.file, options.entry or lone_entry(options.file, language, "--entry"))
     macro, name = constructor_name(language), re.sub(r"\W+", "_", signature.entry.partition("<")[0])
     attributes = _attributes(language, signature)
-    print(f"# Replace each {TODO}. Add a `reference` to check values as well as races and memory faults.")
+    print(f"# Replace each {TODO}.")
     if options.python:
         print(f"import kernvet\n\ntest_{name} = kernvet.{macro}(")
         attributes = {"src": os.fspath(options.file), **attributes}
@@ -49,7 +51,9 @@ def run(options: argparse.Namespace) -> Status:
             print(f"    # {_HINTS[key]}")
         literal = _literal(value, one_a_line=key in ("args", "sizes", "constants"))
         print(f"    {key}{'=' if options.python else ' = '}{literal},")
-    print(")")
+    example = "reference=lambda x: 2 * x" if options.python else 'reference = ":plain"'
+    print("    # To check values as well as races and memory faults, name another kernel or a JAX function.")
+    print(f"    # {example},\n)")
     return Status.OK
 
 

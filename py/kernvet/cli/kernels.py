@@ -1,6 +1,7 @@
 """From the command line's files and flags to a Kernel."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.serialize import from_spec, read_spec
-from kernvet.spec.text import require_file
+from kernvet.spec.text import require_file, shown
 
 _SUFFIXES = {
     Language.HLO: (".hlo", ".mlir", ".pb", ".mlirbc", ".stablehlo", ".txt"),
@@ -48,7 +49,7 @@ def _is_spec(path: Path) -> bool:
 
 
 def language_of(path: Path, entry: str) -> Language:
-    if path.is_dir():  # As XLA dumps them.
+    if os.path.isdir(path):  # As XLA dumps them.
         return Language.HLO
     require_file(path)
     for language, suffixes in _SUFFIXES.items():
@@ -71,7 +72,10 @@ def _inherited(kernel: Kernel, source: Path, entry: str) -> dict[str, Any]:
 def _declared(path: Path, attributes: dict[str, Any], prefix: str = "") -> Kernel:
     if _is_spec(path):
         spec = read_spec(path)
-        kernel = from_spec(spec, path.parent if (path.parent / spec.src).exists() else Path())
+        try:
+            kernel = from_spec(spec, path.parent if os.path.exists(path.parent / spec.src) else Path())
+        except InputError as error:
+            raise InputError(error.message, f"{shown(path)}: {error.place}".removesuffix(": "), error.remedy) from None
         _check_flags_apply(path, kernel.language, attributes, prefix)
         return amended(kernel, attributes)
     language = language_of(path, attributes.get("entry", ""))

@@ -1,8 +1,10 @@
 """Collects a kernel that a test file names `test_...` as one test for each check and size."""
 
+import re
 import shutil
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -71,10 +73,7 @@ class Check(pytest.Item):
 
         check, executor, position, count = self._plan
         option = self.config.option
-        if option.kernvet_out:
-            option.kernvet_out.mkdir(parents=True, exist_ok=True)
-        out = Path(tempfile.mkdtemp(prefix="kernvet-", dir=option.kernvet_out))
-        keep = bool(option.kernvet_out)
+        out, keep = self._empty_folder(), bool(option.kernvet_out)
         try:
             settings = settings_for(executor, option.kernvet_seed, option.kernvet_seconds, out)
             report = drive(self._kernel, check, settings, Selection(shard=position, shards=count))
@@ -91,6 +90,17 @@ class Check(pytest.Item):
             pytest.skip(report.reason)
         if excuses := [each.excuse for each in report.findings] + [case.excuse for case in report.cases if case.excuse]:
             pytest.xfail(excuses[0])
+
+    def _empty_folder(self) -> Path:
+        """The same one in every run, so that failures do not pile up."""
+        cache = getattr(self.config, "cache", None)
+        parent = self.config.option.kernvet_out or (cache.mkdir("kernvet") if cache else None)
+        if parent is None:
+            return Path(tempfile.mkdtemp(prefix="kernvet-"))
+        words = re.sub(r"\W+", "-", self.nodeid.partition("::")[2]).strip("-")[:80]
+        folder = Path(parent, f"{words}-{zlib.crc32(self.nodeid.encode(errors='replace')):08x}")
+        shutil.rmtree(folder, ignore_errors=True)
+        return folder
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, KernvetError):

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,9 +10,11 @@ from kernvet.api.checks import REPORT_FILE
 from kernvet.cli.exits import Status
 from kernvet.report import pages, text
 from kernvet.report.model import Report
+from kernvet.spec.archives import read_members
 from kernvet.spec.errors import InputError
 from kernvet.spec.files import write_atomically
-from kernvet.spec.text import MAX_FILE_BYTES, counted, decode, read_source, shown
+from kernvet.spec.stored import parse_object
+from kernvet.spec.text import MAX_TEXT_BYTES, counted, decode, read_source, shown
 
 _BAZELS_ARCHIVE = "outputs.zip"
 
@@ -41,21 +42,19 @@ def run(options: argparse.Namespace) -> Status:
 
 
 def _reports_in(path: Path) -> Iterator[Report]:
-    if not path.is_dir():
+    if not os.path.isdir(path):
         yield Report.from_json(read_source(path), shown(path))
     for folder, folders, files in os.walk(path):
         folders.sort()
         if REPORT_FILE in files:
-            yield from _reports_in(Path(folder, REPORT_FILE))
+            yield from _of_a_check(read_source(file := Path(folder, REPORT_FILE)), file)
         elif _BAZELS_ARCHIVE in files:
-            yield from _archived(Path(folder, _BAZELS_ARCHIVE))
+            file = Path(folder, _BAZELS_ARCHIVE)
+            for data in read_members(file, REPORT_FILE.__eq__, MAX_TEXT_BYTES).values():
+                yield from _of_a_check(decode(data), file)
 
 
-def _archived(path: Path) -> Iterator[Report]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if REPORT_FILE in archive.namelist():
-                with archive.open(REPORT_FILE) as file:
-                    yield Report.from_json(decode(file.read(MAX_FILE_BYTES)), shown(path))
-    except (OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read the archive: {error}", shown(path)) from None
+def _of_a_check(source: str, file: Path) -> Iterator[Report]:
+    """A hunt, or another project's test, may have left a file of the same name."""
+    if {"format_version", "check"} <= parse_object(source, "report", shown(file)).keys():
+        yield Report.from_json(source, shown(file))

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from kernvet import ptx
@@ -11,12 +12,12 @@ from kernvet.cli.entries import defined_functions, python_functions
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.spec.errors import InputError
-from kernvet.spec.text import MAX_CODE_BYTES, read_source, shown
+from kernvet.spec.text import read_code, read_source, shown
 from kernvet.spec.type_names import find_type
 
 TODO = "TODO"
 _QUALIFIERS = re.compile(r"\b(?:const|volatile|__restrict__|__restrict|restrict|__grid_constant__|struct)\b|\bstd::")
-_LONGEST_CHAIN = 20
+_LONGEST_CHAIN, _MOST_SEARCHED = 20, 1000
 _VECTOR = re.compile(r"(u?)(\w+?)([234])")
 
 
@@ -44,11 +45,15 @@ def _missing(path: Path, entry: str) -> InputError:
 
 
 def of_cuda(path: Path, entry: str) -> Signature:
-    source, wanted = read_source(path, MAX_CODE_BYTES), entry.partition("<")[0]
-    kernels = (each for name, each in defined_functions(source).items() if f"::{name}".endswith(f"::{wanted}"))
+    source, wanted = read_code(path), entry.partition("<")[0]
+    functions = defined_functions(source)
+    kernels = (each for name, each in functions.items() if f"::{name}".endswith(f"::{wanted}"))
     if (kernel := next((each for each in kernels if each.is_kernel), None)) is None:
         raise _missing(path, entry)
-    signature = Signature(entry, has_dynamic_shared=bool(re.search(r"\bextern\s+__shared__", kernel.code)))
+    others = [range(each.body, each.end) for each in functions.values() if each.is_kernel and each is not kernel]
+    declared = islice(re.finditer(r"\bextern\s+__shared__", kernel.code), _MOST_SEARCHED)
+    is_dynamic = any(not any(match.start() in body for body in others) for match in declared)
+    signature = Signature(entry, has_dynamic_shared=is_dynamic)
     formals = _listed(kernel.head, rf"\b{re.escape(wanted.rpartition('::')[2])}\s*\(")
     templates = [
         (words[0], words[-1]) for each in _listed(kernel.head, r"\btemplate\s*<") if (words := re.findall(r"\w+", each))
@@ -138,9 +143,7 @@ def of_ptx(path: Path, entry: str) -> Signature:
 
 
 def of_triton(path: Path, entry: str) -> Signature:
-    function = next(
-        (each for each in python_functions(read_source(path, MAX_CODE_BYTES), path) if each.name == entry), None
-    )
+    function = next((each for each in python_functions(read_code(path), path) if each.name == entry), None)
     if function is None:
         raise _missing(path, entry)
     signature, roles = Signature(entry), _pointer_roles(function)

@@ -9,7 +9,7 @@ from pathlib import Path
 from kernvet.spec.case import Sizes
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.sizes import substitute
-from kernvet.spec.text import MAX_CODE_BYTES, read_source, shown
+from kernvet.spec.text import read_code, shown
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _FOLDER_OPTIONS = ("--include-path=", "-isystem", "-iquote", "-I")
@@ -62,7 +62,7 @@ def gather(kernel: Kernel, sizes: Sizes) -> Sources:
     numbers = {os.path.abspath(path): number for number, path in enumerate(paths)}
     texts, links = [], []
     for path in paths:  # Grows as headers are found.
-        texts.append(read_source(path, MAX_CODE_BYTES))
+        texts.append(read_code(path))
         for header in _included(texts[-1], path.parent, folders):
             number = numbers.setdefault(os.path.abspath(header), len(paths))
             if number == len(paths):

@@ -8,7 +8,7 @@ from kernvet.hlo.module import ELIDED, Computation, Instruction, Module
 from kernvet.hlo.scanner import BLANK, COMMENT, MAX_TUPLE_DEPTH, NAME, Scanner
 from kernvet.hlo.shapes import ArrayShape
 from kernvet.hlo.sources import SourceTables
-from kernvet.spec.errors import InputError
+from kernvet.spec.text import fitting_in_memory
 from kernvet.values.domain import Place
 
 _HEADER = re.compile(r"HloModule\b")
@@ -33,11 +33,10 @@ def parse(text: str, path: str, allow_elided: bool = False) -> Module:
     """
     scanner = Scanner(text, path)
     try:
-        return _Parser(scanner, allow_elided).module()
+        with fitting_in_memory(path):
+            return _Parser(scanner, allow_elided).module()
     except RecursionError:
         raise scanner.error("this is nested too deeply to read") from None
-    except MemoryError:
-        raise InputError("the file is too large for the memory that there is", path) from None
 
 
 class _Parser:
@@ -133,9 +132,7 @@ class _Parser:
                 if min(self._scanner.checked(shape).dims, default=0) < 0:
                     raise instruction.invalid(f"its operands give {shape}, which has a negative size")
             elif depth >= MAX_TUPLE_DEPTH or len(pending) + len(shape) > _MOST_PARTS_INFERRED:
-                raise instruction.invalid(
-                    "its tuple is too deep or too large to infer", "Write its shape."
-                )
+                raise instruction.invalid("its tuple is too deep or too large to infer", "Write its shape.")
             else:
                 pending += ((part, depth + 1) for part in shape)
 

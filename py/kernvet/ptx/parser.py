@@ -17,6 +17,7 @@ from kernvet.ptx.syntax import (
 from kernvet.ptx.tokens import Tokens
 from kernvet.spec.dtypes import U8
 from kernvet.spec.errors import InputError, Unsupported
+from kernvet.spec.text import fitting_in_memory
 from kernvet.values.domain import Place
 
 _LINKAGE = (".visible", ".extern", ".weak", ".common")
@@ -27,11 +28,10 @@ _RESERVED_SHARED_BYTES = 1024
 def parse(text: str, path: str) -> Module:
     tokens = Tokens(text.removeprefix("\ufeff"), path)
     try:
-        return _Parser(tokens).module()
+        with fitting_in_memory(path):
+            return _Parser(tokens).module()
     except RecursionError:
         raise tokens.error("brackets are nested too deeply") from None
-    except MemoryError:
-        raise InputError("the file is too large for the memory that there is", path) from None
 
 
 class _Parser(StorageParser):

@@ -11,7 +11,7 @@ import numpy as np
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError
 from kernvet.spec.stored import check_version
-from kernvet.spec.text import abridged, read_bytes, shown
+from kernvet.spec.text import MAX_FILE_BYTES, abridged, read_bytes, require_file, shown
 
 MAX_UNPACKED_BYTES = 4 << 30
 _VERSION = 1
@@ -38,6 +38,7 @@ def read_members(path: Path, is_wanted: Callable[[str], bool], most: int = MAX_U
 def read_arrays(path: Path) -> dict[str, Array]:
     """An .npz file. Arrays of Python objects are refused, since loading them would run code."""
     problem, remedy = "not an .npz file of plain arrays", "Write it with numpy.savez."
+    require_file(path, MAX_FILE_BYTES)
     try:
         members = read_members(path, lambda name: True)
     except InputError as error:

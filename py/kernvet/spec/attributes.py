@@ -16,13 +16,12 @@ from kernvet.spec.evaluate import SizeValue, placed
 from kernvet.spec.expressions import names_in, parse
 from kernvet.spec.kernel import Kernel, SizeChoices, Step
 from kernvet.spec.sizes import size_value
-from kernvet.spec.text import abridged, suggest
+from kernvet.spec.text import abridged, is_unicode, require_unicode, suggest
 from kernvet.spec.type_names import find_type
 from kernvet.spec.user_code import split_location
 
 _TRITON_TYPES = {"fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "int1": "pred"}
 _LONGEST_TEXT = 10_000
-_NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _DEVICES = ("gpu", "tpu")
 _RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+[\w.+]*")
 
@@ -36,8 +35,8 @@ def text(value: object) -> str:
         raise _wrong(value, "a string")
     if len(value) > _LONGEST_TEXT:
         raise InputError(f"longer than the limit of {_LONGEST_TEXT:,} characters")
-    if "\0" in value or _NOT_UNICODE.search(value):
-        raise InputError(f"{ascii(abridged(value, 60))} is not valid text", remedy="Write it in UTF-8.")
+    if "\0" in value or not is_unicode(value):
+        raise InputError(f"{ascii(abridged(value, 60))} is not valid text", remedy="Write it in UTF-8, with no NUL.")
     return value
 
 
@@ -62,6 +61,7 @@ def path(value: object) -> Path:
     """Absolute, so that a kernel means the same after a change of directory."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
         raise _wrong(value, "a path")
+    require_unicode(Path(value).name)
     return Path(value).absolute()
 
 

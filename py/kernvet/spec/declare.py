@@ -11,7 +11,7 @@ from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.sizes import derived_constants
-from kernvet.spec.text import did_you_mean, require_file, suggest
+from kernvet.spec.text import MAX_TEXT_BYTES, did_you_mean, require_file, suggest
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Dimensions: TypeAlias = Sequence[int | str] | int | str
@@ -198,8 +198,8 @@ def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
         if key not in given and not (key in ("src", "entry") and (function is not None or kernel.srcs)):
             raise InputError(f"`{key}` is missing", constructor_name(language), f"Add {key} = {_EXAMPLES[key]}.")
     for file in (kernel.src,) if kernel.src else kernel.srcs:
-        if not (language is Language.HLO and file.is_dir()):  # A folder that XLA dumped.
-            require_file(file)
+        if not (language is Language.HLO and os.path.isdir(file)):  # A folder that XLA dumped.
+            require_file(file, MAX_TEXT_BYTES)
     return replace(kernel, name=kernel.name or _default_name(kernel))
 
 

@@ -1,9 +1,10 @@
 """Reading users' text files, and wording messages about what is in them."""
 
 import codecs
+import contextlib
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kernvet.spec.errors import InputError
@@ -13,6 +14,7 @@ MAX_FILE_BYTES = 1 << 30
 MAX_TEXT_BYTES, MAX_CODE_BYTES = 256 << 20, 16 << 20
 
 _LONGEST_NAME = 200
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
@@ -23,10 +25,12 @@ _MARKS = (
 )
 
 
-def require_file(path: Path) -> None:
-    """Raises InputError, suggesting a neighbour, unless `path` is a regular file."""
+def require_file(path: Path, most: int | None = None) -> None:
+    """Raises InputError, suggesting a neighbour, unless `path` is a regular file of at most so many bytes."""
     try:
         if path.is_file():
+            if most is not None and path.stat().st_size > most:
+                raise InputError(f"the file is larger than the limit of {most >> 20:,} MiB", shown(path))
             return
         if path.exists():
             raise InputError("not a regular file", shown(path), "Name a file, not a folder or a device.")
@@ -37,13 +41,20 @@ def require_file(path: Path) -> None:
 
 
 def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
-    require_file(path)
+    require_file(path, most)
     try:
-        if path.stat().st_size > most:
-            raise InputError(f"the file is larger than the limit of {most >> 20:,} MiB", shown(path))
-        return path.read_bytes()
+        with fitting_in_memory(shown(path)):
+            return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", shown(path)) from None
+
+
+@contextlib.contextmanager
+def fitting_in_memory(place: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError("the file is too large for the memory that there is", place) from None
 
 
 def decode(data: bytes) -> str:
@@ -52,8 +63,18 @@ def decode(data: bytes) -> str:
     return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_source(path: Path | str, most: int = MAX_TEXT_BYTES) -> str:
-    return decode(read_bytes(Path(path), most))
+def read_source(path: Path | str) -> str:
+    with fitting_in_memory(shown(path)):
+        return decode(read_bytes(Path(path), MAX_TEXT_BYTES))
+
+
+def read_code(path: Path) -> str:
+    """C, C++, CUDA or Python. A compiler would stop reading at a NUL, and blame something else."""
+    text = decode(read_bytes(path, MAX_CODE_BYTES))
+    if "\0" in text:
+        place = f"{shown(path)}:{LineCounter(text).line_at(text.index(chr(0)))}"
+        raise InputError("not a text file: it holds a NUL byte", place, "Name a source file, saved as UTF-8.")
+    return text
 
 
 class LineCounter:
@@ -71,10 +92,19 @@ class LineCounter:
 
 def shown(path: Path | str) -> str:
     """A path as a message gives it: relative, if it is below the working directory."""
-    try:
-        return str(Path(path).relative_to(Path.cwd()))
-    except (ValueError, OSError):
-        return str(path)
+    with contextlib.suppress(ValueError, OSError):
+        path = Path(path).relative_to(Path.cwd())
+    return str(path).encode(errors="surrogateescape").decode(errors="replace")
+
+
+def is_unicode(text: str) -> bool:
+    return not _NOT_UNICODE.search(text)
+
+
+def require_unicode(name: str) -> None:
+    """For a path that a report or a reproducer must hold exactly."""
+    if not is_unicode(name):
+        raise InputError("the name is not valid UTF-8", shown(name), "Rename it, or use a UTF-8 locale.")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

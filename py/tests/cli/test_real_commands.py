@@ -7,12 +7,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 
 from kernvet.cli.main import main
+from support.processes import eventually, has_ended
 
 DATA = Path(__file__).parents[3] / "testdata" / "api"
 ARGS = ["y: out f32[n]", "x: in f32[n]", "scale: f32", "n: s32 = n"]
@@ -63,22 +63,41 @@ def start(*arguments, **environment):
     )
 
 
+HANGS_IN_A_WORKER = """
+import os, subprocess, tempfile, time
+def reverse(x, scale):
+    tempfile.mkdtemp()
+    with open("pids", "w") as file:
+        print(os.getpid(), subprocess.Popen(["sleep", "999"]).pid, file=file)
+    time.sleep(999)
+"""
+
+
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_is_quiet(interruption):
-    Path("slow.py").write_text(
-        "import time\ndef inputs(rng, **sizes):\n    open('started', 'w').close()\n    time.sleep(999)"
+def test_an_interrupt_leaves_nothing(interruption):
+    Path("slow.py").write_text(HANGS_IN_A_WORKER)
+    os.mkdir("tmp")
+    out = ["--out=out"] if interruption == signal.SIGINT else []
+    process = start(
+        "kernvet", "fuzz", "reverse.cu", "slow.py", "--entry=right", *FLAGS, *out, TMPDIR=os.path.abspath("tmp")
     )
-    os.mkfifo("started")
-    process = start("kernvet", "fuzz", "reverse.cu", "--entry=right", *FLAGS, "--inputs=slow.py:inputs", "--out=out")
     try:
-        started = threading.Thread(target=Path("started").read_text, daemon=True)
-        started.start()
-        started.join(timeout=300)
+        assert eventually(lambda: os.path.exists("pids") and os.path.getsize("pids"))
         process.send_signal(interruption)
         assert (process.communicate(timeout=300), process.returncode) == (("", ""), 130)
     finally:
         process.kill()
-    assert os.listdir("out") == []
+    assert all(map(has_ended, Path("pids").read_text().split()))
+    assert os.listdir("tmp") == [] == (os.listdir("out") if out else [])
+
+
+def test_progress_shows_on_a_terminal_and_not_in_a_log(capsys, monkeypatch):
+    command = ["equiv", "reverse.cu", "--entry=right", *FLAGS]
+    assert main(command) == 0 and capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(command) == 0
+    shown = capsys.readouterr().err
+    assert "[2/2] n=100" in shown and "\n" not in shown and shown.endswith("\r\x1b[K")
 
 
 def test_bazels_two_steps_work_together():

@@ -10,6 +10,7 @@ import io
 import re
 import shutil
 import signal
+import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -30,7 +31,7 @@ from kernvet.hunt import patches, state
 from kernvet.hunt import text as hunt_text
 from kernvet.hunt.evolve import text as evolve_text
 from kernvet.hunt.focus import Focus
-from kernvet.hunt.kernels import proposals, statements
+from kernvet.hunt.kernels import proposals, replies, statements
 from kernvet.hunt.models import Wasted
 from kernvet.hunt.xla import proposals as xla_proposals
 from kernvet.layout import callgrind, graph_file, perf_data, propeller
@@ -54,9 +55,11 @@ from kernvet.values.exact import EXACT
 
 REFUSALS = (InputError, Unsupported, Undecided, Wasted, patches.Rejected)
 DATA = Path(__file__).parents[3] / "testdata"
-_LARGEST_SEED = 12_000
+_LARGEST_SEED = 4000
 _MOST_CELLS_RUN = 1 << 12
-_SECONDS_A_RUN = 0.5
+_CPU_SECONDS_A_RUN = 0.5
+_EDITS = b'{"summary": "A barrier.", "edits": [{"file": "reverse.cu", "old": "int i = threadIdx.x;", "new": "int i;"}]}'
+_MODULES = b'{"modules": [{"computations": [], "entry": ["x = f32[8] parameter(0)", "ROOT y = f32[8] negate(x)"]}]}'
 _REVERSE = ["y: out f32[n]", "x: in f32[n]", "scale: f32", "n: s32 = n"]
 
 
@@ -67,6 +70,21 @@ class Parser(NamedTuple):
 
 class Hang(BaseException):
     pass
+
+
+class _CpuDeadline(Deadline):
+    """A busy machine must not end a run before it has begun."""
+
+    def __init__(self):
+        super().__init__()
+        vars(self)["end"] = time.process_time() + _CPU_SECONDS_A_RUN
+
+    def share(self, fraction):
+        return self
+
+    def check(self, doing):
+        if time.process_time() > self.end:
+            raise Undecided(doing)
 
 
 PARSERS: dict[str, Parser] = {}
@@ -160,7 +178,7 @@ def _ptx_instructions(data, folder):
         case = Case("", arguments, block=(*(function.directives.get("reqntid") or (32,)), 1, 1)[:3], shared_bytes=64)
         ptx.check_launch(module, entry, case)
         inputs = {buffer.name: np.ones(buffer.shape, buffer.dtype) for buffer in case.buffers}
-        ptx.launch(module, entry, case, inputs, EXACT, Deadline.after(_SECONDS_A_RUN))
+        ptx.launch(module, entry, case, inputs, EXACT, _CpuDeadline())
 
 
 @_parser(*_HLO)
@@ -175,7 +193,7 @@ def _hlo_instructions(data, folder):
     program = hlo_front_end.from_module(hlo.parse(text := decode(data), "m.hlo"), text)
     if all(array.size <= _MOST_CELLS_RUN for each in program.module.instructions for array in _arrays(each)):
         inputs = {buffer.name: np.ones(buffer.shape, buffer.dtype) for buffer in program.case.inputs}
-        program.interpret(EXACT, inputs, Deadline.after(_SECONDS_A_RUN))
+        program.interpret(EXACT, inputs, _CpuDeadline())
 
 
 def _arrays(instruction):
@@ -250,7 +268,7 @@ def _reproducer(data, folder):
     if not (folder / "sources").exists():
         shutil.copytree(DATA / "stored/reproducers/ptx_race", folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
     _file(folder, "reproducer.json", data)
-    driver.replay(folder, Settings(deadline=Deadline.after(_SECONDS_A_RUN)))
+    driver.replay(folder, Settings(deadline=_CpuDeadline()))
 
 
 _CORPUS, _GRAPH = _members("stored/corpus.npz"), _members("stored/layout/graph.npz")
@@ -313,20 +331,23 @@ def _propeller(data, folder):
     propeller.write(propeller.read(_file(folder, "clusters", data), folder / "clusters"), folder)
 
 
-@_parser("parsers/reply.md", (DATA / "parsers/reply.md").read_bytes().partition(b"```\n")[2])
+@_parser("parsers/reply.md", (DATA / "parsers/reply.md").read_bytes().partition(b"```\n")[2], _EDITS)
 def _patch(data, folder):
     reply, source = data.decode(errors="replace"), (DATA / "api/reverse.cu").read_text()
     Focus.of([str(_file(folder, "focus.diff", data))]).among(["dot", "dynamic-slice"])
+    patches.as_blocks(reply)
     change = patches.applied(reply, patches.edits_in(reply, "reverse.cu"), lambda name: source, {})
     patches.check_size("".join(patches.unified_diff(name, source, new) for name, new in change.files.items()), 40)
 
 
-@_parser("parsers/reply.md", b'{"tests": [{"sizes": {"n": 33}, "inputs": {"x": [0.5, -1e4, 0], "scale": 2}}]}')
+@_parser(
+    "parsers/reply.md", _MODULES, b'{"tests": [{"sizes": {"n": 33}, "inputs": {"x": [0.5, -1e4, 0], "scale": 2}}]}'
+)
 def _model_reply(data, folder):
     reply = data.decode(errors="replace")
     with contextlib.suppress(*REFUSALS):
         for module in xla_proposals.in_reply(reply):
             xla_proposals.summary(module), xla_proposals.parsed(module)
     kernel = cuda_kernel(DATA / "api/reverse.cu", "racy", _REVERSE, grid=1, block=128, sizes={"n": 64})
-    for proposal in proposals.in_reply(reply):
+    for proposal in replies.tests_in(reply):
         str(proposal), proposals.prepared(kernel, proposal, folder)

@@ -1,0 +1,67 @@
+"""A short, seeded share of tools/benchmarks/parser_campaign.py, and the kinds of input that have broken a parser."""
+
+import random
+
+import pytest
+
+from kernvet import InputError, hlo, ptx
+from support import damage
+from support.parsers import PARSERS, attempt
+
+# Far above what any of these takes, and below what a quadratic search does.
+CPU_SECONDS = 120
+KERNEL = ".version 8.0\n.entry k() {\n%s\n}"
+MODULE = "HloModule m\nENTRY e {\nx = f32[2] parameter(0)\n%s\n}"
+HUGE = "9" * 5000
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", PARSERS)
+def test_damage_is_refused_or_read(name, tmp_path):
+    parser, rng = PARSERS[name], random.Random(0)
+    seeds = sorted(parser.seeds, key=len)[:6]
+    assert any(attempt(parser, seed, tmp_path, CPU_SECONDS) for seed in seeds)
+    for _ in range(30):
+        attempt(parser, damage.damaged(rng.choice(seeds), seeds, rng), tmp_path, CPU_SECONDS)
+    attempt(parser, damage.pumped(seeds[0], rng, 5000), tmp_path, CPU_SECONDS)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("/* " * 300_000, "never closed"),
+        ('"' + '\\"' * 300_000, "expected an instruction"),
+        ("mov.b32 r, ~1e999;", "takes an integer"),
+        (f"mov.b32 r, {HUGE};", "expected a number"),
+        (".reg .v4 .b32 r<4000000000>;", "vector registers"),
+        (".local .b8 a[9][99999999] = {{}, {}};", "leave out more"),
+        (".local .b64 a[99999999][99999999];", "1 TiB"),
+        (".local .align 3 .b8 a[1];", "power of two"),
+        ("{" * 5000, "too deeply"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_hard_ptx(line, message):
+    with pytest.raises(InputError, match=f"k.ptx:3: .*{message}"):
+        ptx.parse(KERNEL % line, "k.ptx")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("y = f32[] constant(" + "/* " * 300_000, "never closed"),
+        ('y = f32[] constant("' + '\\"' * 300_000, "never closed"),
+        ("y = negate(x), " + "/* */" * 100 + "!", "expected an attribute"),
+        (f"y = f32[{HUGE}] parameter(1)", "1,000 digits"),
+        (f"y = reverse(x), dimensions={{{HUGE}}}", "1,000 digits"),
+        (f't = tuple(x) y = get-tuple-element(t), index="{HUGE}"', "1,000 digits"),
+        ("y = f32[99999999999,99999999999] parameter(1)", "larger than the limit"),
+        ("z = f32[] constant(0) y = pad(x, z), padding=-9_0", "negative size"),
+        ("t0 = tuple(x) " + " ".join(f"t{n + 1} = tuple(t{n}, t{n})" for n in range(80)), "too large to infer"),
+        ("y = " + "(" * 5000, "too deeply"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_hard_hlo(line, message):
+    with pytest.raises(InputError, match=f"m.hlo:4: .*{message}"):
+        hlo.parse(MODULE % line, "m.hlo")
