@@ -99,8 +99,8 @@ def gain(timing: Timing) -> Markup | str:
         tag("rect", x=low, y=22, width=max(high - low, 1), height=12, rx=2, fill_opacity=0.4, class_=style),
         tag("circle", cx=middle, cy=28, r=4, class_=style),
         tag("text", f"{timing.gain:+.1%}", x=middle, y=13, text_anchor="middle", class_="name"),
-        _note(f"{reach:.0%} slower", _MARGIN, 52),
+        _note(f"{reach:.0%} more time", _MARGIN, 52),
         _note("0", zero, 52, "middle"),
-        _note(f"{reach:.0%} faster", _MARGIN + _AXIS, 52, "end"),
+        _note(f"{reach:.0%} less time", _MARGIN + _AXIS, 52, "end"),
     ]
     return figure(_MARGIN + _AXIS + 1, 58, caption, shapes)

@@ -64,7 +64,6 @@ pre.prose { white-space: pre-wrap } mark { background: var(--bad-wash); color: i
 figure { margin: .7rem 0 } .wide, figure { overflow-x: auto } table { border-collapse: collapse; overflow-wrap: normal }
 td, th { text-align: left; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid var(--rule); vertical-align: top }
 .numbers :is(td, th):not(:first-child) { text-align: right; font-variant-numeric: tabular-nums }
-.row { display: flex; flex-wrap: wrap; gap: 0 2rem } .row figure { flex: 1 1 min-content; min-width: 16rem }
 details { margin-top: .5rem } summary { color: var(--faint); cursor: pointer } ul { padding-left: 1.2rem }
 svg { display: block; max-width: 100%; height: auto; margin-bottom: .3rem; fill: currentColor }
 svg text, svg text.faint { font: 12px ui-monospace, monospace } svg text.name { font-weight: 600 }

@@ -74,7 +74,7 @@ def _gist(report: Report) -> str:
     layouts = [_outcome(case.layout).removeprefix(": ") for case in report.cases]
     warnings = [counted(len(findings.grouped(report.warnings)), "warning")] if report.warnings else []
     accepted = [case for case in report.cases if case.verdict in ACCEPTED]
-    facts = [*filter(None, reversed(layouts)), *text.evidence(accepted)][:1]
+    facts = [*filter(None, reversed(layouts)), *text.evidence(accepted), *text.notes(accepted)][:1]
     return abridged(first or "; ".join([*warnings, *map(str.strip, facts)]), 140)
 
 
@@ -120,7 +120,8 @@ def _isolation(isolation: Isolation) -> Markup:
         "section",
         tag("h3", f"Cause: {isolation.cause}"),
         tag("ul", (tag("li", f"{name}: ", tag("code", value)) for name, value in facts.items() if value)),
-        tag("div", graphs.around_the_fusion(isolation), graphs.of_the_small_module(isolation), class_="row"),
+        graphs.around_the_fusion(isolation),
+        graphs.of_the_small_module(isolation),
         tag("details", tag("summary", "As HLO"), tag("pre", isolation.small_module)),
     )
 
@@ -146,6 +147,7 @@ def _layout(name: str, layout: Layout) -> Markup:
         "section",
         tag("h3", "Layout" if name == ONLY_CASE else f"Layout at {name}", _outcome(layout)),
         figures.gain(timing) if timing.pairs else "",
+        figures.block_order(layout.block_map),
         table(("", "Before", "After", "Change"), rows, "numbers") if rows and is_measured else "",
         tag("details", tag("summary", "How it was measured"), _prose(layout.summary))
         if is_measured

@@ -116,7 +116,8 @@ def _parser(*seeds):
         for seed in seeds:
             files = [] if isinstance(seed, bytes) else sorted(DATA.glob(seed))
             assert files or isinstance(seed, bytes), seed
-            found += [file.read_bytes() for file in files if file.stat().st_size < _LARGEST_SEED] if files else [seed]
+            quick = [file for file in files if file.suffix == ".json" or file.stat().st_size < _LARGEST_SEED]
+            found += [file.read_bytes() for file in quick] if files else [seed]
         PARSERS[read.__name__.removeprefix("_")] = Parser(read, found)
 
     return register
