@@ -64,4 +64,4 @@ def _integers(words: list[str], dtype: DType) -> Array:
     for number in numbers:
         if not low <= number <= high:
             raise ValueError(f"{number} does not fit in {dtypes.name_of(dtype)}")
-    return np.array(numbers, S8 if dtypes.width(dtype) == 4 else dtype).astype(dtype)
+    return np.array(numbers, S8 if dtypes.width(dtype) in (2, 4) else dtype).astype(dtype)

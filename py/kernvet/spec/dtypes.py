@@ -27,9 +27,12 @@ _FLOATS: dict[str, DType] = {
     "f8e4m3fnuz": np.dtype(ml_dtypes.float8_e4m3fnuz),
     "f8e4m3b11fnuz": np.dtype(ml_dtypes.float8_e4m3b11fnuz),
     "f8e5m2fnuz": np.dtype(ml_dtypes.float8_e5m2fnuz),
+    "f8e8m0fnu": np.dtype(ml_dtypes.float8_e8m0fnu),
+    "f4e2m1fn": np.dtype(ml_dtypes.float4_e2m1fn),
 }
-_SIGNED: dict[str, DType] = {"s4": np.dtype(ml_dtypes.int4), "s8": S8, "s16": S16, "s32": S32, "s64": S64}
-_UNSIGNED: dict[str, DType] = {"u4": np.dtype(ml_dtypes.uint4), "u8": U8, "u16": U16, "u32": U32, "u64": U64}
+_S2, _S4, _U2, _U4 = map(np.dtype, (ml_dtypes.int2, ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.uint4))
+_SIGNED: dict[str, DType] = {"s2": _S2, "s4": _S4, "s8": S8, "s16": S16, "s32": S32, "s64": S64}
+_UNSIGNED: dict[str, DType] = {"u2": _U2, "u4": _U4, "u8": U8, "u16": U16, "u32": U32, "u64": U64}
 _COMPLEX: dict[str, DType] = {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128)}
 
 BY_NAME: dict[str, DType] = {"pred": PRED, **_SIGNED, **_UNSIGNED, **_FLOATS, **_COMPLEX}
@@ -57,9 +60,11 @@ def is_signed(dtype: DType) -> bool:
 
 @cache
 def width(dtype: DType) -> int:
-    """Bits in a value, which for `pred` and 4-bit integers is fewer than it takes in memory."""
+    """Bits in a value, which for `pred` and packed types is fewer than it takes in memory."""
     if dtype == PRED:
         return 1
+    if is_float(dtype):
+        return int(ml_dtypes.finfo(dtype).bits)
     return int(ml_dtypes.iinfo(dtype).bits) if is_integer(dtype) else 8 * dtype.itemsize
 
 

@@ -6,6 +6,7 @@ def _words(text):
 # In any case of letters.
 TYPES = _words("""
 pred s4 s8 s16 s32 s64 u4 u8 u16 u32 u64 f16 bf16 f32 f64 f8e4m3fn f8e5m2 f8e4m3 f8e3m4 f8e4m3fnuz f8e4m3b11fnuz
+s2 u2 int2 uint2 f4e2m1fn float4_e2m1fn f8e8m0fnu float8_e8m0fnu
 f8e5m2fnuz c64 c128 bool int4 int8 int16 int32 int64 uint4 uint8 uint16 uint32 uint64 float16 bfloat16 float32
 float64 float8_e4m3fn float8_e5m2 float8_e4m3 float8_e3m4 float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz
 complex64 complex128 i8 i16 i32 i64 fp16 fp32 fp64 short int _float16 __bf16 float double __half __nv_bfloat16
