@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from kernvet import frontends
 from kernvet.frontends.program import Program
+from kernvet.prove.algebra import EXPONENTIAL
 from kernvet.prove.explaining import explain
 from kernvet.prove.field import TooLarge
 from kernvet.prove.goals import Goals
-from kernvet.prove.prover import EXPONENTIAL
 from kernvet.prove.refuting import Runs
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.assume import assumptions

@@ -159,7 +159,7 @@ class Goals:
     @_without_collections()
     def exposed(self) -> list[tuple[str, int]]:
         """Input cells of which a large value may overflow one of the kernel's exponentials."""
-        return left_out_of_maxima(self._prover.sides[0])
+        return left_out_of_maxima(self._prover.algebra.sides[0])
 
     @_without_collections()
     def why_unproved(self) -> str | None:

@@ -1,19 +1,12 @@
 """Decides one pair of expressions: by normal forms, cheapest first, and then by z3."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from kernvet.prove import networks
+from kernvet.prove.algebra import RATIONAL, Algebra, Constants
 from kernvet.prove.cases import Cases
-from kernvet.prove.constants import Matching, Nearness
 from kernvet.prove.definedness import Definedness
-from kernvet.prove.expanding import Expanding
-from kernvet.prove.exponentials import Exponentials
 from kernvet.prove.expressions import (
-    ALGEBRAIC,
-    EXPANDS,
     JUMPS,
     PARTIAL,
     QUANTIZES,
@@ -25,23 +18,17 @@ from kernvet.prove.expressions import (
     walk,
 )
 from kernvet.prove.facts import Facts
-from kernvet.prove.field import Field, TooLarge
+from kernvet.prove.field import TooLarge
 from kernvet.prove.floats import Special, Split
-from kernvet.prove.identities import Identities
-from kernvet.prove.masks import Masks
 from kernvet.prove.normal_form import NormalForm
 from kernvet.prove.printing import format_name
 from kernvet.prove.reading import Reader
-from kernvet.prove.rescaling import Rescaling
-from kernvet.prove.rings import Rationals, Ring
 from kernvet.prove.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.solver import Assignment, Solver
 from kernvet.spec.settings import Deadline
 from kernvet.values.ops import TESTS, Op
 
 IDENTICAL = "identical expressions"
-RATIONAL = "rational normal form at a random point modulo a 256-bit prime (error below 2^-60)"
-EXPONENTIAL = "exponential normal form, with coefficients modulo a random 256-bit prime (error below 2^-60)"
 BY_CASES = "one case for each way in which small integers steer a cell"
 SOLVER = "z3"
 WHERE_DEFINED = "inputs on which the reference divides by zero, or takes a root or logarithm out of range, are left out"
@@ -63,26 +50,6 @@ class Refuter(Protocol):
     def confirm_lost_rounding(self, why: str) -> bool: ...
 
 
-class _Constants(Enum):
-    EXACT = auto()
-    FOLDED_IN_KERNEL = auto()
-    FOLDED_IN_REFERENCE = auto()
-    COMPUTED = auto()
-
-
-class _Rewrites(Enum):
-    NONE = auto()
-    IDENTITIES = auto()
-    MASKS_TOO = auto()
-
-
-class _Method(NamedTuple):
-    rewrites: _Rewrites
-    expanding: bool
-    exponential: bool
-    constants: _Constants
-
-
 def _quantizations(side: Expr) -> set[tuple[int, int, int]]:
     parts = walk([side], lambda expr: expr.args if expr.traits & QUANTIZES else ())
     return {expr.data for expr in parts if expr.op is Node.QUANTIZE}
@@ -98,29 +65,19 @@ class Prover:
         self._reader = reader
         self._graph = reader.graph
         self._refuter = refuter
-        self._deadline = deadline
-        self._field = Field(seed)
-        self._forms: dict[tuple[bool, bool, bool], NormalForm[Any]] = {}
-        self._networks: dict[tuple[int, bool | None], networks.Networks] = {}
+        self.algebra = Algebra(reader, self.methods, seed, deadline)
+        self._form = self.algebra.form
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
-        self.sides: tuple[list[Expr], list[Expr]] = [], []
-        self._matchings: dict[_Constants, Matching | Nearness] = {}
-        self._matchings_used: dict[Matching | Nearness | Masks, None] = {}
-        self._identities = Identities(reader, self._form())
-        self._masks = Masks(reader)
         self._cases = Cases(reader)
-        self._last_method: _Method | None = None
 
     @property
     def assumptions(self) -> list[str]:
-        matched = (text for matching in self._matchings_used for text in matching.assumptions)
-        return list(dict.fromkeys([*matched, *self._assumptions]))
+        return list(dict.fromkeys([*self.algebra.assumptions, *self._assumptions]))
 
     def expect(self, pairs: Sequence[tuple[Split, Split]]) -> None:
-        """All the pairs to come, whose constants are matched together."""
         for pair in pairs:
-            for side, value in zip(self.sides, pair, strict=True):
+            for side, value in zip(self.algebra.sides, pair, strict=True):
                 side.extend(leaf for _, leaf in self._reader.floats.cases(value) if isinstance(leaf, Expr))
 
     def why_unequal(self, ours: Split, theirs: Split, mantissa_bits: int = 0) -> str | None:
@@ -169,7 +126,7 @@ class Prover:
             return None
         try:
             keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
-            if found := self._same_forms(ours, theirs, keeps_roundings):
+            if found := self.algebra.match(ours, theirs, keeps_roundings):
                 return self._why_undefined(*found)
             if not keeps_roundings and self._equal_in_each_case(ours, theirs):
                 return None
@@ -187,27 +144,11 @@ class Prover:
         except TooLarge:
             return "the expressions are of too high a degree"
 
-    def _same_forms(self, ours: Expr, theirs: Expr, keeps_roundings: bool) -> tuple[Expr, Expr, NormalForm[Any]] | None:
-        """The sides as they were rewritten, and the form in which they agree."""
-        for method in self._methods(ours.traits | theirs.traits):
-            if keeps_roundings and method.rewrites is not _Rewrites.NONE:
-                continue
-            form = self._form(method.exponential, keeps_roundings, method.expanding)
-            first, second = self._rewritten(method, ours, theirs)
-            if self._same_form(form, first, second):
-                self._last_method = method
-                self.methods[EXPONENTIAL if method.exponential else RATIONAL] = None
-                self._rely_on(method.constants)
-                if method.rewrites is _Rewrites.MASKS_TOO:
-                    self._matchings_used[self._masks] = None
-                return first, second, form
-        return (ours, theirs, self._form()) if not keeps_roundings and self._same_network(ours, theirs) else None
-
     def _equal_in_each_case(self, ours: Expr, theirs: Expr) -> bool:
         """The first case in which they may differ is run for real."""
         is_split = False
-        for (first, second), example in self._cases.split(self._identities.rewrite(ours, theirs)):
-            found = self._same_forms(first, second, keeps_roundings=False)
+        for (first, second), example in self._cases.split(self.algebra.identities.rewrite(ours, theirs)):
+            found = self.algebra.match(first, second)
             if not found or self._why_undefined(*found):
                 if example:
                     self._refuter.replay(example)
@@ -217,47 +158,18 @@ class Prover:
             self.methods[BY_CASES] = None
         return is_split
 
-    def _methods(self, traits: int) -> Iterator[_Method]:
-        if self._last_method:
-            yield self._last_method
-        kinds = [kind for kind in _Constants if kind is not _Constants.COMPUTED or self._reader.computed]
-        choices = [(False, True) if traits & trait else (False,) for trait in (EXPANDS, ALGEBRAIC)]
-        for method in itertools.starmap(_Method, itertools.product(_Rewrites, *choices, kinds)):
-            if method != self._last_method:
-                yield method
-
-    def _same_network(self, ours: Expr, theirs: Expr) -> bool:
-        if not {ours.op, theirs.op} <= {Op.MIN, Op.MAX}:
-            return False
-        kind = ours.width, ours.data
-        if kind not in self._networks:
-            self._networks[kind] = networks.Networks(self._form().key, ours.data)
-        try:
-            if same := self._networks[kind].equal(ours, theirs):
-                self.methods.update({networks.METHOD: None, RATIONAL: None})
-        except TooLarge:
-            return False
-        return same
-
-    @staticmethod
-    def _same_form(form: NormalForm[Any], ours: Expr, theirs: Expr) -> bool:
-        try:
-            return form.equal(ours, theirs)
-        except TooLarge:
-            return False
-
     def _why_unsolved(self, ours: Expr, theirs: Expr, form: NormalForm[Any]) -> str | None:
         graph = self._graph
         # Smooth expressions that differ do so nearly everywhere, if only at some scale.
         if not (ours.traits | theirs.traits) & JUMPS and self._refuter.search():
             return "a counterexample was found"
-        pair = self._matched(_Constants.FOLDED_IN_KERNEL, ours, theirs)
+        pair = self.algebra.with_constants(Constants.FOLDED_IN_KERNEL, ours, theirs)
         differ = graph.differ(*pair) if ours.width == TRUTH else graph.negation(graph.make(Op.EQ, TRUTH, pair))
         if reason := self._solve(differ, pair, form, apart=True):
             self._try_branches(pair, form)
             return f"the normal forms differ, and {reason}"
         if pair != (ours, theirs):
-            self._rely_on(_Constants.FOLDED_IN_KERNEL)
+            self.algebra.rely_on(Constants.FOLDED_IN_KERNEL)
         return self._why_undefined(*pair, form)
 
     def _try_branches(self, pair: tuple[Expr, ...], form: NormalForm[Any]) -> None:
@@ -305,40 +217,6 @@ class Prover:
         if reason is None:
             self.methods.update({SOLVER: None, RATIONAL: None})  # which merged the query's equal subterms
         return reason
-
-    def _rewritten(self, method: _Method, ours: Expr, theirs: Expr) -> tuple[Expr, ...]:
-        pair = self._masks.rewrite(ours, theirs) if method.rewrites is _Rewrites.MASKS_TOO else (ours, theirs)
-        pair = self._matched(method.constants, *pair)
-        return pair if method.rewrites is _Rewrites.NONE else self._identities.rewrite(*pair)
-
-    def _matched(self, kind: _Constants, ours: Expr, theirs: Expr) -> tuple[Expr, Expr]:
-        if kind is _Constants.EXACT:
-            return ours, theirs
-        if kind is _Constants.COMPUTED:
-            self._matchings.setdefault(kind, Nearness(self._graph, self._reader.computed))
-        elif kind not in self._matchings:
-            plain, folded = self.sides[::-1] if kind is _Constants.FOLDED_IN_KERNEL else self.sides
-            self._matchings[kind] = Matching(self._reader, plain, folded)
-        first, second = self._matchings[kind].rewrite(ours, theirs)
-        return first, second
-
-    def _rely_on(self, kind: _Constants) -> None:
-        if kind is not _Constants.EXACT:
-            self._matchings_used[self._matchings[kind]] = None
-
-    def _form(
-        self, exponential: bool = False, keeps_roundings: bool = False, expanding: bool = False
-    ) -> NormalForm[Any]:
-        key = exponential, keeps_roundings, expanding
-        if key not in self._forms:
-            ring: Ring[Any] = Exponentials(self._field) if exponential else Rationals(self._field)
-            if expanding:
-                self._forms[key] = Expanding(ring, self._graph, self._deadline, self._form(False, keeps_roundings))
-            elif isinstance(ring, Exponentials):
-                self._forms[key] = Rescaling(ring, self._reader, self._deadline, self._form(False, keeps_roundings))
-            else:
-                self._forms[key] = NormalForm(ring, self._graph, self._deadline, keeps_roundings)
-        return self._forms[key]
 
     def _defined(self, form: NormalForm[Any]) -> Definedness:
         if form not in self._definedness:

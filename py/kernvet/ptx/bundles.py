@@ -51,7 +51,7 @@ def _outline(operand: Operand, numbers_may_differ: bool) -> Hashable:
     if isinstance(operand, Group):
         return tuple(_outline(item, False) for item in operand.items)
     if isinstance(operand, Negated | Address):
-        return type(operand), _outline(next(parts_of(operand)), False)
+        return isinstance(operand, Address), _outline(next(parts_of(operand)), False)
     assert isinstance(operand, Immediate)
     # As text, since 0.0 equals -0.0, and a NaN has a payload.
     number = operand.value

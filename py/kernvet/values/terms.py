@@ -134,10 +134,8 @@ class Terms(Domain):
         if (op is Op.AND or op is Op.OR) and reads == PRED and type(operands[0]) is not type(operands[1]):
             free, known = operands if type(operands[0]) is Abstract else operands[::-1]
             return self.settle(self.select(known, *((free, known) if op is Op.AND else (known, free))))
-        result = self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
-        if op in _SUMS and np.ndarray in map(type, operands):
-            return self._with_magic(result, op, operands, mode)
-        return result
+        made = self._append(op, PRED if op in TESTS else reads, reads, *map(self.cells, operands))
+        return self._with_magic(made, op, operands, mode) if op in _SUMS else made
 
     def _plainly_abstract(self, operands: Sequence[Value]) -> list[Array] | None:
         """Their cells, in the usual case that none starts with a constant."""

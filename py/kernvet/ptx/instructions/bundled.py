@@ -40,7 +40,7 @@ def _gather(lanes: Lanes, column: _Column) -> Value:
     if isinstance(first, Abstract):
         arrays = [value.cells for value in values]  # type: ignore[union-attr]
     else:
-        arrays = [value if value.dtype is dtype else value.view(dtype) for value in values]  # type: ignore[misc]
+        arrays = [value if value.dtype is dtype else value.view(dtype) for value in values]
     if len(set(map(len, arrays))) > 1:
         raise MustRunAlone
     joined = np.concatenate(arrays).reshape(len(column), -1)
@@ -68,8 +68,8 @@ class _Arithmetic:
         self._results: dict[_Column, Register] = {}
         self._failures = 0
         self._places = domain.number_places([each.place for each in members]) if isinstance(domain, Terms) else None
-        result, *operands = zip(*(member.operands for member in members), strict=True)
-        operands = [self._stand_in(result, self._results), *(self._stand_in(each, self._sources) for each in operands)]
+        result, *sources = zip(*(member.operands for member in members), strict=True)
+        operands = [self._stand_in(result, self._results), *(self._stand_in(each, self._sources) for each in sources)]
         try:
             self._template = decode(replace(members[0], operands=tuple(operands), guard=None), flow, domain)
         except (InputError, Unsupported):
