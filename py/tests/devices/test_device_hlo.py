@@ -11,6 +11,7 @@ import kernvet
 from kernvet import hlo
 from kernvet.executors import targets
 from kernvet.executors.devices import dialects
+from kernvet.fuzz.programs import batch
 from kernvet.hlo import tiles
 from kernvet.hlo.shapes import ArrayShape
 from kernvet.spec.errors import NoDevice
@@ -75,6 +76,18 @@ def test_a_module_is_fuzzed_in_the_devices_worker_under_its_variants(monkeypatch
     report = kernvet.fuzz(kernvet.hlo_module(src=TESTDATA / "hlo/ops/dot.hlo"), executor="gpu")
     assert report.verdict == "passed"
     assert "xla_gpu_enable_triton_gemm" in report.to_json()
+
+
+@pytest.mark.usefixtures("mock_gpu")
+def test_generated_programs_run_in_the_devices_worker_and_are_traced_there(monkeypatch, tmp_path):
+    monkeypatch.setitem(targets.BY_NAME, "gpu", replace(targets.GPU, environment={"JAX_PLATFORMS": "cpu"}))
+    generate, planted = batch.generate, [hlo.parse((TESTDATA / "hlo_bugs/inplace_shifted_dus.hlo").read_text(), "m")]
+    monkeypatch.setattr(batch, "generate", lambda *given: planted.pop() if planted else generate(*given))
+    report = kernvet.xla_fuzz_test(programs=4, executor="gpu", out=tmp_path)
+    fuzzing, (finding,) = report.cases[0].fuzzing, report.findings
+    assert report.device and fuzzing.generation.programs == 4 and fuzzing.generation.programs_run >= 3
+    assert fuzzing.isolations[0].cause == "codegen dynamic-update-slice"
+    assert json.loads(Path(finding.reproducer, "small.json").read_text())["platform"] == "gpu"
 
 
 @pytest.mark.usefixtures("mock_gpu")

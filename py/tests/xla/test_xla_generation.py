@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from kernvet.cli.main import main
 from kernvet.fuzz import screening
 from kernvet.fuzz.expectation import expect
 from kernvet.fuzz.isolation.example import named
+from kernvet.fuzz.programs import campaign
 from kernvet.fuzz.programs.choices import Choices, mutated
 from kernvet.fuzz.programs.templates import TEMPLATES, generate
 from kernvet.hlo import printer
-from kernvet.spec.settings import Deadline
+from kernvet.spec.settings import Deadline, Settings
 from kernvet.values.bounds import Bounds
+from support.generating import small_batches  # noqa: F401
 
 SMALL = [name for name in TEMPLATES if name != "large"]
 
@@ -55,6 +58,34 @@ def test_a_campaign_resumes_where_it_stopped_and_only_with_its_own_settings(tmp_
     assert (again.programs, again.features) == (8, first.features)
     with pytest.raises(kernvet.InputError, match="the saved campaign has seed 0"):
         kernvet.xla_fuzz_test(programs=8, seed=1, out=tmp_path, resume=True)
+
+
+def programs_of(settings, watch=lambda: None, **plan):
+    seeds = []
+
+    def observer(state, outcome):
+        watch()
+        seeds.extend(result.recipe.seed for result in outcome.results)
+
+    return seeds, campaign.run(settings, campaign.Plan(jobs=1, observer=observer, **plan)).fuzzing.generation.programs
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_shards_share_out_the_programs():
+    (first, _), (second, _) = (programs_of(Settings(), programs=7, shard=shard, shards=2) for shard in range(2))
+    assert (len(first), len(second), len({*first, *second})) == (4, 3, 7)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_campaign_goes_on_from_what_a_kill_leaves(tmp_path, monkeypatch):
+    monkeypatch.setattr(campaign, "_SECONDS_BETWEEN_SAVES", -1)
+    running, killed = tmp_path / "running", tmp_path / "killed"
+    # The folder is copied as it stands while the second batch is still unsaved.
+    whole, _ = programs_of(
+        Settings(out=running), lambda: running.exists() and shutil.copytree(running, killed), programs=8
+    )
+    rest, total = programs_of(Settings(out=killed), programs=8, resume=True)
+    assert (len(rest), total) == (4, 8) and not set(rest) & set(whole[:4])
 
 
 @pytest.mark.parametrize("flags", ["--shard 2/2", "--shard x", "--programs 0", "--resume", "--known-finding nonsense"])

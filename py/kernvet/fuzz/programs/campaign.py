@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernvet import executors, hlo, workers
+from kernvet import executors, hlo
 from kernvet.frontends import jax_worker
 from kernvet.frontends.hlo import from_module
 from kernvet.fuzz.isolation import reporting
@@ -28,6 +28,7 @@ from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.text import counted, suggest
 from kernvet.spec.verdicts import Verdict
+from kernvet.workers import Crashed, Worker
 
 BATCH = 64
 # A batch is planned from what was learnt this many batches before it.
@@ -121,7 +122,7 @@ class _Campaign:
             return check(job)
         except Undecided:
             return None
-        except (workers.Crashed, RuntimeError) as error:
+        except (Crashed, RuntimeError) as error:
             # One odd program must not cost a long campaign all that it has found.
             self._errors.append(error)
             if len(self._errors) > _MOST_ERRORS + self._state.batches // 100:
@@ -137,8 +138,8 @@ class _Campaign:
     def _from_processes(self) -> Generator[batch.Outcome | None, None, None]:
         # The lag must not depend on the number of processes if the run is to repeat.
         lag = _LAG if self._wanted is not None else 3 * self._jobs
-        lanes = [workers.Worker({jax_worker.EXPECTS_CRASHES: "1"}) for _ in range(min(self._jobs, lag))]
-        idle: queue.SimpleQueue[workers.Worker] = queue.SimpleQueue()
+        lanes = [Worker({jax_worker.EXPECTS_CRASHES: "1"}) for _ in range(min(self._jobs, lag))]
+        idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for lane in lanes:
             idle.put(lane)
 
