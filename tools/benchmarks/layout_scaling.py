@@ -1,6 +1,7 @@
 """CPU time and memory to order a program in which every block is hot, at two sizes."""
 
 import argparse
+import dataclasses
 import random
 import resource
 import time
@@ -24,7 +25,10 @@ def program(size):
         first, last = function.blocks[0], function.blocks[-1]
         for block in range(first, last):
             jump = min(last, max(first + 1, block + rng.randrange(-4, 9))) if rng.random() < 0.6 else block + 1
-            edges += [Edge(block, target, rng.randrange(1, 1000)) for target in sorted({block + 1, jump})]
+            targets = sorted({block + 1, jump})
+            edges += [Edge(block, target, rng.randrange(1, 1000)) for target in targets]
+            ways = tuple(target - first for target in targets)
+            blocks[block] = dataclasses.replace(blocks[block], jump_bytes=2 * (len(ways) - 1), ways=ways)
         for _ in range(2):
             callee = rng.choice(functions).blocks.start
             edges.append(Edge(rng.choice(function.blocks), callee, rng.randrange(1, 1000), Transfer.CALL))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from kernvet.layout.graph import Order, Piece, Transfer
 from kernvet.layout.policies import EXT_TSP, Policy, chains
+from kernvet.layout.policies.ext_tsp import within_functions
 from kernvet.layout.policies.score import Objective
 from kernvet.spec.errors import InputError
 from support import layout_graphs
@@ -110,6 +111,13 @@ def test_each_merge_gains_what_was_predicted(graph, threshold, keep_first):
         merged = chains.merge_chains(graph, runs, graph.edges, chains.Rules(Objective(), True, threshold), keep_first)
     assert sorted(itertools.chain(*merged)) == list(range(len(graph.blocks)))
     assert merged[0][0] == 0 or not keep_first
+
+
+def test_beyond_the_budget_the_colder_functions_keep_their_heaviest_fall_throughs():
+    edges = [(("hot", 0), ("hot", 2), 90), (("hot", 2), ("hot", 1), 90)]
+    edges += [(("cool", a), ("cool", b), n) for a, b, n in [(0, 1, 1), (0, 3, 9), (3, 2, 8), (2, 3, 7), (2, 0, 6)]]
+    graph = graph_from({"cool": [8] * 4, "hot": [8] * 3}, edges)
+    assert within_functions(graph, chains.Rules(Objective(), True, 0), most_blocks=3) == [[0, 3, 2, 1], [4, 6, 5]]
 
 
 def test_small_graphs_come_close_to_the_best_order_and_never_lose_to_the_given_one():

@@ -1,5 +1,6 @@
 """Propeller's policy: Ext-TSP over the blocks that ran, the rest split off, and callees after their callers."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -46,9 +47,35 @@ def order(
     return order_of(graph, cluster_chains(graph, chains))
 
 
-def within_functions(graph: Graph, rules: Rules) -> list[list[int]]:
-    """For each function that ran, its blocks that did, in their best order."""
-    return [_order_function(graph, hot, branches, rules) for _, hot, branches in _functions_that_ran(graph)]
+def within_functions(graph: Graph, rules: Rules, most_blocks: float = math.inf) -> list[list[int]]:
+    """For each function that ran, its blocks that did, in their best order.
+
+    Once the hottest functions add up to `most_blocks`, the others get only their fall-throughs.
+    """
+    functions = [(hot, branches) for _, hot, branches in _functions_that_ran(graph)]
+    orders, done = {}, 0
+    for hot, branches in sorted(functions, key=lambda function: -density(graph, function[0])):
+        is_careful = done < most_blocks
+        orders[hot[0]] = _order_function(graph, hot, branches, rules) if is_careful else _chained(hot, branches)
+        done += len(hot)
+    return [orders[hot[0]] for hot, _ in functions]
+
+
+def _chained(hot: list[int], branches: Sequence[Edge]) -> list[int]:
+    """Pettis and Hansen's order: the heaviest edges that can fall through do."""
+    following, other_end, heads = {}, {block: block for block in hot}, set(hot[1:])
+    for edge in sorted(branches, key=lambda edge: -edge.count):
+        if edge.source not in following and edge.target in heads and other_end[edge.source] != edge.target:
+            following[edge.source] = edge.target
+            heads.remove(edge.target)
+            first, last = other_end[edge.source], other_end[edge.target]
+            other_end[first], other_end[last] = last, first
+    sequence = []
+    for head in (hot[0], *sorted(heads)):
+        sequence.append(head)
+        while sequence[-1] in following:
+            sequence.append(following[sequence[-1]])
+    return sequence
 
 
 def _functions_that_ran(graph: Graph) -> Iterator[tuple[Function, list[int], list[Edge]]]:

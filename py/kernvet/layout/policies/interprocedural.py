@@ -28,7 +28,8 @@ PARAMETERS = (
 )
 # Code that is smaller than this fits any cache, in any order.
 _FEWEST_BYTES = 8192
-# These bound the work. Each step takes the code that most windows touch, and the rest follows its callers.
+# These bound the work. Each step takes the hottest blocks or pieces, and the rest keep the order of the step before.
+_MOST_MERGED = 200_000
 _MOST_JOINED = 4000
 _MOST_PACKED = 40_000
 _MOST_MOVES = 6_000_000
@@ -52,7 +53,7 @@ def order(
     if tables.size[tables.count > 0].sum() <= _FEWEST_BYTES:
         return ext_tsp.order(graph, forward_distance, backward_distance, split_threshold, 1, 1, across_functions)
     rules = Rules(Objective(forward_distance, backward_distance), True, split_threshold)
-    sequence = np.array(cluster_chains(graph, ext_tsp.within_functions(graph, rules)))
+    sequence = np.array(cluster_chains(graph, ext_tsp.within_functions(graph, rules, _MOST_MERGED)))
     guessed = guess_trace(tables, min(_GUESSED_STEPS, 300 * len(sequence)))
     windows = Windows(tables.size, [graph.trace, guessed] if len(graph.trace) else [guessed], window_bytes)
     share = graph.trace_share if len(graph.trace) else len(guessed) / tables.count.sum()

@@ -17,6 +17,8 @@ from kernvet.values.compiled import compiled
 _WINDOWS = 1024
 WORDS = _WINDOWS // 64
 _SIZES = (0.5, 0.75, 1, 1.5)
+# A program may never touch a cacheful.
+_MOST_STEPS = 1 << 18
 _CANDIDATES = 6
 _NONE = -1
 
@@ -111,7 +113,7 @@ def _touch(bits: Array, first_window: int, trace: Array, sizes: Array, capacitie
     for number in range(len(starts)):
         time, used = starts[number], 0
         word, bit = (first_window + number) // 64, np.uint64(1) << np.uint64((first_window + number) % 64)
-        while time < len(trace) and used < capacities[number]:
+        while time < min(len(trace), starts[number] + _MOST_STEPS) and used < capacities[number]:
             if not bits[trace[time], word] & bit:
                 bits[trace[time], word] |= bit
                 used += sizes[trace[time]]
