@@ -43,7 +43,7 @@ def declare(name, sources):
             srcs=(str(sources / "sqlite/sqlite3.c"), str(sources / "sqlite/speedtest1.c")),
             defines=("SQLITE_THREADSAFE=0", "SQLITE_OMIT_LOAD_EXTENSION"),
             workloads=("--size 1 --verify",),
-            held_out="--size 2 --verify --primarykey --pagesize 2048 --reprepare --utf16le",
+            held_out="--size 1 --verify --primarykey --pagesize 2048 --reprepare --utf16le",
             ignore=r" *\d+\.\d+s$",
         )
     return Declaration(

@@ -27,7 +27,7 @@ class Block:
     size: int
     count: int
     is_landing_pad: bool = False
-    # How much of `size` is its final jumps, and the ids of the blocks that it can branch or fall to directly.
+    # How much of `size` the order may change, its final jumps; and the ids of the blocks that it can branch or fall to directly.
     jump_bytes: int = 0
     ways: tuple[int, ...] = ()
 

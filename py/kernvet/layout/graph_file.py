@@ -55,7 +55,7 @@ def load(path: Path) -> Graph:
             [Function(name, range(*span)) for name, span in names],
             [_block(*row) for row in arrays["blocks"].tolist()],
             [Edge(source, target, n, Transfer(kind)) for source, target, n, kind in arrays["edges"].tolist()],
-            arrays["trace"],
+            arrays["trace"].astype(np.int32),
             operator.truediv(*arrays.get("trace_share", np.ones(2)).tolist()),
             tuple(arrays.get("imports", np.zeros(0)).tobytes().decode().split()),
         )
@@ -76,7 +76,9 @@ def _is_consistent(graph: Graph) -> bool:
             pair == (index, block.function) for pair, (index, block) in zip(owned, enumerate(graph.blocks), strict=True)
         )
         and all(min(block.size, block.count) >= 0 for block in graph.blocks)
-        and all(0 <= index < len(graph.blocks) for index in (*ends, *graph.trace.tolist()))
+        and all(0 <= index < len(graph.blocks) for index in ends)
+        and graph.trace.ndim == 1
+        and bool(((graph.trace >= 0) & (graph.trace < len(graph.blocks))).all())
     )
 
 

@@ -10,6 +10,7 @@ _SHORT, _LONG_JUMP, _LONG_BRANCH = 2, 5, 6
 # Each form's length, and the values of the byte before its displacement.
 _JUMP = ((_LONG_JUMP, range(0xE9, 0xEA)), (_SHORT, range(0xEB, 0xEC)))
 _BRANCH = ((_LONG_BRANCH, range(0x80, 0x90)), (_SHORT, range(0x70, 0x80)))
+_ON_PARITY, _SHORT_IF_UNEQUAL = (0x7A, 0x7B, 0x8A, 0x8B), 0x75
 
 
 def endings(binary: Binary) -> list[tuple[int, tuple[int, ...]]]:
@@ -21,7 +22,7 @@ def endings(binary: Binary) -> list[tuple[int, tuple[int, ...]]]:
         starts = {block.address: block.id for block in reversed(blocks[1:]) if block.size or block.falls_through}
         shift = next((span.start - at for span, at in segments if 0 <= blocks[0].address - at < len(span)), 0)
         for block, following in zip(blocks, [*blocks[1:], None], strict=True):
-            end = block.address + block.size
+            end, growth = block.address + block.size, 0
             ways = [following.id] if following and block.falls_through else []
             for forms in (_BRANCH,) if ways else (_JUMP, _BRANCH):
                 for length, opcodes in forms:
@@ -30,10 +31,13 @@ def endings(binary: Binary) -> list[tuple[int, tuple[int, ...]]]:
                     if end - length >= block.address and data[at - 1] in opcodes and target is not None:
                         ways.insert(0, target)
                         end -= length
+                        # A comparison of floats branches twice. The first branch is taken to grow, which is safest.
+                        if data[at - 1] in _ON_PARITY and data[end + shift - _SHORT] == _SHORT_IF_UNEQUAL:
+                            growth = _LONG_BRANCH - _SHORT
                         break
                 else:
                     break
-            found.append((block.address + block.size - end, tuple(ways)))
+            found.append((block.address + block.size - end - growth, tuple(ways)))
     return found
 
 

@@ -12,8 +12,8 @@ from kernvet.layout.graph import Graph
 from kernvet.layout.workload import Workload
 from kernvet.spec.settings import Deadline
 
-# A block is recorded again only after this many others, which fill about a third of an instruction cache.
-_RECENT = 512
+# A block is recorded again only after this many others, which fill a tenth of an instruction cache.
+_RECENT = 128
 _BURST = 1 << 16
 _BURSTS = 128
 

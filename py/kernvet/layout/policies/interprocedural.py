@@ -24,7 +24,7 @@ PARAMETERS = (
     Parameter("cut_bytes", 12, 0, 64, "how much longer a cut makes the jumps that cross it"),
     Parameter("end_bytes", 64, 1, 256, "how much of a piece's end shares a line with its neighbour"),
     Parameter("run_bytes", 1024, 256, 16384, "about the most code that is packed and placed as one"),
-    Parameter("moves", 1000, 0, 4000, "steps of annealing for each block"),
+    Parameter("moves", 2000, 0, 4000, "steps of annealing for each block"),
 )
 # Code that is smaller than this fits any cache, in any order.
 _FEWEST_BYTES = 8192
@@ -32,7 +32,7 @@ _FEWEST_BYTES = 8192
 _MOST_MERGED = 200_000
 _MOST_JOINED = 4000
 _MOST_PACKED = 40_000
-_MOST_MOVES = 6_000_000
+_MOST_MOVES = 10_000_000
 _GUESSED_STEPS = 1 << 20
 
 

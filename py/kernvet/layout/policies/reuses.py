@@ -21,7 +21,7 @@ _MOST_RIVALS = 16
 # For each line that is modelled, this many of libraries and other code fall into sets at random.
 _UNSEEN = 0.35
 _SAMPLES = 30_000
-_LONGEST_TRACE, _STRETCH = 1 << 20, 1 << 15
+_LONGEST_TRACE, _STRETCH = 1 << 21, 1 << 15
 
 
 @dataclass(frozen=True)

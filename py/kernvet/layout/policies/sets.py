@@ -29,7 +29,8 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
     hot = np.argsort(-heat, kind="stable")[: np.count_nonzero(heat > _LEAST_SHARE)]
     choose_sets(first_sets, bounds, hot, model.first_own, model.first_rival, model.rival_in, model.costs)
 
-    waiting, fillers = np.sort(hot), np.flatnonzero(heat <= _LEAST_SHARE)
+    # Runs of like heat share pages, and otherwise keep their order.
+    waiting, fillers = hot[np.lexsort((hot, -(np.log2(heat[hot]) // 2)))], np.flatnonzero(heat <= _LEAST_SHARE)
     placed, line = [], 0
     while len(waiting):
         gaps = (first_sets[waiting] - line) % SETS
