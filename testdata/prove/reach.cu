@@ -225,3 +225,18 @@ KERNEL copy(float *y, const float *x) { y[T] = x[T]; }
 KERNEL by_reciprocal(int *y, const unsigned char *x) { y[T] = x[T] * (1.f / 41); }
 
 KERNEL last_row_lost(float *y, const float *x, const int *label) { y[T] = x[32 * min(label[0], 48) + T]; }
+
+// Two blocks run each of these, and a GPU may or may not give the sum.
+KERNEL cleared_by_volatile(float *y, const float *x) {
+  if (T == 0 && blockIdx.x == 0) *(volatile float *)y = 0;
+  __syncthreads();
+  atomicAdd(y, x[32 * blockIdx.x + T]);
+}
+
+KERNEL block_scope(float *y, const float *x) { atomicAdd_block(y, x[32 * blockIdx.x + T]); }
+
+KERNEL cached_read(float *y, const float *x, float *copy) {
+  copy[32 * blockIdx.x + T] = x[32 * blockIdx.x + T];
+  __syncthreads();
+  atomicAdd(y, __ldg(copy + 32 * blockIdx.x + 31 - T));
+}

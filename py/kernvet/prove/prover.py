@@ -1,5 +1,6 @@
 """Decides one pair of expressions: by normal forms, cheapest first, and then by z3."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -35,6 +36,7 @@ WHERE_DEFINED = "inputs on which the reference divides by zero, or takes a root 
 
 _RESIDUAL_LOST = "The residual of that rounding is used, and comes out as 0 on one side."
 _MOST_BRANCHES_TRIED = 6
+_NODES_WORTH_A_SEARCH = 500
 
 
 class Refuter(Protocol):
@@ -160,8 +162,9 @@ class Prover:
 
     def _why_unsolved(self, ours: Expr, theirs: Expr, form: NormalForm[Any]) -> str | None:
         graph = self._graph
-        # Smooth expressions that differ do so nearly everywhere, if only at some scale.
-        if not (ours.traits | theirs.traits) & JUMPS and self._refuter.search():
+        # Smooth expressions that differ do so nearly everywhere, if only at some scale, and large ones keep z3 long.
+        is_large = next(itertools.islice(walk([ours, theirs]), _NODES_WORTH_A_SEARCH, None), None)
+        if (is_large or not (ours.traits | theirs.traits) & JUMPS) and self._refuter.search():
             return "a counterexample was found"
         pair = self.algebra.with_constants(Constants.FOLDED_IN_KERNEL, ours, theirs)
         differ = graph.differ(*pair) if ours.width == TRUTH else graph.negation(graph.make(Op.EQ, TRUTH, pair))

@@ -77,6 +77,9 @@ class Reals:
     def apply(self, op: Op, *args: Expr) -> Expr:
         if rule := self.rules.get(op):
             return rule(*args)
+        if op is Op.ERF and args[0].op is Op.ABS:  # as in the normal distribution's function
+            signed = self.apply(op, *args[0].args)
+            return self._graph.select(self.less(args[0].args[0], self._graph.zero), self.negate(signed), signed)
         if op in WHOLE:
             inner, low, high = _unclamped(args[0])
             if inner.op in WHOLE and inner is args[0]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from kernvet.fuzz.shrink import simplify
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.prove.solver import Assignment
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import Array
+from kernvet.spec.dtypes import S8, U8, Array
 from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
@@ -30,6 +30,7 @@ _LARGE = 1 << 14
 _WARP = 32
 _RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
 _WIDER_RUNS = 24
+_BYTES = 256
 _LARGE_INPUT = 1000.0
 _STRESSES = (partial(np.multiply, 512.0), partial(np.add, -_LARGE_INPUT), partial(np.add, _LARGE_INPUT))
 _SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
@@ -112,9 +113,18 @@ class Runs:
         scaled = (self._changed(names, partial(np.multiply, scale)) for names in choices if names for scale in _SCALES)
         postponed = [self._ordinary] if self._is_slow else []
         samples = itertools.chain(
-            postponed, itertools.islice(self._samples, _WIDER_RUNS), filter(self._allowed, scaled)
+            postponed,
+            itertools.islice(self._samples, _WIDER_RUNS),
+            filter(self._allowed, itertools.chain(scaled, self._with_every_byte())),
         )
         return self.failed or any(map(self._check, samples))
+
+    def _with_every_byte(self) -> Iterator[dict[str, Array]]:
+        for name, array in self._ordinary.items():
+            if name not in self.fixed and array.dtype in (S8, U8) and array.size >= 4:
+                for start in range(0, _BYTES, array.size):
+                    values = np.arange(start, start + array.size).astype(array.dtype).reshape(array.shape)
+                    yield {**self._ordinary, name: values}
 
     def stress(self, exposed: Sequence[tuple[str, int]] = ()) -> bool:
         """Large inputs of each sign, and a large one alone in cells that an exponential is `exposed` to."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kernvet.ptx.grid import BLOCK_SHIFT
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes, known
 from kernvet.ptx.instructions.floating import element_of
 from kernvet.ptx.instructions.moves import SCOPES, take_hints, take_space, take_vector
@@ -11,6 +12,7 @@ from kernvet.ptx.instructions.segments import rank_in_team, totals
 from kernvet.ptx.lanes import Lanes, blend, pick, spread
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, Target, read, resolve, write_merged
+from kernvet.ptx.memory.region import Owner
 from kernvet.ptx.syntax import TYPES
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, Array, DType
@@ -105,7 +107,16 @@ class _Atomic:
         is_contended = write_merged(target, self._access, after.reshape((1, len(elements))))
         if is_contended and (self._returns or self._name not in _COMMUTATIVE or len(region.atomic_operations) > 1):
             machine.depend_on_order(decoder.instruction)
+        if machine.is_proof and region.owner is Owner.LAUNCH and (self._block_only or region.scope_owners):
+            self._check_scope(target)
         return found
+
+    def _check_scope(self, target: Target) -> None:
+        owners, offsets = target.region.scope_owners, target.elements[0] * self._access.size
+        for offset, block in zip(offsets.tolist(), (target.lanes.threads >> BLOCK_SHIFT).tolist(), strict=True):
+            if (owners.setdefault(offset, block) if self._block_only else owners.get(offset, block)) != block:
+                reason = "an atomic of block scope meets another block's, and is not atomic for it"
+                target.lanes.machine.doubt(reason, self._decoder.instruction)
 
     def _all_at_once(
         self, elements: Array, before: Value, operand: Value, guard: Value | None, update: Function

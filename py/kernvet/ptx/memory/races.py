@@ -52,6 +52,8 @@ class Races:
         if not machine.keeps_shadows:
             return value
         parts = region.granules_in(access.size)
+        if self._may_be_stale(target, access):
+            machine.doubt("the read-only cache may not see what this launch has stored", access.instruction)
         is_guess = access.strength == shadow.PLAIN and access.instruction in target.lanes.frame.code.flow.guesses
         self.stamp = machine.ordering.tick(access.instruction, shadow.VOLATILE if is_guess else access.strength)
         region.was_read = True
@@ -79,7 +81,7 @@ class Races:
         ordering, region, lanes = self._machine.ordering, target.region, target.lanes
         if not self._machine.keeps_shadows:
             return True
-        if self._foreseen:
+        if self._foreseen or self._may_be_stale(target, access):
             return False
         parts, stamp = region.granules_in(access.size), ordering.now + 1 << shadow.TIME_SHIFT
         reads = (target.elements, parts, lanes.staggered_threads, stamp)
@@ -92,6 +94,10 @@ class Races:
         region.was_read = True
         ordering.tick_each(lanes.members)
         return True
+
+    def _may_be_stale(self, target: Target, access: Access) -> bool:
+        is_cached = self._machine.is_proof and "nc" in access.instruction.modifiers
+        return is_cached and bool(target.region.last_writes(target.elements, access.size).any())
 
     def _note_reads(self, target: Target, parts: int, stamp: int, remember: bool) -> tuple[int, Array]:
         region, suspect = target.region, np.empty(target.elements.shape, np.uint16)
@@ -121,8 +127,11 @@ class Races:
             self._written_twice(target, access, value, before, rivals[0])
         if status & shadow.FORGOTTEN and machine.ordering.is_partial:
             machine.doubt("races cannot be ruled out where only some lanes or warps synchronise", access.instruction)
-        if status & shadow.CONTENDED and access.instruction.opcode not in ("atom", "red"):
+        is_store = access.instruction.opcode not in ("atom", "red")
+        if status & shadow.MEETS_VOLATILE or (status & shadow.CONTENDED and is_store):
             machine.depend_on_order(access.instruction)
+        if is_store and access.strength == shadow.ATOMIC:
+            region.atomic_operations.add("st")
         return bool(status & shadow.CONTENDED)
 
     def _finding(self, kind: Kind, template: str, target: Target, access: Access, at: tuple[int, int]) -> Finding:
@@ -168,6 +177,8 @@ class Races:
         at = _first(suspect)
         granule = int(target.elements[at]) * parts + int(suspect[at]).bit_length() - 1
         records = np.append(region.writes[granule], region.writers[granule])
+        if access.strength != shadow.PLAIN:
+            records = records[np.argsort(records >> shadow.STRENGTH_SHIFT & 3, kind="stable")]
         ordered = machine.ordering.precede(records, np.full(len(records), target.lanes.threads[at[1]]))
         rival = int(records[np.argmin(ordered)])
         suspicion = Suspicion.at(Kind.RACE, access.instruction.place, machine.ordering.instruction_of(rival).place)

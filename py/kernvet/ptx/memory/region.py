@@ -52,6 +52,8 @@ class Region:
         self.repeated_writes: list[tuple[Array, Array]] = []
         # Operations that have been applied atomically.
         self.atomic_operations: set[str] = set()
+        # By byte offset, the block that made an atomic of block scope there.
+        self.scope_owners: dict[int, int] = {}
 
     @property
     def item_size(self) -> int:
@@ -73,9 +75,9 @@ class Region:
             self.granule = min(size, self.item_size) if self._bytes >= sparse.HUGE_BYTES else size
             self.writes = sparse.zeros((self._bytes // self.granule,), np.int64)
             if self.owner != Owner.THREAD and self._judges_order:
-                rosters = (len(self.writes), shadow.ROSTER)
-                self.readers = sparse.zeros(rosters, np.int64, is_seldom_used=self.owner is Owner.LAUNCH)
-                self.writers = sparse.zeros(rosters, np.int64, is_seldom_used=True)
+                count, is_global = len(self.writes), self.owner is Owner.LAUNCH
+                self.readers = sparse.zeros((count, shadow.ROSTER), np.int64, is_seldom_used=is_global)
+                self.writers = sparse.zeros((count, shadow.WEAKER_STORE + 1), np.int64, is_seldom_used=True)
         elif size < self.granule:
             tables = (self.writes, self.readers, self.writers)
             self.writes, self.readers, self.writers = (np.repeat(table, self.granule // size, 0) for table in tables)

@@ -4,7 +4,8 @@ Lanes run in lock step, which hides races, so each granule of memory remembers w
 packs the time of an access, its strength and its thread. A granule keeps its last write, and a roster of
 four readers: the latest, and the latest from another lane, warp and block. If any reader is not ordered
 before a write by barriers, one of those four is not. Writes that are concurrent without being a race
-(atomics, or stores of one value) go in a second roster.
+(atomics, or stores of one value) go in a second roster. An atomic may meet others that the store before it
+may not, so that store is kept too, beside the roster.
 """
 
 from typing import Any
@@ -21,11 +22,13 @@ PLAIN, VOLATILE, ATOMIC, IN_FLIGHT = range(4)
 # Set in a granule's last write when the roster of writers is in use.
 MORE_WRITERS = 1 << 34
 TIME_SHIFT = 35
-_NOT_PLAIN = MORE_WRITERS | 3 << STRENGTH_SHIFT
+_STRENGTH = 3 << STRENGTH_SHIFT
+_NOT_PLAIN = MORE_WRITERS | _STRENGTH
 ROSTER = 4
+WEAKER_STORE = ROSTER
 
 # Bits of the status that the loops return.
-UNINITIALIZED, WRITE_RIVAL, READ_RIVAL, CONTENDED, FORGOTTEN = (1 << bit for bit in range(5))
+UNINITIALIZED, WRITE_RIVAL, READ_RIVAL, CONTENDED, FORGOTTEN, MEETS_VOLATILE = (1 << bit for bit in range(6))
 
 OUT_OF_BOUNDS, MISALIGNED = -1, -2
 
@@ -60,6 +63,11 @@ def _may_overlap(record: int, stamp: int) -> bool:
     """An atomic may meet another atomic or a volatile access. Two volatile ones order nothing."""
     first, second = record >> STRENGTH_SHIFT & 3, stamp >> STRENGTH_SHIFT & 3
     return max(first, second) == ATOMIC and min(first, second) != PLAIN
+
+
+@inlined
+def _is_plain_rival(record: int, thread: int, order: Any) -> bool:
+    return record != 0 and not record & _STRENGTH and not _ordered(record, thread, order)
 
 
 @inlined
@@ -170,6 +178,10 @@ def note_reads(
                             else:
                                 flags |= 256 << part
                                 status |= WRITE_RIVAL
+                is_strong = shared and last & _STRENGTH and VOLATILE <= stamp >> STRENGTH_SHIFT & 3 <= ATOMIC
+                if is_strong and _is_plain_rival(writers[granule, WEAKER_STORE], thread, order):
+                    flags |= 256 << part
+                    status |= WRITE_RIVAL
                 if shared and remember:
                     _enrol(readers, granule, stamp | thread)
             suspect[k, lane] = flags
@@ -202,6 +214,15 @@ def note_writes(
                 writes[granule] = record
                 if not shared:
                     continue
+                if last and VOLATILE <= stamp >> STRENGTH_SHIFT & 3 <= ATOMIC:
+                    if last & _STRENGTH < stamp & _STRENGTH:
+                        writers[granule, WEAKER_STORE] = last & ~MORE_WRITERS
+                    other = writers[granule, WEAKER_STORE]
+                    if _is_plain_rival(other, thread, order):
+                        rivals[0, k, lane] = other
+                        status |= WRITE_RIVAL
+                    elif other != 0 and not _ordered(other, thread, order):
+                        status |= MEETS_VOLATILE
                 for slot in range(ROSTER if last & MORE_WRITERS else 0):
                     other = writers[granule, slot]
                     if other != 0 and not _ordered(other, thread, order):
