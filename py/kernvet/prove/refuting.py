@@ -42,6 +42,7 @@ def _identity(finding: Finding) -> tuple[object, ...]:
 
 class _RationedTrial(Trial):
     runs_left = math.inf
+    is_hasty = False
 
     def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
         if self.runs_left < math.inf and not any(array.any() for array in inputs.values()):
@@ -49,7 +50,7 @@ class _RationedTrial(Trial):
         self.runs_left -= 1
         if self.runs_left < 0:
             raise Undecided("no more runs are allowed")
-        return super().check(inputs, variant, thorough)
+        return super().check(inputs, variant, thorough and not self.is_hasty)
 
 
 def _is_serial(program: Program | None) -> bool:
@@ -64,6 +65,8 @@ class Runs:
         self._trial = _RationedTrial(program, reference, settings.deadline)
         self._is_large = sum(buffer.size for buffer in program.case.buffers if buffer.is_input) >= _LARGE
         self._is_slow = self._is_large and _is_serial(reference)
+        # Whether the first inputs have yet to be compared thoroughly.
+        self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
         source = InputSource(program, settings.seed, reference)
         self._allowed = source.allows
         self.fixed: Mapping[str, Array] = source.fixed
@@ -93,15 +96,16 @@ class Runs:
         """Runs that are too slow wait until the proof has been tried."""
         more = itertools.islice(self._samples, 0 if self._is_large else _FIRST_RUNS - 1)
         self._trial.deadline = self._settings.deadline.share(_SHARE_FOR_FIRST_RUNS)
+        self._trial.is_hasty = self._is_postponed
         try:
             return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))
         except Undecided:
             if self._trial.deadline.seconds_left:
                 raise
-            self._is_slow = True
+            self._is_postponed = True
             return self.failed
         finally:
-            self._trial.deadline = self._settings.deadline
+            self._trial.deadline, self._trial.is_hasty = self._settings.deadline, False
 
     def search(self) -> bool:
         """The other distributions, then each float input scaled, for what ordinary inputs hide inside rounding."""
@@ -111,13 +115,16 @@ class Runs:
         floats = self._floats
         choices = [floats] + ([[name] for name in floats[:4]] if len(floats) > 1 else [])
         scaled = (self._changed(names, partial(np.multiply, scale)) for names in choices if names for scale in _SCALES)
-        postponed = [self._ordinary] if self._is_slow else []
         samples = itertools.chain(
-            postponed,
+            self._postponed(),
             itertools.islice(self._samples, _WIDER_RUNS),
             filter(self._allowed, itertools.chain(scaled, self._with_every_byte())),
         )
         return self.failed or any(map(self._check, samples))
+
+    def _postponed(self) -> list[Mapping[str, Array]]:
+        was_postponed, self._is_postponed = self._is_postponed, False
+        return [self._ordinary] if was_postponed else []
 
     def _with_every_byte(self) -> Iterator[dict[str, Array]]:
         for name, array in self._ordinary.items():
@@ -161,6 +168,8 @@ class Runs:
 
     def confirm_lost_rounding(self, why: str) -> bool:
         """To a run this is excess precision, a warning. It is a failure once the rounding is known to matter."""
+        for inputs in self._postponed():
+            self._check(inputs)
         for identity, (_, warning) in list(self._warnings.items()):
             if warning.kind == Kind.LOST_ROUNDING:
                 warning.details.append(why)
