@@ -80,7 +80,7 @@ def _pairs() -> Iterator[tuple[str, Side, Side]]:
             Side(name, _tile(32, 32), 512),
         )
     for m, n, k in ((32, 32, 1024), (64, 32, 2048), (64, 64, 4096)):
-        args = _tile(m, n, k, "f16", "out").replace(f"B: in f16[{k}, {n}]", f"B: in f16[{k}, {k}]")
+        args = _tile(m, n, k, "f16", "out").replace(f"B: in f16[{k}, {n}]", f"B: in f16[{n}, {k}]")
         first, second = (Side(f"{m}x{n}x32-{each}", args, 128, 32768) for each in ("ref", "opt"))
         yield f"(TL-{first.file}, TL-{second.file})", first, second
     yield "(Conv2D-ref, Conv2D-opt)", Side("Conv2D-ref", _CONVOLUTION, 256), Side("Conv2D-opt", _CONVOLUTION, 256)
