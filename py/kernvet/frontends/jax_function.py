@@ -18,7 +18,7 @@ from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import read_bytes, shown
 
-_FORMAT = "traced jax function 3"
+_FORMAT = "traced jax function 4"
 
 
 def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[str, str] | None = None) -> HloProgram:

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -129,13 +129,29 @@ def _pallas_as_hlo() -> Any:
 
 def _has_erfc(jaxpr: Any) -> bool:
     inside = jax.extend.core.subjaxprs(jaxpr)
-    return any(equation.primitive is jax.lax.erfc_p for equation in jaxpr.eqns) or any(map(_has_erfc, inside))
+    found = (equation.primitive is jax.lax.erfc_p or _is_gaussian(equation.params) for equation in jaxpr.eqns)
+    return any(found) or any(map(_has_erfc, inside))
+
+
+def _is_gaussian(parameters: Mapping[str, Any]) -> bool:
+    """Whether they are those of a call of the exp(-x * x) in erf's gradient, which splits x by its bits."""
+    called = getattr(parameters.get("call_jaxpr"), "jaxpr", None)
+    return called is not None and bool(called.debug_info.func_name == "exp_neg_sq")
+
+
+def _ideal_call(*operands: Any, **parameters: Any) -> Any:
+    if _is_gaussian(parameters):
+        return [jnp.exp(-operands[0] * operands[0])]
+    return jax.extend.core.jaxpr_as_fun(parameters["call_jaxpr"])(*operands)
 
 
 def _with_ideal_functions() -> dict[str, Any]:
     """HLO has no erfc, so JAX writes it as polynomials, which equal nothing else."""
-    rule = mlir.lower_fun(lambda x, **_: 1 - jax.lax.erf(x), multiple_results=False)
-    return {"_private_parameters": mlir.LoweringParameters(override_lowering_rules=((jax.lax.erfc_p, rule),))}
+    rules = (
+        (jax.lax.erfc_p, mlir.lower_fun(lambda x, **_: 1 - jax.lax.erf(x), multiple_results=False)),
+        (jax.extend.core.primitives.custom_jvp_call_p, mlir.lower_fun(_ideal_call)),
+    )
+    return {"_private_parameters": mlir.LoweringParameters(override_lowering_rules=rules)}
 
 
 def _checked(result: Any, output: Buffer, request: Request, place: str) -> Any:

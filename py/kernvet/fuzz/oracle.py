@@ -75,6 +75,13 @@ class Comparison:
             close = self._error <= self.expected.allowance
         return np.asarray(self.compared & self.expected.judged & (~self.outside | close))
 
+    @property
+    def is_mostly_nearest(self) -> bool:
+        """Whether half of the cells are within half a unit in the last place, of theirs or of the median cell."""
+        with np.errstate(all="ignore"):
+            is_near = self._error <= self._ulp / 2 * self.expected.allowance / self.expected.tolerance
+        return bool(2 * np.count_nonzero(self.compared & ~is_near) <= np.count_nonzero(self.compared))
+
     def differences(self) -> Iterator[Difference]:
         with np.errstate(all="ignore"):
             found = [*self._outside_bounds(), *self._signs_of_zero()]

@@ -16,7 +16,7 @@ from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped,
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Comparison, Difference, Scale, scale_of
 from kernvet.spec.case import Buffer
-from kernvet.spec.dtypes import F64, Array, DType
+from kernvet.spec.dtypes import BF16, F16, F64, Array, DType
 from kernvet.spec.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -26,6 +26,7 @@ from kernvet.values.bounds import Bounds
 from kernvet.values.bounds.accuracy import LIBM, OF_XLA
 from kernvet.values.bounds.constants import LooseConstants
 from kernvet.values.bounds.faithful import Faithful
+from kernvet.values.bounds.formats import precision
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
@@ -146,7 +147,7 @@ class Trial:
         # A reference of integers alone allows no rounding, such as that of `(int)(i * (1.0f / n))`.
         rounds = expectation.narrowest is not None or any(array.dtype.kind not in "biu" for array in inputs.values())
         if rounds and any(comparison.outside.any() for comparison in comparisons.values()):
-            own = self._own_expectations(inputs, expectation.narrowest, thorough)
+            own = self._own_expectations(inputs, self._credited(expectation.narrowest, comparisons), thorough)
             escaped = any(each.overflow_escaped for each in own if each)
             # XLA may reorder a module into one that overflows. A kernel's author answers for its order.
             excused = expectation.overflow_escaped or (escaped and self.reference is self.program)
@@ -166,6 +167,15 @@ class Trial:
         if thorough and expectation.rounds_narrowly and not judgement.findings:
             with contextlib.suppress(Undecided):
                 self._look_closer(inputs, real, comparisons, judgement, expectation.bits)
+
+    def _credited(self, narrowest: DType | None, comparisons: Mapping[Buffer, Comparison]) -> DType | None:
+        """An output's 16-bit type counts too if most cells are as good as it can hold, as with tensor cores."""
+        if narrowest is None or self.reference is self.program:
+            return narrowest
+        straying = [(buffer.dtype, each) for buffer, each in comparisons.items() if each.outside.any()]
+        if all(dtype in (F16, BF16) and each.is_mostly_nearest for dtype, each in straying):
+            return min([narrowest, *(dtype for dtype, _ in straying)], key=precision)
+        return narrowest
 
     def _own_expectations(
         self, inputs: Mapping[str, Array], credited: DType | None, cap: bool

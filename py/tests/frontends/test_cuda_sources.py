@@ -1,5 +1,6 @@
 """CUDA files as people write them: host code, libraries, templates and macros around the kernel."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -205,4 +206,10 @@ def test_8_bit_floats_are_proved_where_the_target_has_no_instruction_for_them(tm
     )
     kernel = declare(tmp_path, source, args=["y: out f32[32]", "x: in f8e4m3fn[32]"])
     report = kernvet.equiv(kernel, lambda x: x.astype(np.float32))
+    assert report.verdict == "proved", str(report)
+
+
+def test_the_gradient_of_gelu_is_proved_against_jaxs(tmp_path):
+    kernel = declare(tmp_path, KERNEL % "0.5f + 0.5f * erff(v * 0.70710678f) + v * 0.39894228f * expf(-0.5f * v * v)")
+    report = kernvet.equiv(kernel, lambda x: jax.grad(lambda x: jax.nn.gelu(x, approximate=False).sum())(x))
     assert report.verdict == "proved", str(report)

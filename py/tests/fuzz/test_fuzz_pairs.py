@@ -109,6 +109,28 @@ def test_a_constant_may_be_rounded_before_or_after_its_use(tmp_path, types, ours
     assert kernvet.fuzz(kernel, reference).verdict == "passed"
 
 
+@pytest.mark.parametrize(
+    ("step", "verdict"),
+    [
+        ("sum += float(__nv_bfloat16(weight)) * value", "passed"),
+        ("sum = __nv_bfloat16(sum + weight * value)", "failed"),
+    ],
+)
+def test_factors_may_be_rounded_to_the_outputs_type_but_not_sums(tmp_path, step, verdict):
+    loop = f"for (int j = 0; j < 96; ++j) {{ float weight = (j + 3) / 7.f, value = x[96 * i + j]; {step}; }}"
+    args = ["y: out bf16[8]", "x: in bf16[8, 96]"]
+    kernel = one_thread_a_cell(tmp_path, "k", f"float sum = 0; {loop} y[i] = sum;", args, "__nv_bfloat16")
+    report = kernvet.fuzz(kernel, lambda x: x.astype("float32") @ ((jax.numpy.arange(96) + 3) / 7))
+    assert report.verdict == verdict, report
+
+
+def test_an_epsilon_in_a_long_sum_shows_where_one_term_outweighs_the_rest(tmp_path):
+    top = "float top = x[0], sum = 5e-6f; for (int j = 0; j < 96; ++j) top = fmaxf(top, x[j]);"
+    body = f"{top} for (int j = 0; j < 96; ++j) sum += __expf(x[j] - top); y[i] = sum;"
+    kernel = one_thread_a_cell(tmp_path, "k", body, ["y: out f32[8]", "x: in f32[96]"])
+    assert kernvet.fuzz(kernel, lambda x: jax.numpy.exp(x - x.max()).sum().repeat(8)).verdict == "failed"
+
+
 def test_zeros_of_both_signs_are_no_reason_to_fail(tmp_path):
     body = "int r = 0; for (int j = 0; j < 8; ++j) r += x[j] > x[i] || (x[j] == x[i] && j < i); y[r] = i;"
     kernel = one_thread_a_cell(tmp_path, "rank", body, ["y: out f32[8]", "x: in f32[8]"])

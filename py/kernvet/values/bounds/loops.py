@@ -27,6 +27,7 @@ TAINTED = 4  # some comparison read the result of an overflow
 
 NO, YES, MAYBE = 0, 1, 2
 NO_GRAIN = 4096  # of zero, which has no bit set
+_NEGLIGIBLE = 2.0**-8
 
 _ADD, _SUB, _MUL, _DIV, _FMA = (int(op) for op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA))
 _NEG, _ABS, _MIN, _MIN_NUM, _MAX_NUM = (int(op) for op in (Op.NEG, Op.ABS, Op.MIN, Op.MIN_NUM, Op.MAX_NUM))
@@ -204,6 +205,10 @@ def _add(a: Chain, b: Chain, sign: float, limits: Record) -> Chain:
         flags &= ~UNDERFLOW
     if radius < math.inf and not math.isfinite(mid):
         return mid, 0.0, _special(mid, (a[0], 0.0, flags), (b[0], 0.0, 0))[2], 0.0, 0.0, 0
+    # In rounding to nearest, a negligible addend errs by no more than its own size, wherever in the sum it stands.
+    least = min(a[3], b[3])
+    if 0 < least < mass * limits.unit * _NEGLIGIBLE and limits.unit * 2.0**limits.precision < 2:
+        radius, terms = radius + 2 * least, a[4] if a[3] > b[3] else b[4]
     if terms > 2 and mass >= limits.limit:
         flags |= OVERFLOW
     mid, radius, flags = _in_range(mid, radius, flags, limits)
