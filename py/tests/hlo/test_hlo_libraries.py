@@ -99,6 +99,20 @@ def test_random_bits(words):
     assert_judged_right(module, [np.array([2**40 + 7, 2**64 - 2, 9][:words], np.uint64)], share=1)
 
 
+def test_types_of_two_and_four_bits_and_block_scales():
+    module = written("""
+        x = f32[64] parameter(0)  w = f4e2m1fn[64] parameter(1)  i = s2[64] parameter(2)  b = u8[16] parameter(3)
+        q = f4e2m1fn[64] convert(x)  a = abs(x)  e = f8e8m0fnu[64] convert(a)  scale = f32[64] convert(e)
+        wide = f32[64] convert(w)  y = multiply(wide, scale)  m = maximum(w, w)
+        j = multiply(i, i)  k = subtract(j, i)  n = s32[64] convert(k)  u = u2[64] convert(n)
+        parts = f4e2m1fn[16,2] bitcast-convert(b)  unpacked = f32[16,2] convert(parts)
+        r = tuple(q, y, m, n, u, unpacked)""")
+    rng = np.random.default_rng(0)
+    w, i = (2 * values(64, "f4")).astype(jnp.float4_e2m1fn), rng.integers(-2, 2, 64).astype("i1").astype(jnp.int2)
+    rest = [w, i, rng.integers(0, 256, 16, np.uint8)]
+    assert_judged_right(module, [np.float32([0.5, -2, 4, 1] * 16), *rest], [5 * values(64, "f4"), *rest])
+
+
 def test_complex_functions():
     z = values(64, "c8")
     assert_judged_right(traced(lambda z: (jnp.exp2(z), jnp.log2(z), jnp.arctan(z)), z), [z])

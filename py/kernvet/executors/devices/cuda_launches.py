@@ -58,7 +58,7 @@ def call(function: str, *args: object, seconds: float) -> Any:
 
 def arena_of(program: PtxProgram) -> Arena:
     for buffer in program.case.buffers:
-        if dtypes.width(buffer.dtype) == 4 or buffer.dtype.kind == "c":
+        if dtypes.width(buffer.dtype) in (2, 4) or buffer.dtype.kind == "c":
             remedy = "Declare the buffer by the words that hold them, such as u8 or f32."
             raise Unsupported("4-bit and complex elements have no layout in PTX", f"`{buffer.name}`", remedy)
     arena = Arena(program.case)

@@ -37,7 +37,9 @@ def of(found: Trace, probe: Probe) -> list[str]:
 
 
 def _is_packed(instruction: hlo.Instruction) -> bool:
-    return any(1 < dtypes.width(array.dtype) < 8 for array in arrays_in(instruction.shape) if array.element != "token")
+    return any(
+        dtypes.width(array.dtype) in (2, 4) for array in arrays_in(instruction.shape) if array.element != "token"
+    )
 
 
 def _as_xla_sees_it(found: Trace, probe: Probe) -> str:

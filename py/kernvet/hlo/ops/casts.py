@@ -12,11 +12,13 @@ from kernvet.spec.dtypes import F64, PRED, U8, Array, DType
 from kernvet.values.domain import Value
 from kernvet.values.ops import Op
 
-_U4 = dtypes.BY_NAME["u4"]
+_POWERS_OF_TWO, _F4 = dtypes.BY_NAME["f8e8m0fnu"], dtypes.BY_NAME["f4e2m1fn"]
 
 
 def _convert(machine: Machine, instruction: Instruction, value: Tensor) -> Tensor:
     dtype = instruction.array.dtype
+    if dtype in (_POWERS_OF_TWO, _F4) and value.dtype != dtype:
+        return _into_a_format_with_no_infinity(machine, parts(value)[0], dtype)
     result, real = machine.convert(value, dtype), parts(value)[0]
     if machine.covers_open_results and dtypes.is_float(real.dtype) and dtypes.is_integer(dtype):
         return machine.leave_open(result, _does_not_fit(machine, real, dtype))
@@ -25,6 +27,22 @@ def _convert(machine: Machine, instruction: Instruction, value: Tensor) -> Tenso
         imag = machine.domain.convert(value.imag, PRED)
         return machine.leave_open(result, machine.certainly(imag) & ~machine.certainly(real_only(result)))
     return result
+
+
+def _into_a_format_with_no_infinity(machine: Machine, value: Value, dtype: DType) -> Value:
+    """`f4e2m1fn` saturates, and has no NaN. `f8e8m0fnu` has neither zero nor a sign."""
+    domain, info = machine.domain, ml_dtypes.finfo(dtype)
+    wide, low, high = domain.convert(value, F64), constant(float(info.min), F64), constant(float(info.max), F64)
+    if dtype == _F4:
+        wide = domain.apply(Op.MIN, domain.apply(Op.MAX, wide, low), high)
+    else:
+        # The least power is subnormal as an f32.
+        low = 2 * low
+    result = domain.convert(wide, dtype)
+    if not machine.covers_open_results:
+        return result
+    fits = domain.apply(Op.AND, domain.apply(Op.LE, np.asarray(low), wide), domain.apply(Op.LE, wide, high))
+    return real_only(machine.leave_open(result, ~(machine.possibly if dtype == _F4 else machine.certainly)(fits)))
 
 
 def _does_not_fit(machine: Machine, value: Value, dtype: DType) -> Array:
@@ -39,20 +57,33 @@ def _reduce_precision(machine: Machine, instruction: Instruction, value: Value) 
     return machine.domain.narrow(value, instruction.integer("exponent_bits"), instruction.integer("mantissa_bits"))
 
 
+def _unsigned(bits: int) -> DType:
+    return dtypes.BY_NAME[f"u{bits}"]
+
+
+def _as_byte(machine: Machine, value: Value) -> Value:
+    """The bits of a value of at most a byte, with zeros above them."""
+    bits = dtypes.width(value.dtype)
+    if bits == 8 or dtypes.is_float(value.dtype):
+        return value.view(U8)
+    return machine.domain.convert(machine.domain.convert(value, _unsigned(bits)), U8)
+
+
 def _halves(machine: Machine, value: Value) -> tuple[Value, Value]:
-    domain = machine.domain
-    if value.dtype.itemsize > 1:
+    domain, half = machine.domain, dtypes.width(value.dtype) // 2
+    if half >= 8:
         return domain.split(value)
-    byte = value.view(U8)
-    return domain.convert(byte, _U4), domain.convert(domain.apply(Op.SHIFT_RIGHT, byte, constant(4, U8)), _U4)
+    byte = _as_byte(machine, value)
+    high = domain.apply(Op.SHIFT_RIGHT, byte, constant(half, U8))
+    return domain.convert(byte, _unsigned(half)), domain.convert(high, _unsigned(half))
 
 
 def _joined(machine: Machine, low: Value, high: Value) -> Value:
-    domain = machine.domain
-    if dtypes.width(low.dtype) >= 8:
+    domain, bits = machine.domain, dtypes.width(low.dtype)
+    if bits >= 8:
         return domain.join(low, high)
-    low, high = (domain.convert(domain.convert(half, _U4), U8) for half in (low, high))
-    return domain.apply(Op.OR, low, domain.apply(Op.SHIFT_LEFT, high, constant(4, U8)))
+    raised = domain.apply(Op.SHIFT_LEFT, _as_byte(machine, high), constant(bits, U8))
+    return domain.convert(domain.apply(Op.OR, _as_byte(machine, low), raised), _unsigned(2 * bits))
 
 
 def _side_by_side(machine: Machine, first: Value, second: Value) -> Value:
@@ -73,7 +104,9 @@ def reinterpret(machine: Machine, instruction: Instruction, rows: Tensor, dtype:
         value = _side_by_side(machine, *_halves(machine, value))
     while dtypes.width(value.dtype) < dtypes.width(real):
         value = _joined(machine, value[..., 0::2], value[..., 1::2])
-    value = machine.domain.convert(value, real) if dtypes.width(real) < 8 else value.view(real)
+    value = _as_byte(machine, value) if dtypes.width(real) in (2, 4) else value
+    is_cut = dtypes.width(real) in (2, 4) and dtypes.is_integer(real)
+    value = machine.domain.convert(value, real) if is_cut else value.view(real)
     return value if real == dtype else Complex(value[..., 0::2], value[..., 1::2])
 
 

@@ -72,6 +72,8 @@ def _shift_right(machine: Machine, instruction: Instruction, value: Value, amoun
 
 def total_order_key(array: Array) -> Array:
     """Integers that sort as IEEE 754's total order sorts these floats."""
+    if array.dtype.name in ("float4_e2m1fn", "float8_e8m0fnu"):
+        array = array.astype(np.float32)  # Their top bit is no sign.
     bits = array.view(dtypes.signed_of(array.dtype))
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
