@@ -86,7 +86,7 @@ def declaration_from(options: argparse.Namespace) -> "Declaration":
         **(lists | {name: getattr(options, name) for name in plain}),  # type: ignore[arg-type]
     )
     # Mistakes in these should not wait for the compiler.
-    _ = declared.training, declared.testing
+    _ = declared.compared, declared.testing
     return declared
 
 
@@ -126,6 +126,9 @@ def _all_steps(declared: "Declaration", options: argparse.Namespace, settings: S
         with progress_line("compiling") as show:
             compiled = steps.Compiled.from_sources(declared, folder, settings.deadline)
             files = [Path(shutil.copy(compiled.plain, out))]
+            # A workload that fails or varies should not wait for the slow steps.
+            for workload in (*declared.compared, declared.testing):
+                compiled.runner.require_steady(compiled.plain, workload)
             show("profiling")
             graph = compiled.profile()
         bench = tuning.Bench(compiled, graph, options.cost)

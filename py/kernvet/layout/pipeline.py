@@ -101,18 +101,22 @@ class Runner:
             finding = Finding(kind=Kind.TIMEOUT, message=f"{what} did not finish {workload.name} in {seconds:.3g} s")
         raise Failure(finding)
 
+    def require_steady(self, program: Path, workload: Workload, expected: Mapping[str, bytes] = {}) -> None:
+        expected = expected or self.outputs(program, workload)
+        if unstable := _difference(workload, expected, self.outputs(program, workload)):
+            unstable.kind = Kind.NONDETERMINISM
+            unstable.message = f"two runs of one binary on {workload.name} disagree: {unstable.message}"
+            if not workload.region:
+                unstable.details.append("Set `ignore` to a regular expression for what may differ, such as times.")
+            raise Failure(unstable)
+
     def compare(self, before: Path, after: Path, workload: Workload, expected: Mapping[str, bytes] = {}) -> None:
         expected = expected or self.outputs(before, workload)
         changed = _difference(workload, expected, self.outputs(after, workload, reordered=True))
         if changed is None:
             return
         for _ in range(_REPEATS_FOR_NONDETERMINISM):
-            if unstable := _difference(workload, expected, self.outputs(before, workload)):
-                unstable.kind = Kind.NONDETERMINISM
-                unstable.message = f"two runs of one binary on {workload.name} disagree: {unstable.message}"
-                if not workload.region:
-                    unstable.details.append("Set `ignore` to a regular expression for what may differ, such as times.")
-                raise Failure(unstable)
+            self.require_steady(before, workload, expected)
         changed.message = f"the new layout changes the result on {workload.name}: {changed.message}"
         changed.details.append("Look for undefined behaviour, or a result that depends on the address of code.")
         raise Failure(changed)

@@ -65,6 +65,13 @@ def test_the_command_applies_propellers_own_files(tmp_path, capsys):
     assert (tmp_path / "out" / "ld_profile.txt").read_text() == (tmp_path / "ld").read_text()
 
 
+def test_a_workload_that_varies_is_reported_before_any_profiling(tmp_path, capsys, monkeypatch):
+    (tmp_path / "pid.c").write_text('#include <stdio.h>\n#include <unistd.h>\nint main() { printf("%d", getpid()); }')
+    monkeypatch.delattr(Compiled, "profile")
+    assert main(["layout", str(tmp_path / "pid.c"), "--profile=x", "--held-out=", "--out", str(tmp_path / "out")]) == 1
+    assert "nondeterminism: two runs of one binary" in capsys.readouterr().out
+
+
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
     declared = Declaration(srcs=(str(DATA / "program.c"),), workloads=("6000",), held_out="9000")

@@ -63,6 +63,11 @@ class Declaration:
         return [self._workload(text, "workloads") for text in self.workloads]
 
     @property
+    def compared(self) -> list[Workload]:
+        """Every new build is tried on these. Recorded profiles need no workloads."""
+        return [] if self.profiles and not self.workloads else self.training
+
+    @property
     def testing(self) -> Workload:
         if self.held_out is None:
             raise InputError("there is nothing to measure on", "held_out", "Give a workload that is not profiled.")

@@ -77,7 +77,7 @@ class Compiled:
         """The build in this order, once it is seen to have it and to give the same outputs."""
         built = (self.assembly if is_quick else self.target).build(order, self.scratch / "new", self.deadline)
         pipeline.require_applied(order, built)
-        for workload in self.declared.training:
+        for workload in self.declared.compared:
             self.runner.compare(self.plain, built.path, workload)
         return built
 
