@@ -167,7 +167,7 @@ class _Search:
         module = self.example.module
         lengths = {length for each in module.instructions for array in arrays_in(each.shape) for length in array.dims}
         for old in sorted(lengths, reverse=True):
-            for new in sorted(new for new in {1, 2, (old + 1) // 2, old - 1 if old <= _SHORT else 1} if new < old):
+            for new in sorted(new for new in {1, 2, (old + 1) // 2, old - 1 if old <= _SHORT else 1} if 0 < new < old):
                 try:
                     shorter = resizing.shortened(module, old, new)
                 except InputError:
