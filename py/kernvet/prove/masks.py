@@ -8,6 +8,8 @@ from kernvet.spec.errors import Undecided
 from kernvet.values.ops import Op
 
 _HIGHEST = -1e9
+_LARGEST_SCALE = 256
+_MAY_MASK = frozenset({Node.SELECT, Op.ADD, Op.MAX, Op.EXP})
 
 
 class Masks:
@@ -39,16 +41,27 @@ class Masks:
     def _compute_outside(self, expr: Expr) -> Split:
         if expr.op is Op.EXP:
             return fold(expr, self._inside, arguments, self._compute_inside)
-        return self._rebuilt(expr, self._outside) if self._needs(expr) else expr
+        return self._rebuilt(expr, tuple(self._outside[arg] for arg in expr.args)) if self._needs(expr) else expr
 
     def _compute_inside(self, expr: Expr) -> Split:
-        if expr.is_constant and expr.width == REAL and expr.data <= _HIGHEST:
-            self._found[expr.data] = None
-            return self._floats.always(Special.BELOW)
-        return self._rebuilt(expr, self._inside)
+        args = tuple(self._inside[arg] for arg in expr.args)
+        if expr.op in _MAY_MASK:
+            args = tuple(map(self._unmasked, args))
+        elif expr.op is Op.SUB:
+            args = self._unmasked(args[0]), args[1]
+        elif expr.op in (Op.MUL, Op.DIV) and not all(isinstance(arg, Expr) for arg in args):
+            ranges = [self._graph.ranges.of(arg) for arg in args if isinstance(arg, Expr)]
+            if not ranges or not 1 / _LARGEST_SCALE <= ranges[0].low <= ranges[0].high <= _LARGEST_SCALE:
+                raise Undecided("a mask may be scaled down to an ordinary size")
+        return self._rebuilt(expr, args)
 
-    def _rebuilt(self, expr: Expr, memo: dict[Expr, Split]) -> Split:
-        args = tuple(memo[arg] for arg in expr.args)
+    def _unmasked(self, value: Split) -> Split:
+        if isinstance(value, Expr) and value.is_constant and value.width == REAL and value.data <= _HIGHEST:
+            self._found[value.data] = None
+            return self._floats.always(Special.BELOW)
+        return value
+
+    def _rebuilt(self, expr: Expr, args: tuple[Split, ...]) -> Split:
         if args == expr.args:
             return expr
         if expr.op is Node.SELECT:

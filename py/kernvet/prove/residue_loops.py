@@ -57,7 +57,7 @@ def _wide_multiply_add(context: Any, high: Any, low: Any, a: Any, b: Any) -> Any
         halves = [builder.trunc(half, ir.IntType(64)) for half in (builder.lshr(total, wide(64)), total)]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate
+    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate  # type: ignore[no-untyped-call]
 
 
 @inlined

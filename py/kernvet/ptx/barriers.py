@@ -76,8 +76,8 @@ class Barriers:
         if arrived is not None and ((arrived > 0) & (arrived < self._alive_in_blocks())).any():
             return False
         self._require_agreement(lanes, lanes.blocks, instruction)
-        if machine.path is None or machine.path.is_final:
-            machine.ordering.sync_blocks(slice(None) if arrived is None else np.flatnonzero(arrived))
+        machine.open_sides.expect_barrier()
+        machine.ordering.sync_blocks(slice(None) if arrived is None else np.flatnonzero(arrived))
         return True
 
     def notice_bypass(self, frame: Frame, block: Block, index: Array) -> None:
@@ -225,8 +225,7 @@ class Barriers:
     def _sync_warps(self, lanes: Lanes, members: Array, instruction: Instruction) -> None:
         machine = self._machine
         self._require_agreement(lanes, lanes.warps << WARP | members, instruction)
-        if machine.path is not None and not machine.path.is_final:
-            return
+        machine.open_sides.expect_barrier()
         whole = ~members & self._alive()[lanes.warps] == 0 if (members != 0xFFFFFFFF).any() else None
         if whole is None:
             machine.ordering.sync_warps(lanes.warps[np.flatnonzero(np.diff(lanes.warps, prepend=-1))])

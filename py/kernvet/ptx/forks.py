@@ -26,8 +26,6 @@ class Path:
     index: Array
     condition: Value
     depth: int
-    # Whether the sides meet again only where the kernel ends.
-    is_final: bool
 
 
 def without_impossible_rounds(lanes: Lanes, condition: Abstract, way_round: bool) -> Value:
@@ -41,9 +39,7 @@ def without_impossible_rounds(lanes: Lanes, condition: Abstract, way_round: bool
     return terms.settle(terms.select(is_impossible, np.array([not way_round]), condition))
 
 
-def both_ways(
-    lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, live: int = -1, is_final: bool = False
-) -> bool:
+def both_ways(lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, live: int = -1) -> bool:
     """Stores are merged as they happen, under the side's guard; registers in the bit set `live` are merged here."""
     machine, domain = lanes.machine, lanes.machine.domain
     outer, outer_guard = machine.path, lanes.guard
@@ -61,12 +57,14 @@ def both_ways(
         if outer_guard is not None:
             guard = domain.select(guard, outer_guard, np.zeros(1, bool))
         own = lanes.subset(selection)
-        machine.path = Path(own.index, pick(guard, selection), depth, is_final and (outer is None or outer.is_final))
+        machine.path = Path(own.index, pick(guard, selection), depth)
+        machine.open_sides.enter()
         try:
             if run(own):
                 sides.append(own)
         finally:
             machine.path = outer
+            machine.open_sides.leave()
     domain.place = place
     for number in sorted({number for side in sides for number in side.written(live)}):
         values = [side.merged(number) if number in side else lanes[number] for side in sides]

@@ -11,6 +11,7 @@ from kernvet.ptx.grid import BLOCK_SHIFT, Batch, coordinates
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.addresses import AddressSpace
 from kernvet.ptx.memory.ordering import Ordering
+from kernvet.ptx.memory.provisional import OpenSides
 from kernvet.ptx.memory.races import LateWrites, Races
 from kernvet.ptx.memory.variables import Variables
 from kernvet.ptx.suspects import Suspects, Suspicion
@@ -53,6 +54,7 @@ class Machine:
         self.addresses = AddressSpace("wgmma" in module.inventory(entry).opcodes)
         self.variables = Variables(self, entry)
         self.ordering = Ordering()
+        self.open_sides = OpenSides(self.ordering)
         self.races = Races(self, foreseen)
         self.hazards: list[Hazard] = []
         self.assumptions: dict[str, None] = {}

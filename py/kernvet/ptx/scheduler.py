@@ -215,9 +215,8 @@ class Scheduler:
 
             return run
 
-        is_final = join is frame.code.flow.exit and frame.caller is None
         taken, not_taken = map(side, block.successors)
-        return join if both_ways(lanes, condition, taken, not_taken, join.live, is_final) else None
+        return join if both_ways(lanes, condition, taken, not_taken, join.live) else None
 
     def _repeat(self, lanes: Lanes, latch: Block) -> Block | None:
         loop, frame = latch.latch_of, lanes.frame

@@ -55,7 +55,7 @@ def test_signed_division_by_a_power_of_two_keeps_its_values(op, divisor):
 
 
 @pytest.mark.parametrize("rounding", [Rounding.NEAREST_EVEN, Rounding.DOWN, Rounding.UP, Rounding.ZERO])
-@pytest.mark.parametrize("magic", [2.0**23, 12582912.0, 12583039.0, -12582912.0])
+@pytest.mark.parametrize("magic", [2.0**23, 12582912.0, 12583039.0, -12582912.0, 1.5 * 2**22, -1.5 * 2**22])
 def test_a_magic_sum_is_modelled_to_the_bit(magic, rounding):
     x, addend = (np.arange(-40, 40) / 4 + 16 * (magic == 2**23)).astype(F32), np.array([magic], F32)
 
@@ -90,6 +90,10 @@ def test_a_clamp_is_dropped_only_if_it_is_never_reached(scale, limit, is_proved)
 
 def test_a_clamp_at_zero_stays_where_the_value_can_be_negative():
     assert not attempt(lambda x: (x * x - x * 2).max(0), lambda x: x * x - x * 2, seconds=4).proved
+
+
+def test_a_huge_factor_is_no_mask():
+    assert not attempt(lambda x: (x.abs() / -2e9).exp(), lambda x: x * 0 + 1, seconds=4).proved
 
 
 def test_a_row_that_is_all_mask_is_not_read_as_infinite():

@@ -165,7 +165,10 @@ def _ptx(data, folder):
         [variable.source_name for variable in module.inventory(entry).variables]
 
 
-@_parser(*_PTX)
+_HEADER, *_ONE_INSTRUCTION_EACH = (DATA / "h200/instructions.ptx").read_bytes().split(b".visible")
+
+
+@_parser(*_PTX, *(_HEADER + entry for entry in _ONE_INSTRUCTION_EACH))
 def _ptx_instructions(data, folder):
     """An instruction's operands are read only when it runs."""
     module = ptx.parse(decode(data), "k.ptx")

@@ -48,6 +48,14 @@ class Ordering:
         first_thread = self._batch.first_block << BLOCK_SHIFT
         return first_thread, self.warp_clocks, self._lane_clocks, self._flags, self._published
 
+    def save(self) -> tuple[Any, ...]:
+        """The time of the last full barrier, and then copies of `tables`."""
+        first_thread, *arrays = self.tables
+        return self.last_full_barrier, first_thread, *(array.copy() for array in arrays)
+
+    def restore(self, saved: tuple[Any, ...]) -> None:
+        self.last_full_barrier, _, self.warp_clocks, self._lane_clocks, self._flags, self._published = saved
+
     def tick(self, instruction: Instruction, strength: int) -> int:
         """The part of a record that all lanes of an access share."""
         self.tick_each((instruction,))

@@ -112,6 +112,11 @@ class Races:
             region.contents.put(elements, value)
             return False
         parts = region.granules_in(access.size)
+        if machine.is_proof and machine.open_sides.will_be_undone and len(region.writers):
+            records = region.last_writes(elements, access.size)
+            threads = np.broadcast_to(target.lanes.threads[:, None], records.shape).flatten()
+            if machine.open_sides.would_lose(records.ravel(), threads):
+                machine.doubt("a race is ruled out only by a barrier that depends on data", access.instruction)
         self.stamp = machine.ordering.tick(access.instruction, access.strength)
         if access.strength == shadow.IN_FLIGHT:
             self.issued.append((target, access, self.stamp, True))
@@ -243,7 +248,8 @@ class Races:
         """Harmless if all lanes agree with the one that won, and with what an earlier instruction stored."""
         machine, region, elements = self._machine, target.region, target.elements
         element, lane = np.nonzero(rivals)
-        self._remember_repeats(region, access, elements[element, lane], self.stamp | target.lanes.threads[lane])
+        if target.lanes.guard is None:
+            self._remember_repeats(region, access, elements[element, lane], self.stamp | target.lanes.threads[lane])
         contested = np.isin(elements, elements[element, lane])
         follows = (rivals != 0) & (rivals >> shadow.TIME_SHIFT < machine.ordering.now)
         after = region.contents.get(elements, access.size)

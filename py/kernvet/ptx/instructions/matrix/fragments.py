@@ -77,7 +77,7 @@ def share_out(lanes: Lanes, count: int) -> Lanes:
 def finish_together(lanes: Lanes, stores: bool = False) -> None:
     """The access was the whole warp's."""
     machine = lanes.machine
-    if machine.path is None or machine.path.is_final:
-        machine.ordering.sync_warps(lanes.warps[::WARP])
-        if stores and machine.is_proof:
-            machine.assumptions[_STORES_IN_ORDER] = None
+    machine.open_sides.expect_barrier()
+    machine.ordering.sync_warps(lanes.warps[::WARP])
+    if stores and machine.is_proof:
+        machine.assumptions[_STORES_IN_ORDER] = None
