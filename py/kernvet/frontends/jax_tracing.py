@@ -147,7 +147,7 @@ def _ideal_call(*operands: Any, **parameters: Any) -> Any:
 
 def _with_ideal_functions() -> dict[str, Any]:
     """HLO has no erfc, so JAX writes it as polynomials, which equal nothing else."""
-    rules = (
+    rules: Any = (
         (jax.lax.erfc_p, mlir.lower_fun(lambda x, **_: 1 - jax.lax.erf(x), multiple_results=False)),
         (jax.extend.core.primitives.custom_jvp_call_p, mlir.lower_fun(_ideal_call)),
     )

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from kernvet.hlo import attributes, building
 from kernvet.hlo.module import Computation, Instruction, Module
 from kernvet.hlo.shapes import ArrayShape, Shape
@@ -32,7 +34,7 @@ class _Shortening:
             return building.parameter(old.name, int(old.argument), self._shape(old.shape), old.place)
         if old.opcode == "constant":
             dims = self._dims(old.array.dims)
-            corner = old.literals[0][(*map(slice, dims), ...)]
+            corner = np.asarray(old.literals[0][tuple(map(slice, dims))])
             return old if dims == old.array.dims else building.constant(old.name, corner, old.place)
         called = {key: tuple(map(self.computation, callees)) for key, callees in old.called.items()}
         shape, written = self._result(old, operands), self._attributes(old, operands)

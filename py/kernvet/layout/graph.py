@@ -27,8 +27,9 @@ class Block:
     size: int
     count: int
     is_landing_pad: bool = False
-    # How much of `size` the order may change, its final jumps; and the ids of the blocks that it can branch or fall to directly.
+    # The part of `size` that an order may change: its final jumps.
     jump_bytes: int = 0
+    # The ids of the blocks that it can branch or fall to directly.
     ways: tuple[int, ...] = ()
 
 

@@ -91,7 +91,7 @@ def evaluate(text: str, inputs: list[Array], output: int) -> Array:
         source = str(ir.Module.parse(_jax.mlir.hlo_to_stablehlo(proto)))
         for pattern, replacement in _REWRITES:
             source = re.sub(pattern, replacement, source)
-        written = ir.Module.parse(source)
+        written: Any = ir.Module.parse(source)
         main = next(each for each in written.body if ir.StringAttr(each.sym_name).value == "main")
         inner, caller = source.replace("@main(", "@kernvet_inner(").rpartition("}")[0], _caller(main.type, output)
         module = ir.Module.parse(f"{inner}{caller}}}")

@@ -39,7 +39,7 @@ def sample(
     traces: Sequence[Array], shares: Sequence[float], first_line: Array, end_line: Array, line_count: int
 ) -> Reuses:
     """A block lies in the lines from its `first_line` to just before its `end_line`."""
-    depths, rivals = np.arange(_DEEPEST + 1), np.arange(_MOST_RIVALS + 2)
+    depths, rivals = np.arange(_DEEPEST + 1), range(_MOST_RIVALS + 2)
     parts = []
     for trace, share in zip(map(_shortened, traces), shares, strict=True):
         counts = _scan(trace, first_line, end_line, np.zeros(len(depths)), 0)[0]

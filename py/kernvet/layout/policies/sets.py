@@ -34,7 +34,7 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
     placed, line = [], 0
     while len(waiting):
         gaps = (first_sets[waiting] - line) % SETS
-        run, gap = waiting[gaps.argmin()], int(gaps.min())
+        run, gap = int(waiting[gaps.argmin()]), int(gaps.min())
         waiting, line = waiting[waiting != run], line + gap + lengths[run]
         while len(fitting := np.flatnonzero(lengths[fillers] <= gap)):
             placed.append((0, runs[fillers[fitting[0]]]))
