@@ -48,7 +48,10 @@ def main(events: Path, steps: Path) -> int:
     outcomes = list(test_outcomes(events))
     for line in steps.read_text(encoding="utf-8").splitlines():
         status, name = line.split(maxsplit=1)
-        if name != "bazel test":
+        if status == "skipped":
+            print(f"NOT RUN {name}")
+            outcomes.append((status, name))
+        elif name != "bazel test":
             outcomes.append(("passed" if status == "0" else "failed", name))
         elif status != "0" and all(outcome != "failed" for outcome, _ in outcomes):
             outcomes.append(("failed", name))

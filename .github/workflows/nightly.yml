@@ -22,7 +22,7 @@ jobs:
 
       - name: Validate XLA:GPU and XLA:TPU with no device
         if: ${{ !cancelled() }}
-        run: tools/bazel test //rules/tests:{validated,miscompiled}.equiv_{gpu,tpu}
+        run: tools/bazel test //py/tests:tpu_compiler //rules/tests:{validated,miscompiled}.equiv_{gpu,tpu}
 
       - name: Fuzz XLA with generated programs for an hour
         if: ${{ !cancelled() }}
