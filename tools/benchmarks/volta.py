@@ -106,7 +106,9 @@ def _kernel(side: Side, checkout: Path, scratch: Path, strict: bool = False) -> 
 def _published(checkout: Path) -> dict[str, float]:
     seconds: dict[str, float] = defaultdict(float)
     for file in (checkout / "results/2026-08-12").glob("*.json"):
-        for row in json.loads(file.read_text())["benchmarks"]:
+        run = json.loads(file.read_text())
+        is_counted = run["command"] == "generate" or (run["sample"], run["backend"]) == (1, "decision")
+        for row in run["benchmarks"] if is_counted else ():
             seconds[row["name"]] += (row.get("vc_gen_median_secs") or 0) + (row.get("solve_median_secs") or 0)
     return seconds
 
