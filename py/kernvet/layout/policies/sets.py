@@ -41,7 +41,7 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
             gap -= int(lengths[fillers[fitting[0]]])
             fillers = np.delete(fillers, fitting[0])
         placed.append((gap, runs[run]))
-    return placed + [(0, runs[filler]) for filler in fillers]
+    return placed + [(0, runs[filler]) for filler in fillers.tolist()]
 
 
 def _lines(graph: Graph, runs: Sequence[Run]) -> tuple[Array, Array, Array]:
