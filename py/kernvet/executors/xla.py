@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
@@ -102,7 +103,10 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     except (workers.Crashed, Rejected) as failure:
         return _crash(program, "compiling", failure)
     loop = next((instruction for instruction in program.module.instructions if instruction.opcode == "while"), None)
-    seconds = deadline.seconds_left if deadline != Deadline() else _RUN_WITH_NO_DEADLINE if loop else _LONGEST_SECONDS
+    seconds = deadline.seconds_left
+    if math.isinf(seconds):
+        seconds = _RUN_WITH_NO_DEADLINE if loop else _LONGEST_SECONDS
+    seconds = min(seconds, deadline.patience if loop else math.inf, _LONGEST_SECONDS)
     try:
         results = call("run", plan, program.arrays(inputs), _runs(program, variant), seconds=seconds)
     except (workers.Crashed, Rejected) as failure:

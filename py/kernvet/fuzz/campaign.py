@@ -31,7 +31,7 @@ from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
 from kernvet.values.outcome import Outcome
 
@@ -172,7 +172,7 @@ class Campaign:
     @contextlib.contextmanager
     def _within(self, seconds: float) -> Iterator[None]:
         deadline = self._settings.deadline
-        self._trial.deadline = Deadline.after(min(deadline.seconds_left, seconds))
+        self._trial.deadline = deadline.within(seconds)
         try:
             yield
         finally:

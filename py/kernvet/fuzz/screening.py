@@ -158,7 +158,7 @@ def _halving(subjects: Sequence[Subject], attempt: Callable[[_Batch, Deadline], 
     if not subjects:
         return
     try:
-        attempt(_Batch(subjects), Deadline.after(min(deadline.seconds_left, _SECONDS_FOR_A_BATCH)))
+        attempt(_Batch(subjects), deadline.within(_SECONDS_FOR_A_BATCH))
     except (Undecided, Unsupported, InputError) as error:
         deadline.check("checking a batch of modules")
         if len(subjects) > 1:

@@ -14,6 +14,8 @@ class Deadline:
     """A moment on the monotonic clock."""
 
     moment: float = float("inf")
+    # The seconds after which one run of a compiled loop counts as endless, however much time is left.
+    patience: float = float("inf")
 
     @staticmethod
     def after(seconds: float) -> "Deadline":
@@ -25,7 +27,10 @@ class Deadline:
 
     def share(self, fraction: float) -> "Deadline":
         """An earlier deadline, which leaves the rest of the time to later work."""
-        return Deadline.after(fraction * self.seconds_left)
+        return Deadline(time.monotonic() + fraction * self.seconds_left, self.patience)
+
+    def within(self, seconds: float) -> "Deadline":
+        return Deadline(min(self.moment, time.monotonic() + seconds), self.patience)
 
     def check(self, doing: str) -> None:
         if time.monotonic() > self.moment:

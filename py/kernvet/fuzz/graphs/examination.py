@@ -161,7 +161,7 @@ class Examination:
 
     def _patience(self) -> Deadline:
         deadline = self._settings.deadline
-        return Deadline.after(min(deadline.seconds_left, _PATIENCE_SECONDS)) if self._has_loop else deadline
+        return deadline.within(_PATIENCE_SECONDS) if self._has_loop else deadline
 
     def _judge(self, draw: _Draw, variant: str, thorough: bool) -> Judgement:
         earlier = self._accepted[1] if self._accepted and self._accepted[0] is draw else None

@@ -82,15 +82,15 @@ def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) 
     cures: list[str] = []
     for change in _changes(small, probe, suspect):
         variant = f"{failure.variant} {change}".strip()
-        if not xla.compiles(small.program, variant, probe.deadline) or probe.shows(
-            small.program, small.inputs, variant
-        ):
+        if not xla.compiles(small.program, variant, probe.deadline):
+            continue
+        if not probe.is_cured(small.program, small.inputs, variant):
             continue
         cures.append(xla_variants.flags_of(variant))
         if not xla.is_affordable(failure.program, variant):
             return cures[-1], None
         try:
-            if not probe.shows(failure.program, failure.inputs, variant):
+            if probe.is_cured(failure.program, failure.inputs, variant):
                 return cures[-1], True
         except KernvetError:
             return cures[-1], None

@@ -1,7 +1,7 @@
 """A module with its inputs, and the test of whether it still shows a fault."""
 
 import dataclasses
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -123,17 +123,28 @@ class Probe:
             return None
 
     def shows(self, program: HloProgram, inputs: Mapping[str, Array], variant: str | None = None) -> Finding | None:
+        return next(filter(self._is_alike, self._findings(program, inputs, variant)), None)
+
+    def is_cured(self, program: HloProgram, inputs: Mapping[str, Array], variant: str) -> bool:
+        """To hang or crash instead is no cure."""
+        findings = self._findings(program, inputs, variant)
+        return not any(self._is_alike(each) or each.kind in (Kind.CRASH, Kind.TIMEOUT) for each in findings)
+
+    def _findings(self, program: HloProgram, inputs: Mapping[str, Array], variant: str | None) -> Iterator[Finding]:
         self.attempts += 1
         trial = Trial(program, None, self.deadline)
         variant = self.variant if variant is None else variant
         for each in (variant, *[f"{variant} {REPEATED}".strip()] * (_TRIES_AT_A_RACE * self.is_race)):
             judgement = trial.check(inputs, each)
-            for finding in judgement.warnings if self._warning else judgement.findings:
-                if finding.kind == self._warning or (not self._warning and self._is_alike(finding)):
-                    return finding
-        return None
+            if self._warning:
+                yield from judgement.warnings
+                yield from (found for found in judgement.findings if found.kind in (Kind.CRASH, Kind.TIMEOUT))
+            else:
+                yield from judgement.findings
 
     def _is_alike(self, finding: Finding) -> bool:
+        if self._warning:
+            return finding.kind == self._warning
         return finding.kind == Kind.CRASH if self.is_crash else finding.kind in (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)
 
 

@@ -1,6 +1,7 @@
 """From a failing module to its cause."""
 
 import contextlib
+import time
 from dataclasses import dataclass
 
 from kernvet import hlo
@@ -11,6 +12,7 @@ from kernvet.fuzz.isolation.example import Example, Failure, Probe
 from kernvet.fuzz.isolation.kernels import Kernel
 from kernvet.fuzz.isolation.shrinking import shrink
 from kernvet.fuzz.trial import Trial
+from kernvet.hlo import survey
 from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Deadline
@@ -18,6 +20,7 @@ from kernvet.spec.settings import Deadline
 _SHARE_FOR_SHRINKING = 0.8
 # A module of more steps takes a while to compile, and even to describe.
 _LARGE = 100
+_LEAST_PATIENCE, _TIMES_AS_LONG = 6.0, 20
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Trace:
 def trace(failure: Failure, deadline: Deadline) -> Trace | None:
     """None if the fault shows in no part of the module, nor in the whole once its calls are inlined."""
     try:
+        deadline = _impatient(failure, deadline)
         probe = Probe(failure, deadline.share(_SHARE_FOR_SHRINKING))
         arrays = failure.program.arrays(failure.inputs)
         as_written = Example(failure.program.module, arrays, lambda _: failure.program)
@@ -65,6 +69,16 @@ def trace(failure: Failure, deadline: Deadline) -> Trace | None:
             _simplify_inputs(found, probe, failure)
             found.flag, found.flag_cures_the_whole = blame.avoiding_flag(failure, found.small, probe, found.faulty_pass)
     return found
+
+
+def _impatient(failure: Failure, deadline: Deadline) -> Deadline:
+    """A fault that miscounts a loop may make it endless in a smaller module, which must not take all the time."""
+    if not survey.has_loop(failure.program.module):
+        return deadline
+    started = time.monotonic()
+    xla.execute(failure.program, failure.inputs, deadline, failure.variant)
+    patience = max(_LEAST_PATIENCE, _TIMES_AS_LONG * (time.monotonic() - started))
+    return Deadline(deadline.moment, min(deadline.patience, patience))
 
 
 def _through_the_source(failure: Failure, probe: Probe, deadline: Deadline) -> Trace | None:
