@@ -6,13 +6,13 @@ import numpy as np
 
 from kernvet.layout import jumps
 from kernvet.layout.graph import LINE_BYTES, Graph, pieces_of
-from kernvet.layout.policies import reuses
+from kernvet.layout.policies import pages, reuses
 from kernvet.layout.policies.colouring import choose_sets
 from kernvet.layout.policies.reuses import SETS
 from kernvet.layout.policies.windows import Windows
 from kernvet.spec.dtypes import Array
 
-# Code that is a rival in fewer of the reuses goes wherever there is a gap.
+# Code that is a rival in fewer of the reuses may start in any set.
 _LEAST_SHARE = 0.003
 _GUESSED_SHARE = 0.4
 
@@ -21,6 +21,8 @@ Run = Sequence[int]
 
 def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[int, Run]]:
     """The runs in their new order, each after a number of empty lines."""
+    if not runs:
+        return []
     first_line, end_line, bounds = _lines(graph, runs)
     shares = [1 - _GUESSED_SHARE, _GUESSED_SHARE] if len(windows.traces) == 2 else [1.0]
     model = reuses.sample(windows.traces, shares, first_line, end_line, bounds[-1])
@@ -29,19 +31,12 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
     hot = np.argsort(-heat, kind="stable")[: np.count_nonzero(heat > _LEAST_SHARE)]
     choose_sets(first_sets, bounds, hot, model.first_own, model.first_rival, model.rival_in, model.costs)
 
-    # Runs of like heat share pages, and otherwise keep their order.
-    waiting, fillers = hot[np.lexsort((hot, -(np.log2(heat[hot]) // 2)))], np.flatnonzero(heat <= _LEAST_SHARE)
-    placed, line = [], 0
-    while len(waiting):
-        gaps = (first_sets[waiting] - line) % SETS
-        run, gap = int(waiting[gaps.argmin()]), int(gaps.min())
-        waiting, line = waiting[waiting != run], line + gap + lengths[run]
-        while len(fitting := np.flatnonzero(lengths[fillers] <= gap)):
-            placed.append((0, runs[fillers[fitting[0]]]))
-            gap -= int(lengths[fillers[fitting[0]]])
-            fillers = np.delete(fillers, fitting[0])
-        placed.append((gap, runs[run]))
-    return placed + [(0, runs[filler]) for filler in fillers.tolist()]
+    first_sets[heat <= _LEAST_SHARE] = pages.ANY_SET
+    wide = Windows(windows.sizes, windows.traces, pages.WINDOW_BYTES)
+    starts = pages.first_lines(lengths, first_sets, wide.touching([np.asarray(run) for run in runs]))
+    ranked = np.argsort(starts)
+    gaps = starts[ranked] - np.append(0, (starts + lengths)[ranked[:-1]])
+    return [(gap, runs[run]) for gap, run in zip(gaps.tolist(), ranked.tolist(), strict=True)]
 
 
 def _lines(graph: Graph, runs: Sequence[Run]) -> tuple[Array, Array, Array]:

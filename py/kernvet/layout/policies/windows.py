@@ -30,7 +30,7 @@ class Windows:
     """
 
     def __init__(self, sizes: Array, traces: Sequence[Array], usual_bytes: int) -> None:
-        self.traces, self.bits = traces, np.zeros((len(sizes), WORDS), np.uint64)
+        self.sizes, self.traces, self.bits = sizes, traces, np.zeros((len(sizes), WORDS), np.uint64)
         capacities = [int(usual_bytes * factor) for factor in _SIZES]
         rng, each = np.random.default_rng(0), _WINDOWS // len(capacities) // len(traces)
         cuts = [[_cut(trace, sizes, capacity) for capacity in capacities] for trace in traces]
