@@ -1,7 +1,8 @@
 """Simulated annealing of runs: sequences of blocks, of any functions, that each begin a cache line.
 
 A run's cost depends on no other run, so a move is scored exactly by laying out the two that it changes. The cost is the
-windows that touch each line, a charge for each byte that a window touches, and the taken branches.
+windows that touch each line, a charge for each byte that a window touches and for the length of each run that it
+touches, and the taken branches.
 """
 
 import math
@@ -20,6 +21,8 @@ _PIECE, _SIZE, _START, _SOURCE, _TARGET, _GROWTH = range(6)
 _TEMPERATURE = 0.05
 # Lines alone would give no credit for a shorter jump until it happened to empty one.
 _BYTE_COST = 1 / 64
+# A run lies on pages as one, so each of its lines takes room in the TLB whenever any of them is used.
+_PAGE_COST = 0.1
 _BLOCKS = "i4[:, ::1], f8[:, ::1]"
 
 
@@ -79,12 +82,15 @@ def _cost(
             touches += (last - first - 1) * blocks[block, HEAT]
         for word in range(WORDS):
             line[word] |= bits[block, word]
+            line[WORDS + word] |= bits[block, word]
         hot_bytes += at[_SIZE, k] * blocks[block, HEAT]
         current = last
+    visits = 0
     for word in range(WORDS):
         touches += ones(line[word])
-        line[word] = 0
-    return cost + touches + _BYTE_COST * hot_bytes
+        visits += ones(line[WORDS + word])
+        line[word] = line[WORDS + word] = 0
+    return cost + touches + _BYTE_COST * hot_bytes + _PAGE_COST * visits * address / 64
 
 
 @compiled(f"b1(i4[::1], i8, i8, {_BLOCKS}, f8)", allocates=False)
@@ -125,7 +131,9 @@ def anneal(runs: Array, lengths: Array, blocks: Array, taken: Array, bits: Array
     """
     np.random.seed(0)
     most = runs.shape[1]
-    place, at, line = np.full(len(blocks), -1, np.int32), np.zeros((6, 4 * most), np.int32), np.zeros(WORDS, np.uint64)
+    place, at = np.full(len(blocks), -1, np.int32), np.zeros((6, 4 * most), np.int32)
+    # The windows that touch the current line, and then those that touch the run.
+    line = np.zeros(2 * WORDS, np.uint64)
     run_of, place_of, costs = np.zeros(len(blocks), np.int32), np.zeros(len(blocks), np.int32), np.zeros(len(runs))
     unused, spare = np.zeros(len(runs), np.int32), 0
     for number in range(len(runs)):

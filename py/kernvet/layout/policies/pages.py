@@ -6,8 +6,8 @@ from kernvet.layout.policies.reuses import SETS
 from kernvet.spec.dtypes import Array
 
 _PAGE_LINES = 64
-# A TLB of 64 entries holds about this much code that runs.
-WINDOW_BYTES = 128 * 1024
+# A TLB of 64 entries holds about this much code that runs, among the rest of its pages.
+WINDOW_BYTES = 64 * 1024
 ANY_SET = -1
 
 

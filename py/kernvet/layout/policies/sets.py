@@ -13,7 +13,7 @@ from kernvet.layout.policies.windows import Windows
 from kernvet.spec.dtypes import Array
 
 # Code that is a rival in fewer of the reuses may start in any set.
-_LEAST_SHARE = 0.003
+_LEAST_SHARE = 0.02
 _GUESSED_SHARE = 0.4
 
 Run = Sequence[int]
@@ -32,7 +32,8 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
     choose_sets(first_sets, bounds, hot, model.first_own, model.first_rival, model.rival_in, model.costs)
 
     first_sets[heat <= _LEAST_SHARE] = pages.ANY_SET
-    wide = Windows(windows.sizes, windows.traces, pages.WINDOW_BYTES)
+    # Guessed walks are too short to say what shares the TLB, so they serve only where there is no real trace.
+    wide = Windows(windows.sizes, windows.traces[:1], pages.WINDOW_BYTES)
     starts = pages.first_lines(lengths, first_sets, wide.touching([np.asarray(run) for run in runs]))
     ranked = np.argsort(starts)
     gaps = starts[ranked] - np.append(0, (starts + lengths)[ranked[:-1]])
