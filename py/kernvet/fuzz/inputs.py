@@ -138,6 +138,8 @@ class InputSource:
         lengths = tuple(length for buffer in self._case.buffers for length in buffer.shape)
         any_integer = self._program.kernel.language in (Language.HLO, Language.JAX)
         landmarks = self._landmarks if distribution.label == LANDMARKS.label else ()
+        scalars = sum(not supplied.shape_of(argument) for argument in self._case.inputs)
+        weight = max(1, len(landmarks) // max(2, scalars))
         # Scalars come first, so that buffers can equal them.
         for argument in sorted(self._case.inputs, key=lambda argument: math.prod(supplied.shape_of(argument))):
             shape = supplied.shape_of(argument)
@@ -145,7 +147,7 @@ class InputSource:
                 draw = Draw(rng, shape, argument.dtype, landmarks, lengths, any_integer)
                 inputs[argument.name] = np.asarray(distribution.sample(draw))
             if not shape and argument.dtype.kind != "c":
-                landmarks += _moderate([float(inputs[argument.name])]) * max(1, len(landmarks) // 2)
+                landmarks += _moderate([float(inputs[argument.name])]) * weight
         return {argument.name: inputs[argument.name] for argument in self._case.inputs}
 
 

@@ -1,8 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from kernvet.fuzz import supplied
-from kernvet.fuzz.distributions import DISTRIBUTIONS, LEVEL_ROWS, SCATTERED, STRESSES, WIDE_INTEGERS
+from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, LEVEL_ROWS, SCATTERED, STRESSES, WIDE_INTEGERS
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME
 from kernvet.spec.errors import InputError, Undecided
@@ -41,6 +43,16 @@ def test_buffers_hit_constants_scalars_and_their_neighbours():
     for value in (threshold, -threshold, np.nextafter(threshold, np.float32(1)), 0.25, inputs["limit"]):
         assert value in inputs["x"]
     assert np.isfinite(inputs["x"]).all()
+
+
+def test_many_scalars_take_little_memory():
+    source = InputSource(Formula(None, ["y: out f32[1]", *(f"scale{number}: f32" for number in range(38))]), 0)
+    tracemalloc.start()
+    try:
+        assert len(source.draw(LANDMARKS, 0, source.fixed)) == 38
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
