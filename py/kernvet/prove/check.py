@@ -70,7 +70,9 @@ class _Check:
         except (Undecided, Unsupported):
             with contextlib.suppress(Undecided):
                 runs.search()
-            if not runs.failed:
+            # A module that XLA is known to crash on leaves nothing to prove.
+            has_crashed = self._validates and any(finding.kind == Kind.CRASH for finding in runs.findings)
+            if not (runs.failed or has_crashed):
                 raise
         if runs.findings:
             self._explain()
