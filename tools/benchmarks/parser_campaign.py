@@ -4,7 +4,6 @@ With atheris installed, coverage guides the search. Without it, the same damage 
 """
 
 import argparse
-import contextlib
 import gc
 import hashlib
 import importlib.util
@@ -32,6 +31,7 @@ PACKAGE = str(Path(kernvet.__file__).parent)
 LONGEST_INPUT, PUMPED_BYTES = 16_000, 60_000
 SHARE_OF_TIME_PUMPED = 0.25
 SPARE_MEMORY = 1 << 30
+SECONDS_BETWEEN_SAVES = 10
 
 
 class Campaign:
@@ -40,10 +40,13 @@ class Campaign:
     def __init__(self, name: str, options: argparse.Namespace, work: Path) -> None:
         self.parser, self.options, self.work, self.folder = PARSERS[name], options, work, options.out / name
         self.parent = os.getpid()
-        self.rng = random.Random(options.seed)
-        self.started, self.pumping_seconds = 0.0, 0.0
+        self.saved_at, self.pumping_seconds = 0.0, 0.0
         self.accepted: set[int] = set()
-        self.tally = {"inputs": 0, "accepted": 0, "failures": {}}
+        self.tally = {"cpu_seconds": 0, "inputs": 0, "accepted": 0, "failures": {}}
+        # Only a clean run goes on. After a failure, the time counts from nothing.
+        if (earlier := result_in(self.folder)) and not earlier["failures"]:
+            self.tally = earlier
+        self.rng = random.Random(options.seed + self.tally["inputs"])
 
     def run(self) -> None:
         (self.folder / "corpus").mkdir(parents=True, exist_ok=True)
@@ -92,21 +95,26 @@ class Campaign:
 
         # Our own limits count CPU time, which means the same on a busy machine.
         flags = [f"-max_len={LONGEST_INPUT}", "-len_control=0", "-timeout=100000", "-rss_limit_mb=0", "-mutate_depth=1"]
-        flags += [f"-seed={self.options.seed + 1}", f"-artifact_prefix={self.folder}/", "-report_slow_units=100000"]
+        flags += [f"-seed={self.rng.randrange(1, 1 << 31)}", f"-artifact_prefix={self.folder}/"]
+        flags.append("-report_slow_units=100000")
         atheris.Setup(["fuzz", str(self.folder / "corpus"), *flags], self.step, custom_mutator=mutate)
         atheris.Fuzz()
 
     def step(self, data: bytes) -> None:
-        self.started = self.started or time.monotonic()
+        self.saved_at = self.saved_at or time.process_time()
         if os.getppid() != self.parent:
             os._exit(1)
         self.judge(data)
         if self.pumping_seconds < SHARE_OF_TIME_PUMPED * (before := time.process_time()):
             self.judge(damage.pumped(self.rng.choice((data, *self.parser.seeds)), self.rng, PUMPED_BYTES))
             self.pumping_seconds += time.process_time() - before
-        if (seconds := time.monotonic() - self.started) > self.options.seconds:
-            figures = {"seconds": round(seconds), "cpu_seconds": round(time.process_time()), **self.tally}
-            write_atomically(self.folder / "result.json", json.dumps(figures))
+        unsaved = time.process_time() - self.saved_at
+        is_done = self.tally["cpu_seconds"] + unsaved >= self.options.seconds
+        if is_done or unsaved >= SECONDS_BETWEEN_SAVES:
+            self.saved_at += unsaved
+            self.tally["cpu_seconds"] += unsaved
+            write_atomically(self.folder / "result.json", json.dumps(self.tally))
+        if is_done:
             os._exit(0)  # libFuzzer has no other way out.
 
     def judge(self, data: bytes) -> None:
@@ -126,19 +134,24 @@ class Campaign:
                 write_atomically(file.with_suffix(".txt"), "".join(traceback.format_exception(cause, limit=-12)))
 
 
+def result_in(folder: Path) -> dict:
+    path = folder / "result.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def main() -> int:
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("parsers", nargs="*", metavar="PARSER", help=f"by default all: {', '.join(PARSERS)}")
-    flags.add_argument("--seconds", type=float, default=60, help="for each parser")
+    flags.add_argument("--seconds", type=float, default=60, help="of CPU time for each parser, earlier runs included")
     flags.add_argument("--input-seconds", type=float, default=10, help="the CPU time after which an input is a hang")
-    flags.add_argument("--jobs", type=int, default=len(PARSERS), help="by default all parsers run at once")
+    flags.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="parsers at once")
     flags.add_argument("--seed", type=int, default=0)
-    flags.add_argument("--out", type=Path, required=True, help="keeps corpora and failures, which the next run retries")
+    flags.add_argument("--out", type=Path, required=True, help="keeps corpora and failures, for the next run to go on")
     options = flags.parse_args()
     options.out = Path(os.environ.get("BUILD_WORKING_DIRECTORY", ""), options.out).absolute()
     if unknown := set(options.parsers) - PARSERS.keys():
         flags.error(f"there is no parser {', '.join(unknown)}")
-    print("| Parser | Seconds | CPU-seconds | Inputs | Accepted | Failures |\n|---|---|---|---|---|---|", flush=True)
+    print("| Parser | CPU-seconds | Inputs | Accepted | Failures |\n|---|---|---|---|---|", flush=True)
     names = options.parsers or list(PARSERS)
     rounds = [names[start : start + options.jobs] for start in range(0, len(names), options.jobs)]
     return int(sum(run_together(each, options) for each in rounds) > 0)
@@ -148,17 +161,17 @@ def run_together(names: list[str], options: argparse.Namespace) -> int:
     """Gives the number of parsers that failed."""
     failed, processes = 0, {}
     for name in names:
-        (options.out / name / "result.json").unlink(missing_ok=True)
         campaign = Campaign(name, options, scratch.new_folder())
         processes[name] = multiprocessing.get_context("fork").Process(target=campaign.run, daemon=True)
         processes[name].start()
     for name, process in processes.items():
         process.join()
-        row, failures = ["", "", "", ""], f"the process died: see {options.out / name / 'log'}"
-        with contextlib.suppress(FileNotFoundError):
-            result = json.loads((options.out / name / "result.json").read_text())
-            row = [f"{result[key]:,}" for key in ("seconds", "cpu_seconds", "inputs", "accepted")]
-            failures = ", ".join(result["failures"])
+        result = result_in(options.out / name)
+        row = [f"{result.get(key, 0):,.0f}" for key in ("cpu_seconds", "inputs", "accepted")]
+        failures = ", ".join(result.get("failures", ()))
+        if process.exitcode:
+            (options.out / name / "result.json").unlink(missing_ok=True)
+            failures = f"the process died: see {options.out / name / 'log'}"
         print(f"| {' | '.join([name, *row, failures or 'none'])} |", flush=True)
         failed += bool(failures)
     return failed
