@@ -193,10 +193,7 @@ class Races:
     def _excuse_repeated_writes(self, target: Target, access: Access, suspect: Array, parts: int) -> Array:
         """Where several threads stored one value, a reader need only be ordered after one of them."""
         region, ordering = target.region, self._machine.ordering
-        offsets, records = (np.concatenate(column) for column in zip(*region.repeated_writes, strict=True))
-        current = records >> shadow.TIME_SHIFT >= region.writes[offsets // region.granule] >> shadow.TIME_SHIFT
-        offsets, records = offsets[current], records[current]
-        region.repeated_writes = [(offsets, records)] if len(offsets) else []
+        offsets, records = region.repeated_writes.current(region.writes, region.granule)
         keys = offsets // region.granule << 32 | records & shadow.THREAD_MASK
         order = np.argsort(keys, kind="stable")
         keys, records, suspect = keys[order], records[order], suspect.copy()
@@ -277,7 +274,8 @@ class Races:
     def _remember_repeats(region: Region, access: Access, elements: Array, records: Array) -> None:
         if access.strength != shadow.IN_FLIGHT:
             offsets = elements[:, None] * access.size + np.arange(0, access.size, region.granule)
-            region.repeated_writes.append((offsets.ravel(), np.repeat(records, offsets.shape[1])))
+            records = np.repeat(records, offsets.shape[1])
+            region.repeated_writes.add(offsets.ravel(), records, region.writes, region.granule)
 
 
 def _first(mask: Array) -> tuple[int, int]:

@@ -7,6 +7,7 @@ import numpy as np
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.contents import Contents
 from kernvet.ptx.memory.folds import Fold
+from kernvet.ptx.memory.repeats import RepeatedWrites
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
@@ -48,8 +49,7 @@ class Region:
         self.writes = np.zeros(0, np.int64)
         self.readers = self.writers = np.zeros((0, shadow.ROSTER), np.int64)
         self.was_read = False
-        # Stores of a value that another thread was storing too, as (byte offsets, records).
-        self.repeated_writes: list[tuple[Array, Array]] = []
+        self.repeated_writes = RepeatedWrites()
         # Operations that have been applied atomically.
         self.atomic_operations: set[str] = set()
         # By byte offset, the block that made an atomic of block scope there.
