@@ -22,6 +22,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 
 import kernvet  # noqa: E402
+from kernvet.api import garbage  # noqa: E402
 from kernvet.spec.files import write_atomically  # noqa: E402
 from kernvet.workers import scratch  # noqa: E402
 from support import damage  # noqa: E402
@@ -119,6 +120,7 @@ class Campaign:
 
     def judge(self, data: bytes) -> None:
         self.tally["inputs"] += 1
+        garbage.collect_if_grown()
         try:
             if attempt(self.parser, data, self.work, self.options.input_seconds):
                 self.tally["accepted"] += 1

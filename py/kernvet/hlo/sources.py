@@ -8,7 +8,7 @@ from kernvet.hlo.module import Module
 from kernvet.hlo.scanner import STRING, Scanner
 
 _HEADING = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)\b(?!\s*[({])")
-_ROW = re.compile(rf"(\d+)\s+({STRING.pattern}|\{{[^}}]*\}})")
+_ROW = re.compile(rf"\b(\d+)\s+({STRING.pattern}|\{{[^}}]*\}})")
 _FIELD = re.compile(rf"\b(\w+)=({STRING.pattern}|\d+)")
 
 

@@ -21,7 +21,7 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def headline(finding: Finding) -> str:
     """Always begins with the kind, which is the word that `known_findings` takes."""
-    if re.match(finding.kind.replace("_", "[-_ ]") + r"\b", finding.message):
+    if re.match(re.escape(finding.kind).replace("_", "[-_ ]") + r"\b", finding.message):
         return finding.kind + finding.message[len(finding.kind) :]
     return f"{finding.kind}: {finding.message}"
 

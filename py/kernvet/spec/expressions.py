@@ -69,7 +69,7 @@ _TRUTHS = {"true": True, "True": True, "false": False, "False": False}
 _KEYWORDS = ("if", "else", "and", "or", "not")
 
 NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
-_NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?f?")
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|(?:[0-9]++(?:_[0-9]++)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?f?")
 _TOKEN = re.compile(rf"""{_NUMBER.pattern}|{NAME.pattern}|"[^"]*"|'[^']*'|\*\*|//|<<|>>|[<>=!]=|&&|\|\||\S""")
 
 

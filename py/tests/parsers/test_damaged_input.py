@@ -5,6 +5,8 @@ import random
 import pytest
 
 from kernvet import InputError, hlo, ptx
+from kernvet.report.findings import headline
+from kernvet.spec.proto.finding_pb2 import Finding
 from support import damage
 from support.parsers import PARSERS, attempt
 
@@ -65,3 +67,24 @@ def test_hard_ptx(line, message):
 def test_hard_hlo(line, message):
     with pytest.raises(InputError, match=f"m.hlo:4: .*{message}"):
         hlo.parse(MODULE % line, "m.hlo")
+
+
+LONG = 400_000
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_accepted"),
+    [
+        ("cuda_signature", "a" * LONG + " {}\n__global__ void k(float* y) {}", True),
+        ("declaration", "--arg=y: out f32[" + "0" * LONG + "x]", False),
+        ("declaration", "--known-finding=race" + " " * LONG + "x", False),
+    ],
+    ids=["name", "number", "space"],
+)
+def test_a_long_word_is_read_once(name, text, is_accepted, tmp_path):
+    assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted
+
+
+def test_a_stored_kind_is_text():
+    assert headline(Finding(kind="*_(", message="it broke")) == "*_(: it broke"
+    assert headline(Finding(kind="a.c", message="abc broke")) == "a.c: abc broke"

@@ -58,6 +58,7 @@ DATA = Path(__file__).parents[3] / "testdata"
 _LARGEST_SEED = 4000
 _MOST_CELLS_RUN = 1 << 12
 _CPU_SECONDS_A_RUN = 0.5
+_LONG_SECONDS = 3600.0
 _EDITS = b'{"summary": "A barrier.", "edits": [{"file": "reverse.cu", "old": "int i = threadIdx.x;", "new": "int i;"}]}'
 _MODULES = b'{"modules": [{"computations": [], "entry": ["x = f32[8] parameter(0)", "ROOT y = f32[8] negate(x)"]}]}'
 _REVERSE = ["y: out f32[n]", "x: in f32[n]", "scale: f32", "n: s32 = n"]
@@ -79,11 +80,16 @@ class _CpuDeadline(Deadline):
         super().__init__()
         vars(self)["end"] = time.process_time() + _CPU_SECONDS_A_RUN
 
+    @property
+    def seconds_left(self):
+        # Some callers wait for so long on the wall's clock.
+        return _LONG_SECONDS if time.process_time() < self.end else 0.0
+
     def share(self, fraction):
         return self
 
     def check(self, doing):
-        if time.process_time() > self.end:
+        if not self.seconds_left:
             raise Undecided(doing)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from kernvet.executors.xla_plan import Plan
 
-_THUNK = re.compile(r"^\s*(\d+): (\w+)(?:\s*\[.*?\])? *(.*)$", re.MULTILINE)
+_THUNK = re.compile(r"^[ \t]*(\d+): (\w+)(?:\s*\[.*?\])? *(.*)$", re.MULTILINE)
 # The wording differs between releases, but the kernel's name, grid, block and shared bytes come in this order.
 _LAUNCH = re.compile(
     r"(?:kernel=)?([\w$]+).*(?:grid|blocks): .(\d+), (\d+), (\d+).*threads\S*: .(\d+), (\d+), (\d+)"

@@ -7,7 +7,7 @@ from kernvet.frontends.cc.signature import CType, Signature, Sort
 from kernvet.frontends.sources import number_of
 
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!(\w*)[({](.*)[)}]$", re.MULTILINE)
-_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,]+)')
+_FIELD = re.compile(r'\b(\w+): ("[^"]*"|[^,]+)')
 _DEFINITION = re.compile(r'^define [^@]*@("[^"]+"|[\w$.]+)\((.*)\).* !dbg (!\d+)', re.MULTILINE)
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 _VOID = CType(Sort.OTHER, 0, "void")

@@ -44,7 +44,7 @@ class Declaration:
     @cached_property
     def is_class(self) -> bool:
         # `struct S f(int) const {` is a function, but in `struct ALIGNED(8) S {` the call is a macro's.
-        call = re.search(r"(\w+)\s*\(", self._outline)
+        call = re.search(r"\b(\w+)\s*\(", self._outline)
         return self.has_body and bool(_CLASS.fullmatch(self._outline)) and (not call or call[1] in self.macros.names)
 
     @property
@@ -57,7 +57,7 @@ class Declaration:
             return False
         if re.search(r"\boperator\b", self._outline):
             return True
-        call = re.match(r"[^=(]*?(\w+)\s*(<\s*>\s*)?\(", self._outline)
+        call = re.match(r"[^=(]*?\b(\w+)\s*(<\s*>\s*)?\(", self._outline)
         if not call or call[1] in self.macros.names or re.match(r"\s*(\w+::)*[*&]", self.head[call.end() :]):
             return False
         # `const dim3 block(32);` is a variable.

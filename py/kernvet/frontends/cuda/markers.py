@@ -87,4 +87,4 @@ def without_definitions(ptx: str) -> str:
 
 
 def occur_in(ptx: str) -> bool:
-    return bool(re.search(r"^\s*kernvet\.|\bcvt\.[\w.]*\.e[45]m[23]x2\b", ptx, re.MULTILINE))
+    return bool(re.search(r"^[ \t]*kernvet\.|\bcvt\.[\w.]*\.e[45]m[23]x2\b", ptx, re.MULTILINE))

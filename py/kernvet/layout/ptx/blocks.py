@@ -10,7 +10,8 @@ from kernvet.ptx.syntax import Function, Instruction, Module, Name
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _BRACE_OR_DECLARATION = re.compile(
-    r"[{}]|\.(?:reg|local|shared|param|const|global)\b[^;]*;|[\w$%]+\s*:\s*\.(?:branchtargets|callprototype|calltargets)[^;]*;"
+    r"[{}]|\.(?:reg|local|shared|param|const|global)\b[^;]*;"
+    r"|(?<![\w$%])[\w$%]+\s*:\s*\.(?:branchtargets|callprototype|calltargets)[^;]*;"
 )
 _LOCATION = re.compile(r"^[ \t]*\.loc\s+\d+\s+\d+\s+\d+", re.MULTILINE)
 # It names an earlier `.loc`, which may now come later.

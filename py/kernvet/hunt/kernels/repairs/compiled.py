@@ -148,7 +148,7 @@ def _early_returns(fault: Fault, source: Source, sites: Sequence[Statement]) -> 
         used = [name for access in source.accesses(site) for name in names_in(access.index)]
         for definition in (each for each in source.definitions(site, used) if each.parent is function):
             declared = (
-                re.findall(r"(\w+)\s*=[^=,]*\bthreadIdx", source.own(definition)) if not definition.keyword else []
+                re.findall(r"\b(\w+)\s*=[^=,]*\bthreadIdx", source.own(definition)) if not definition.keyword else []
             )
             bounds = dict.fromkeys([*fault.extents(parameters), *fault.dimensions(parameters)[:2]])
             for name, bound in itertools.product(declared, bounds):

@@ -48,7 +48,7 @@ class Source:
 
     def parameters(self, statement: Statement) -> list[str]:
         listed = re.search(r"\(([^()]*)\)[^()]*$", self.functions[self.function_of(statement)])
-        return re.findall(r"(\w+)\s*(?:\[[^\]]*\]\s*)*(?:,|$)", listed[1].strip()) if listed else []
+        return re.findall(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)*(?:,|$)", listed[1].strip()) if listed else []
 
     def accesses(self, statement: Statement) -> Iterator[Access]:
         for match in _INDEXED.finditer(self.code, statement.start, statement.head):
