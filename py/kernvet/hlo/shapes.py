@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
+from kernvet.spec.errors import Unsupported
 
 COMPLEX_PARTS = {"c64": "f32", "c128": "f64"}
 
@@ -24,6 +25,8 @@ class ArrayShape:
 
     @property
     def dtype(self) -> DType:
+        if self.element not in dtypes.BY_NAME:
+            raise Unsupported(f"arrays of {self.element} are not modelled")
         return dtypes.BY_NAME[self.element]
 
     @property

@@ -5,7 +5,9 @@ import random
 import pytest
 
 from kernvet import InputError, hlo, ptx
+from kernvet.hlo import printer
 from kernvet.report.findings import headline
+from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from support import damage
 from support.parsers import PARSERS, attempt
@@ -83,6 +85,18 @@ LONG = 400_000
 )
 def test_a_long_word_is_read_once(name, text, is_accepted, tmp_path):
     assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted
+
+
+@pytest.mark.parametrize("text", ["f(x } " * 30_000, "int " * 30_000 + "x = " + "{} " * 30_000], ids=["stray", "value"])
+def test_a_declaration_of_many_braces_is_read_once(text, tmp_path):
+    source = "__global__ void k(float* y) {}\n" + text + ";"
+    assert attempt(PARSERS["cuda_signature"], source.encode(), tmp_path, CPU_SECONDS)
+
+
+def test_a_type_that_is_not_modelled_is_named():
+    module = hlo.parse(MODULE % "y = u1[64] bitcast(x)", "m.hlo")
+    with pytest.raises(Unsupported, match="arrays of u1"):
+        printer.portable_text(module)
 
 
 def test_a_stored_kind_is_text():

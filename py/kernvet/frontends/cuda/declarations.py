@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from kernvet.frontends.cuda.scanning import Macros, blank, words_in
 
@@ -138,6 +138,7 @@ def declarations_in(code: str, macros: Macros, start: int = 0, stop: int | None 
 
 def _split(code: str, start: int, stop: int, macros: Macros, is_member: bool) -> Iterator[Declaration]:
     depth, body, in_closing_macro = 0, None, False
+    goes_on = cache(lambda start, body: _goes_on_after_braces(_outline(code[start:body])))
     for token in re.compile(r"[{}();]|\b[A-Z_]\w*").finditer(code, start, stop):
         mark = token[0]
         if mark == "{" and depth == 0 and body is None:
@@ -154,9 +155,7 @@ def _split(code: str, start: int, stop: int, macros: Macros, is_member: bool) ->
             in_closing_macro = True
             continue
         if mark == "}":
-            outline = _outline(code[start:body])
-            is_type = _CLASS.fullmatch(outline) and "(" not in outline or re.match(r"\s*typedef\b", outline)
-            if following in tuple(";,{>") or is_type or re.match(r"(?!.*\boperator\b)[^(]*=", outline, re.DOTALL):
+            if following in tuple(";,{>") or (body is not None and goes_on(start, body)):
                 continue
         elif mark != ";" and (following == ";" or not (mark in macros.closing or (mark == ")" and in_closing_macro))):
             continue
@@ -164,6 +163,12 @@ def _split(code: str, start: int, stop: int, macros: Macros, is_member: bool) ->
         end = token.end()
         yield Declaration(code, lead.end() if lead else start, end if body is None else body, end, macros, is_member)
         start, body, in_closing_macro = end, None, False
+
+
+def _goes_on_after_braces(outline: str) -> bool:
+    """A type does, and so does a variable with a value."""
+    is_type = _CLASS.fullmatch(outline) and "(" not in outline or re.match(r"\s*typedef\b", outline)
+    return bool(is_type or re.match(r"(?!.*\boperator\b)[^(]*=", outline, re.DOTALL))
 
 
 def _outline(text: str) -> str:
