@@ -106,8 +106,10 @@ class _Parser:
         if not scanner.sees("("):
             raise scanner.expected(f"`(` after `{opcode}`")
         instruction = Instruction(name, opcode, declared or (), (), Place("", 0))
-        if opcode in ("constant", "parameter"):
+        if opcode == "constant":
             instruction.argument = scanner.bracketed()
+        elif opcode == "parameter":
+            instruction.argument = scanner.bracketed().strip()
         else:
             instruction.operands = self._operands(scope)
         if not nested:
@@ -213,7 +215,7 @@ def _parameters(instructions: tuple[Instruction, ...]) -> tuple[Instruction, ...
     found = [instruction for instruction in instructions if instruction.opcode == "parameter"]
     unused = {str(number) for number in range(len(found))}
     for parameter in found:
-        if parameter.argument.strip() not in unused:
+        if parameter.argument not in unused:
             raise parameter.invalid(f"the parameters must be numbered 0 to {len(found) - 1}, once each")
-        unused.remove(parameter.argument.strip())
+        unused.remove(parameter.argument)
     return tuple(sorted(found, key=lambda parameter: int(parameter.argument)))

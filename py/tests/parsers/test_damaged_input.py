@@ -99,6 +99,11 @@ def test_a_type_that_is_not_modelled_is_named():
         printer.portable_text(module)
 
 
+def test_any_space_may_surround_a_parameters_number():
+    module = hlo.parse(MODULE % "y = f32[2] parameter( 1\x1c)", "m.hlo")
+    assert [parameter.name for parameter in module.entry.parameters] == ["x", "y"]
+
+
 def test_a_stored_kind_is_text():
     assert headline(Finding(kind="*_(", message="it broke")) == "*_(: it broke"
     assert headline(Finding(kind="a.c", message="abc broke")) == "a.c: abc broke"
