@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kernvet.frontends.sources import number_of
 
 _FILE = re.compile(r'^[ \t]*\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*\n', re.MULTILINE)
-_LOC = re.compile(r"^[ \t]*\.loc\s+(\d+\s+\d+\s+\d+)(?:.*inlined_at\s+(\d+\s+\d+\s+\d+))?.*\n", re.MULTILINE)
+_LOC = re.compile(r"^[ \t]*\.loc\s+(\d+\s+\d+\s+\d++)(?:.*inlined_at\s+(\d+\s+\d+\s+\d+))?+.*\n", re.MULTILINE)
 _DEBUG_SECTION = re.compile(r"^[ \t]*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.MULTILINE)
 
 

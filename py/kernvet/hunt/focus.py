@@ -30,7 +30,7 @@ class Focus:
                 changed = re.findall(r"^\+\+\+ (?:b/)?(\S+)", text, re.M)
                 texts += [*changed_lines(text), *re.findall(r"^@@.*", text, re.M)] if changed else [text]
                 files += changed or [item]
-            elif re.fullmatch(r"\S*(/\S+|\.(diff|patch|cc|cu|py|h|hlo))", item):
+            elif item.split() == [item] and re.search(r"/.|\.(diff|patch|cc|cu|py|h|hlo)$", item):
                 raise InputError("no such file", item, "--focus takes an op, a pass, a file or a diff.")
             else:
                 prompts.append(f"Aim at: {item}")

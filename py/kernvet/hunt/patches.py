@@ -19,7 +19,8 @@ _SHORT_REPLY_TOKENS = 512
 _MOST_LINES_LISTED = 250
 _TOKENS_PER_EDIT = 256
 
-_BLOCK = re.compile(r"^<{5,} SEARCH *\n(.*?)^={5,} *\n(.*?)^>{5,} REPLACE", re.M | re.S)
+# A block that never ends takes the rest, or that would be searched again from each later start.
+_BLOCK = re.compile(r"^<{5,} SEARCH *\n(?:(?>(.*?)^={5,} *\n)(.*?)^>{5,} REPLACE|.*)", re.M | re.S)
 _HUNK = re.compile(r"^\+\+\+ (?:b/)?(\S+)|^@@.*\n((?:(?!--- \S.*\n\+\+\+ )(?:[ +-].*)?\n)+)", re.M)
 _FILE_NAME = re.compile(r"(?:^|\n)[#*` ]*(?:[Ff]ile: *)?([\w./+-]+\.\w+|BUILD|WORKSPACE)[*`: ]*\n(?:```\w*\n)?\Z")
 # So that a patch cannot get under the limit by joining its lines.
@@ -167,7 +168,8 @@ def _blocks(reply: str, file: str) -> Iterator[Edit]:
     for block in _BLOCK.finditer(reply):
         if named := _FILE_NAME.search(reply[max(0, block.start() - 400) : block.start()]):
             file = named[1]
-        yield Edit(file, block[1], block[2])
+        if block[2] is not None:
+            yield Edit(file, block[1], block[2])
 
 
 def _hunks(reply: str, file: str) -> Iterator[Edit]:

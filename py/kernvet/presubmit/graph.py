@@ -20,7 +20,7 @@ _BUILD_NAMES = ("BUILD.bazel", "BUILD")
 _SETTINGS = ("*MODULE.bazel*", "WORKSPACE*", "REPO.bazel", "*bazelrc", ".bazelversion", ".bazelignore", "tools/bazel")
 # Bazel chooses these itself, so no edge leads to them.
 _CHOSEN_RULES = ("toolchain", "platform")
-_LOAD = re.compile(r"""^load\(\s*(?:#.*\s*)*["']([^"']+)""", re.M)
+_LOAD = re.compile(r"""^load\(\s*(?:#.*\s*)*+["']([^"']+)""", re.M)
 _LOCAL_REPOSITORY = re.compile(r"""\bpath\s*=\s*["']([^"']+)|--override_(?:module|repository)[= ][^=\s]+=(\S+)""")
 
 

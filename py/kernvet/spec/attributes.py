@@ -23,7 +23,7 @@ from kernvet.spec.user_code import split_location
 _TRITON_TYPES = {"fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "int1": "pred"}
 _LONGEST_TEXT = 10_000
 _DEVICES = ("gpu", "tpu")
-_RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+[\w.+]*")
+_RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]++[\w.+]*")
 
 
 def _wrong(value: object, wanted: str) -> InputError:

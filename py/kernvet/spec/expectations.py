@@ -20,6 +20,7 @@ TESTS = (
 _GRAMMAR = (
     'Write "TEST: KIND", then any of `at PLACE`, `if jaxlib<0.12` and `flaky`, as in "fuzz_x86: race at k.cu:20".'
 )
+_BRACKETED = re.compile(r"\[((?:at|if|flaky)\b(?:(?!\[(?:at|if|flaky)\b).)*?)\](?=\s|$)")
 _CLAUSE = re.compile(r"(?<!\s)\s+(at|if|flaky)(?=\s|$)")
 _CONDITION = re.compile(r"\s*+(jaxlib)?\s*(<=|>=|==|!=|<|>)\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)\s*")
 _RELATIONS = {
@@ -74,7 +75,7 @@ def parse_known_finding(key: str, reason: str) -> KnownFinding:
         if not colon:
             raise InputError("the key names no test", remedy=_GRAMMAR)
         # The manual's brackets mean "optional", but copying them does no harm.
-        kind, *pieces = _CLAUSE.split(re.sub(r"\[((?:at|if|flaky)\b.*?)\](?=\s|$)", r"\1", rest).strip())
+        kind, *pieces = _CLAUSE.split(_BRACKETED.sub(r"\1", rest).strip())
         kinds = [each.value for each in Kind]
         if kind not in kinds:
             raise InputError(

@@ -54,6 +54,9 @@ def test_a_loop_on_an_unknown_is_undecided():
         ("y = f6e2m3fn[2,2] convert(x)", "the type f6e2m3fn"),
         ("y = f32[<=2,2] copy(x)", "a dynamic dimension"),
         ("y = f16[8]{0:T(128)} bitcast(x)", "this bitcast of a tiled layout"),
+        ("y = f32[4]{0:T(1000000000)} bitcast(x)", "this bitcast of a tiled layout"),
+        ("y = f32[4]{0:T" + "(2)" * 80 + "} bitcast(x)", "this bitcast of a tiled layout"),
+        ("e = f32[0,2]{1,0:T(2,128)} slice(x), slice={[0:0], [0:2]} y = f32[4] bitcast(e)", "this bitcast of a tiled"),
     ],
 )
 def test_what_is_not_modelled_is_named_with_its_line(line, what):

@@ -78,12 +78,17 @@ LONG = 400_000
     ("name", "text", "is_accepted"),
     [
         ("cuda_signature", "a" * LONG + " {}\n__global__ void k(float* y) {}", True),
+        ("cuda_signature", "void f(int *" + "a" * LONG + ", int) {}\n__global__ void k(float* y) {}", True),
+        ("cuda_signature", "__global__ void k(float* y) {}\n" + "/* " * LONG, True),
+        ("cuda_signature", "__global__ void k(float* y) {}\n" + '"\\' * LONG, True),
+        ("patch", "<<<<<<< SEARCH\n=======\n" * (LONG // 10), False),
+        ("declaration", "--known-finding=fuzz_x86: race " + "[at " * LONG + "=why", False),
         ("declaration", "--arg=y: out f32[" + "0" * LONG + "x]", False),
         ("declaration", "--known-finding=race" + " " * LONG + "x", False),
     ],
-    ids=["name", "number", "space"],
+    ids=["name", "pointer", "comment", "string", "edit", "bracket", "number", "space"],
 )
-def test_a_long_word_is_read_once(name, text, is_accepted, tmp_path):
+def test_a_long_word_or_what_never_ends_is_read_once(name, text, is_accepted, tmp_path):
     assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted
 
 

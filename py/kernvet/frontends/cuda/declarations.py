@@ -15,6 +15,7 @@ _ATTRIBUTE = re.compile(
 _CLASS = re.compile(r"\s*(?:typedef\s+)?(?:struct|class|union|enum)\b[^=]*(?<![\s)])\s*")
 _ACCESS = re.compile(r"\s*((public|private|protected)\s*:\s*)*")
 _NAME = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[(\[=,;{<]|:(?!:))")
+_POINTER_NAME = re.compile(r"\(\s*(?:\w+\s*)?[*&]+\s*(\w++)[\w\s\[\]]*\)\s*[(\[]")
 _KEYWORDS = frozenset({"struct", "class", "union", "enum", "const", "noexcept", "final", "void", "int", "float"})
 # These may stand for __device__.
 _LIBRARY_MACRO = re.compile(r"\b_*(CCCL|CUB|THRUST|LIBCUDACXX|CG|CUDA)_\w+")
@@ -106,7 +107,7 @@ class Declaration:
         outline = _outline(whole)
         if self.is_function:
             outline = outline[: outline.find("(") + 1]
-        names = {*_NAME.findall(outline), *re.findall(r"\(\s*(?:\w+\s*)?[*&]+\s*(\w+)[\w\s\[\]]*\)\s*[(\[]", self.head)}
+        names = {*_NAME.findall(outline), *_POINTER_NAME.findall(self.head)}
         if re.search(r"\benum\b", outline):
             names |= set(re.findall(r"[{,]\s*([A-Za-z_]\w*)", whole))
         if self.is_class:

@@ -182,7 +182,8 @@ def prelude(code: str) -> str:
     """What precedes the user's file. `code` is all of it that will be compiled."""
 
     def is_defined(name: str) -> bool:
-        return bool(re.search(rf"\btypedef\b[^;]*\b{name}\s*;|\busing\s+{name}\s*=|\b(struct|class)\s+{name}\b", code))
+        typedef = rf"\btypedef\b(?:(?!\btypedef\b)[^;])*\b{name}\s*;"
+        return bool(re.search(rf"{typedef}|\busing\s+{name}\s*=|\b(struct|class)\s+{name}\b", code))
 
     # Source written for NVRTC brings its own types.
     parts = [_MACROS, _FLOAT, "" if is_defined(r"u?int\d+_t") else _INTEGERS, _STANDARD]

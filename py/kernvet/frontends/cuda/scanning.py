@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|.)*)", re.MULTILINE)
 _COMMENT_OR_LITERAL = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'""",
+    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|(?P<never_closed>(?:/\*|R"\w*\().*)"""
+    r"""|(?<!\\)"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F\\])'(?:\\.|[^'\\\n])*'""",
     re.DOTALL,
 )
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(?:\([^)]*\))?((?:\\\n|.)*)", re.MULTILINE)
@@ -26,8 +27,8 @@ def includes_in(text: str) -> set[str]:
 
 
 def without_comments(text: str) -> str:
-    """Strings go too."""
-    return _COMMENT_OR_LITERAL.sub(lambda match: blank(match[0]), text)
+    """Strings go too. One that is never closed stays, for the compiler to name."""
+    return _COMMENT_OR_LITERAL.sub(lambda match: match["never_closed"] or blank(match[0]), text)
 
 
 def without_directives(text: str) -> str:

@@ -120,7 +120,8 @@ def _bitcast_convert(machine: Machine, instruction: Instruction, value: Tensor) 
 def _bitcast_tiled(machine: Machine, instruction: Instruction, value: Tensor) -> Tensor:
     old, new = instruction.operands[0].array, instruction.array
     source, target = tiles.memory_order(old), tiles.memory_order(new)
-    if source is None or target is None or dtypes.width(old.dtype) != dtypes.width(new.dtype):
+    is_alike = dtypes.width(old.dtype) == dtypes.width(new.dtype) and bool(old.size) == bool(new.size)
+    if source is None or target is None or not is_alike:
         raise instruction.unsupported("this bitcast of a tiled layout")
     places = np.flatnonzero(target != tiles.PADDING)
     origins = np.full(new.size, tiles.PADDING)

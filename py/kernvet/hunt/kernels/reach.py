@@ -73,7 +73,8 @@ def _follow_scopes(code: str, scopes: list[bool]) -> None:
 
 def _with_strings(text: str) -> str:
     """Without comments. Strings stay, since they hold inline assembly."""
-    return re.sub(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', lambda match: match[1] or " ", text, flags=re.S)
+    string_or_comment = r'(?<!\\)("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)'
+    return re.sub(string_or_comment, lambda match: match[1] or " ", text, flags=re.S)
 
 
 def _python_parts(file: str, text: str) -> Iterator[Part]:
