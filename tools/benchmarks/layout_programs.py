@@ -149,7 +149,10 @@ class Benchmark:
 
     def timed(self, build):
         def time():
-            found = timing.compare(self.programs("BOLT")[0], self.programs(build)[0], self.declared.testing, NEVER)
+            # The offset moves the time by more than an interval's width, so the middle result stands for all.
+            pairs = zip(self.programs("BOLT"), self.programs(build), strict=True)
+            results = [timing.compare(*pair, self.declared.testing, NEVER) for pair in pairs]
+            found = sorted(results, key=lambda result: result.gain)[len(results) // 2]
             return f"{-found.gain:+.1%} ({-found.gain_high:+.1%} to {-found.gain_low:+.1%})"
 
         return self.remembered(f"{build} timed", time)

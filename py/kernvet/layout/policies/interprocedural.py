@@ -20,7 +20,7 @@ PARAMETERS = (
     *ext_tsp.CHAIN_PARAMETERS,
     Parameter("across_functions", 1, 0, 1, "whether functions may be cut and interleaved"),
     Parameter("window_bytes", 22528, 4096, 131072, "the code that a window of the trace touches"),
-    Parameter("branches_a_miss", 16, 1, 256, "the taken branches that cost as much as a cache miss"),
+    Parameter("branches_a_miss", 6, 1, 256, "the taken branches that cost as much as a cache miss"),
     Parameter("cut_bytes", 12, 0, 64, "how much longer a cut makes the jumps that cross it"),
     Parameter("end_bytes", 64, 1, 256, "how much of a piece's end shares a line with its neighbour"),
     Parameter("run_bytes", 1024, 256, 16384, "about the most code that is packed and placed as one"),
