@@ -98,6 +98,10 @@ def test_a_declaration_of_many_braces_is_read_once(text, tmp_path):
     assert attempt(PARSERS["cuda_signature"], source.encode(), tmp_path, CPU_SECONDS)
 
 
+def test_a_namespace_that_another_bracket_closes(tmp_path):
+    assert attempt(PARSERS["cuda_signature"], b"namespace { );\n__global__ void k(float* y) {}", tmp_path, CPU_SECONDS)
+
+
 def test_a_type_that_is_not_modelled_is_named():
     module = hlo.parse(MODULE % "y = u1[64] bitcast(x)", "m.hlo")
     with pytest.raises(Unsupported, match="arrays of u1"):

@@ -131,7 +131,9 @@ def declarations_in(code: str, macros: Macros, start: int = 0, stop: int | None 
     for declaration in _split(code, start, len(code) if stop is None else stop, macros, is_member=False):
         if declaration.has_body and (scope := _SCOPE.fullmatch(declaration.head)):
             prefix = "".join(f"{name}::" for name in re.findall(r"\w+", scope[1] or ""))
-            for inner in declarations_in(code, macros, declaration.body + 1, code.rindex("}", start, declaration.end)):
+            # With brackets that do not match, there may be no closing brace.
+            close = max(declaration.body, code.rfind("}", start, declaration.end))
+            for inner in declarations_in(code, macros, declaration.body + 1, close):
                 yield replace(inner, namespace=prefix + inner.namespace)
         else:
             yield declaration
