@@ -2,7 +2,7 @@
 
 A run's cost depends on no other run, so a move is scored exactly by laying out the two that it changes. The cost is the
 windows that touch each line, a charge for each byte that a window touches and for the length of each run that it
-touches, and the taken branches.
+touches, the taken branches, and each time that a block runs on into another line.
 """
 
 import math
@@ -16,9 +16,11 @@ from kernvet.values.compiled import compiled
 
 # The columns of `blocks`: bytes without the final jumps, and at the end the windows that touch it.
 BODY, FUNCTION, IS_ENTRY, WAY, HEAT = 0, 1, 2, 3, 5
+# The last column of `taken`.
+CROSSING = 2
 # The rows of the scratch space: three for a run's blocks, and three for its short jumps.
 _PIECE, _SIZE, _START, _SOURCE, _TARGET, _GROWTH = range(6)
-_TEMPERATURE = 0.05
+_TEMPERATURE = 0.1
 # Lines alone would give no credit for a shorter jump until it happened to empty one.
 _BYTE_COST = 1 / 64
 # A run lies on pages as one, so each of its lines takes room in the TLB whenever any of them is used.
@@ -83,6 +85,7 @@ def _cost(
         for word in range(WORDS):
             line[word] |= bits[block, word]
             line[WORDS + word] |= bits[block, word]
+        cost += taken[block, CROSSING] * (((at[_START, k] + at[_SIZE, k]) >> 6) - first)
         hot_bytes += at[_SIZE, k] * blocks[block, HEAT]
         current = last
     visits = 0
@@ -127,7 +130,7 @@ def anneal(runs: Array, lengths: Array, blocks: Array, taken: Array, bits: Array
     """Changes `runs` and their `lengths`. Empty ones are room for more.
 
     A move exchanges a stretch at one block of a pair with a stretch at the other. Either may be empty, or a run's tail.
-    `taken` is the cost of each way out of a block, unless it falls through.
+    `taken` is the cost of each way out of a block, unless it falls through, and then of each line boundary inside it.
     """
     np.random.seed(0)
     most = runs.shape[1]

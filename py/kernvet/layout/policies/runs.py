@@ -14,6 +14,8 @@ _MOST_PAIRS = 300_000
 _FARTHEST_PARTNER = 64
 # A block is moved in proportion to this power of the windows that touch it.
 _ATTENTION = 0.7
+# Running on into the next line takes another fetch. At this share of a taken branch, it moves only the hottest code.
+_CROSSING = 0.1
 
 
 def cut(strengths: Array, may_join: Callable[[int, int, int], bool]) -> list[slice]:
@@ -58,8 +60,9 @@ def packed(
 
     columns = (tables.size - tables.jump_bytes, tables.function, tables.is_entry, tables.ways, heat)
     blocks = np.ascontiguousarray(np.column_stack(columns), np.int32)
+    costs = np.ascontiguousarray(np.column_stack([taken, _CROSSING * branch_cost * tables.count]))
     if len(pairs := _pairs(tables, windows, sequence, min(moves, _MOST_PAIRS))):
-        annealing.anneal(runs, lengths, blocks, np.ascontiguousarray(taken), windows.bits, pairs, moves)
+        annealing.anneal(runs, lengths, blocks, costs, windows.bits, pairs, moves)
     rank = np.zeros(len(blocks))
     rank[sequence] = np.arange(len(sequence))
     result = [runs[number, : lengths[number]] for number in np.flatnonzero(lengths)]
