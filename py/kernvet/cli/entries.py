@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,9 +46,14 @@ def is_jitted(function: ast.FunctionDef, source: str) -> bool:
         match decorator.func if isinstance(decorator, ast.Call) else decorator:
             case ast.Attribute(ast.Name("triton"), "jit"):
                 return True
-            case ast.Name("jit") if re.search(r"^from triton\S* import .*\bjit\b", source, re.MULTILINE):
+            case ast.Name("jit") if _imports_tritons_jit(source):
                 return True
     return False
+
+
+@lru_cache(maxsize=1)
+def _imports_tritons_jit(source: str) -> bool:
+    return bool(re.search(r"^from triton\S* import .*\bjit\b", source, re.MULTILINE))
 
 
 def _triton_kernels(source: str, path: Path) -> list[str]:

@@ -68,7 +68,7 @@ def _all(kernel: Kernel, case: Case) -> list[Assumption]:
     fixed = {scalar.name: scalar.value for scalar in case.scalars if scalar.value is not None}
     scope = {name: value for name, value in {**case.sizes, **fixed}.items() if name not in inputs}
     found = []
-    for text in kernel.assume:
+    for text in dict.fromkeys(kernel.assume):
         with placed("assume", text):
             written = parse(text)
             _check_names(written, case, scope)

@@ -98,6 +98,16 @@ def test_a_declaration_of_many_braces_is_read_once(text, tmp_path):
     assert attempt(PARSERS["cuda_signature"], source.encode(), tmp_path, CPU_SECONDS)
 
 
+def test_many_decorators_share_one_search_of_the_imports(tmp_path):
+    source = "@jit\n" * 100_000 + "@triton.jit\ndef k(y_ptr): pass\n"
+    assert attempt(PARSERS["triton_signature"], source.encode(), tmp_path, CPU_SECONDS)
+
+
+def test_a_repeated_assumption_is_checked_once(tmp_path):
+    flags = "--arg=y: inout f32[n]\n--grid=1\n--block=1\n--size=n=1..1000\n" + "--assume=abs(y) < n\n" * 20_000
+    assert attempt(PARSERS["declaration"], flags.encode(), tmp_path, CPU_SECONDS)
+
+
 def test_a_namespace_that_another_bracket_closes(tmp_path):
     assert attempt(PARSERS["cuda_signature"], b"namespace { );\n__global__ void k(float* y) {}", tmp_path, CPU_SECONDS)
 
