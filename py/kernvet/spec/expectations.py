@@ -20,7 +20,7 @@ TESTS = (
 _GRAMMAR = (
     'Write "TEST: KIND", then any of `at PLACE`, `if jaxlib<0.12` and `flaky`, as in "fuzz_x86: race at k.cu:20".'
 )
-_BRACKETED = re.compile(r"\[((?:at|if|flaky)\b(?:(?!\[(?:at|if|flaky)\b).)*?)\](?=\s|$)")
+_BRACKETED = re.compile(r"\[((?:at|if|flaky)\b.*?)\](?=\s|$)")
 _CLAUSE = re.compile(r"(?<!\s)\s+(at|if|flaky)(?=\s|$)")
 _CONDITION = re.compile(r"\s*+(jaxlib)?\s*(<=|>=|==|!=|<|>)\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)\s*")
 _RELATIONS = {

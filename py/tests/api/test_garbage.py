@@ -1,11 +1,12 @@
 """Arrays that finished cases leave in reference cycles are freed."""
 
-import os
 import platform
 import subprocess
 import sys
 
 import pytest
+
+from support.processes import python_environment
 
 # Each array that outlives its case pins the heap's end, so what is freed below it stays as a hole.
 CAMPAIGN = """
@@ -31,6 +32,5 @@ print(size() - start)
 
 @pytest.mark.skipif(tuple(map(int, platform.libc_ver()[1].split("."))) < (2, 33), reason="glibc has no mallinfo2")
 def test_holes_in_the_heap_do_not_put_off_collections():
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    grown = subprocess.run([sys.executable, "-c", CAMPAIGN], env=env, capture_output=True, check=True).stdout
+    grown = subprocess.check_output([sys.executable, "-c", CAMPAIGN], env=python_environment())
     assert int(grown) < 600 << 20

@@ -1,6 +1,5 @@
 """Each test that depends on what has been imported runs in a Python of its own."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +8,11 @@ import pytest
 
 import kernvet
 from kernvet.spec.files import write_atomically
+from support.processes import python_environment
 
 
 def run_python(code):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = python_environment()
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()

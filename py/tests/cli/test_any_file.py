@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from kernvet.cli.main import main
+from support.processes import python_environment
 
 DATA = Path(__file__).parents[3] / "testdata"
 REVERSE = ["--arg=y: out Float32[n]", "--arg=x: in F32[n]", "--arg=scale: float", "--arg=n: int32 = n", "--size=n=8"]
 REVERSE += ["--grid=1", "--block=8"]
 CLAMP = ["--arg=y: out s32[n]", "--arg=x: in s32[n]", "--arg=n: s32 = n", "--size=n=8"]
-SEARCH_PATH = [os.path.abspath(entry) for entry in sys.path]
 CUDA, HLO = str(DATA / "api/reverse.cu"), str(DATA / "api/negate.hlo")
 # A sample, the mark of its comments, and a command in which FILE stands for it.
 KINDS = {
@@ -124,7 +124,6 @@ def test_a_file_that_does_not_fit_in_memory():
     Path("long.hlo").write_text("ENTRY e { c = f32[3000000] constant({" + "1.5," * 3_000_000 + "}) }")
     Path("blank.hlo").touch()
     os.truncate("blank.hlo", 200 << 20)
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(SEARCH_PATH)}
     command = [sys.executable, "-c", UNDER_A_CAP, "zeros.ptx", "long.hlo", "blank.hlo"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, env=python_environment(), capture_output=True, text=True, timeout=300)
     assert (done.stdout, done.stderr.count("too large for the memory")) == ("[2, 2, 2]\n", 3), done.stderr

@@ -1,6 +1,4 @@
 import json
-import os
-import sys
 import zipfile
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import pytest
 import kernvet
 from kernvet.cli import signatures
 from kernvet.cli.main import main
+from support.processes import PYTHONPATH
 
 pytest_plugins = ["pytester"]
 
@@ -72,13 +71,7 @@ def test_the_index_of_a_run_puts_failures_first(tmp_path):
     assert main(["report", str(tmp_path / "pages")]) == 2
 
 
-@pytest.fixture
-def search_path():
-    """Made absolute before pytester changes the directory."""
-    return [os.path.abspath(entry) for entry in sys.path]
-
-
-def test_declarations_collect_as_tests(search_path, pytester, monkeypatch):
+def test_declarations_collect_as_tests(pytester, monkeypatch):
     pytester.makepyfile(f"""
         import functools, kernvet
         reverse = functools.partial(kernvet.cuda_kernel, {str(STEPS)!r}, "reverse", {IN_PLACE}, grid=1, block="n")
@@ -93,7 +86,7 @@ def test_declarations_collect_as_tests(search_path, pytester, monkeypatch):
         plugin = ("-p", "no:kernvet", "-p", "kernvet.cli.pytest_plugin", f"--kernvet-out={pytester.path}")
         return pytester.runpytest_subprocess(*plugin, *flags)
 
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(search_path))
+    monkeypatch.setenv("PYTHONPATH", PYTHONPATH)
     result = run()
     result.assert_outcomes(passed=4, failed=5, skipped=2, xfailed=1)
     result.stdout.fnmatch_lines(["*test_racy.fuzz?n:40?*", "race on *", "replay: kernvet replay *", "STALE *"])

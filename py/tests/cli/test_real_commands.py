@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kernvet.cli.main import main
-from support.processes import eventually, has_ended
+from support.processes import PYTHONPATH, eventually, has_ended
 
 DATA = Path(__file__).parents[3] / "testdata" / "api"
 ARGS = ["y: out f32[n]", "x: in f32[n]", "scale: f32", "n: s32 = n"]
@@ -55,7 +55,7 @@ def test_bad_input_is_a_short_error(capsys, arguments, message):
 
 
 def start(*arguments, **environment):
-    environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment}
+    environment = {"PYTHONPATH": PYTHONPATH, **environment}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEST", "XML_"))}
     command = [sys.executable, "-m", *arguments]
     return subprocess.Popen(

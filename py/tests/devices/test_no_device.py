@@ -11,6 +11,7 @@ import kernvet
 from kernvet import workers
 from kernvet.executors.devices import access
 from kernvet.spec.errors import NoDevice
+from support.processes import python_environment
 
 MODULE = Path(__file__).parents[3] / "testdata" / "hlo_bugs" / "ds_of_ds.hlo"
 
@@ -22,10 +23,9 @@ def hide_devices(monkeypatch, tmp_path):
     workers.shared("cuda").close()
 
 
-def test_the_command_exits_with_a_message(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+def test_the_command_exits_with_a_message():
     command = [sys.executable, "-m", "kernvet", "fuzz", MODULE, "--executor", "gpu"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, env=python_environment(), capture_output=True, text=True, check=False)
     assert done.returncode == 2
     assert "there is no GPU" in done.stderr
     assert "Traceback" not in done.stderr

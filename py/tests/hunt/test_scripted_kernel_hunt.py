@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -7,6 +6,7 @@ import threading
 import pytest
 
 from support.hunting import TESTDATA, changes, command, report_of, require_sandbox
+from support.processes import python_environment
 from support.scripted import Scripted, completion, replacing
 
 pytest.importorskip("openai")
@@ -67,8 +67,7 @@ def hunted(tmp_path_factory):
     reviewer = [attack, lambda: (waiting.set(), killed.wait(), None)[-1], attack]
     with Scripted(proposer=proposer, fixer=[*PATCHES.values(), GOOD], reviewer=reviewer) as server:
         words = [str(word) for word in ("hunt", *MEAN, *server.flags(), "--tries", 9, "--out", out, "--focus", "tails")]
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-        with subprocess.Popen([sys.executable, "-m", "kernvet", *words], env=environment) as first:
+        with subprocess.Popen([sys.executable, "-m", "kernvet", *words], env=python_environment()) as first:
             while not waiting.wait(0.1):
                 assert first.poll() is None
             assert command(*words)[0] == 2, "the folder is in use"

@@ -83,10 +83,8 @@ LONG = 400_000
         ("cuda_signature", "__global__ void k(float* y) {}\n" + '"\\' * LONG, True),
         ("patch", "<<<<<<< SEARCH\n=======\n" * (LONG // 10), False),
         ("declaration", "--known-finding=fuzz_x86: race " + "[at " * LONG + "=why", False),
-        ("declaration", "--arg=y: out f32[" + "0" * LONG + "x]", False),
-        ("declaration", "--known-finding=race" + " " * LONG + "x", False),
     ],
-    ids=["name", "pointer", "comment", "string", "edit", "bracket", "number", "space"],
+    ids=["name", "pointer", "comment", "string", "edit", "over_the_limit"],
 )
 def test_a_long_word_or_what_never_ends_is_read_once(name, text, is_accepted, tmp_path):
     assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted

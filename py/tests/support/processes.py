@@ -1,7 +1,17 @@
-"""Waiting for what other processes do."""
+"""Starting other processes, and waiting for what they do."""
 
+import os
+import sys
 import time
 from pathlib import Path
+
+# Taken before any test changes the working directory.
+PYTHONPATH = os.pathsep.join(map(os.path.abspath, sys.path))
+
+
+def python_environment(**changes):
+    """One in which another Python imports what this one does."""
+    return {**os.environ, "PYTHONPATH": PYTHONPATH, **changes}
 
 
 def eventually(condition):

@@ -9,7 +9,7 @@ import pytest
 
 from kernvet.spec.errors import InputError
 from kernvet.workers import Crashed, TimedOut, Worker, run_tool, tools
-from support.processes import eventually, has_ended
+from support.processes import eventually, has_ended, python_environment
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_no_child_and_no_temporary_folder_outlives_a_parent_that_is_killed(tmp_p
         "worker.call('tempfile:mkdtemp', seconds=60); "
         "print(worker.call(os.getpid, seconds=60), flush=True); worker.call(time.sleep, 600, seconds=600)"
     )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(tmp_path)}
+    environment = python_environment(TMPDIR=str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:
         child = int(parent.stdout.readline())
         assert os.listdir(tmp_path)

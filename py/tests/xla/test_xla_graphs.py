@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +13,7 @@ from kernvet.fuzz.isolation.example import Example
 from kernvet.hlo import editing
 from kernvet.spec.settings import Deadline
 from support.hlo_tools import TESTDATA, load, planted
+from support.processes import python_environment
 
 CALLBACK = """HloModule m
 ENTRY main {
@@ -32,7 +32,7 @@ def fuzz(folder, text, **keywords):
 
 
 def exit_status(script, flags=""):
-    environment = {**os.environ, "XLA_FLAGS": flags, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = python_environment(XLA_FLAGS=flags)
     return subprocess.run([sys.executable, script], env=environment, capture_output=True, check=False).returncode
 
 

@@ -52,6 +52,11 @@ class Declaration:
     def has_body(self) -> bool:
         return self.body < self.end
 
+    @property
+    def inside(self) -> tuple[int, int]:
+        """The span between its braces. It is empty if another bracket closes them."""
+        return self.body + 1, max(self.body + 1, self.code.rfind("}", self.body, self.end))
+
     @cached_property
     def is_function(self) -> bool:
         if self.is_class or re.search(r"\b(typedef|using|static_assert)\b", self._outline):
@@ -119,10 +124,9 @@ class Declaration:
     @cached_property
     def members(self) -> list["Declaration"]:
         """Those of nested classes too, each class after its own."""
-        close = self.code.rfind("}", self.body, self.end)
-        if not self.is_class or re.search(r"\benum\b", self._outline) or close < 0:
+        if not self.is_class or re.search(r"\benum\b", self._outline):
             return []
-        own = _split(self.code, self.body + 1, close, self.macros, is_member=True)
+        own = _split(self.code, *self.inside, self.macros, is_member=True)
         return [each for member in own for each in (*member.members, member)]
 
 
@@ -131,9 +135,7 @@ def declarations_in(code: str, macros: Macros, start: int = 0, stop: int | None 
     for declaration in _split(code, start, len(code) if stop is None else stop, macros, is_member=False):
         if declaration.has_body and (scope := _SCOPE.fullmatch(declaration.head)):
             prefix = "".join(f"{name}::" for name in re.findall(r"\w+", scope[1] or ""))
-            # With brackets that do not match, there may be no closing brace.
-            close = max(declaration.body, code.rfind("}", start, declaration.end))
-            for inner in declarations_in(code, macros, declaration.body + 1, close):
+            for inner in declarations_in(code, macros, *declaration.inside):
                 yield replace(inner, namespace=prefix + inner.namespace)
         else:
             yield declaration

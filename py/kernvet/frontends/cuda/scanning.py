@@ -26,9 +26,14 @@ def includes_in(text: str) -> set[str]:
     return set(_INCLUDE.findall(text))
 
 
-def without_comments(text: str) -> str:
-    """Strings go too. One that is never closed stays, for the compiler to name."""
-    return _COMMENT_OR_LITERAL.sub(lambda match: match["never_closed"] or blank(match[0]), text)
+def without_comments(text: str, *, keep_strings: bool = False) -> str:
+    """One that is never closed stays, for the compiler to name."""
+
+    def replacement(match: re.Match[str]) -> str:
+        stays = match["never_closed"] or (keep_strings and not match[0].startswith("/"))
+        return match[0] if stays else blank(match[0])
+
+    return _COMMENT_OR_LITERAL.sub(replacement, text)
 
 
 def without_directives(text: str) -> str:

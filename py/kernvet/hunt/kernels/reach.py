@@ -57,7 +57,9 @@ def _compiled_parts(file: str, text: str) -> Iterator[Part]:
             _follow_scopes(code[position:start], scopes)
             # A method or an operator is called without its own name, or through its class's.
             is_plain = "operator" not in heading and not any(scopes)
-            yield part(_CALLED.findall(heading)[:1] if is_plain else [], start, end, _with_strings(text[start:end]))
+            # Strings hold inline assembly.
+            shown = without_comments(text[start:end], keep_strings=True)
+            yield part(_CALLED.findall(heading)[:1] if is_plain else [], start, end, shown)
         position = end
 
 
@@ -69,12 +71,6 @@ def _follow_scopes(code: str, scopes: list[bool]) -> None:
             scopes.append(bool(re.search(r"\b(struct|class|union)\b", heading)))
         elif mark == "}":
             del scopes[-1:]
-
-
-def _with_strings(text: str) -> str:
-    """Without comments. Strings stay, since they hold inline assembly."""
-    string_or_comment = r'(?<!\\)("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)'
-    return re.sub(string_or_comment, lambda match: match[1] or " ", text, flags=re.S)
 
 
 def _python_parts(file: str, text: str) -> Iterator[Part]:
