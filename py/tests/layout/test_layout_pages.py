@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernvet.layout.policies.annealing import anneal
+from kernvet.layout.policies.colouring import SETS
 from kernvet.layout.policies.pages import ANY_SET, first_lines
-from kernvet.layout.policies.reuses import SETS
 from kernvet.layout.policies.tables import NO_WAY
 from kernvet.layout.policies.windows import WORDS
 

@@ -96,6 +96,21 @@ def test_runs_that_are_used_together_are_given_different_sets():
     assert np.bincount(np.array(lines) % 64).max() <= 4
 
 
+def test_sets_are_filled_evenly_for_a_loop_that_the_profile_did_not_have():
+    """Each statement runs common code and its own, once. Another workload might repeat any one of them."""
+    rng, common, own, statements = random.Random(0), 100, 40, 12
+    sizes = [64 * rng.randrange(2, 9) for _ in range(common + own * statements)]
+    graph = graph_from({f"f{number}": [size] for number, size in enumerate(sizes)}, [])
+    loops = [[*range(common), *range(common + own * each, common + own * (each + 1))] for each in range(statements)]
+    windows = Windows(np.array(sizes), [np.concatenate(loops, dtype=np.int32)], 22528)
+    end, lines = 0, {}
+    for gap, [block] in spread(graph, windows, [[block] for block in range(len(sizes))]):
+        lines[block] = range(end + gap, end := end + gap + sizes[block] // 64)
+    for loop in loops:
+        loads = np.bincount([line % 256 for block in loop for line in lines[block]])
+        assert loads.max() <= 4
+
+
 def test_a_guessed_trace_follows_calls_and_tries_a_branch_that_was_never_taken():
     edges = [(("f", 0), ("f", 1), 100), (("f", 1), ("g", 0), 100, Transfer.CALL)]
     graph = graph_from({"f": [8, 8, 8], "g": [8], "idle": [8]}, edges)

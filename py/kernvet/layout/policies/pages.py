@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernvet.layout.policies.reuses import SETS
+from kernvet.layout.policies.colouring import SETS
 from kernvet.spec.dtypes import Array
 
 _PAGE_LINES = 64

@@ -1,20 +1,21 @@
-"""Gives each hot run the set of the cache to start in that costs fewest misses, and orders the runs to suit."""
+"""Gives each hot run a set of the cache to start in, and orders the runs to suit."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from kernvet.layout import jumps
 from kernvet.layout.graph import LINE_BYTES, Graph, pieces_of
-from kernvet.layout.policies import pages, reuses
+from kernvet.layout.policies import pages
 from kernvet.layout.policies.colouring import choose_sets
-from kernvet.layout.policies.reuses import SETS
 from kernvet.layout.policies.windows import Windows
 from kernvet.spec.dtypes import Array
 
-# Code that is a rival in fewer of the reuses may start in any set.
+# The usual bytes of a window, for caches of few sets and of many.
+_WINDOW_BYTES = (16384, 40960)
+# A run whose lines are in fewer of the windows may start in any set.
 _LEAST_SHARE = 0.02
-_GUESSED_SHARE = 0.4
 
 Run = Sequence[int]
 
@@ -23,32 +24,31 @@ def spread(graph: Graph, windows: Windows, runs: Sequence[Run]) -> list[tuple[in
     """The runs in their new order, each after a number of empty lines."""
     if not runs:
         return []
-    first_line, end_line, bounds = _lines(graph, runs)
-    shares = [1 - _GUESSED_SHARE, _GUESSED_SHARE] if len(windows.traces) == 2 else [1.0]
-    model = reuses.sample(windows.traces, shares, first_line, end_line, bounds[-1])
-    lengths, first_sets = np.diff(bounds), bounds[:-1] % SETS
-    heat = np.diff(model.first_rival[bounds]) / np.maximum(1, lengths * model.first_own[-1])
-    hot = np.argsort(-heat, kind="stable")[: np.count_nonzero(heat > _LEAST_SHARE)]
-    choose_sets(first_sets, bounds, hot, model.first_own, model.first_rival, model.rival_in, model.costs)
+    # Guessed walks are too short to say what shares a set or the TLB, so they serve only where there is no real trace.
+    *caches, tlb = (Windows(windows.sizes, windows.traces[:1], size) for size in (*_WINDOW_BYTES, pages.WINDOW_BYTES))
+    bits = np.stack([cache.bits for cache in caches], axis=1)
+    lines = [_lines(graph, run, bits) for run in runs]
+    shares = np.array([np.bitwise_count(each).mean() / 64 if len(each) else 0 for each in lines])
+    hot = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > _LEAST_SHARE)]
+    first_sets = np.full(len(runs), pages.ANY_SET)
+    first_sets[hot] = choose_sets([lines[run] for run in hot])
 
-    first_sets[heat <= _LEAST_SHARE] = pages.ANY_SET
-    # Guessed walks are too short to say what shares the TLB, so they serve only where there is no real trace.
-    wide = Windows(windows.sizes, windows.traces[:1], pages.WINDOW_BYTES)
-    starts = pages.first_lines(lengths, first_sets, wide.touching([np.asarray(run) for run in runs]))
+    lengths = np.array([len(each) for each in lines])
+    starts = pages.first_lines(lengths, first_sets, tlb.touching([np.asarray(run) for run in runs]))
     ranked = np.argsort(starts)
     gaps = starts[ranked] - np.append(0, (starts + lengths)[ranked[:-1]])
     return [(gap, runs[run]) for gap, run in zip(gaps.tolist(), ranked.tolist(), strict=True)]
 
 
-def _lines(graph: Graph, runs: Sequence[Run]) -> tuple[Array, Array, Array]:
-    """With the runs end to end: each block's first line and the one after its last, and the lines that begin runs."""
-    first_line, end_line, bounds = np.zeros(len(graph.blocks), np.int64), np.zeros(len(graph.blocks), np.int64), [0]
-    for run in runs:
-        address = LINE_BYTES * bounds[-1]
-        for piece in pieces_of(graph, run):
-            address += address % 2 * graph.is_entry(piece[0])  # A function starts at an even address.
-            starts = address + np.array(jumps.offsets(graph, piece))
-            first_line[piece], end_line[piece] = starts[:-1] // LINE_BYTES, -(-starts[1:] // LINE_BYTES)
-            address = int(starts[-1])
-        bounds.append(-(-address // LINE_BYTES))
-    return first_line, end_line, np.array(bounds)
+def _lines(graph: Graph, run: Run, bits: Array) -> Array:
+    """For each line of a run, the union of its blocks' `bits`."""
+    spans, address = list[tuple[int, int]](), 0
+    for piece in pieces_of(graph, run):
+        address += address % 2 * graph.is_entry(piece[0])  # A function starts at an even address.
+        starts = [address + offset for offset in jumps.offsets(graph, piece)]
+        spans += pairwise(starts)
+        address = starts[-1]
+    lines = np.zeros((-(-address // LINE_BYTES), *bits.shape[1:]), np.uint64)
+    for block, (start, end) in zip(run, spans, strict=True):
+        lines[start // LINE_BYTES : -(-end // LINE_BYTES)] |= bits[block]
+    return lines
