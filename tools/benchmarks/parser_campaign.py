@@ -4,6 +4,7 @@ With atheris installed, coverage guides the search. Without it, the same damage 
 """
 
 import argparse
+import functools
 import gc
 import hashlib
 import importlib.util
@@ -42,7 +43,6 @@ class Campaign:
         self.parser, self.options, self.work, self.folder = PARSERS[name], options, work, options.out / name
         self.parent = os.getpid()
         self.saved_at, self.pumping_seconds = 0.0, 0.0
-        self.accepted: set[int] = set()
         self.tally = {"cpu_seconds": 0, "inputs": 0, "accepted": 0, "failures": {}}
         # Only a clean run goes on. After a failure, the time counts from nothing.
         if (earlier := result_in(self.folder)) and not earlier["failures"]:
@@ -84,11 +84,16 @@ class Campaign:
 
         valid = list(self.parser.seeds)
 
+        # Once for each member of the corpus. Anything kept for each input would use up the parser's memory.
+        @functools.cache
+        def is_valid(data: bytes) -> bool:
+            if accepted := self.judge(data):
+                valid.append(data)
+            return accepted
+
         def mutate(data: bytes, most: int, _: int) -> bytes:
             # Most of the corpus is refused early on, and more damage to it reaches nothing new.
-            if hash(data) in self.accepted:
-                valid.append(data)
-            elif self.rng.random() < 0.8:
+            if not is_valid(data) and self.rng.random() < 0.8:
                 data = self.rng.choice(valid)
             if self.rng.random() < 0.2:
                 return atheris.Mutate(data, most)
@@ -118,13 +123,14 @@ class Campaign:
         if is_done:
             os._exit(0)  # libFuzzer has no other way out.
 
-    def judge(self, data: bytes) -> None:
+    def judge(self, data: bytes) -> bool:
+        """Whether it was accepted."""
         self.tally["inputs"] += 1
         garbage.collect_if_grown()
         try:
             if attempt(self.parser, data, self.work, self.options.input_seconds):
                 self.tally["accepted"] += 1
-                self.accepted.add(hash(data))
+                return True
         except (Exception, Hang) as error:
             cause = error.__cause__ or error
             frames = [each for each in traceback.extract_tb(cause.__traceback__) if each.filename.startswith(PACKAGE)]
@@ -134,6 +140,7 @@ class Campaign:
             if not file.exists() or len(data) < file.stat().st_size:
                 write_atomically(file, data)
                 write_atomically(file.with_suffix(".txt"), "".join(traceback.format_exception(cause, limit=-12)))
+        return False
 
 
 def result_in(folder: Path) -> dict:
