@@ -78,7 +78,8 @@ class Campaign:
 
         for each in gc.get_objects():
             if type(each) is types.FunctionType and each.__code__.co_filename in files:
-                atheris.instrument_func(each)
+                # Atheris never frees the result of a comparison that it traces, and ours may be whole arrays.
+                each.__code__ = atheris.patch_code(each.__code__, trace_dataflow=False)
         for seed in self.parser.seeds:
             (self.folder / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
