@@ -8,7 +8,7 @@ from kernvet.ptx.barriers import Party
 from kernvet.ptx.code import Code
 from kernvet.ptx.flow import Block
 from kernvet.ptx.frames import Frame
-from kernvet.ptx.instructions.decoder import known
+from kernvet.ptx.instructions.decoder import check_size, known
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.library import run_library_call
 from kernvet.ptx.syntax import (
@@ -25,6 +25,7 @@ from kernvet.ptx.syntax import (
     Variable,
     encode,
 )
+from kernvet.spec.dtypes import unsigned_of
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
@@ -52,7 +53,9 @@ def enter(lanes: Lanes, block: Block, code_of: Callable[[Function], Code]) -> li
     if isinstance(target, Name):
         return [_enter(lanes, block, code_of(machine.module.functions[target.text]))]
     assert isinstance(target, Register)
-    pointers = np.broadcast_to(known(lanes, lanes[target.number], "a function pointer"), lanes.count)
+    check_size(lanes, target, 4, 8)
+    bits = known(lanes, lanes[target.number], "a function pointer").view(unsigned_of(target.dtype))
+    pointers = np.broadcast_to(bits, lanes.count)
     parties = []
     for pointer in np.unique(pointers):
         callers, name = lanes.subset(np.flatnonzero(pointers == pointer)), machine.variables.function_at(int(pointer))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernvet.ptx.instructions.decoder import known
+from kernvet.ptx.instructions.decoder import check_size, known
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.memory.region import Owner, Region
@@ -25,6 +25,7 @@ _MATH: dict[str, Op] = {name: Op[name.upper()] for name in _SAME_NAME.split()} |
     "rint": Op.ROUND_EVEN,
     "round": Op.ROUND_AWAY,
 }
+_ARGUMENTS = dict.fromkeys((Op.ATAN2, Op.COPYSIGN, Op.MAX_NUM, Op.MIN_NUM, Op.POW, Op.REM), 2) | {Op.FMA: 3}
 _ABORTS = {"__assertfail": "an assertion fails", "__assert_fail": "an assertion fails", "abort": "the kernel aborts"}
 _MAX_COPY_BYTES = 1 << 28
 
@@ -34,7 +35,7 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
     plain = name.removeprefix("__nv_")
     op, dtype = (_MATH[plain], F64) if plain in _MATH else (_MATH.get(plain.removesuffix("f")), F32)
     result: Value
-    if op is not None:
+    if op is not None and len(call.arguments) == _ARGUMENTS.get(op, 1):
         result = machine.domain.apply(
             op, *(_argument(lanes, instruction, operand, dtype) for operand in call.arguments)
         )
@@ -53,6 +54,7 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
         raise Unsupported(f"the function {name} has no definition here", str(instruction.place), remedy)
     for operand in call.results:
         if isinstance(operand, Register):
+            check_size(lanes, operand, result.dtype.itemsize)
             lanes[operand.number] = result
         elif isinstance(operand, Symbol):
             store(lanes, Access(instruction, "param", result.dtype.itemsize), _address(lanes, operand), 0, [result])
@@ -96,18 +98,17 @@ def _fill_bytes(lanes: Lanes, instruction: Instruction, is_memset: bool) -> Valu
     lengths = known(lanes, _argument(lanes, instruction, length, U64), "a length")
     second = _argument(lanes, instruction, source, S32 if is_memset else U64)
     origins = pointer if is_memset else known(lanes, second, "an address")
+    addresses = lanes.machine.addresses
     for lane in range(lanes.count):
         one = lanes.subset(np.array([lane]))
         to, start, count = (int(values.view(np.int64)[lane % len(values)]) for values in (pointer, origins, lengths))
-        count = min(count % 2**64, _MAX_COPY_BYTES)
-        region = lanes.machine.addresses.find(start)
-        size = (
-            1
-            if is_memset
-            else min(
-                region.granule or region.item_size if region else 1, (to | start | count) & -(to | start | count) or 1
-            )
-        )
+        count, region, bits = count % 2**64, addresses.find(start), to | start | count
+        size = 1 if is_memset or not region else min(region.granule or region.item_size, bits & -bits or 1)
+        # The first word past an end shows the fault, however wild the length.
+        rooms = (_room(addresses.find(address), address) for address in (start, to))
+        count = next(((room // size + 1) * size for room in rooms if room < count), count)
+        if count > _MAX_COPY_BYTES:
+            raise Unsupported(f"writing {count:,} bytes in one call is too much", str(instruction.place))
         if count:
             access = Access(instruction, "", size, count // size, alignment=size)
             if is_memset:
@@ -117,3 +118,7 @@ def _fill_bytes(lanes: Lanes, instruction: Instruction, is_memset: bool) -> Valu
                 words = [loaded[k] for k in range(access.count)]
             store(one, access, np.array([to]), 0, words)
     return pointer
+
+
+def _room(region: Region | None, address: int) -> int:
+    return max(0, region.base + region.size - address) if region and address >= region.base else 0

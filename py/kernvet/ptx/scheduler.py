@@ -11,7 +11,7 @@ from kernvet.ptx.code import Code, code_for
 from kernvet.ptx.flow import Block, is_barrier, is_warp_wide, live_after
 from kernvet.ptx.forks import both_ways, without_impossible_rounds
 from kernvet.ptx.frames import Frame
-from kernvet.ptx.instructions.decoder import known, predicate
+from kernvet.ptx.instructions.decoder import check_size, known, predicate
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.loops import LoopWatch, Progress
 from kernvet.ptx.machine import Fault, Machine
@@ -191,6 +191,7 @@ class Scheduler:
         assert block.last is not None
         if not isinstance(register := block.last.operands[0], Register):
             raise Unsupported("`brx` needs its index in a register", str(block.last.place))
+        check_size(lanes, register, 4)
         choices = np.broadcast_to(known(lanes, lanes[register.number], "a switch").view(np.uint32), lanes.count)
         if (outside := choices >= len(block.successors)).any():
             site = self._machine.site("jump", block.last, int(lanes.threads[np.argmax(outside)]))

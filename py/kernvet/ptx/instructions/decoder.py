@@ -83,6 +83,12 @@ def known(lanes: Lanes, value: Value, what: str) -> Array:
     return value
 
 
+def check_size(lanes: Lanes, register: Register, *sizes: int) -> None:
+    """For jumps and calls, which have no decoder."""
+    if register.dtype.itemsize not in sizes:
+        raise InputError(f"{register.name} has the wrong type", str(lanes.machine.domain.place), "Check the PTX.")
+
+
 def constant(value: int | float, dtype: DType) -> Array:
     return np.array([value], dtype) if dtypes.is_float(dtype) else encode(Immediate(value), dtype)
 
