@@ -62,6 +62,12 @@ def test_literals_scopes_and_labels(body, expected):
         ("bra nowhere;", InputError, "no label nowhere"),
         ("frobnicate.b32 %r0;", Unsupported, "`frobnicate.b32`"),
         ("add.u32.wibble %r0, 1, 2;", Unsupported, "`.wibble`"),
+        ("cos.approx.f16 %r0, %r0;", Unsupported, "`cos.approx.f16`"),
+        ("sin.approx.f64 %a, %a;", Unsupported, "`sin.approx.f64`"),
+        ("add.approx.ftz.f64 %a, %a, %a;", Unsupported, "`.approx`"),
+        ("set.lt.f16x2.f32 %r0, %r0, %r0;", Unsupported, "`set.lt.f16x2.f32`"),
+        ("set.lt.u64.f16x2 %a, %r0, %r0;", Unsupported, "`set.lt.u64.f16x2`"),
+        ("cvt.rna.tf32.f64 %r0, %a;", Unsupported, "`cvt.rna.tf32.f64`"),
         ("mov.u32 %r0, %pm0;", Unsupported, "%pm0"),
     ],
 )

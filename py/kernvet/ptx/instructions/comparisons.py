@@ -87,6 +87,8 @@ def _set_value(decoder: Decoder) -> Step:
     result, source = decoder.require(*_ALL_TYPES), decoder.require(*_ALL_TYPES)
     test, combine = _tests(decoder, source)
     dtype = element_of(result) if result in FLOAT_TYPES or not source.endswith("x2") else dtypes.U16
+    if dtype.itemsize * (2 if source.endswith("x2") else 1) != TYPES[result].itemsize:
+        raise decoder.unsupported()
     true, false = constant(1 if dtypes.is_float(dtype) else -1, dtype), constant(0, dtype)
     write = decoder.writer(decoder.instruction.operands[0], TYPES[result])
     return lambda lanes: write(

@@ -38,7 +38,7 @@ def _to_integer(decoder: Decoder, source: DType, result: DType) -> Function:
 def _to_float(decoder: Decoder, source: DType, result: DType, is_tf32: bool) -> Function:
     domain, op = decoder.domain, _TO_WHOLE.get(decoder.take(*_TO_WHOLE))
     mode, stays_finite = decoder.mode(), decoder.take("satfinite")
-    if op is not None and not dtypes.is_float(source):
+    if (op is not None and not dtypes.is_float(source)) or (is_tf32 and source != F32):
         raise decoder.unsupported()
     largest = _TF32_LARGEST if is_tf32 else float(ml_dtypes.finfo(result).max)
 

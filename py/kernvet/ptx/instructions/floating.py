@@ -91,6 +91,8 @@ def _operation(decoder: Decoder, dtype: DType) -> tuple[Function, int]:
         return _extremum(decoder, dtype)
     is_fast, mode, one = "approx" in decoder.modifiers, decoder.mode(), constant(1, dtype)
     op, arity = _OPS[decoder.opcode]
+    if is_fast and op in (Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.NEG, Op.ABS):
+        raise decoder.unsupported("`.approx`")
     function = decoder.function(op, dtype, mode)
     if decoder.opcode == "rcp":
         function = partial(function, one)
@@ -118,7 +120,7 @@ def _mixed_precision(decoder: Decoder, function: Function, arity: int) -> Step:
 
 @decodes("fma", "sqrt", "rsqrt", "rcp", "ex2", "lg2", "sin", "cos", "tanh")
 def float_arithmetic(decoder: Decoder) -> Step:
-    name = decoder.require(*FLOAT_TYPES)
+    name = decoder.require("f32") if decoder.opcode in ("sin", "cos") else decoder.require(*FLOAT_TYPES)
     function, arity = _operation(decoder, element_of(name))
     function = with_canonical_nans(decoder, function, element_of(name))
     if name == "f32" and decoder.opcode in ("add", "sub", "fma") and decoder.peek_type():
