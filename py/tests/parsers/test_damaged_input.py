@@ -60,6 +60,7 @@ def test_hard_ptx(line, message):
         (f"y = reverse(x), dimensions={{{HUGE}}}", "1,000 digits"),
         (f't = tuple(x) y = get-tuple-element(t), index="{HUGE}"', "1,000 digits"),
         ("y = f32[99999999999,99999999999] parameter(1)", "larger than the limit"),
+        ("y = f32[9223372036854775807,0] parameter(1)", "an empty array"),
         ("z = f32[] constant(0) y = pad(x, z), padding=-9_0", "negative size"),
         ("t0 = tuple(x) " + " ".join(f"t{n + 1} = tuple(t{n}, t{n})" for n in range(80)), "too large to infer"),
         ("y = " + "(" * 5000, "too deeply"),
