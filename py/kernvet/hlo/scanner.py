@@ -150,10 +150,10 @@ class Scanner:
         return self.checked(ArrayShape(element, tuple(dims), layout, details or "", "<=" in sizes or "?" in sizes))
 
     def checked(self, array: ArrayShape) -> ArrayShape:
-        if array.rank > MAX_RANK or math.prod(filter(None, array.dims)) > MAX_CELLS:
+        if array.rank > MAX_RANK or (extent := math.prod(filter(None, array.dims))) > MAX_CELLS:
             raise self.error(f"the shape is larger than the limit of 2**63 - 1 elements in {MAX_RANK} dimensions")
         # An empty array passes every later check of size, yet numpy must count the bytes of its other dimensions.
-        if 0 in array.dims and math.prod(filter(None, array.dims)) >= 2**59:
+        if 0 in array.dims and extent >= 2**59:
             raise self.error("the other dimensions of an empty array must multiply to less than 2**59")
         return array
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import check_size, known
+from kernvet.ptx.instructions.floating import LIBM_ARITY
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.memory.region import Owner, Region
@@ -25,7 +26,6 @@ _MATH: dict[str, Op] = {name: Op[name.upper()] for name in _SAME_NAME.split()} |
     "rint": Op.ROUND_EVEN,
     "round": Op.ROUND_AWAY,
 }
-_ARGUMENTS = dict.fromkeys((Op.ATAN2, Op.COPYSIGN, Op.MAX_NUM, Op.MIN_NUM, Op.POW, Op.REM), 2) | {Op.FMA: 3}
 _ABORTS = {"__assertfail": "an assertion fails", "__assert_fail": "an assertion fails", "abort": "the kernel aborts"}
 _MAX_COPY_BYTES = 1 << 28
 
@@ -35,7 +35,7 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
     plain = name.removeprefix("__nv_")
     op, dtype = (_MATH[plain], F64) if plain in _MATH else (_MATH.get(plain.removesuffix("f")), F32)
     result: Value
-    if op is not None and len(call.arguments) == _ARGUMENTS.get(op, 1):
+    if op is not None and len(call.arguments) == LIBM_ARITY.get(op, 1):
         result = machine.domain.apply(
             op, *(_argument(lanes, instruction, operand, dtype) for operand in call.arguments)
         )

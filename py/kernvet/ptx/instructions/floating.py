@@ -14,6 +14,9 @@ from kernvet.values.terms import Terms
 
 FLOAT_TYPES = ("f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "f32x2")
 
+# The other functions of libm take one operand.
+LIBM_ARITY = dict.fromkeys((Op.ATAN2, Op.COPYSIGN, Op.MAX_NUM, Op.MIN_NUM, Op.POW, Op.REM), 2) | {Op.FMA: 3}
+
 _OPS: dict[str, tuple[Op, int]] = {
     "add": (Op.ADD, 2),
     "sub": (Op.SUB, 2),
@@ -142,5 +145,5 @@ def _marker(decoder: Decoder) -> Step:
     """`kernvet.exp.f32` and the like stand for a whole library routine, in PTX that kernvet compiles itself."""
     op = decoder.choose({op.name.lower(): op for op in Op if op >= Op.COPYSIGN or op == Op.REM})
     dtype = TYPES[decoder.require("f16", "bf16", "f32", "f64")]
-    arity = 2 if op in (Op.POW, Op.ATAN2, Op.COPYSIGN, Op.REM) else 1
+    arity = LIBM_ARITY.get(op, 1)
     return decoder.computes(decoder.function(op, dtype, decoder.mode()), dtype, *[dtype] * arity)
