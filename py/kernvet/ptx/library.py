@@ -105,7 +105,7 @@ def _fill_bytes(lanes: Lanes, instruction: Instruction, is_memset: bool) -> Valu
         count, region, bits = count % 2**64, addresses.find(start), to | start | count
         size = 1 if is_memset or not region else min(region.granule or region.item_size, bits & -bits or 1)
         # The first word past an end shows the fault, however wild the length.
-        rooms = (_room(addresses.find(address), address) for address in (start, to))
+        rooms = (_room(region, start), _room(addresses.find(to), to))
         count = next(((room // size + 1) * size for room in rooms if room < count), count)
         if count > _MAX_COPY_BYTES:
             raise Unsupported(f"writing {count:,} bytes in one call is too much", str(instruction.place))

@@ -27,9 +27,9 @@ OPERANDS = ("%a", "%d", "%r", "%h", "%b", "%p", "!%p", "%nan", "%v", "%q", "byte
 SWITCH = "T: .branchtargets A; brx.idx {}, T; A:"
 
 
-def run(body, threads=1):
+def run(body, threads=1, cells=1):
     text = KERNEL.format(declared=" ".join(f".extern .func {name}();" for name in LIBRARY), body=body)
-    case = Case("", (Buffer("y", Role.OUT, U32, (1,)),), block=(threads, 1, 1))
+    case = Case("", (Buffer("y", Role.OUT, U32, (cells,)),), block=(threads, 1, 1))
     return ptx.launch(ptx.parse(text, "k.ptx"), "k", case, {}, EXACT, Deadline.after(600))
 
 
@@ -74,6 +74,11 @@ def test_a_wild_length_from_before_the_buffer():
 def test_a_length_may_fill_the_buffer():
     outcome = run("mov.b32 %r, 7; mov.b64 %d, 4; call memset, (%a, %r, %d); ld.global.b32 %r, [%a];")
     assert not outcome.faults and outcome.outputs["y"].tolist() == [0x07070707]
+
+
+def test_a_valid_length_beyond_the_limit_is_refused_and_not_cut_short():
+    with pytest.raises(Unsupported, match="writing 268,435,460 bytes in one call"):
+        run("mov.b64 %d, 0x10000004; call memset, (%a, %r, %d);", cells=2**26 + 1)
 
 
 def forms(operand):
