@@ -94,6 +94,19 @@ def test_launches_are_timed_between_events():
     assert [second - first for first, second in seconds] == pytest.approx([0.001] * 3, rel=1e-3)
 
 
+def at_version(version, folder):
+    text = re.sub(r"\.version \S+", f".version {version}", load(declare()).module.text)
+    (source := folder / "doubles.ptx").write_text(text)
+    args = ["y: out f32[32]", "x: in f32[32]", "fault: s32 = 0"]
+    return kernvet.ptx_kernel(src=source, entry="doubles", args=args, grid=[1], block=[32])
+
+
+def test_ptx_from_a_compiler_newer_than_the_driver_runs_within_one_major_version(tmp_path):
+    assert execute(at_version("9.9", tmp_path)).outputs["y"].tolist() == list(2 * X)
+    with pytest.raises(NoDevice, match="older than the compiler"):
+        execute(at_version("10.1", tmp_path))
+
+
 def test_a_device_that_another_process_holds_is_waited_for(mock_gpu):  # noqa: F811
     execute(declare())
     (lock,) = mock_gpu.glob("kernvet-gpu-*.lock")

@@ -5,6 +5,7 @@ MOCK_CUDA_ERRORS makes calls fail, as in `cuInit=100`. A kernel whose name has `
 
 import ctypes
 import os
+import re
 import time
 from ctypes import POINTER, c_char_p, c_float, c_int, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass, field
@@ -17,7 +18,8 @@ from kernvet.spec.dtypes import U8
 from kernvet.spec.settings import Deadline
 from kernvet.values.exact import EXACT
 
-INVALID_VALUE, ILLEGAL_ADDRESS = 1, 700
+INVALID_VALUE, UNSUPPORTED_PTX_VERSION, ILLEGAL_ADDRESS = 1, 222, 700
+NEWEST_PTX = (9, 2)
 ERRORS = {"misaligned_access": 716, "crash": 719}
 DEFAULT_SHARED_BYTES = 48 << 10
 MILLISECONDS_PER_CHARACTER = 0.001
@@ -85,10 +87,18 @@ answers("cuDeviceGetAttribute", lambda attribute: {75: 9, 76: 0}[attribute], c_i
 answers("cuDeviceGetUuid", lambda: 0x1234, pointee=c_uint64)
 answers("cuDevicePrimaryCtxRetain", lambda: 1)
 answers("cuMemAlloc", allocate, c_uint64)
-answers("cuModuleLoadData", lambda text: handle(Module(ptx.parse(text.decode(), "loaded.ptx"))), c_char_p)
 answers("cuModuleGetFunction", lambda module, name: handle([handles[module], name.decode(), 0]), c_void_p, c_char_p)
 answers("cuEventCreate", lambda: handle(0.0))
 answers("cuEventElapsedTime", lambda start, end: handles[end] - handles[start], c_void_p, c_void_p, pointee=c_float)
+
+
+@exported(POINTER(c_void_p), c_char_p)
+def cuModuleLoadData(module, text):
+    version = tuple(map(int, re.search(rb"\.version (\d+)\.(\d+)", text).groups()))
+    if version > NEWEST_PTX:
+        return UNSUPPORTED_PTX_VERSION
+    module[0] = handle(Module(ptx.parse(text.decode(), "loaded.ptx")))
+    return 0
 
 
 @exported(c_void_p, c_int)

@@ -1,6 +1,8 @@
 """The calls into the CUDA driver. A kernel's fault spoils its whole context, so only a worker makes them."""
 
+import contextlib
 import ctypes
+import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from kernvet.spec.dtypes import U8, U64, Array
 from kernvet.spec.errors import KernvetError, NoDevice
 
 _INSTALL = "Use a machine with an NVIDIA GPU and its driver, and run `pip install 'kernvet[gpu]'`."
+_PTX_VERSION = re.compile(r"^\s*\.version\s+\d+\.(\d)\b", re.MULTILINE)
 
 
 class DriverError(KernvetError):
@@ -78,12 +81,28 @@ def device() -> Device:
     return Device(description, bytes(_call("cuDeviceGetUuid", handle).bytes).hex())
 
 
+def _load(ptx: str) -> Any:
+    return _call("cuModuleLoadData", ptx.encode(errors="replace") + b"\0")
+
+
+def _load_as_older_if_need_be(ptx: str) -> Any:
+    """A compiler marks its PTX with its own version, whatever the code uses, and an older driver refuses that."""
+    try:
+        return _load(ptx)
+    except DriverError as error:
+        if error.message == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION" and (version := _PTX_VERSION.search(ptx)):
+            for minor in reversed(range(int(version[1]))):
+                with contextlib.suppress(DriverError):
+                    return _load(f"{ptx[: version.start(1)]}{minor}{ptx[version.end(1) :]}")
+        raise
+
+
 class _Loaded:
     """A fresh copy of a module, so that its variables start as declared."""
 
     def __init__(self, launch: Launch, base: int) -> None:
         self._launch = launch
-        self.module = _call("cuModuleLoadData", launch.ptx.encode(errors="replace") + b"\0")
+        self.module = _load_as_older_if_need_be(launch.ptx)
         self._function = _call("cuModuleGetFunction", self.module, launch.entry.encode())
         most_shared = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         _call("cuFuncSetAttribute", self._function, most_shared, launch.shared_bytes)
