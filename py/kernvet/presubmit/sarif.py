@@ -12,6 +12,7 @@ from kernvet.presubmit.gate import Fault, Gate
 from kernvet.presubmit.graph import Test
 from kernvet.presubmit.results import Result, State
 from kernvet.report import findings
+from kernvet.spec.text import below
 
 _Json = dict[str, Any]
 
@@ -81,9 +82,9 @@ def _declaration(gate: Gate, test: Test) -> _Json:
 def _location(gate: Gate, file: str, line: int) -> _Json:
     """Empty for a file that is not in the repository, such as a generated one."""
     path = Path(os.path.normpath(gate.workspace / file))
-    if not path.is_relative_to(gate.change.repository) or not os.path.isfile(path):
+    if not (inside := below(gate.change.repository, path)) or not os.path.isfile(path):
         return {}
-    address = quote(os.fsencode(path.relative_to(gate.change.repository)))
+    address = quote(os.fsencode(inside))
     return {"physicalLocation": {"artifactLocation": {"uri": address}, "region": {"startLine": max(line, 1)}}}
 
 

@@ -90,10 +90,16 @@ class LineCounter:
         return self._line
 
 
+def below(folder: Path, path: Path) -> Path | None:
+    """`path` from `folder`, if it is in it. `Path.relative_to` takes quadratic time on a path of many parts."""
+    depth = len(folder.parts)
+    return Path(*path.parts[depth:]) if path.parts[:depth] == folder.parts else None
+
+
 def shown(path: Path | str) -> str:
     """A path as a message gives it: relative, if it is below the working directory."""
-    with contextlib.suppress(ValueError, OSError):
-        path = Path(path).relative_to(Path.cwd())
+    with contextlib.suppress(OSError):
+        path = below(Path.cwd(), Path(path)) or path
     return str(path).encode(errors="surrogateescape").decode(errors="replace")
 
 

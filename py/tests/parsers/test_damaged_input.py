@@ -1,5 +1,6 @@
 """A short, seeded share of tools/benchmarks/parser_campaign.py, and the kinds of input that have broken a parser."""
 
+import json
 import random
 
 import pytest
@@ -105,6 +106,11 @@ def test_many_decorators_share_one_search_of_the_imports(tmp_path):
 def test_a_repeated_assumption_is_checked_once(tmp_path):
     flags = "--arg=y: inout f32[n]\n--grid=1\n--block=1\n--size=n=1..1000\n" + "--assume=abs(y) < n\n" * 20_000
     assert attempt(PARSERS["declaration"], flags.encode(), tmp_path, CPU_SECONDS)
+
+
+def test_a_path_of_many_parts_is_refused_at_once(tmp_path):
+    spec = json.dumps({"format_version": 1, "language": "hlo", "src": "a/" * LONG + "m.hlo"})
+    assert not attempt(PARSERS["kernel_spec"], spec.encode(), tmp_path, CPU_SECONDS)
 
 
 def test_a_namespace_that_another_bracket_closes(tmp_path):

@@ -21,6 +21,7 @@ from kernvet.hunt.patches import Change, Rejected
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.serialize import from_spec, to_spec
+from kernvet.spec.text import below
 from kernvet.spec.user_code import split_location
 
 _COMPILED = (Language.CUDA, Language.CC)
@@ -72,9 +73,9 @@ class Workspace:
     def name_of(self, path: Path | str) -> str:
         """Of a user's file or a copy of it. Any other file has none."""
         path, work = Path(os.path.abspath(path)), self._folder.parent
-        if path.is_relative_to(work):
-            return Path(*path.relative_to(work).parts[1:]).as_posix()
-        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else ""
+        if copy := below(work, path):
+            return Path(*copy.parts[1:]).as_posix()
+        return own.as_posix() if (own := below(self.root, path)) else ""
 
     def places(self, finding: Finding) -> list[tuple[str, int]]:
         """Its sites in the kernel's own files."""
