@@ -69,8 +69,8 @@ def form_module(instruction, results, sources):
     for i, bits in enumerate(results):
         lines += [f"selp.b32 %t, 1, 0, %o{i}; st.b32 [%d], %t;" if bits == 1 else f"st.b{bits} [%d], %o{i};"]
         lines += ["mad.wide.u32 %d, %n, 8, %d;"]
-    header = ".version 8.8\n.target sm_90\n.entry form(.param .u64 src, .param .u64 dst) { .reg .b64 %s, %d;"
-    return ptx.parse("\n".join([header, ".reg .b32 %t, %n;", *lines, "}"]), "form.ptx")
+    header = ".version 8.8\n.target sm_90a .address_size 64\n.entry form(.param .u64 src, .param .u64 dst) {"
+    return ptx.parse("\n".join([header, ".reg .b64 %s, %d; .reg .b32 %t, %n;", *lines, "}"]), "form.ptx")
 
 
 def run_instruction(instruction, results, sources, operands):
