@@ -122,7 +122,13 @@ def _overlaps(axes: list[tuple[int, int]], cells: int) -> bool:
         reach += step * (length - 1)
     if nested or cells > _MAX_CELLS_LISTED:
         return not nested
-    addresses = np.zeros(1, np.int64)
-    for step, length in axes:
-        addresses = np.add.outer(addresses, step * np.arange(length)).ravel()
-    return len(np.unique(addresses)) < cells
+    # This runs for every size, so it lists only where each row along the longest axis starts.
+    *others, (row_step, row_length) = sorted(axes, key=lambda axis: axis[1])
+    if row_step == 0:
+        return True
+    starts = np.zeros(1, np.int64)
+    for step, length in others:
+        starts = np.add.outer(starts, step * np.arange(length)).ravel()
+    places, phases = np.divmod(starts, row_step)
+    order = np.lexsort((places, phases))
+    return bool(((np.diff(phases[order]) == 0) & (np.diff(places[order]) < row_length)).any())

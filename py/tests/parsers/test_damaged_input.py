@@ -108,6 +108,13 @@ def test_a_repeated_assumption_is_checked_once(tmp_path):
     assert attempt(PARSERS["declaration"], flags.encode(), tmp_path, CPU_SECONDS)
 
 
+def test_interleaved_rows_are_checked_without_listing_each_sizes_cells(tmp_path):
+    flags = "--arg=y: out f32[2, n] strides(3, 2)\n--grid=1\n--block=1\n--size=n=" + ",".join(
+        map(str, range(2_000_000, 2_001_000))
+    )
+    assert attempt(PARSERS["declaration"], flags.encode(), tmp_path, CPU_SECONDS)
+
+
 def test_a_path_of_many_parts_is_refused_at_once(tmp_path):
     spec = json.dumps({"format_version": 1, "language": "hlo", "src": "a/" * LONG + "m.hlo"})
     assert not attempt(PARSERS["kernel_spec"], spec.encode(), tmp_path, CPU_SECONDS)
