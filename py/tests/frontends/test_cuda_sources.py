@@ -80,6 +80,7 @@ DOUBLING = {
         "#ifdef A\nvoid host(int) {\n#else\nvoid host() {\n#endif\n}\n#if 0\n{ it's\n#endif\nconst int two = 2;",
         "two * v",
     ),
+    "branches inside #if 0": ("#if 0\n#ifdef A\n#else\n{\n#endif\n(\n#endif\nconst int two = 2;", "two * v"),
     "macro defined in host code": ("void host() {\n#define TWO 2 /* a\ncomment */\n}", "TWO * v"),
     "extern C": (
         '#ifdef __cplusplus\nextern "C" {\n#endif\nvoid f(void);\ntypedef struct { int n; } C;\n}',

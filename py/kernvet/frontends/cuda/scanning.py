@@ -39,21 +39,22 @@ def without_comments(text: str, *, keep_strings: bool = False) -> str:
 def without_directives(text: str) -> str:
     """For text without comments. Where the branches of an #if each open a bracket, only the first one counts."""
     pieces, position = [], 0
-    # For each open #if: the depth of brackets at its start, and whether its present branch is passed over.
-    conditionals: list[tuple[int, bool]] = []
+    # The file, then each open #if: the depth of brackets at its start, and whether its present branch is passed over.
+    conditionals = [(0, False)]
     depth = 0
     for match in _DIRECTIVE.finditer(text):
         code = text[position : match.start()]
-        if any(passed_over for _, passed_over in conditionals):
+        start_depth, is_passed_over = conditionals[-1]
+        if is_passed_over:
             code = re.sub(r"[{}();]", " ", code)
         depth += code.count("{") + code.count("(") - code.count("}") - code.count(")")
         pieces += [code, blank(match[0])]
         position = match.end()
         if match[1].startswith("if"):
-            conditionals.append((depth, match[1] == "if" and match[2].strip() == "0"))
-        elif match[1].startswith("el") and conditionals:
-            conditionals[-1] = (conditionals[-1][0], depth != conditionals[-1][0])
-        elif match[1] == "endif" and conditionals:
+            conditionals.append((depth, is_passed_over or (match[1] == "if" and match[2].strip() == "0")))
+        elif match[1].startswith("el") and len(conditionals) > 1:
+            conditionals[-1] = (start_depth, conditionals[-2][1] or depth != start_depth)
+        elif match[1] == "endif" and len(conditionals) > 1:
             conditionals.pop()
     return "".join(pieces) + text[position:]
 
