@@ -73,12 +73,12 @@ def python_functions(source: str, path: Path) -> list[ast.FunctionDef]:
     return [node for node in body if isinstance(node, ast.FunctionDef)]
 
 
-def defined_functions(source: str) -> dict[str, "Declaration"]:
+def defined_functions(source: str, path: Path) -> dict[str, "Declaration"]:
     """Those of a C, C++ or CUDA file, by their full names."""
     from kernvet.frontends.cuda import declarations, scanning
 
     code = scanning.without_comments(source)
-    found = declarations.declarations_in(scanning.without_directives(code), scanning.Macros([code], ()))
+    found = declarations.declarations_in(scanning.without_directives(code), scanning.Macros([code], ()), shown(path))
     return {
         each.namespace + name: each
         for each in found
@@ -93,7 +93,7 @@ def _compiled_functions(source: str, path: Path, language: Language) -> list[str
         from kernvet.frontends.ptx import parse
 
         return [name for name, function in parse(source, shown(path)).functions.items() if function.is_entry]
-    functions = defined_functions(source).items()
+    functions = defined_functions(source, path).items()
     if language is Language.CUDA:
         return [name for name, each in functions if each.is_kernel]
     return [name for name, each in functions if name != "main" and not re.search(r"\b(static|inline)\b", each.head)]

@@ -46,7 +46,7 @@ def _missing(path: Path, entry: str) -> InputError:
 
 def of_cuda(path: Path, entry: str) -> Signature:
     source, wanted = read_code(path), entry.partition("<")[0]
-    functions = defined_functions(source)
+    functions = defined_functions(source, path)
     kernels = (each for name, each in functions.items() if f"::{name}".endswith(f"::{wanted}"))
     if (kernel := next((each for each in kernels if each.is_kernel), None)) is None:
         raise _missing(path, entry)

@@ -125,6 +125,25 @@ def test_a_namespace_that_another_bracket_closes(tmp_path):
     assert attempt(PARSERS["cuda_signature"], b"namespace { );\n__global__ void k(float* y) {}", tmp_path, CPU_SECONDS)
 
 
+def nested(opening, inner, depth):
+    return (f"{opening} {{\n" * depth + inner + "};" * depth).encode()
+
+
+@pytest.mark.parametrize("name", ["cuda_source", "cuda_signature"])
+@pytest.mark.parametrize("scope", ["namespace a", 'extern "C"'])
+def test_namespaces_nest_up_to_a_limit(name, scope, tmp_path):
+    kernel = "__global__ void k(float* y) {}"
+    assert attempt(PARSERS[name], nested(scope, kernel, 100), tmp_path, CPU_SECONDS)
+    with pytest.raises(InputError, match=r"k\.cu:101: .*too deeply"):
+        PARSERS[name].read(nested(scope, kernel, 2000), tmp_path)
+
+
+def test_deeply_nested_classes_stay_whole(tmp_path):
+    source = nested("struct S", "int innermost;", 2000) + b"__global__ void k(S* y) {}"
+    texts, *_ = PARSERS["cuda_source"].read(source, tmp_path)
+    assert texts == [source.decode()]
+
+
 def test_a_type_that_is_not_modelled_is_named():
     module = hlo.parse(MODULE % "y = u1[64] bitcast(x)", "m.hlo")
     with pytest.raises(Unsupported, match="arrays of u1"):

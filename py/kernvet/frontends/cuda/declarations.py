@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from kernvet.frontends.cuda.scanning import Macros, blank, words_in
+from kernvet.spec.errors import InputError
 
+_DEEPEST = 100
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b([\w\s:]*)|extern\s*)")
 _ATTRIBUTE = re.compile(
     r"\b(__launch_bounds__|__cluster_dims__|__maxnreg__|__attribute__|__declspec|__align__|alignas|decltype|_Pragma)"
@@ -30,7 +32,7 @@ class Declaration:
     body: int
     end: int
     macros: Macros
-    is_member: bool
+    classes_around: int
     # Such as `ops::`.
     namespace: str = ""
 
@@ -47,6 +49,10 @@ class Declaration:
         # `struct S f(int) const {` is a function, but in `struct ALIGNED(8) S {` the call is a macro's.
         call = re.search(r"\b(\w+)\s*\(", self._outline)
         return self.has_body and bool(_CLASS.fullmatch(self._outline)) and (not call or call[1] in self.macros.names)
+
+    @property
+    def is_member(self) -> bool:
+        return self.classes_around > 0
 
     @property
     def has_body(self) -> bool:
@@ -123,25 +129,31 @@ class Declaration:
 
     @cached_property
     def members(self) -> list["Declaration"]:
-        """Those of nested classes too, each class after its own."""
-        if not self.is_class or re.search(r"\benum\b", self._outline):
+        """Those of nested classes too, each class after its own. A class too deep to split stays whole."""
+        if not self.is_class or self.classes_around >= _DEEPEST or re.search(r"\benum\b", self._outline):
             return []
-        own = _split(self.code, *self.inside, self.macros, is_member=True)
+        own = _split(self.code, *self.inside, self.macros, self.classes_around + 1)
         return [each for member in own for each in (*member.members, member)]
 
 
-def declarations_in(code: str, macros: Macros, start: int = 0, stop: int | None = None) -> Iterator[Declaration]:
+def declarations_in(code: str, macros: Macros, file: str) -> Iterator[Declaration]:
     """Looks inside namespaces."""
-    for declaration in _split(code, start, len(code) if stop is None else stop, macros, is_member=False):
-        if declaration.has_body and (scope := _SCOPE.fullmatch(declaration.head)):
-            prefix = "".join(f"{name}::" for name in re.findall(r"\w+", scope[1] or ""))
-            for inner in declarations_in(code, macros, *declaration.inside):
-                yield replace(inner, namespace=prefix + inner.namespace)
-        else:
-            yield declaration
+
+    def between(start: int, stop: int, namespace: str, depth: int) -> Iterator[Declaration]:
+        if depth > _DEEPEST:
+            line = code.count("\n", 0, start) + 1
+            raise InputError(f"namespaces are nested too deeply: the limit is {_DEEPEST}", f"{file}:{line}")
+        for declaration in _split(code, start, stop, macros, classes_around=0):
+            if declaration.has_body and (scope := _SCOPE.fullmatch(declaration.head)):
+                prefix = "".join(f"{name}::" for name in re.findall(r"\w+", scope[1] or ""))
+                yield from between(*declaration.inside, namespace + prefix, depth + 1)
+            else:
+                yield replace(declaration, namespace=namespace)
+
+    return between(0, len(code), "", 0)
 
 
-def _split(code: str, start: int, stop: int, macros: Macros, is_member: bool) -> Iterator[Declaration]:
+def _split(code: str, start: int, stop: int, macros: Macros, classes_around: int) -> Iterator[Declaration]:
     depth, body, in_closing_macro = 0, None, False
     goes_on = cache(lambda start, body: _goes_on_after_braces(_outline(code[start:body])))
     for token in re.compile(r"[{}();]|\b[A-Z_]\w*").finditer(code, start, stop):
@@ -166,7 +178,8 @@ def _split(code: str, start: int, stop: int, macros: Macros, is_member: bool) ->
             continue
         lead = _ACCESS.match(code, start)
         end = token.end()
-        yield Declaration(code, lead.end() if lead else start, end if body is None else body, end, macros, is_member)
+        start = lead.end() if lead else start
+        yield Declaration(code, start, end if body is None else body, end, macros, classes_around)
         start, body, in_closing_macro = end, None, False
 
 

@@ -39,8 +39,8 @@ class DeviceCode:
     def __init__(self, sources: Sources) -> None:
         self._files = [_File(text, scanning.without_comments(text)) for text in sources.texts]
         self._macros = Macros((file.plain for file in self._files), sources.options)
-        for file in self._files:
-            file.declarations = list(declarations_in(scanning.without_directives(file.plain), self._macros))
+        for name, file in zip(sources.names, self._files, strict=True):
+            file.declarations = list(declarations_in(scanning.without_directives(file.plain), self._macros, name))
         # A file that is included in the middle of a declaration has none of its own.
         inner = {
             PurePath(name).name
