@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 from kernvet.frontends.cuda.scanning import Macros, blank, words_in
 from kernvet.spec.errors import InputError
+from kernvet.spec.text import LineCounter
 
 _DEEPEST = 100
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b([\w\s:]*)|extern\s*)")
@@ -141,7 +142,7 @@ def declarations_in(code: str, macros: Macros, file: str) -> Iterator[Declaratio
 
     def between(start: int, stop: int, namespace: str, depth: int) -> Iterator[Declaration]:
         if depth > _DEEPEST:
-            line = code.count("\n", 0, start) + 1
+            line = LineCounter(code).line_at(start)
             raise InputError(f"namespaces are nested too deeply: the limit is {_DEEPEST}", f"{file}:{line}")
         for declaration in _split(code, start, stop, macros, classes_around=0):
             if declaration.has_body and (scope := _SCOPE.fullmatch(declaration.head)):
