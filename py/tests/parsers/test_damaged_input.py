@@ -6,12 +6,13 @@ import random
 import pytest
 
 from kernvet import InputError, hlo, ptx
+from kernvet.frontends.cuda.scanning import Macros
 from kernvet.hlo import printer
 from kernvet.report.findings import headline
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from support import damage
-from support.parsers import PARSERS, attempt
+from support.parsers import PARSERS, attempt, cpu_limit
 
 # Far above what any of these takes, and below what a quadratic search does.
 CPU_SECONDS = 120
@@ -142,6 +143,21 @@ def test_deeply_nested_classes_stay_whole(tmp_path):
     source = nested("struct S", "int innermost;", 2000) + b"__global__ void k(S* y) {}"
     texts, *_ = PARSERS["cuda_source"].read(source, tmp_path)
     assert texts == [source.decode()]
+
+
+def test_a_long_chain_of_calls_stays_and_the_rest_goes(tmp_path):
+    chain = "".join(f"__device__ int f{n}() {{ return f{n + 1}(); }}\n" for n in reversed(range(20_000)))
+    source = "__device__ int unused() { return f7(); }\n" + chain + "__global__ void k(int* y) { *y = f0(); }"
+    with cpu_limit(CPU_SECONDS):
+        (text,), *_ = PARSERS["cuda_source"].read(source.encode(), tmp_path)
+    assert text.lstrip() == source.partition("\n")[2]
+
+
+def test_a_long_chain_of_macros_is_followed_to_its_end():
+    chain = "".join(f"#define M{n} M{n + 1}\n" for n in range(100_000))
+    with cpu_limit(CPU_SECONDS):
+        macros = Macros([chain + "#define M100000 __device__ int a;\n#define OTHER 1"], [])
+    assert macros.names - macros.device == macros.names - macros.closing == {"OTHER"}
 
 
 def test_a_type_that_is_not_modelled_is_named():

@@ -96,21 +96,27 @@ class _CpuDeadline(Deadline):
 PARSERS: dict[str, Parser] = {}
 
 
-def attempt(parser, data, folder, cpu_seconds):
-    """Whether the input was accepted. Any exception that comes out is a bug."""
-
+@contextlib.contextmanager
+def cpu_limit(cpu_seconds):
     def stop(*_):
         raise Hang(f"no answer in {cpu_seconds} CPU-seconds")
 
     previous = signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     try:
-        parser.read(data, folder)
-    except REFUSALS:
-        return False
+        yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
+
+
+def attempt(parser, data, folder, cpu_seconds):
+    """Whether the input was accepted. Any exception that comes out is a bug."""
+    try:
+        with cpu_limit(cpu_seconds):
+            parser.read(data, folder)
+    except REFUSALS:
+        return False
     return True
 
 

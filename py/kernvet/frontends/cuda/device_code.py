@@ -14,6 +14,7 @@ from kernvet.frontends.cuda import scanning
 from kernvet.frontends.cuda.declarations import Declaration, declarations_in
 from kernvet.frontends.cuda.scanning import Macros, blank, words_in
 from kernvet.frontends.sources import Sources
+from kernvet.spec import graphs
 
 
 @dataclass(frozen=True)
@@ -123,40 +124,42 @@ class DeviceCode:
         return ((file, declaration) for file in self._files for declaration in file.declarations)
 
     def _follow_names(self) -> None:
-        candidates = [
-            (file, each)
+        candidates = {
+            each: file
             for file, each in self._all()
             if each not in self._refused and (not each.is_host_function or each.names & self._insisted)
-        ]
-        classes = {
-            name for _, each in candidates if each.is_class and not each.is_specialization for name in each.names
         }
-        self._kept, self._words = set(), set()
-        new = self._wanted.union(*(words_in(self._loose_code(file)) for file in self._files))
-        while True:
-            while new:
-                self._words |= new
-                new = set().union(*(self._macros.words.get(name, ()) for name in new)) - self._words
-            reached = [
-                (file, each) for file, each in candidates if each not in self._kept and self._is_needed(each, classes)
-            ]
-            if not reached:
-                return
-            self._kept.update(each for _, each in reached)
-            new = set().union(*(words_in(self._text_of(file, each)) for file, each in reached)) - self._words
+        classes = {name for each in candidates if each.is_class and not each.is_specialization for name in each.names}
+        starts: list[str | Declaration] = [*self._wanted]
+        starts += (word for file in self._files for word in words_in(self._loose_code(file)))
+        needed_by: dict[str, list[Declaration]] = {}
+        for each in candidates:
+            words = self._words_that_need(each, classes)
+            if not words:
+                starts.append(each)
+            for word in words:
+                needed_by.setdefault(word, []).append(each)
 
-    def _is_needed(self, declaration: Declaration, classes: set[str]) -> bool:
-        if not declaration.names or not declaration.names.isdisjoint(self._words):
-            return True
-        if declaration.is_kernel or not (
-            declaration.is_function or declaration.is_specialization or "::" in declaration.head
-        ):
-            return False
+        def successors(node: str | Declaration) -> Iterable[str | Declaration]:
+            if isinstance(node, str):
+                return [*self._macros.words.get(node, ()), *needed_by.get(node, ())]
+            return words_in(self._text_of(candidates[node], node))
+
+        reached = graphs.reached(starts, successors)
+        self._kept = {node for node in reached if isinstance(node, Declaration)}
+        self._words = {node for node in reached if isinstance(node, str)}
+
+    def _words_that_need(self, declaration: Declaration, classes: set[str]) -> frozenset[str]:
+        """It stays if any of these is mentioned. With none, it always stays."""
+        names = declaration.names
+        is_findable = declaration.is_function or declaration.is_specialization or "::" in declaration.head
+        if not names or declaration.is_kernel or not is_findable:
+            return names
         # A library may find these without their names being written: traits, and functions of the user's types.
-        own_types = words_in(declaration.head) & classes
-        if own_types:
-            return not own_types.isdisjoint(self._words)
-        return bool(re.match(r"\s*template\s*<\s*>", declaration.head)) or declaration.is_specialization
+        if own_types := words_in(declaration.head) & classes:
+            return names | own_types
+        is_trait = re.match(r"\s*template\s*<\s*>", declaration.head) or declaration.is_specialization
+        return frozenset() if is_trait else names
 
     def _loose_code(self, file: _File) -> str:
         """What could not be split into declarations."""

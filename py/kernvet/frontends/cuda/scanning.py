@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from kernvet.spec import graphs
+
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|.)*)", re.MULTILINE)
 _COMMENT_OR_LITERAL = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|(?P<never_closed>(?:/\*|R"\w*\().*)"""
@@ -94,10 +96,7 @@ class Macros:
         self.closing = self._ending_in(r"[;}]$|\bnamespace\b[\w\s:]*\{$")
 
     def leading_to(self, keywords: Iterable[str]) -> set[str]:
-        words = set(keywords)
-        while found := {name for name, used in self.words.items() if name not in words and used & words}:
-            words |= found
-        return words
+        return graphs.ancestors(keywords, ((name, word) for name, used in self.words.items() for word in used))
 
     def _ending_in(self, pattern: str) -> set[str]:
         names = {name for name, bodies in self.bodies.items() if any(re.search(pattern, body) for body in bodies)}
@@ -107,6 +106,4 @@ class Macros:
             for body in bodies
             if (call := re.search(r"\b(\w+)\s*(\([^()]*\))?$", body))
         }
-        while found := {name for name, last in last_calls if last in names} - names:
-            names |= found
-        return names
+        return graphs.ancestors(names, last_calls)

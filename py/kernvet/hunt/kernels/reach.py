@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kernvet.frontends.cuda.scanning import without_comments, words_in
 from kernvet.hunt.kernels.statements import DIRECTIVE, bare, bodies
+from kernvet.spec import graphs
 
 _CALLED = re.compile(r"\b(?!__launch_bounds__|__attribute__|__align__|__cluster_dims__)(\w+)\s*\(")
 _DECLARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[=\[;,{(]|:(?!:))")
@@ -25,10 +26,14 @@ class Part(NamedTuple):
 
 def reached_from(entry: str, files: Mapping[str, str]) -> list[Part]:
     parts = [part for name, text in files.items() for part in _parts_of(name, text)]
-    words, reached = words_in(entry), set[Part]()
-    while found := [part for part in parts if part not in reached and (not part.names or part.names & words)]:
-        reached.update(found)
-        words = words.union(*(words_in(part.text) for part in found))
+    defining: dict[str, list[Part]] = {}
+    for part in parts:
+        for name in part.names:
+            defining.setdefault(name, []).append(part)
+    starts: list[str | Part] = [*words_in(entry), *(part for part in parts if not part.names)]
+    reached = graphs.reached(
+        starts, lambda node: defining.get(node, ()) if isinstance(node, str) else words_in(node.text)
+    )
     return [part for part in parts if part in reached]
 
 
