@@ -15,6 +15,7 @@ SYMBOLS = "ld_profile.txt"
 SPACERS = "spacers.s"
 MOST_GAP = 4096
 _COLD = ".cold"
+_PART = ".__part."
 # Two kinds of line in the symbol order are kernvet's own. Linkers pass over them, unless they are given SPACERS too.
 _GAP = re.compile(r"kernvet\.gap\.\d+\.(\d{1,4})")
 _STUB = re.compile(r"([\w$.]+)@plt", re.ASCII)
@@ -59,24 +60,34 @@ def spacers(symbols: Path) -> str:
 def read(clusters: Path, symbols: Path) -> Order:
     """Reads versions 0 and 1. Pieces that the symbol order leaves out come last."""
     pieces: dict[str, Piece] = {}
-    cold: dict[str, str] = {}
+    first_names: dict[str, str] = {}
     for function in _read_clusters(clusters):
-        for alias in function.names:
-            cold[alias + _COLD] = function.names[0]
-            for number, blocks in enumerate(function.clusters):
-                pieces[_symbol(alias, number, blocks)] = Piece(function.names[0], blocks)
-    listed = [line for _, line in _lines(symbols)]
-    gaps = {pieces.get(symbol): int(gap[1]) for line, symbol in pairwise(listed) if (gap := _GAP.fullmatch(line))}
-    ordered = dict.fromkeys([*(pieces[symbol] for symbol in listed if symbol in pieces), *pieces.values()])
+        name = function.names[0]
+        first_names |= dict.fromkeys(function.names, name)
+        for number, blocks in enumerate(function.clusters):
+            pieces[_symbol(name, number, blocks)] = Piece(name, blocks)
+    lines = [line for _, line in _lines(symbols)]
+    listed = [_by_first_name(line, first_names) for line in lines]
+    gaps = {symbol: int(gap[1]) for line, symbol in pairwise(listed) if (gap := _GAP.fullmatch(line))}
+    ordered = dict.fromkeys([*(symbol for symbol in listed if symbol in pieces), *pieces])
+    cold = (line.removesuffix(_COLD) for line in lines if line.endswith(_COLD))
     return Order(
-        pieces=tuple(replace(piece, gap=gaps.get(piece)) for piece in ordered),
-        cold=tuple(dict.fromkeys(cold[symbol] for symbol in listed if symbol in cold)),
-        imports=tuple(stub[1] for stub in map(_STUB.fullmatch, listed) if stub),
+        pieces=tuple(replace(pieces[symbol], gap=gaps.get(symbol)) for symbol in ordered),
+        cold=tuple(dict.fromkeys(first_names[name] for name in cold if name in first_names)),
+        imports=tuple(stub[1] for stub in map(_STUB.fullmatch, lines) if stub),
     )
 
 
+def _by_first_name(symbol: str, first_names: dict[str, str]) -> str:
+    """The symbol order may call a function, or a part of it, by any of its aliases."""
+    if symbol in first_names:
+        return first_names[symbol]
+    alias, mark, number = symbol.rpartition(_PART)
+    return first_names.get(alias, alias) + mark + number
+
+
 def _symbol(function: str, number: int, blocks: tuple[int, ...]) -> str:
-    return function if 0 in blocks else f"{function}.__part.{number}"
+    return function if 0 in blocks else f"{function}{_PART}{number}"
 
 
 def _lines(path: Path) -> list[tuple[str, str]]:

@@ -8,6 +8,8 @@ import pytest
 from kernvet import InputError, hlo, ptx
 from kernvet.frontends.cuda.scanning import Macros
 from kernvet.hlo import printer
+from kernvet.layout import propeller
+from kernvet.layout.graph import Piece
 from kernvet.report.findings import headline
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -158,6 +160,17 @@ def test_a_long_chain_of_macros_is_followed_to_its_end():
     with cpu_limit(CPU_SECONDS):
         macros = Macros([chain + "#define M100000 __device__ int a;\n#define OTHER 1"], [])
     assert macros.names - macros.device == macros.names - macros.closing == {"OTHER"}
+
+
+def test_a_function_of_many_aliases_and_many_clusters(tmp_path):
+    many = range(30_000)
+    clusters, symbols = tmp_path / "clusters", tmp_path / "symbols"
+    clusters.write_text("v1\nf " + " ".join(f"f{n}" for n in many) + "".join(f"\nc{n}" for n in many))
+    symbols.write_text("f7.__part.9\nkernvet.gap.1.3\nf8\nother.cold\nf9.cold\n")
+    with cpu_limit(CPU_SECONDS):
+        order = propeller.read(clusters, symbols)
+    assert order.pieces[:3] == (Piece("f0", (9,)), Piece("f0", (0,), gap=3), Piece("f0", (1,)))
+    assert (len(order.pieces), order.cold) == (len(many), ("f0",))
 
 
 def test_a_type_that_is_not_modelled_is_named():
