@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kernvet.hlo import building
 from kernvet.hlo.module import Computation, Instruction, Module
 from kernvet.hlo.shapes import ArrayShape, Shape
+from kernvet.spec import graphs
 
 _CALLS = ("call", "fusion")
 
@@ -68,9 +69,7 @@ def behind(outputs: Iterable[Instruction], depth: int) -> set[Instruction]:
     for _ in range(depth):
         frontier = {operand for each in frontier for operand in each.operands} - found
         found = found | frontier
-    while frontier := {each for user in found for each in user.operands if is_free(each)} - found:
-        found = found | frontier
-    return found
+    return graphs.reached(found, lambda user: filter(is_free, user.operands))
 
 
 def is_free(instruction: Instruction) -> bool:
