@@ -6,11 +6,14 @@ import random
 import pytest
 
 from kernvet import InputError, hlo, ptx
+from kernvet.frontends import sources
+from kernvet.frontends.cuda.device_code import Complaint, DeviceCode
 from kernvet.frontends.cuda.scanning import Macros
 from kernvet.hlo import printer
 from kernvet.layout import propeller
 from kernvet.layout.graph import Piece
 from kernvet.report.findings import headline
+from kernvet.spec.declare import cuda_kernel
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from support import damage
@@ -153,6 +156,20 @@ def test_a_long_chain_of_calls_stays_and_the_rest_goes(tmp_path):
     with cpu_limit(CPU_SECONDS):
         (text,), *_ = PARSERS["cuda_source"].read(source.encode(), tmp_path)
     assert text.lstrip() == source.partition("\n")[2]
+
+
+def test_many_complaints_about_a_long_file_remove_just_their_declarations(tmp_path):
+    many = 20_000
+    types = [f"struct S{n} {{\n  S{n + 1}* next;\n}};\n" for n in reversed(range(many))]
+    (tmp_path / "k.cu").write_text("".join(types) + "__global__ void k(S0* y) {}")
+    code = DeviceCode(sources.gather(cuda_kernel(tmp_path / "k.cu", "k", [], grid=1, block=1), {}))
+    code.want(["k"])
+    # They fall on the first, middle and last lines of the first hundred types in turn.
+    complaints = [Complaint(0, 3 * n + n % 3 + 1, "host code") for n in range(100)]
+    with cpu_limit(CPU_SECONDS):
+        assert code.give_up(complaints)
+    assert [code.why_missing(f"S{many - 1 - n}") for n in range(101)] == [*complaints, None]
+    assert code.texts[0].lstrip().startswith("".join(types[100:]))
 
 
 def test_a_long_chain_of_macros_is_followed_to_its_end():

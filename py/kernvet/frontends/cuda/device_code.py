@@ -6,8 +6,10 @@ quietly change the kernel: device code that needs what was removed fails to comp
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 
 from kernvet.frontends.cuda import scanning
@@ -31,9 +33,14 @@ class _File:
     plain: str
     declarations: list[Declaration] = field(default_factory=list)
 
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
+
     def lines_of(self, declaration: Declaration) -> range:
-        first = self.text.count("\n", 0, declaration.start) + 1
-        return range(first, first + self.text.count("\n", declaration.start, declaration.end) + 1)
+        first = bisect_left(self._line_ends, declaration.start) + 1
+        last = bisect_left(self._line_ends, declaration.end) + 1
+        return range(first, last + 1)
 
 
 class DeviceCode:
