@@ -20,10 +20,12 @@ _PART = ".__part."
 _GAP = re.compile(r"kernvet\.gap\.\d+\.(\d{1,4})")
 _STUB = re.compile(r"([\w$.]+)@plt", re.ASCII)
 _FORMAT = "A cluster file has `v1`, then for each function `f NAME` and a line such as `c0 2 1` for each piece."
+_LIST_ONCE = "List it once. If static functions share the name, profile a build with -funique-internal-linkage-names."
 
 
 @dataclass
 class _Function:
+    place: str
     names: list[str]
     clusters: list[tuple[int, ...]]
 
@@ -61,8 +63,11 @@ def read(clusters: Path, symbols: Path) -> Order:
     """Reads versions 0 and 1. Pieces that the symbol order leaves out come last."""
     pieces: dict[str, Piece] = {}
     first_names: dict[str, str] = {}
+    clusters_of: dict[str, list[tuple[int, ...]]] = {}
     for function in _read_clusters(clusters):
         name = function.names[0]
+        if clusters_of.setdefault(name, function.clusters) != function.clusters:
+            raise InputError(f"{name} is listed again, with other clusters", function.place, _LIST_ONCE)
         first_names |= dict.fromkeys(function.names, name)
         for number, blocks in enumerate(function.clusters):
             pieces[_symbol(name, number, blocks)] = Piece(name, blocks)
@@ -109,7 +114,7 @@ def _read_clusters(path: Path) -> list[_Function]:
     for place, line in lines:
         letter, words = line[0], line[1:].split()
         if letter == "f" and words:
-            functions.append(_Function(words, []))
+            functions.append(_Function(place, words, []))
             placed = set()
         elif letter == "c" and functions and words and all(word.isdecimal() and len(word) < 20 for word in words):
             blocks = tuple(map(int, words))

@@ -44,6 +44,8 @@ def test_propeller_files_round_trip(tmp_path):
         ("v2\n", ":1: this is a v2"),
         ("v1\nc0\n", ":2: cannot read"),
         ("v1\nf a\nc0 1\nc1\n", ":4: .* twice"),
+        ("v1\nm a.c\nf f\nc0 1\nc2\nm b.c\nf f\nc0 2\n", ":7: f is listed again"),
+        ("!f M=a.c\n!!0 1\n!f/g M=b.c\n!!0\n", ":3: f is listed again"),
         ("x", ":1"),
     ],
 )
@@ -51,6 +53,11 @@ def test_a_bad_cluster_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "cc").write_text(text)
     with pytest.raises(InputError, match=message):
         propeller.read(tmp_path / "cc", tmp_path / "cc")
+
+
+def test_a_function_may_be_listed_again_with_the_same_clusters(tmp_path):
+    (tmp_path / "cc").write_text("v1\n" + "f f\nc0 2\nc1\n" * 2)
+    assert propeller.read(tmp_path / "cc", tmp_path / "cc").pieces == (Piece("f", (0, 2)), Piece("f", (1,)))
 
 
 def test_callgrind_counts_leave_out_repeat_steps_and_other_objects(tmp_path):
