@@ -4,6 +4,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +70,13 @@ def read(path: Path, program: Path) -> Profile:
         raise InputError("this is not an x86-64 ELF file, or it is damaged", shown(program)) from None
     files = _files_of(recording, build_id, program.name, shown(path))
 
+    @cache
+    def latest_first(process: int) -> list[Mapping]:
+        return _near(files, recording.mappings[process])[::-1]
+
     def located(process: int, address: int) -> int:
         """0 outside the program."""
-        mapping = next((each for each in reversed(recording.mappings[process]) if address in each.addresses), None)
+        mapping = next((each for each in latest_first(process) if address in each.addresses), None)
         if mapping is None or mapping.file not in files:
             return 0
         offset = address - mapping.addresses.start + mapping.offset
@@ -83,6 +88,13 @@ def read(path: Path, program: Path) -> Profile:
             if all(ends := (located(process, first), located(process, second))):
                 kept[ends] += count
     return profile
+
+
+def _near(files: set[str], mappings: list[Mapping]) -> list[Mapping]:
+    """The mappings of these files, and any that may hide them. A process can have thousands of others."""
+    spans = [each.addresses for each in mappings if each.file in files]
+    low, high = min((span.start for span in spans), default=0), max((span.stop for span in spans), default=0)
+    return [each for each in mappings if low < each.addresses.stop and each.addresses.start < high]
 
 
 def _files_of(recording: Recording, build_id: bytes, name: str, place: str) -> set[str]:
@@ -107,15 +119,11 @@ def _parse(data: bytes, place: str) -> Recording:
     _, _, attribute_size, attributes, attribute_bytes, start, size, features = _HEADER.unpack_from(data)
     if not size or start + size > len(data):
         raise InputError("the profile is empty or cut short, as when perf is killed", place, _RECORD_AGAIN)
-    events, by_id = list[_Event](), dict[int, _Event]()
-    for at in range(attributes, attributes + attribute_bytes, attribute_size):
-        events.append(_Event(*struct.unpack_from("<QQ32xQ", data, at + 24)))
-        ids, id_bytes = struct.unpack_from("<QQ", data, at + attribute_size - 16)
-        by_id |= dict.fromkeys(struct.unpack_from(f"<{id_bytes // 8}Q", data, ids), events[-1])
+    events, by_id = _events(data, range(attributes, attributes + attribute_bytes, attribute_size))
     recording, parents = Recording(), {}
     for kind, misc, body in _records(data, start, start + size):
         if kind == _SAMPLE:
-            _sample(body, events[0] if len(set(events)) == 1 else by_id[_id_of(body, events[0])], recording)
+            _sample(body, events[0] if len(events) == 1 else by_id[_id_of(body, events[0])], recording)
         elif kind in (_MMAP, _MMAP2):
             process, address, length, offset = struct.unpack_from("<I4xQQQ", body)
             file = _name(body, 32 if kind == _MMAP else 64)
@@ -124,12 +132,12 @@ def _parse(data: bytes, place: str) -> Recording:
                 recording.build_ids[file] = body[36 : 36 + body[32]]
         elif kind == _FORK:
             child, parent = struct.unpack_from("<II", body)
-            parents[child] = parent
+            if child != parent:  # A new thread is recorded as a fork within one process.
+                parents[child] = parent
         elif kind in _COMPRESSED:
             raise InputError("the profile is compressed", place, _RECORD_AGAIN)
     for child, parent in parents.items():
-        if child != parent:
-            recording.mappings[child][:0] = recording.mappings[parent]
+        recording.mappings[child][:0] = recording.mappings[parent]
     if features >> _BUILD_IDS & 1:
         table = start + size + 16 * (features & (1 << _BUILD_IDS) - 1).bit_count()
         at, length = struct.unpack_from("<QQ", data, table)
@@ -137,6 +145,18 @@ def _parse(data: bytes, place: str) -> Recording:
     if not recording.jumps:
         raise InputError("the profile has no branch records", place, _RECORD_AGAIN)
     return recording
+
+
+def _events(data: bytes, attributes: range) -> tuple[list[_Event], dict[int, _Event]]:
+    """The distinct events, and the one for each id."""
+    events, by_id, bytes_left = list[_Event](), dict[int, _Event](), len(data)
+    for at in attributes:
+        events.append(_Event(*struct.unpack_from("<QQ32xQ", data, at + 24)))
+        ids, id_bytes = struct.unpack_from("<QQ", data, at + attributes.step - 16)
+        if (bytes_left := bytes_left - id_bytes) < 0:
+            raise ValueError
+        by_id |= dict.fromkeys(struct.unpack_from(f"<{id_bytes // 8}Q", data, ids), events[-1])
+    return list(dict.fromkeys(events)), by_id
 
 
 def _records(data: bytes, position: int, end: int) -> Iterator[tuple[int, int, bytes]]:

@@ -16,6 +16,7 @@ from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.workload import Workload
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline
+from support.parsers import cpu_limit
 
 PUBLIC = Path(os.environ.get("KERNVET_PUBLIC_DATA", "/nonexistent"), "propeller", "propeller_sample_1.perfdata1")
 SOURCE = Path(__file__).parents[3] / "testdata" / "layout" / "program.c"
@@ -37,20 +38,29 @@ def compiled(tmp_path_factory):
     return Compiled.from_sources(declared, tmp_path_factory.mktemp("program"), Deadline())
 
 
-def recording_of(program, branches, build_id=None):
+def record(kind, body, misc=0):
+    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+
+def fork(child, parent):
+    return record(7, struct.pack("<II16x", child, parent))
+
+
+def library(address, size=4096):
+    return record(1, struct.pack("<IIQQQ8s", PROCESS, 0, address, size, 0, b"/lib.so"))
+
+
+def recording_of(program, branches, build_id=None, then=b"", sampled=PROCESS):
     """One sample, with a call chain before its branches, of a copy that was loaded at BASE under another name."""
     elf = Elf(program.read_bytes())
 
     def loaded(address):
         return next(BASE + span.start + address - at for span, at in elf.segments if at <= address < at + len(span))
 
-    def record(kind, body, misc=0):
-        return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
-
     mapping = struct.pack("<IIQQQB3x20s8x16s", PROCESS, 0, BASE, 1 << 24, 0, 20, build_id or elf.build_id, b"/srv/copy")
     entries = [word for source, target in reversed(branches) for word in (loaded(source), loaded(target), 0)]
-    sample = struct.pack(f"<QII4Q{len(entries)}Q", 0, PROCESS, 0, 2, 11, 22, len(branches), *entries)
-    data = record(10, mapping, misc=1 << 14) + record(9, sample)
+    sample = struct.pack(f"<QII4Q{len(entries)}Q", 0, sampled, 0, 2, 11, 22, len(branches), *entries)
+    data = record(10, mapping, misc=1 << 14) + then + record(9, sample)
     attribute = struct.pack("<24xQ112x", 1 | 2 | 32 | 2048)
     return struct.pack("<8s6Q48x", b"PERFILE2", 104, 144, 104, 144, 248, len(data)) + attribute + data
 
@@ -71,6 +81,50 @@ def test_branch_records_become_calls_and_fall_throughs(compiled, tmp_path):
     edges = {(graph.blocks[e.source].id, graph.blocks[e.target].id, e.kind): e.count for e in graph.edges}
     assert last and edges[main[0].id, main[1].id, Transfer.BRANCH] == 6
     assert edges[main[last].id, 0, Transfer.CALL] == 6
+
+
+def transfers_in(recording, program, folder):
+    (folder / "perf.data").write_bytes(recording)
+    return perf_data.read(folder / "perf.data", program).transfers
+
+
+@pytest.fixture(scope="module")
+def start(compiled):
+    return Elf(compiled.plain.read_bytes()).segments[0][1]
+
+
+@pytest.mark.parametrize(
+    "forks",
+    [fork(80, PROCESS), fork(80, PROCESS) + fork(80, 80), fork(79, PROCESS) + fork(79, 79) + fork(80, 79)],
+    ids=["child", "child with a thread", "child of a child with a thread"],
+)
+def test_a_forked_process_runs_its_parents_program(compiled, start, tmp_path, forks):
+    recording = recording_of(compiled.plain, [(start + 1, start + 9)], then=forks, sampled=80)
+    assert transfers_in(recording, compiled.plain, tmp_path) == {(start + 1, start + 9): 1}
+
+
+def test_a_later_mapping_hides_the_part_of_the_program_under_it(compiled, start, tmp_path):
+    branches = [(start + 7, start + 9), (start + 8, start + 9)]
+    recording = recording_of(compiled.plain, branches, then=library(BASE - 4096, 4096 + 8))
+    assert transfers_in(recording, compiled.plain, tmp_path) == {(start + 8, start + 9): 1}
+
+
+def test_the_libraries_of_a_process_are_not_searched_for_each_branch(compiled, start, tmp_path):
+    branches = [(start + source, start + target) for source in range(50) for target in range(50)]
+    libraries = b"".join(library(2 * BASE + 4096 * number) for number in range(200_000))
+    recording = recording_of(compiled.plain, branches, then=libraries)
+    with cpu_limit(30):
+        assert transfers_in(recording, compiled.plain, tmp_path) == dict.fromkeys(branches, 1)
+
+
+def test_events_whose_ids_outweigh_the_file_are_refused(tmp_path):
+    """Each event claims the whole file as its list of ids."""
+    count = 50_000
+    size = 144 * count
+    header = struct.pack("<8s6Q48x", b"PERFILE2", 104, 144, 104, size, 104 + size, 8)
+    (tmp_path / "perf.data").write_bytes(header + struct.pack("<128xQQ", 104, size) * count + record(0, b""))
+    with cpu_limit(30), pytest.raises(InputError, match="damaged"):
+        perf_data.parse(tmp_path / "perf.data")
 
 
 @pytest.mark.parametrize(
