@@ -173,6 +173,9 @@ def test_a_bad_file_of_parameters_is_named(tmp_path, text, message):
         ({"workloads": ("< gone.txt",)}, "gone.txt: no such file"),
         ({"outputs": ("../out",)}, "not in a run's folder"),
         ({"ignore": "("}, "not a regular expression"),
+        ({"ignore": "(?L)(?a)x"}, "not a regular expression"),
+        ({"ignore": "x{" + "9" * 5000 + "}"}, "not a regular expression"),
+        ({"ignore": "caf\udce9"}, "not a regular expression"),
     ],
 )
 def test_a_bad_workload_is_refused(attributes, message):

@@ -45,7 +45,7 @@ class Declaration:
             raise InputError(f"there is no profiler `{self.profiler}`", "profiler", suggest(self.profiler, PROFILERS))
         try:
             re.compile(self.ignore.encode())
-        except (re.error, OverflowError, RecursionError) as error:
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"this is not a regular expression: {error}", "ignore") from None
         for name, path in self.data.items():
             if not os.path.isdir(path):
