@@ -4,7 +4,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +45,16 @@ class Recording:
     # From the target of one branch to the source of the next.
     stretches: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     mappings: dict[int, list[Mapping]] = field(default_factory=lambda: defaultdict(list))
+    parents: dict[int, int] = field(default_factory=dict)
     build_ids: dict[str, bytes] = field(default_factory=dict)
+
+    def mappings_of(self, process: int) -> Iterator[Mapping]:
+        """Its own, the latest first, and then those that it inherited."""
+        seen = set()
+        while process not in seen:  # An id can be used again, by a descendant.
+            seen.add(process)
+            yield from reversed(self.mappings.get(process, []))
+            process = self.parents.get(process, process)
 
 
 class _Event(NamedTuple):
@@ -70,9 +79,9 @@ def read(path: Path, program: Path) -> Profile:
         raise InputError("this is not an x86-64 ELF file, or it is damaged", shown(program)) from None
     files = _files_of(recording, build_id, program.name, shown(path))
 
-    @cache
+    @lru_cache(maxsize=256)
     def latest_first(process: int) -> list[Mapping]:
-        return _near(files, recording.mappings[process])[::-1]
+        return _near(files, list(recording.mappings_of(process)))
 
     def located(process: int, address: int) -> int:
         """0 outside the program."""
@@ -120,7 +129,7 @@ def _parse(data: bytes, place: str) -> Recording:
     if not size or start + size > len(data):
         raise InputError("the profile is empty or cut short, as when perf is killed", place, _RECORD_AGAIN)
     events, by_id = _events(data, range(attributes, attributes + attribute_bytes, attribute_size))
-    recording, parents = Recording(), {}
+    recording = Recording()
     for kind, misc, body in _records(data, start, start + size):
         if kind == _SAMPLE:
             _sample(body, events[0] if len(events) == 1 else by_id[_id_of(body, events[0])], recording)
@@ -133,11 +142,9 @@ def _parse(data: bytes, place: str) -> Recording:
         elif kind == _FORK:
             child, parent = struct.unpack_from("<II", body)
             if child != parent:  # A new thread is recorded as a fork within one process.
-                parents[child] = parent
+                recording.parents[child] = parent
         elif kind in _COMPRESSED:
             raise InputError("the profile is compressed", place, _RECORD_AGAIN)
-    for child, parent in parents.items():
-        recording.mappings[child][:0] = recording.mappings[parent]
     if features >> _BUILD_IDS & 1:
         table = start + size + 16 * (features & (1 << _BUILD_IDS) - 1).bit_count()
         at, length = struct.unpack_from("<QQ", data, table)

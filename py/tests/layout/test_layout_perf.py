@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import struct
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -95,12 +96,30 @@ def start(compiled):
 
 @pytest.mark.parametrize(
     "forks",
-    [fork(80, PROCESS), fork(80, PROCESS) + fork(80, 80), fork(79, PROCESS) + fork(79, 79) + fork(80, 79)],
-    ids=["child", "child with a thread", "child of a child with a thread"],
+    [
+        pytest.param(fork(80, PROCESS), id="child"),
+        pytest.param(fork(80, PROCESS) + fork(80, 80), id="child with a thread"),
+        pytest.param(fork(79, PROCESS) + fork(79, 79) + fork(80, 79), id="child of a child with a thread"),
+        pytest.param(fork(80, 79) + fork(79, PROCESS), id="the later fork written first"),
+        pytest.param(fork(80, PROCESS) + fork(PROCESS, 80), id="the parent's id used again"),
+    ],
 )
 def test_a_forked_process_runs_its_parents_program(compiled, start, tmp_path, forks):
     recording = recording_of(compiled.plain, [(start + 1, start + 9)], then=forks, sampled=80)
     assert transfers_in(recording, compiled.plain, tmp_path) == {(start + 1, start + 9): 1}
+
+
+def test_the_libraries_of_a_process_are_not_copied_for_each_child(compiled, start, tmp_path):
+    libraries = b"".join(library(2 * BASE + 4096 * number) for number in range(4_000))
+    forks = b"".join(fork(80 + number, PROCESS) for number in range(4_000))
+    recording = recording_of(compiled.plain, [(start + 1, start + 9)], then=libraries + forks, sampled=80)
+    tracemalloc.start()
+    try:
+        assert transfers_in(recording, compiled.plain, tmp_path) == {(start + 1, start + 9): 1}
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 50 * len(recording)
 
 
 def test_a_later_mapping_hides_the_part_of_the_program_under_it(compiled, start, tmp_path):
