@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernvet.hunt import forms
 from kernvet.hunt.models import Wasted
 from kernvet.spec.files import write_atomically
-from kernvet.spec.text import abridged, read_bytes
+from kernvet.spec.text import LineCounter, abridged, read_bytes
 
 _INSTRUCTIONS = """Answer with JSON alone, like
 {"summary": "what the patch does", "edits": [{"file": "its/name", "old": "whole lines", "new": "their new text"}]}"""
@@ -125,9 +125,8 @@ def applied(reply: str, edits: list[Edit], read: Callable[[str], str], near: Map
         found = list(re.finditer(rf"^[ \t]*{pattern}[ \t]*$\n?", text, re.M)) if old.strip() else []
         if not found:
             raise Wasted(f"the patch does not apply: {name} has no lines `{abridged(old, 80)}`")
-        spans = {match: (text.count("\n", 0, match.start()), text.count("\n", 0, match.end())) for match in found}
-        line = near.get(name, 0)
-        match = min(found, key=lambda match: max(spans[match][0] + 1 - line, line - spans[match][1], 0))
+        line, line_at = near.get(name, 0), LineCounter(text).line_at
+        match = min(found, key=lambda match: max(line_at(match.start()) - line, line + 1 - line_at(match.end()), 0))
         files[name] = text[: match.start()] + _indented_like(match[0], new) + text[match.end() :]
     summaries = (found.get("summary") for found in forms.values_in(reply) if isinstance(found, dict))
     first = next((each for each in summaries if isinstance(each, str)), reply).strip().split("\n")[0]

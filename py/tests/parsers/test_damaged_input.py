@@ -172,6 +172,18 @@ def test_many_complaints_about_a_long_file_remove_just_their_declarations(tmp_pa
     assert code.texts[0].lstrip().startswith("".join(types[100:]))
 
 
+def test_complaints_about_a_large_class_remove_just_their_methods(tmp_path):
+    methods = [f"constexpr int f{n}() {{ return 1; }}\nint g{n}() {{ return 1; }}\n" for n in range(10_000)]
+    (tmp_path / "k.cu").write_text("struct S {\n" + "".join(methods) + "};\n__global__ void k(S* y) {}")
+    code = DeviceCode(sources.gather(cuda_kernel(tmp_path / "k.cu", "k", [], grid=1, block=1), {}))
+    code.want(["k"])
+    complaints = [Complaint(0, 2 + 2 * n, "host code") for n in range(9_980, 10_000)]
+    with cpu_limit(CPU_SECONDS):
+        assert code.give_up(complaints)
+        assert code.texts[0].count("return") == 9_980
+    assert [code.why_missing(f"f{n}") for n in (9_979, 9_980, 9_999)] == [None, complaints[0], complaints[-1]]
+
+
 def test_a_long_chain_of_macros_is_followed_to_its_end():
     chain = "".join(f"#define M{n} M{n + 1}\n" for n in range(100_000))
     with cpu_limit(CPU_SECONDS):

@@ -6,7 +6,6 @@ quietly change the kernel: device code that needs what was removed fails to comp
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +16,7 @@ from kernvet.frontends.cuda.declarations import Declaration, declarations_in
 from kernvet.frontends.cuda.scanning import Macros, blank, words_in
 from kernvet.frontends.sources import Sources
 from kernvet.spec import graphs
+from kernvet.spec.text import LineCounter
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,11 @@ class _File:
     declarations: list[Declaration] = field(default_factory=list)
 
     @cached_property
-    def _line_ends(self) -> list[int]:
-        return [match.start() for match in re.finditer("\n", self.text)]
-
-    def lines_of(self, declaration: Declaration) -> range:
-        first = bisect_left(self._line_ends, declaration.start) + 1
-        last = bisect_left(self._line_ends, declaration.end) + 1
-        return range(first, last + 1)
+    def lines(self) -> dict[Declaration, range]:
+        """Of each declaration and each of its members."""
+        line_at = LineCounter(self.text).line_at
+        parts = (part for each in self.declarations for part in (each, *each.members))
+        return {part: range(line_at(part.start), line_at(part.end) + 1) for part in parts}
 
 
 class DeviceCode:
@@ -85,13 +83,13 @@ class DeviceCode:
         for complaint in complaints:
             file = self._files[complaint.file]
             for declaration in (each for each in file.declarations if each in self._kept):
-                if complaint.line not in file.lines_of(declaration):
+                if complaint.line not in file.lines[declaration]:
                     continue
                 # A class goes whole only when dropping its host methods was not enough.
                 is_changing = any(each in self._refused and each not in before for each in declaration.members)
                 parts = declaration.members if is_changing else [*declaration.members, declaration]
-                gone = self._gone_members(declaration)
-                around = (each for each in parts if each not in gone and complaint.line in file.lines_of(each))
+                gone = set(self._gone_members(declaration))
+                around = (each for each in parts if each not in gone and complaint.line in file.lines[each])
                 culprit = next((each for each in around if self._can_go(each, complaint)), None)
                 if culprit:
                     self._refused.setdefault(culprit, complaint)
@@ -106,14 +104,14 @@ class DeviceCode:
                     if name in each.names and each in self._refused:
                         return self._refused[each]
                     if name in each.names and each.is_member and self._is_host_method(each):
-                        return Complaint(number, file.lines_of(each)[0], "JIT mode")
+                        return Complaint(number, file.lines[each][0], "JIT mode")
         return None
 
     def unfinished(self) -> tuple[int, int]:
         """The file and line where a declaration starts that never ends."""
         for number, file in enumerate(self._files):
             if rest := self._loose_code(file).lstrip():
-                return number, file.text.count("\n", 0, len(file.text) - len(rest)) + 1
+                return number, LineCounter(file.text).line_at(len(file.text) - len(rest))
         return 0, self._files[0].text.count("\n") + 1
 
     @property
@@ -200,7 +198,7 @@ class DeviceCode:
     def _pieces(self, file: _File) -> Iterator[str]:
         edits: list[tuple[int, int, str | None]] = []
         for declaration in file.declarations:
-            gone = self._gone_members(declaration) if declaration in self._kept else [declaration]
+            gone = set(self._gone_members(declaration)) if declaration in self._kept else {declaration}
             edits += [(each.start, each.end, None) for each in gone]
             for each in (*declaration.members, declaration) if declaration in self._kept else ():
                 # Device code may call it, as under nvcc's --expt-relaxed-constexpr.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kernvet.frontends.cuda.scanning import without_comments, words_in
 from kernvet.hunt.kernels.statements import DIRECTIVE, bare, bodies
 from kernvet.spec import graphs
+from kernvet.spec.text import LineCounter
 
 _CALLED = re.compile(r"\b(?!__launch_bounds__|__attribute__|__align__|__cluster_dims__)(\w+)\s*\(")
 _DECLARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[=\[;,{(]|:(?!:))")
@@ -43,11 +44,10 @@ def _parts_of(file: str, text: str) -> tuple[Part, ...]:
 
 
 def _compiled_parts(file: str, text: str) -> Iterator[Part]:
-    code, plain = bare(text), without_comments(text)
+    code, plain, line_at = bare(text), without_comments(text), LineCounter(text).line_at
 
     def part(names: list[str], start: int, end: int, shown: str) -> Part:
-        lines = (text.count("\n", 0, position) + 1 for position in (start, end))
-        return Part(file, frozenset(names), " ".join(shown.split()), *lines)
+        return Part(file, frozenset(names), " ".join(shown.split()), line_at(start), line_at(end))
 
     for match in DIRECTIVE.finditer(plain):
         if match[1] != "pragma":

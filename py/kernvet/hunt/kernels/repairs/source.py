@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernvet.hunt.kernels.statements import Statement, after_brackets, bare, bodies, parse
+from kernvet.spec.text import LineCounter
 
 # The start and the end of the text to replace, and its replacement.
 Splice = tuple[int, int, str]
@@ -28,9 +29,7 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text, self.code = text, bare(text)
         self.functions = {parse(self.code[:end], body): self.code[start:body] for start, body, end in bodies(self.code)}
-
-    def line_of(self, position: int) -> int:
-        return self.code.count("\n", 0, position) + 1
+        self.line_of = LineCounter(self.code).line_at
 
     def at(self, line: int) -> list[Statement]:
         """The simple statements on a line, and then the conditions."""
