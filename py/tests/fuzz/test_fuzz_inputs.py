@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -9,6 +7,7 @@ from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME
 from kernvet.spec.errors import InputError, Undecided
 from support.formulas import Formula
+from support.memory import allocating_less_than
 
 ARGS = ["y: out f32[n]", "x: in f32[n]", "label: in s32[n]", "limit: f32"]
 EVERY = (*DISTRIBUTIONS, *STRESSES, LEVEL_ROWS, SCATTERED, WIDE_INTEGERS)
@@ -47,12 +46,8 @@ def test_buffers_hit_constants_scalars_and_their_neighbours():
 
 def test_many_scalars_take_little_memory():
     source = InputSource(Formula(None, ["y: out f32[1]", *(f"scale{number}: f32" for number in range(38))]), 0)
-    tracemalloc.start()
-    try:
+    with allocating_less_than(1 << 20):
         assert len(source.draw(LANDMARKS, 0, source.fixed)) == 38
-        assert tracemalloc.get_traced_memory()[1] < 1 << 20
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import struct
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.workload import Workload
 from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Deadline
+from support.memory import allocating_less_than
 from support.parsers import cpu_limit
 
 PUBLIC = Path(os.environ.get("KERNVET_PUBLIC_DATA", "/nonexistent"), "propeller", "propeller_sample_1.perfdata1")
@@ -113,13 +113,8 @@ def test_the_libraries_of_a_process_are_not_copied_for_each_child(compiled, star
     libraries = b"".join(library(2 * BASE + 4096 * number) for number in range(4_000))
     forks = b"".join(fork(80 + number, PROCESS) for number in range(4_000))
     recording = recording_of(compiled.plain, [(start + 1, start + 9)], then=libraries + forks, sampled=80)
-    tracemalloc.start()
-    try:
+    with allocating_less_than(50 * len(recording)):
         assert transfers_in(recording, compiled.plain, tmp_path) == {(start + 1, start + 9): 1}
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 50 * len(recording)
 
 
 def test_a_later_mapping_hides_the_part_of_the_program_under_it(compiled, start, tmp_path):
