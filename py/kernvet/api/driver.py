@@ -14,7 +14,7 @@ from kernvet.api.excuses import Excuses
 from kernvet.api.garbage import collect_if_grown
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
-from kernvet.frontends import jax_worker
+from kernvet.frontends import artifacts, jax_worker
 from kernvet.report.model import FORMAT_VERSION, Report
 from kernvet.spec import sizes
 from kernvet.spec.case import ONLY_CASE, Case
@@ -58,6 +58,7 @@ def drive(
     """Bad input raises InputError, and a bug of ours InternalError. Everything else is in the report."""
     with our_bugs_named():
         check_executor(settings.executor)
+        artifacts.begin_check()
         selection = selection or Selection()
         report = _empty_report(label or kernel.name, check, settings)
         if reason := reason_for(name_of_test(check, settings.executor), kernel.skip):
@@ -109,6 +110,7 @@ def replay(directory: Path, settings: Settings, strict: bool = False) -> Report:
         from kernvet.fuzz import reproducer
 
         check_executor(settings.executor)
+        artifacts.begin_check()
         kernel, result = reproducer.replay(directory, settings)
         kernel = replace(kernel, known_findings={}, allow_unknown={}, strict=strict or kernel.strict)
         return report_of(kernel, "replay", settings, [result])

@@ -9,6 +9,7 @@ from kernvet.api.checks import settings_for
 from kernvet.api.driver import DEFAULT_SECONDS, release_in_force, require_runnable
 from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
+from kernvet.frontends import artifacts
 from kernvet.report import findings
 from kernvet.spec import attributes, dtypes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case, Scalar
@@ -43,6 +44,7 @@ def run(
         from kernvet import executors, frontends
 
         check_executor(executor)
+        artifacts.begin_check()
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)
         kernel = frontends.configured(kernel)

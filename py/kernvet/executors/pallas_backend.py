@@ -31,7 +31,7 @@ def _jitted(kernel: Kernel, case: Case, arrays: list[Array]) -> Iterator[Callabl
         function = kernel.function
         if function is None:
             assert kernel.src is not None
-            stack.enter_context(jax_tracing.leaving_no_trace([kernel.src.parent, *kernel.imports]))
+            stack.enter_context(jax_tracing.leaving_no_trace())
             function = load_function(kernel.src, kernel.entry, kernel.imports)
         types = [array.dtype for array in arrays] + [output.dtype for output in case.outputs]
         stack.enter_context(jax.enable_x64(any(dtype.itemsize == 8 + 8 * (dtype.kind == "c") for dtype in types)))

@@ -19,6 +19,7 @@ _WRITABLE = "KERNVET_ARTIFACTS_WRITABLE"
 _KEPT_IN_MEMORY = 256
 
 _recent: OrderedDict[str, bytes] = OrderedDict()
+_check_number = 0
 
 
 def use(directory: Path | str | None, writable: bool = False) -> None:
@@ -38,24 +39,47 @@ def digest(parts: Sequence[str | bytes]) -> str:
     return state.hexdigest()
 
 
+def begin_check() -> None:
+    """From now on, users' Python files are run anew."""
+    global _check_number
+    _check_number += 1
+
+
+def check_number() -> int:
+    return _check_number
+
+
 def cached(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
     """`key` must hold everything that the product depends on."""
     name = digest(key)
+    return _remembered(name, lambda: _stored(name, produce, reuses=True))
+
+
+def cached_for_one_check(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
+    """For what the user's Python makes. It may read any module, file or variable, so no key can be complete.
+
+    Only a finished folder is trusted for longer, since Bazel builds it again when any of its inputs changes.
+    """
+    name = digest(key)
+    return _remembered(f"{name} {_check_number}", lambda: _stored(name, produce, not os.environ.get(_WRITABLE)))
+
+
+def _remembered(name: str, produce: Callable[[], bytes]) -> bytes:
     product = _recent.pop(name, None)
     if product is None:
-        product = _stored(name, produce)
+        product = produce()
     _recent[name] = product
     if len(_recent) > _KEPT_IN_MEMORY:
         _recent.popitem(last=False)
     return product
 
 
-def _stored(name: str, produce: Callable[[], bytes]) -> bytes:
+def _stored(name: str, produce: Callable[[], bytes], reuses: bool) -> bytes:
     folder = os.environ.get(_FOLDER)
     if not folder:
         return produce()
     path = Path(folder, name)
-    if path.is_file():
+    if reuses and path.is_file():
         return path.read_bytes()
     product = produce()
     if os.environ.get(_WRITABLE):

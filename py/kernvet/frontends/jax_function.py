@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernvet import hlo
-from kernvet.frontends import artifacts, jax_worker
+from kernvet.frontends import artifacts, jax_worker, python_files
 from kernvet.frontends.hlo_program import HloProgram, result_arrays
 from kernvet.frontends.jax_arguments import UNSET, Request
 from kernvet.hlo.machine import Machine
@@ -77,9 +77,9 @@ def _trace_file(kernel: Kernel, src: Path, request: Request) -> bytes:
         traced = jax_worker.call(function, src, kernel.entry, kernel.imports, request, place=shown(src))
         return json.dumps({**traced, "file": Path(traced["file"]).name}).encode()
 
-    files = [part for path in (src, *kernel.deps) for part in (path.name, read_bytes(path))]
+    files = [part for path in python_files.gather(kernel) for part in (path.name, read_bytes(path))]
     case = request.case
     declaration = repr(
         (case.parameters, sorted(case.sizes.items()), request.as_reference, sorted(request.bind.items()))
     )
-    return artifacts.cached([_FORMAT, jax_worker.versions(), kernel.entry, declaration, *files], produce)
+    return artifacts.cached_for_one_check([_FORMAT, jax_worker.versions(), kernel.entry, declaration, *files], produce)

@@ -26,13 +26,12 @@ from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
 from kernvet.spec.errors import InputError, KernvetError
 from kernvet.spec.text import shown
-from kernvet.spec.user_code import load_function, user_error
+from kernvet.spec.user_code import forgetting_imports, load_function, user_error
 
 _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
 _F64 = re.compile(r"\bf64\[")
 # What would not mean the same in f32: bits, complex parts, library calls, and numbers out of its range.
 _TIED_TO_F64 = re.compile(r"bitcast-convert\(|c128\[|custom-call\(|\de[+-](3[89]|[4-9]\d|\d{3})\b")
-_PACKAGE = Path(__file__).parents[1]
 # JAX leaves these untyped.
 _config: Any = jax.config
 _Placeholder: Any = jax.ShapeDtypeStruct
@@ -42,7 +41,7 @@ for _ours in (__file__, jax_arguments.__file__, jax_pallas.__file__):
 
 
 def trace_file(src: Path, entry: str, imports: Sequence[Path], request: Request) -> dict[str, Any]:
-    with leaving_no_trace([src.parent, *imports]):
+    with leaving_no_trace():
         # One frame, so that the text does not depend on who asked for it.
         _config.update("jax_traceback_in_locations_limit", 1)
         return trace(load_function(src, entry, imports), request, src)
@@ -193,17 +192,13 @@ def _with_relative_names(text: str, folder: Path) -> str:
 
 
 @contextlib.contextmanager
-def leaving_no_trace(folders: Sequence[Path]) -> Iterator[None]:
+def leaving_no_trace() -> Iterator[None]:
     """The worker is shared, so one file's settings and helper modules must not reach the next."""
-    settings, modules = dict(_config.values), set(sys.modules)
+    settings = dict(_config.values)
     try:
-        yield
+        with forgetting_imports():
+            yield
     finally:
         for name, value in settings.items():
             if _config.values[name] != value:
                 _config.update(name, value)
-        for name in set(sys.modules) - modules:
-            file = Path(getattr(sys.modules[name], "__file__", None) or "/")
-            is_library = "site-packages" in file.parts or file.is_relative_to(_PACKAGE)
-            if file.suffix == ".py" and not is_library and any(file.is_relative_to(f.absolute()) for f in folders):
-                del sys.modules[name]

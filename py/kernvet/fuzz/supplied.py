@@ -2,12 +2,16 @@
 
 import inspect
 import io
+import sys
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache, wraps
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from kernvet.frontends import artifacts
 from kernvet.spec import dtypes
 from kernvet.spec.archives import STAMP, read_arrays
 from kernvet.spec.case import Buffer, Case, Scalar
@@ -15,7 +19,7 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import shown, suggest
-from kernvet.spec.user_code import load_function, split_location, user_error
+from kernvet.spec.user_code import forgetting_imports, load_function, split_location, user_error
 
 INPUTS_FILE = "inputs.npz"
 
@@ -24,12 +28,27 @@ def shape_of(argument: Buffer | Scalar) -> tuple[int, ...]:
     return argument.shape if isinstance(argument, Buffer) else ()
 
 
+@lru_cache(maxsize=8)
+def _loaded(path: Path, name: str, imports: tuple[Path, ...], check_number: int) -> Callable[..., Any]:
+    with forgetting_imports():
+        function = load_function(path, name, imports)
+
+    @wraps(function)
+    def call(*arguments: Any, **sizes: Any) -> Any:
+        """It may import more when it is called."""
+        with forgetting_imports():
+            sys.path += map(str, (path.absolute().parent, *imports))
+            return function(*arguments, **sizes)
+
+    return call
+
+
 def from_function(kernel: Kernel, case: Case, rng: np.random.Generator) -> dict[str, Array]:
     if kernel.inputs is None:
         return {}
     if isinstance(kernel.inputs, str):
         path, name = split_location(kernel.inputs)
-        function = load_function(path, name, kernel.imports)
+        function = _loaded(path, name, kernel.imports, artifacts.check_number())
     else:
         function, name = kernel.inputs, getattr(kernel.inputs, "__name__", "inputs")
         path = Path(getattr(getattr(function, "__code__", None), "co_filename", "inputs"))

@@ -1,15 +1,58 @@
 """Loading and calling functions from users' Python files."""
 
+import contextlib
 import hashlib
+import importlib
+import linecache
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from importlib.machinery import NamespaceLoader
 from pathlib import Path
 from typing import Any, cast
 
 from kernvet.spec.errors import InputError
 from kernvet.spec.text import abridged, decode, read_bytes, shown, suggest
+
+_STANDARD_LIBRARY = Path(contextlib.__file__).parent
+_OURS_TO_KEEP = {"kernvet", "jax", "triton"}
+
+
+@contextlib.contextmanager
+def forgetting_imports() -> Iterator[None]:
+    """The user's modules that are first imported inside are read again by whoever imports them next."""
+    modules, path, writes_none = set(sys.modules), list(sys.path), sys.dont_write_bytecode
+    # Bytecode is judged by a file's size and second, which an edit may leave as they were.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    linecache.checkcache()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode, sys.path[:] = writes_none, path
+        files = {name: _file_of(sys.modules[name]) for name in set(sys.modules) - modules}
+        # A package with compiled parts cannot be loaded twice.
+        kept = {name.partition(".")[0] for name, file in files.items() if file.endswith(".so")} | _OURS_TO_KEEP
+        for name, file in files.items():
+            if file and name.partition(".")[0] not in kept and not any(map(_holds_libraries, Path(file).parents)):
+                del sys.modules[name]
+
+
+@cache
+def _holds_libraries(folder: Path) -> bool:
+    return folder == _STANDARD_LIBRARY or (str(folder) in sys.path and any(folder.glob("*.dist-info")))
+
+
+def _file_of(module: object) -> str:
+    """For a package with no `__init__.py`, its folder."""
+    attributes = getattr(module, "__dict__", {})
+    file = attributes.get("__file__")
+    if file is None and isinstance(getattr(attributes.get("__spec__"), "loader", None), NamespaceLoader):
+        with contextlib.suppress(KeyError):  # Its parent may be gone.
+            file = next(iter(attributes.get("__path__", ())), None)
+    return file if isinstance(file, str) else ""
 
 
 def load_function(path: Path | str, name: str, imports: Iterable[Path] = ()) -> Callable[..., Any]:

@@ -45,8 +45,13 @@ def _answer(request: bytes) -> bytes:
         return frame((None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")))
 
 
-def _call(path: list[str], directory: str, call: bytes) -> Any:
+def _call(path: list[str], directory: str, variables: dict[str, str | None], call: bytes) -> Any:
     sys.path[:] = path
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     with contextlib.suppress(OSError):
         os.chdir(directory)
     function, arguments = pickle.loads(call)

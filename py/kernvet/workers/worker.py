@@ -36,6 +36,7 @@ def _search_path() -> list[str]:
 class _Child:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.parent = os.getpid()
+        self._own, self._inherited = {*env, "TMPDIR"}, dict(os.environ)
         self._channel, theirs = socket.socketpair()
         with theirs:
             self.group = Group(
@@ -51,6 +52,12 @@ class _Child:
         self._tail = b""
         self._channel.setblocking(False)
         os.set_blocking(self._prints, False)
+
+    def changed_variables(self) -> dict[str, str | None]:
+        """Of our environment, since the child last heard of it."""
+        old, new = self._inherited, dict(os.environ)
+        self._inherited = new
+        return {name: new.get(name) for name in {*old, *new} - self._own if old.get(name) != new.get(name)}
 
     def end(self) -> None:
         self.group.end()
@@ -129,15 +136,17 @@ class Worker:
         self.close()
 
     def call(self, function: Callable[..., Any] | str, *args: object, seconds: float) -> Any:
-        """Runs a module-level function, or `"module:function"`, in our directory and with our `sys.path`.
+        """Runs a module-level function, or `"module:function"`, in our directory, environment and `sys.path`.
 
         A KernvetError is raised here as it is; any other exception is our own bug, and a RuntimeError.
         """
         name = function.rpartition(":")[2] if isinstance(function, str) else getattr(function, "__name__", "a call")
-        request = frame((_search_path(), os.getcwd(), pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)))
+        call = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
         with self._lock:
             try:
-                reply = self._running().exchange(request, f"the worker process for `{name}`", seconds)
+                child = self._running()
+                request = frame((_search_path(), os.getcwd(), child.changed_variables(), call))
+                reply = child.exchange(request, f"the worker process for `{name}`", seconds)
             except BaseException:  # Ctrl-C too: the child is still busy with this call.
                 self.close()
                 raise

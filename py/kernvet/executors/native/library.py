@@ -27,7 +27,9 @@ def _folder() -> Path:
 
 def link(build: Build, code: bytes) -> Path:
     libraries = [option for option in build.sources.options if option.startswith(("-l", "-L", "-fopenmp", "-pthread"))]
-    folder = _folder() / artifacts.digest([code, *libraries])
+    # A library of the user's may have been built again since the last check.
+    age = str(artifacts.check_number()) if any(option.startswith(("-l", "-L")) for option in libraries) else ""
+    folder = _folder() / artifacts.digest([code, age, *libraries])
     library = folder / "kernel.so"
     if library.exists():
         return library

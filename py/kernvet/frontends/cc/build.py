@@ -51,9 +51,14 @@ class Build:
     def compiler(self) -> Path:
         return workers.tools.find("clang++" if self.is_cpp else "clang")
 
-    @property
+    @cached_property
     def key(self) -> tuple[str, ...]:
-        return ("cc 1", clang_version(), self.entry, *self.sources.key)
+        """With the contents of every file that clang reads, however it comes to."""
+        rule = os.fsdecode(self._run(("-M", "-MT", "kernel"), "")).replace("\\\n", " ").replace("$$", "$")
+        files = [re.sub(r"\\([ #])", r"\1", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule)[1:]]
+        files += [option[1:] for option in self.sources.options if option.startswith("@")]
+        contents = artifacts.digest([Path(file).read_bytes() for file in files if os.path.isfile(file)])
+        return ("cc 2", clang_version(), self.entry, *self.sources.key, contents)
 
     @property
     def flags(self) -> list[str]:

@@ -22,8 +22,7 @@ _COMPILER = "kernvet.frontends.triton.compiler"
 _SECONDS = 180.0
 _OLDEST = (3, 5)
 _ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_DISABLE_LINE_INFO": "0", "TRITON_OVERRIDE_ARCH": ""}
-# Settings of Triton's that change the arithmetic.
-_SETTINGS = ("TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "TRITON_DEBUG")
+_SETTINGS = ("TRITON_", "DISABLE_LLVM_OPT", "DISABLE_MMA_V3")
 
 
 @cache
@@ -49,7 +48,8 @@ class Build:
         else:
             files = python_files.gather(kernel)
             digest = artifacts.digest([part for file in files for part in (file.name, read_bytes(file))])
-            self._source = Source(kernel.entry, int(match[1]), files, digest, python_files.search_path(kernel))
+            folders = python_files.search_path(kernel)
+            self._source = Source(kernel.entry, int(match[1]), files, digest, folders, artifacts.check_number())
         self.names = tuple(map(shown, self._source.files))
 
     def ask(self, question: str, *details: object) -> Any:
@@ -60,7 +60,7 @@ class Build:
             return getattr(import_module(_COMPILER), question)(source, *details)
 
         def produce() -> bytes:
-            worker = workers.shared("triton", _ENVIRONMENT | _settings())
+            worker = workers.shared("triton", _settings() | _ENVIRONMENT)
             try:
                 return json.dumps(worker.call(f"{_COMPILER}:{question}", source, *details, seconds=_SECONDS)).encode()
             except workers.Crashed as crash:
@@ -72,8 +72,8 @@ class Build:
                 raise InputError(f"still compiling after {_SECONDS:.0f} s", self.names[0], remedy) from None
 
         about = (source.entry, source.capability, source.digest, _settings(), question, details)
-        return json.loads(artifacts.cached((_FORMAT, release, repr(about)), produce))
+        return json.loads(artifacts.cached_for_one_check((_FORMAT, release, repr(about)), produce))
 
 
 def _settings() -> dict[str, str]:
-    return {name: os.environ[name] for name in _SETTINGS if name in os.environ}
+    return {name: os.environ[name] for name in sorted(os.environ) if name.startswith(_SETTINGS)}

@@ -61,24 +61,11 @@ def _entry(source: Source) -> Iterator[Entry]:
 
 def _built(source: Source, entry: Entry, binding: Binding, libraries: dict[str, str]) -> dict[str, Any]:
     try:
-        key = (
-            id(entry.jit),
-            entry.jit.cache_key,
-            source.files,
-            source.digest,
-            source.capability,
-            binding.key,
-            *libraries,
-        )
-        if key not in _builds:
-            if len(_builds) >= _KEPT:
-                del _builds[next(iter(_builds))]
-            _builds[key] = _compile(source, entry, binding, libraries)
+        return _compile(source, entry, binding, libraries)
     except (KernvetError, MemoryError):
         raise
     except Exception as error:
         raise _explained(error, source, entry.place) from None
-    return _builds[key]
 
 
 def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str, str]) -> dict[str, Any]:
@@ -95,20 +82,27 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
     backend.load_dialects(context)
     functions = backend.get_codegen_implementation(options)
     module = tree.make_ir(backend.target, options, functions, backend.get_module_map(), context)
-    calls_library = markers.are_needed(str(module))
+    # Triton's own key for a function misses a constant that it takes from another module.
+    text = module.str()
+    key = (text, source.files, source.digest, source.capability, binding.key, *libraries)
+    if key in _builds:
+        return _builds[key]
     stages: dict[str, Any] = {}
     backend.add_stages(stages, options, tree.language)
     metadata = {"target": backend.target, **vars(options)}
     for stage in ("ttir", "ttgir", "llir", "ptx"):
         module = stages[stage](module, metadata)
-    return {
+    if len(_builds) >= _KEPT:
+        del _builds[next(iter(_builds))]
+    _builds[key] = {
         "ptx": _localized(module, source),
         "symbol": metadata["name"],
         "warps": metadata["num_warps"],
         "shared": metadata["shared"],
         "scratch": metadata["global_scratch_size"],
-        "calls_library": calls_library,
+        "calls_library": markers.are_needed(text),
     }
+    return _builds[key]
 
 
 def _localized(ptx: str, source: Source) -> str:

@@ -2,9 +2,7 @@
 
 import ast
 import dis
-import importlib
 import linecache
-import os
 import sys
 import types
 from collections.abc import Iterator
@@ -17,27 +15,24 @@ from kernvet.frontends.triton import absent_gpu
 from kernvet.frontends.triton.request import Source
 from kernvet.spec.errors import InputError
 from kernvet.spec.text import read_source, shown, suggest
-from kernvet.spec.user_code import user_error
+from kernvet.spec.user_code import forgetting_imports, user_error
 
 _MUTATORS = ("append", "extend", "insert", "update", "add", "setdefault", "pop", "remove", "clear", "sort")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
-# The files of the kernels loaded so far. Another kernel may have other files of the same names.
-_loaded_files: set[str] = set()
-
-
-def load_entry(source: Source) -> Any:
-    sys.path[:0] = map(str, source.search_path[:-1])
-    # Last, since files beside a kernel are often named after libraries.
-    sys.path.append(str(source.search_path[-1]))
-    return _entry(source)
-
 
 @lru_cache(maxsize=8)
-def _entry(source: Source) -> Any:
+def load_entry(source: Source) -> Any:
     """Runs the file as far as the last statement that the kernel needs. The others are allowed to fail."""
+    with forgetting_imports():
+        sys.path[:0] = map(str, source.search_path[:-1])
+        # Last, since files beside a kernel are often named after libraries.
+        sys.path.append(str(source.search_path[-1]))
+        return _entry(source)
+
+
+def _entry(source: Source) -> Any:
     path = source.files[0]
-    _forget_users_modules(source.files)
     absent_gpu.provide_torch()
     text = read_source(path)
     # Triton reads a function's source through this cache, which would not cope with every encoding.
@@ -63,17 +58,6 @@ def _entry(source: Source) -> Any:
             )
         found = getattr(found, name)
     return found
-
-
-def _forget_users_modules(files: tuple[Path, ...]) -> None:
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and os.path.abspath(file) in _loaded_files:
-            del sys.modules[name]
-    _loaded_files.update(map(str, files))
-    sys.dont_write_bytecode = True
-    linecache.checkcache()
-    importlib.invalidate_caches()
 
 
 def _statements(text: str, path: Path) -> list[tuple[ast.stmt, types.CodeType]]:

@@ -17,6 +17,8 @@ class Source:
     files: tuple[Path, ...] = ()
     digest: str = ""
     search_path: tuple[Path, ...] = ()
+    # The files are run again for each check, since they may read others.
+    check_number: int = 0
     # Given directly, in place of files.
     function: Any = None
 
