@@ -9,7 +9,7 @@ from kernvet.api.checks import settings_for
 from kernvet.api.driver import DEFAULT_SECONDS, release_in_force, require_runnable
 from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
-from kernvet.frontends import artifacts
+from kernvet.frontends import artifacts, platforms
 from kernvet.report import findings
 from kernvet.spec import attributes, dtypes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case, Scalar
@@ -48,7 +48,8 @@ def run(
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)
         kernel = frontends.configured(kernel)
-        program = frontends.load(kernel, _case(kernel, inputs, sizes or {}), fold=False)
+        with platforms.of_executor(executor):
+            program = frontends.load(kernel, _case(kernel, inputs, sizes or {}), fold=False)
         pairs = program.complex_pairs()
         inputs = {name: _as_pairs(value) if name in pairs else value for name, value in inputs.items()}
         outcome = executors.execute(program, _checked(program.case, inputs), deadline, executor)

@@ -6,6 +6,7 @@ from typing import cast
 
 from kernvet.executors import targets
 from kernvet.executors.devices.access import on
+from kernvet.frontends.hlo_program import HloProgram
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Composite, Program
 from kernvet.spec.dtypes import Array
@@ -41,6 +42,9 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
     if language in _XLA_LANGUAGES:
         from kernvet.executors import pallas
 
+        assert isinstance(program, HloProgram)
+        if broken := program.broken_promise(inputs, deadline):
+            return Outcome(faults=[broken])
         as_hlo = partial(_execute_hlo, program, inputs, deadline, variant)
         return pallas.execute(program, inputs, deadline, as_hlo) if pallas.holds_kernels(program) else as_hlo()
     if target.device == "tpu" or (target.device == "gpu" and language == Language.CC):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernvet.executors.xla_variants import REPEATED, Options
-from kernvet.frontends import jax_worker
+from kernvet.frontends import jax_worker, platforms
 
 # Tells a worker which of the targets below it serves.
 TARGET_VARIABLE = "KERNVET_TARGET"
@@ -98,6 +98,7 @@ def current() -> Target:
 def in_force(target: Target) -> Iterator[None]:
     token = _current.set(target)
     try:
-        yield
+        with platforms.of_executor(target.device):
+            yield
     finally:
         _current.reset(token)

@@ -198,7 +198,7 @@ def rewritten(program: HloProgram, text: str, label: str) -> HloProgram:
     for loop in (each for each in module.instructions if each.opcode == "while"):
         if count := _KNOWN_TRIP_COUNT.search(loop.attributes.get("backend_config", "")):
             loop.attributes[TRIP_COUNT] = count[1] or "0"
-    return dataclasses.replace(program, module=module, text=text)
+    return dataclasses.replace(program, module=module, text=text, is_rewritten=True)
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 from kernvet.executors.devices import pjrt
 from kernvet.executors.xla_plan import Plan, Rejected
 from kernvet.executors.xla_variants import Options
-from kernvet.frontends.hlo_formats import to_text
+from kernvet.frontends.stablehlo_export import to_text
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.text import abridged

@@ -1,33 +1,27 @@
 """Converts XLA's other formats to HLO text. Imports jaxlib, so it belongs in a worker."""
 
-import contextlib
 import re
 from typing import Any
 
+from jax.interpreters import mlir
 from jaxlib import _hlo, _jax  # type: ignore[attr-defined]
+from jaxlib.mlir import ir
 
+from kernvet.frontends.stablehlo_export import as_written, to_text
 from kernvet.spec.errors import InputError
 from kernvet.spec.text import abridged
 
 
-def to_text(module: Any) -> str:
-    options = _hlo.HloPrintOptions()
-    options.print_large_constants = True
-    return str(module.to_string(options))
-
-
 def stablehlo_to_text(data: bytes, path: str) -> str:
+    context = mlir.make_ir_context()
     try:
-        return to_text(_jax.mlir.mlir_module_to_xla_computation(data).get_hlo_module())
-    except (RuntimeError, ValueError) as error:
-        problem = str(error)
-    if data.startswith(b"ML\xefR"):
+        module: Any = ir.Module.parse(data, context)
         # A portable artifact, as `jax.export` makes, is in a versioned dialect of its own.
-        with contextlib.suppress(RuntimeError, ValueError):
-            from jax.interpreters import mlir
-
-            module = _jax.mlir.deserialize_portable_artifact(data, mlir.make_ir_context())
-            return to_text(_jax.mlir.mlir_module_to_xla_computation(str(module)).get_hlo_module())
+        if any(each.operation.name.startswith("vhlo.") for each in module.body.operations):
+            module = _jax.mlir.deserialize_portable_artifact(data, context)
+        return as_written(module)
+    except (ir.MLIRError, RuntimeError, ValueError) as error:
+        problem = str(error)
     located = re.search(r":(\d+):\d+\)?: (?:error: )?(.*)", problem)
     place, problem = (f"{path}:{located[1]}", located[2]) if located else (path, problem)
     raise InputError(f"not a StableHLO module that XLA accepts: {abridged(problem, 300)}", place)

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from kernvet import hlo
 from kernvet.frontends.program import Program
-from kernvet.hlo import tensors
-from kernvet.hlo.machine import Handler
+from kernvet.hlo import promises, tensors
+from kernvet.hlo.interpreter import HANDLERS
+from kernvet.hlo.machine import Handler, Machine
 from kernvet.hlo.ops.control import EndlessLoop
 from kernvet.hlo.shapes import ArrayShape, arrays_in
-from kernvet.hlo.tensors import Complex, Tensor
+from kernvet.hlo.tensors import Complex, Tensor, Tree
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import F64, PRED, Array
 from kernvet.spec.errors import Unsupported
@@ -20,7 +22,10 @@ from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Abstract, Domain, Value
-from kernvet.values.outcome import Outcome
+from kernvet.values.exact import EXACT
+from kernvet.values.ops import Op
+from kernvet.values.outcome import Hazard, Outcome
+from kernvet.values.terms import Terms
 
 # Larger constants are weights or tables, not thresholds.
 _LARGEST_TELLING_CONSTANT = 16
@@ -52,6 +57,8 @@ class HloProgram(Program):
     output_names: tuple[str, ...]
     # For instructions that are to run in some other way.
     overrides: Mapping[hlo.Instruction, Handler] = field(default_factory=dict, repr=False)
+    # Whether a compiler made it, and may have added promises of its own.
+    is_rewritten: bool = False
     ideal_form: tuple[hlo.Module, str] | None = field(default=None, repr=False, init=False)
 
     @property
@@ -59,14 +66,56 @@ class HloProgram(Program):
         """With functions that JAX approximates written as what they stand for. It is for proofs, and is never run."""
         return replace(self, module=self.ideal_form[0], text=self.ideal_form[1]) if self.ideal_form else self
 
+    @cached_property
+    def promises(self) -> Mapping[hlo.Instruction, list[str]]:
+        """Those that the inputs must keep. A module with no reference is a test of XLA, which answers for none."""
+        answers = self.kernel.language == Language.JAX or self.kernel.reference is not None
+        return promises.promises_in(self.module) if answers and not self.is_rewritten else {}
+
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        if not isinstance(domain, Terms):
+            return self._evaluate(domain, inputs, deadline, self.overrides)
+        outcome, breaches = self._watching_promises(domain, inputs, deadline)
+        outcome.hazards += [Hazard(Abstract(domain.cells(when), PRED), fault) for when, fault in breaches]
+        return outcome
+
+    def broken_promise(self, inputs: Mapping[str, Array], deadline: Deadline) -> Finding | None:
+        breaches = self._watching_promises(EXACT, inputs, deadline)[1] if self.promises else []
+        return breaches[0][1] if breaches else None
+
+    def _watching_promises(
+        self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline
+    ) -> tuple[Outcome, list[tuple[Value, Finding]]]:
+        found = []
+
+        def watched(machine: Machine, instruction: hlo.Instruction, *operands: Tensor) -> Tree:
+            for promise, when in promises.breaches(machine, instruction, self.promises[instruction], operands):
+                for taken in machine.path:
+                    when = domain.apply(Op.AND, when, taken)
+                if (possible := machine.possibly(when)).any():
+                    message = f"`{promise}` is promised, but {promises.BREACHES[promise]}"
+                    fault = self.fault(Kind.UNDEFINED_VALUE, message, instruction)
+                    fault.details.append("Drop the promise, or keep it true with `assume` or `inputs`.")
+                    found.append((when[possible], fault))
+            return HANDLERS[instruction.opcode](machine, instruction, *operands)
+
+        overrides = {**dict.fromkeys(self.promises, watched), **self.overrides}
+        return self._evaluate(domain, inputs, deadline, overrides), found
+
+    def _evaluate(
+        self,
+        domain: Domain,
+        inputs: Mapping[str, Value],
+        deadline: Deadline,
+        overrides: Mapping[hlo.Instruction, Handler],
+    ) -> Outcome:
         values = iter(inputs[name] for name in self.input_names)
         arguments = [
             tensors.build(parameter.shape, lambda shape: self._argument(next(values), shape))
             for parameter in self.module.entry.parameters
         ]
         try:
-            result = hlo.evaluate(self.module, domain, arguments, deadline, self.overrides)
+            result = hlo.evaluate(self.module, domain, arguments, deadline, overrides)
         except EndlessLoop as endless:
             return Outcome(faults=[self.fault(Kind.TIMEOUT, endless.message, endless.instruction)])
         return self.outcome(domain, list(tensors.leaves(result)))

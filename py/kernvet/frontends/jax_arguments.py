@@ -26,6 +26,7 @@ class Request:
     as_reference: bool
     # The function's name for an argument -> the case's name for it.
     bind: Mapping[str, str]
+    platform: str = "cpu"
 
     def nested(self, arguments: "list[Buffer | Scalar | Null]") -> Nest:
         """By the function's names."""

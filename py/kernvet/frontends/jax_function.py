@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernvet import hlo
-from kernvet.frontends import artifacts, jax_worker, python_files
+from kernvet.frontends import artifacts, jax_worker, platforms, python_files
 from kernvet.frontends.hlo_program import HloProgram, result_arrays
 from kernvet.frontends.jax_arguments import UNSET, Request
 from kernvet.hlo.machine import Machine
@@ -18,11 +18,11 @@ from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import read_bytes, shown
 
-_FORMAT = "traced jax function 4"
+_FORMAT = "traced jax function 5"
 
 
 def load(kernel: Kernel, case: Case, as_reference: bool = False, bind: Mapping[str, str] | None = None) -> HloProgram:
-    request = Request(case, as_reference, dict(bind or {}))
+    request = Request(case, as_reference, dict(bind or {}), platforms.current())
     if kernel.function is not None:
         # A closure cannot be sent to a worker, and whoever made it has already imported jax here.
         from kernvet.frontends.jax_tracing import trace
@@ -78,8 +78,6 @@ def _trace_file(kernel: Kernel, src: Path, request: Request) -> bytes:
         return json.dumps({**traced, "file": Path(traced["file"]).name}).encode()
 
     files = [part for path in python_files.gather(kernel) for part in (path.name, read_bytes(path))]
-    case = request.case
-    declaration = repr(
-        (case.parameters, sorted(case.sizes.items()), request.as_reference, sorted(request.bind.items()))
-    )
+    case, bind = request.case, sorted(request.bind.items())
+    declaration = repr((case.parameters, sorted(case.sizes.items()), request.as_reference, bind, request.platform))
     return artifacts.cached_for_one_check([_FORMAT, jax_worker.versions(), kernel.entry, declaration, *files], produce)

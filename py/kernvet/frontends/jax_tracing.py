@@ -7,7 +7,6 @@ import json
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,25 +17,23 @@ import jax.extend.source_info_util
 import jax.numpy as jnp
 from jax.interpreters import mlir
 
-from kernvet.frontends import jax_arguments, jax_pallas
-from kernvet.frontends.hlo_formats import to_text
+from kernvet.frontends import jax_arguments, jax_pallas, jax_promises, jax_widths
 from kernvet.frontends.jax_arguments import Call, Request, results_by_name
+from kernvet.frontends.stablehlo_export import as_written
 from kernvet.hlo.sources import unquote
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
+from kernvet.spec.dtypes import S32, S64, U32, U64
 from kernvet.spec.errors import InputError, KernvetError
 from kernvet.spec.text import shown
 from kernvet.spec.user_code import forgetting_imports, load_function, user_error
 
 _FILE_NAME = re.compile(r'^(\d+ )("[/<].*")$', re.MULTILINE)
-_F64 = re.compile(r"\bf64\[")
-# What would not mean the same in f32: bits, complex parts, library calls, and numbers out of its range.
-_TIED_TO_F64 = re.compile(r"bitcast-convert\(|c128\[|custom-call\(|\de[+-](3[89]|[4-9]\d|\d{3})\b")
 # JAX leaves these untyped.
 _config: Any = jax.config
 _Placeholder: Any = jax.ShapeDtypeStruct
 
-for _ours in (__file__, jax_arguments.__file__, jax_pallas.__file__):
+for _ours in (__file__, jax_arguments.__file__, jax_pallas.__file__, jax_promises.__file__):
     jax.extend.source_info_util.register_exclusion(_ours)
 
 
@@ -44,7 +41,9 @@ def trace_file(src: Path, entry: str, imports: Sequence[Path], request: Request)
     with leaving_no_trace():
         # One frame, so that the text does not depend on who asked for it.
         _config.update("jax_traceback_in_locations_limit", 1)
-        return trace(load_function(src, entry, imports), request, src)
+        with jax_promises.in_bounds_marked():
+            function = load_function(src, entry, imports)
+        return trace(function, request, src)
 
 
 def trace(function: Callable[..., Any], request: Request, src: Path | None = None) -> dict[str, Any]:
@@ -69,27 +68,9 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
 
 
 def _lower_at_right_width(call: Call, request: Request, place: str, idealised: bool = False) -> str:
-    """With 64-bit types on, `jnp.zeros(n)` is f64 and quietly widens f32 code. With them off, they are cut to 32."""
-    lower = functools.partial(_lower, call, request, place, idealised=idealised)
     declared = {dtypes.name_of(argument.dtype) for argument in (*call.inputs, *request.case.outputs)}
-    if declared & {"f64", "c128"} or _config.read("jax_enable_x64"):
-        return lower(x64=True)
-    if not declared & {"s64", "u64"}:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            text = lower(x64=False)
-        # A kernel is checked as its users run it, but a reference that asks for f64 means it.
-        return lower(x64=True) if request.as_reference and _asked_for_f64(caught) else text
-    text = lower(x64=True)
-    if not _F64.search(text) or _TIED_TO_F64.search(text):
-        return text
-    # Only the integers need 64 bits. Any f64 that the function did not ask for is JAX's default, so undo it.
-    with warnings.catch_warnings(record=True, action="always") as caught, contextlib.suppress(Exception):
-        lower(x64=False)
-    return text if _asked_for_f64(caught) else _F64.sub("f32[", text)
-
-
-def _asked_for_f64(caught: list[warnings.WarningMessage] | None) -> bool:
-    return any(re.search("requested dtype.*float64", str(warning.message)) for warning in caught or ())
+    lower = functools.partial(_lower, call, request, place, idealised)
+    return jax_widths.lower_at_right_width(lower, declared, request.as_reference)
 
 
 def flattened(call: Call, request: Request, place: str) -> Callable[..., list[Any]]:
@@ -109,16 +90,16 @@ def flattened(call: Call, request: Request, place: str) -> Callable[..., list[An
     return flat
 
 
-def _lower(call: Call, request: Request, place: str, x64: bool, idealised: bool) -> str:
-    with jax.enable_x64(x64), _pallas_as_hlo(), contextlib.ExitStack() as patches:
+def _lower(call: Call, request: Request, place: str, idealised: bool, x64: bool) -> str:
+    with jax.enable_x64(x64), _pallas_as_hlo(), jax_promises.in_bounds_marked(), contextlib.ExitStack() as patches:
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
         traced: Any = jax.jit(flattened(call, request, place), keep_unused=True).trace(*shapes)
         call.uses_erfc = _has_erfc(traced.jaxpr.jaxpr)
         call.uses_pallas = jax_pallas.MODULE in sys.modules and "pallas_call[" in str(traced.jaxpr)
         if idealised and call.uses_pallas:
             patches.enter_context(jax_pallas.unset_memory_marked())
-        lowered = traced.lower(lowering_platforms=("cpu",), **(_with_ideal_functions() if idealised else {}))
-        return to_text(lowered.compiler_ir("hlo").get_hlo_module())
+        lowered = traced.lower(lowering_platforms=(request.platform,), **(_with_ideal_functions() if idealised else {}))
+        return as_written(lowered.compiler_ir("stablehlo"))
 
 
 def _pallas_as_hlo() -> Any:
@@ -165,7 +146,13 @@ def _checked(result: Any, output: Buffer, request: Request, place: str) -> Any:
         )
     # A Python number, or a result made of them alone, has no type of its own.
     is_alike = dtypes.is_float(array.dtype) == dtypes.is_float(output.dtype)
-    return array.astype(output.dtype) if jax.typeof(array).weak_type and is_alike else array
+    # With 64-bit types on for the sake of one step, sums and indices come out that wide too.
+    is_widened = array.dtype in (S64, U64) and output.dtype in (S32, U32) and not _declares_wide_types(request)
+    return array.astype(output.dtype) if (jax.typeof(array).weak_type and is_alike) or is_widened else array
+
+
+def _declares_wide_types(request: Request) -> bool:
+    return any(each.dtype.itemsize >= 8 for each in (*request.case.inputs, *request.case.outputs))
 
 
 def _definition(function: Any, src: Path | None) -> tuple[Path, int]:

@@ -2,6 +2,7 @@
 
 import importlib
 
+from kernvet.frontends import platforms
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
 from kernvet.spec import sizes
@@ -59,7 +60,9 @@ def load_reference(program: Program) -> Program | None:
     if reference.language in (Language.JAX, Language.HLO):
         from kernvet.frontends import hlo
 
-        return hlo.load_as_reference(reference, program.case, program.kernel.bind)
+        # It is only ever interpreted, and the interpreter knows the CPU's library calls.
+        with platforms.of_executor("x86"):
+            return hlo.load_as_reference(reference, program.case, program.kernel.bind)
     pairing = pair(program.kernel, program.case, configured(reference))
     return PairedReference(load(reference, pairing.case, fold=False), program.case, pairing)
 

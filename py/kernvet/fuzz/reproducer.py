@@ -101,15 +101,15 @@ def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:
 
 
 def _rerun(kernel: Kernel, sizes: Sizes, target: str, directory: Path, settings: Settings) -> CaseResult:
-    program = frontends.load(kernel, cases(kernel)[0] if kernel.args is None else case_at(kernel, sizes))
-    inputs = supplied.from_file(directory, program.case)
-    if inputs is None or len(inputs) != len(program.case.inputs):
-        remedy = "Restore the folder, or run the test again for a new one."
-        raise InputError("the saved inputs do not fit the saved kernel", shown(directory), remedy)
     absent = targets.BY_NAME.get(target) if settings.executor == "x86" else None
     with (
         targets.in_force(absent) if absent and absent.is_absent else executors.on(settings.executor, settings.deadline)
     ):
+        program = frontends.load(kernel, cases(kernel)[0] if kernel.args is None else case_at(kernel, sizes))
+        inputs = supplied.from_file(directory, program.case)
+        if inputs is None or len(inputs) != len(program.case.inputs):
+            remedy = "Restore the folder, or run the test again for a new one."
+            raise InputError("the saved inputs do not fit the saved kernel", shown(directory), remedy)
         return _replayed(program, inputs, settings)
 
 

@@ -36,6 +36,8 @@ class Machine(ABC):
         self.deadline = deadline
         # A real run picks one of the results that XLA allows. Other domains must cover them all.
         self.covers_open_results = not isinstance(domain, Exact)
+        # The conditions under which the branches that are being run are taken.
+        self.path: list[Value] = []
 
     @abstractmethod
     def call(self, computation: Computation, arguments: Sequence[Tree]) -> Tree: ...

@@ -10,7 +10,7 @@ from kernvet.frontends import hlo as front_end
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import isolation
 from kernvet.fuzz.expectation import JUDGED_SHARE
-from kernvet.fuzz.graphs import dumps, pieces, regions
+from kernvet.fuzz.graphs import dumps, pieces, promises, regions
 from kernvet.fuzz.graphs.examination import Examination
 from kernvet.fuzz.graphs.fusions import FusionJudge
 from kernvet.hlo import building, editing, printer, survey
@@ -38,6 +38,8 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
     else:
         program = frontends.load(kernel, case)
         assert isinstance(program, HloProgram)
+        if broken := promises.first_broken(program, settings):
+            return CaseResult(verdict=Verdict.FAILED, findings=[broken])
         check.module(program)
     return check.concluded()
 

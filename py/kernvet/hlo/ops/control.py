@@ -33,7 +33,7 @@ def _merge(machine: Machine, instruction: Instruction, condition: Value, if_true
 
 def _conditional(machine: Machine, instruction: Instruction, selector: Value, *arguments: Tree) -> Tree:
     """Runs every branch that may be taken. An index out of range takes the last."""
-    branches, taken = instruction.branches, []
+    branches, taken, depth = instruction.branches, [], len(machine.path)
     for index, (branch, argument) in enumerate(zip(branches, arguments, strict=True)):
         if index == len(branches) - 1:
             condition: Value = np.array(True)
@@ -42,9 +42,12 @@ def _conditional(machine: Machine, instruction: Instruction, selector: Value, *a
                 selector if selector.dtype == PRED else machine.domain.apply(Op.EQ, selector, constant(index, S32))
             )
         if machine.possibly(condition):
+            machine.path.append(condition)
             taken.append((condition, machine.call(branch, [argument])))
+            machine.path[-1] = machine.domain.apply(Op.NOT, condition)
         if machine.certainly(condition):
             break
+    del machine.path[depth:]
     _, result = taken.pop()
     for condition, alternative in reversed(taken):
         result = _merge(machine, instruction, condition, alternative, result)
