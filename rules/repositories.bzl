@@ -32,7 +32,7 @@ def kernvet_repositories():
     )
     conda_repository(
         "llvm",
-        variables = {"KERNVET_LLVM": ""},
+        variables = {"KERNVET_LLVM": "", "NVCC_CCBIN": "bin/clang++"},
         prune = ["x86_64-conda-linux-gnu/sysroot/usr/lib64/locale", "x86_64-conda-linux-gnu/sysroot/usr/share"],
     )
     conda_repository(
@@ -45,7 +45,7 @@ def kernvet_repositories():
     conda_repository("buildifier", variables = {"BUILDIFIER": "bin/buildifier"})
 
     pip_repository("runtime", prune = ["numba/**/tests", "numpy/**/tests", "scipy/**/tests"])
-    pip_repository("cuda")
+    pip_repository("cuda", prune = ["nvidia/cu13/bin/nvlink", "nvidia/cu13/lib/libnvvm.*"])
     pip_repository("triton", prune = ["triton/backends/nvidia/lib/cupti*"])
     pip_repository("tune")
     pip_repository("hunt")

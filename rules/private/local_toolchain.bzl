@@ -10,8 +10,8 @@ toolchain(name = "toolchain", toolchain = ":runtime", toolchain_type = {type})
 
 # What the folder must hold, and how it is used.
 _KINDS = {
-    "cuda": ("nvidia/cu13/lib", {"importable": True}),
-    "llvm": ("bin/clang", {"variables": {"KERNVET_LLVM": ""}}),
+    "cuda": ("nvidia/cu13/bin/nvcc", {"importable": True}),
+    "llvm": ("bin/clang", {"variables": {"KERNVET_LLVM": "", "NVCC_CCBIN": "bin/clang++"}}),
     "packages": ("numba", {"importable": True}),
     "python": ("bin/python3", {"interpreter": "bin/python3"}),
     "triton": ("triton", {"importable": True}),

@@ -59,7 +59,7 @@ class _Trials:
 
     def cuda(self) -> str:
         kernel = kernvet.cuda_kernel(self._folder / "twice.cu", "twice", _ARGS, grid=1, block=1)
-        return _doubles(kernel, "nvidia-cuda-nvrtc")
+        return _doubles(kernel, "nvidia-cuda-nvcc")
 
     def triton(self) -> str:
         return _doubles(kernvet.triton_kernel(self._folder / "twice_triton.py", "twice", _ARGS, grid=1), "triton")

@@ -2,26 +2,26 @@
 
 import ast
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from kernvet.spec.declare import declare
 from kernvet.spec.errors import InputError
-from kernvet.spec.kernel import Language
+from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.text import read_code, read_source, shown
 
-if TYPE_CHECKING:
-    from kernvet.frontends.cuda.declarations import Declaration
+COMPILER_SETTINGS = ("hdrs", "includes", "defines", "copts", "arch")
 
 
-def lone_entry(path: Path, language: Language, flag: str) -> str:
-    source = read_source(path) if language is Language.PTX else read_code(path)
+def lone_entry(path: Path, language: Language, flag: str, attributes: Mapping[str, Any]) -> str:
     if language is Language.TRITON:
-        found = _triton_kernels(source, path)
+        found = _triton_kernels(read_code(path), path)
     elif language is Language.JAX:
-        found = [node.name for node in python_functions(source, path) if not node.name.startswith("_")]
+        found = [node.name for node in python_functions(read_code(path), path) if not node.name.startswith("_")]
     else:
-        found = _compiled_functions(source, path, language)
+        found = _compiled_functions(path, language, attributes)
     names = list(dict.fromkeys(found))
     if len(names) == 1:
         return names[0]
@@ -73,27 +73,26 @@ def python_functions(source: str, path: Path) -> list[ast.FunctionDef]:
     return [node for node in body if isinstance(node, ast.FunctionDef)]
 
 
-def defined_functions(source: str, path: Path) -> dict[str, "Declaration"]:
-    """Those of a C, C++ or CUDA file, by their full names."""
-    from kernvet.frontends.cuda import declarations, scanning
-
-    code = scanning.without_comments(source)
-    found = declarations.declarations_in(scanning.without_directives(code), scanning.Macros([code], ()), shown(path))
-    return {
-        each.namespace + name: each
-        for each in found
-        if each.has_body and each.is_function
-        for name in re.findall(r"\b(\w++)\s*+\(", each.head)
-        if name in each.names
-    }
+def to_compile(path: Path, language: Language, attributes: Mapping[str, Any]) -> Kernel:
+    """A C or CUDA file with the compiler's settings among `attributes`, and no launch."""
+    settings = {name: attributes[name] for name in COMPILER_SETTINGS if name in attributes}
+    launch = {"grid": 1, "block": 1} if language is Language.CUDA else {}
+    return declare(language, {"src": path, "entry": "kernel", "args": [], **launch, **settings})
 
 
-def _compiled_functions(source: str, path: Path, language: Language) -> list[str]:
+def _compiled_functions(path: Path, language: Language, attributes: Mapping[str, Any]) -> list[str]:
     if language is Language.PTX:
         from kernvet.frontends.ptx import parse
 
-        return [name for name, function in parse(source, shown(path)).functions.items() if function.is_entry]
-    functions = defined_functions(source, path).items()
+        return [name for name, function in parse(read_source(path), shown(path)).functions.items() if function.is_entry]
+    kernel = to_compile(path, language, attributes)
+    # A definition may name a size, and any of its values will do.
+    sizes = {name: values[0] for name, values in attributes.get("sizes", {}).items() if values}
+    sizes = {name: int(n[0]) if (n := re.match(r"\d+", value)) else value for name, value in sizes.items()}
     if language is Language.CUDA:
-        return [name for name, each in functions if each.is_kernel]
-    return [name for name, each in functions if name != "main" and not re.search(r"\b(static|inline)\b", each.head)]
+        from kernvet.frontends.cuda.nvcc import Nvcc
+
+        return [each.name for each in Nvcc(kernel, sizes).kernels()]
+    from kernvet.frontends.cc.build import Build
+
+    return [name for name in Build(kernel, sizes).exported_functions() if name != "main"]

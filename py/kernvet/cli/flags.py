@@ -56,6 +56,10 @@ class Flag:
     short: str = ""
     for_reference: bool = True
 
+    def add_to(self, group: argparse._ArgumentGroup) -> None:
+        names = [f"--{self.name}", *([self.short] if self.short else [])]
+        group.add_argument(*names, dest=self.attribute, action="append", metavar=self.metavar, help=self.help)
+
 
 FLAGS = (
     Flag("entry", "entry", "NAME", "the function; may be left out if the file has just one", _last),
@@ -89,8 +93,7 @@ def add_declaration_flags(parser: argparse.ArgumentParser, check: str) -> None:
     group = parser.add_argument_group("declaring the kernel", "An HLO module or a KernelSpec needs none of these.")
     for flag in FLAGS:
         if flag.attribute != ("bind" if check == "layout" else "min_gain"):
-            names = [f"--{flag.name}", *([flag.short] if flag.short else [])]
-            group.add_argument(*names, dest=flag.attribute, action="append", metavar=flag.metavar, help=flag.help)
+            flag.add_to(group)
     if check == "layout":
         return
     twins = [flag for flag in FLAGS if flag.for_reference]

@@ -4,11 +4,12 @@ import argparse
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernvet.cli import signatures
-from kernvet.cli.entries import lone_entry
+from kernvet.cli import flags, signatures
+from kernvet.cli.entries import COMPILER_SETTINGS, lone_entry, to_compile
 from kernvet.cli.exits import Status
 from kernvet.cli.kernels import language_of
 from kernvet.cli.signatures import TODO, Signature
@@ -16,7 +17,6 @@ from kernvet.spec.declare import constructor_name
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Language
 
-_READERS = {Language.CUDA: signatures.of_cuda, Language.PTX: signatures.of_ptx, Language.TRITON: signatures.of_triton}
 _HINTS = {
     "args": '"NAME: ROLE TYPE[SHAPE]" for a buffer, where ROLE is in, out, inout or scratch. Check the guesses too.',
     "sizes": "Every combination is a case. Include sizes beside the tile's edges, such as [1, 127, 128, 1000].",
@@ -28,17 +28,25 @@ _HINTS = {
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="CUDA (.cu), PTX (.ptx) or Triton (.py)")
-    parser.add_argument("--entry", default="", metavar="NAME", help="may be left out if the file has just one kernel")
+    parser.add_argument(
+        "--entry", action="append", metavar="NAME", help="may be left out if the file has just one kernel"
+    )
     parser.add_argument("--python", action="store_true", help="draft a pytest file, not a BUILD file")
+    group = parser.add_argument_group("compiling CUDA")
+    for flag in flags.FLAGS:
+        if flag.attribute in COMPILER_SETTINGS:
+            flag.add_to(group)
 
 
 def run(options: argparse.Namespace) -> Status:
-    language = language_of(options.file, options.entry)
-    if language not in _READERS:
+    language = language_of(options.file, options.entry[-1] if options.entry else "")
+    if language not in (Language.CUDA, Language.PTX, Language.TRITON):
         raise InputError("not a CUDA, PTX or Triton kernel", str(options.file), "Declare it by hand.")
-    signature = _READERS[language](options.file, options.entry or lone_entry(options.file, language, "--entry"))
+    settings = flags.attributes_of(options)
+    entry = settings.pop("entry", "") or lone_entry(options.file, language, "--entry", settings)
+    signature = _signature(options.file, language, entry, settings)
     macro, name = constructor_name(language), re.sub(r"\W+", "_", signature.entry.partition("<")[0])
-    attributes = _attributes(language, signature)
+    attributes = _attributes(language, signature) | settings
     print(f"# Replace each {TODO}.")
     if options.python:
         print(f"import kernvet\n\ntest_{name} = kernvet.{macro}(")
@@ -55,6 +63,16 @@ def run(options: argparse.Namespace) -> Status:
     print("    # To check values as well as races and memory faults, name another kernel or a JAX function.")
     print(f"    # {example},\n)")
     return Status.OK
+
+
+def _signature(path: Path, language: Language, entry: str, settings: dict[str, Any]) -> Signature:
+    if language is Language.CUDA:
+        from kernvet.cli.cuda_signatures import of_cuda
+
+        return of_cuda(replace(to_compile(path, language, settings), entry=entry))
+    if settings:
+        raise InputError(f"{flags.spelling(next(iter(settings)))} is only for CUDA", str(path), "Remove it.")
+    return (signatures.of_ptx if language is Language.PTX else signatures.of_triton)(path, entry)
 
 
 def _attributes(language: Language, signature: Signature) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def _declared(path: Path, attributes: dict[str, Any], prefix: str = "") -> Kerne
     language = language_of(path, attributes.get("entry", ""))
     _check_flags_apply(path, language, attributes, prefix)
     if "entry" in REQUIRED[language] and not attributes.get("entry"):
-        attributes["entry"] = lone_entry(path, language, spelling("entry", prefix))
+        attributes["entry"] = lone_entry(path, language, spelling("entry", prefix), attributes)
     required = ("args",) if language is Language.JAX and not prefix else REQUIRED[language]
     missing = [name for name in _EXAMPLES if name in required and name not in attributes]
     if missing:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 
 from kernvet import ptx
-from kernvet.frontends import routines, symbols
+from kernvet.frontends import ptxas, routines, symbols
 from kernvet.frontends.program import Program
 from kernvet.frontends.sources import entry_at
 from kernvet.spec.case import Case
@@ -56,4 +56,6 @@ def load(kernel: Kernel, case: Case) -> PtxProgram:
     kernels = [name for name, function in module.functions.items() if function.is_entry]
     wanted = entry_at(kernel, case.sizes)
     entry = wanted if wanted in module.functions else symbols.choose(wanted, kernels, shown(kernel.src))
-    return PtxProgram(kernel, case, module, entry)
+    program = PtxProgram(kernel, case, module, entry)
+    ptxas.check(module, entry)
+    return program

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from kernvet.spec.errors import InputError
 
 _MOST_LISTED = 12
+_LONGEST_NAME = 80
 
 
 def demangle(symbol: str) -> str:
@@ -27,42 +28,78 @@ def demangle(symbol: str) -> str:
     return text
 
 
+def readable(text: str) -> str:
+    """With each mangled symbol as the source names it."""
+    return re.sub(r"\b_Z[\w$]+", lambda symbol: short_name(symbol[0]), text)
+
+
+def short_name(symbol: str) -> str:
+    """`source_name`, less template arguments that are too long to read."""
+    name = source_name(symbol)
+    return name if len(name) <= _LONGEST_NAME or "<" not in name else f"{name.partition('<')[0]}<...>"
+
+
 def source_name(symbol: str) -> str:
     """Such as `ops::scale<4>`: no return type and no parameters."""
+    return _parts(symbol)[0]
+
+
+def parameters(symbol: str) -> str:
+    """Such as `(float*, int)`. Empty if the symbol is not mangled."""
+    return _parts(symbol)[1]
+
+
+def _parts(symbol: str) -> tuple[str, str]:
     text = demangle(symbol).replace("(anonymous namespace)::", "")
-    depth, start = 0, 0
-    for position, character in enumerate(text):
-        depth += (character == "<") - (character == ">")
-        if depth == 0 and character == " ":
-            start = position + 1
-        elif depth == 0 and character == "(":
-            return text[start:position]
-    return text
+    if text == symbol or not text.endswith(")"):
+        return text, ""
+    # From the end, since a return type may hold an expression whose brackets do not pair up.
+    depth, end = 0, len(text)
+    for position in reversed(range(len(text))):
+        depth += (text[position] in ")>") - (text[position] in "(<")
+        if depth == 0 and text[position] == "(" and end == len(text):
+            end = position
+        elif depth == 0 and text[position] == " ":
+            return text[position + 1 : end], text[end:]
+    return text[:end], text[end:]
 
 
 def _plain(name: str) -> str:
     return re.sub(r"(?<=\d)[ul]+\b", "", name).replace(" ", "")
 
 
+def matching(entry: str, symbols: Sequence[str]) -> list[str]:
+    """The symbols that `entry` may mean: those that it names most fully."""
+    if entry in symbols or not entry:
+        return [entry] if entry else list(symbols)
+    if entry.startswith("_Z"):
+        # Each compilation has its own name for an anonymous namespace.
+        return [symbol for symbol in symbols if demangle(symbol) == demangle(entry)]
+    wanted = _plain(entry)
+    names = {symbol: _plain(source_name(symbol)) for symbol in symbols}
+    stems = {symbol: name.partition("<")[0] for symbol, name in names.items()}
+    return (
+        [symbol for symbol in symbols if names[symbol] == wanted]
+        or [symbol for symbol in symbols if stems[symbol] == wanted]
+        or [s for s in symbols if any(f"::{name}".endswith(f"::{wanted}") for name in (names[s], stems[s]))]
+    )
+
+
 def choose(entry: str, symbols: Sequence[str], place: str, others: Sequence[str] = (), noun: str = "kernel") -> str:
     """The symbol that `entry` names. `others` are further names to offer if there is none."""
-    if entry in symbols:
-        return entry
-    if not entry and len(symbols) == 1:
-        return symbols[0]
-    names = {symbol: source_name(symbol) for symbol in symbols}
-    wanted = _plain(entry)
-    matches = [symbol for symbol in symbols if _plain(names[symbol]) == wanted] or [
-        symbol
-        for symbol in symbols
-        if f"::{_plain(names[symbol])}".endswith(f"::{wanted}") or names[symbol].partition("<")[0] == wanted
-    ]
+    matches = matching(entry, symbols)
     if len(matches) == 1:
         return matches[0]
     if matches:
-        choices = "".join(f"\n    {symbol}  for {demangle(symbol)}" for symbol in matches[:_MOST_LISTED])
-        raise InputError(f"`{entry}` names {len(matches)} {noun}s", place, f"Set `entry` to one of:{choices}")
-    offered = list(dict.fromkeys([*names.values(), *others]))
+        # Only overloads need their mangled symbols.
+        names = [source_name(symbol) for symbol in matches]
+        choices = [
+            name if names.count(name) == 1 else f"{symbol}  for {demangle(symbol)}"
+            for symbol, name in zip(matches[:_MOST_LISTED], names, strict=False)
+        ]
+        remedy = "\n    ".join(["Set `entry` to one of:", *choices])
+        raise InputError(f"`{entry}` names {len(matches)} {noun}s", place, remedy)
+    offered = list(dict.fromkeys([*map(short_name, symbols), *others]))
     if not offered:
         raise InputError(f"there is no {noun} `{entry}`, nor any other", place, "Check `src` and `defines`.")
     if len(offered) > _MOST_LISTED:

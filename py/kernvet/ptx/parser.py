@@ -1,5 +1,6 @@
-"""Reads PTX text, from nvcc, NVRTC, clang, Triton or a person."""
+"""Reads PTX text, from nvcc, clang, Triton or a person."""
 
+import re
 from typing import Any
 
 from kernvet.ptx.scopes import Scope
@@ -50,7 +51,10 @@ class _Parser(StorageParser):
             if tokens.accept(".address_size"):
                 if tokens.integer() != 64:
                     raise Unsupported("32-bit addressing is not modelled", f"{tokens.path}:{tokens.line}")
-            elif tokens.next in (".version", ".target", ".file"):
+            elif tokens.next == ".target":
+                targets = (word for word in tokens.rest_of_line() if re.fullmatch(r"(sm|compute)_\d{2,3}[a-z]?", word))
+                module.target = next(targets, module.target).replace("compute", "sm")
+            elif tokens.next in (".version", ".file"):
                 tokens.rest_of_line()
             elif tokens.next in (".section", ".pragma", ".alias"):
                 tokens.skip_past("}" if tokens.next == ".section" else ";")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -205,7 +205,16 @@ class Module:
     functions: dict[str, Function] = field(default_factory=dict)
     # Those in global and constant memory that the host can name.
     variables: list[Variable] = field(default_factory=list)
+    target: str = "sm_80"
     _inventories: dict[str, Inventory] = field(default_factory=dict)
+
+    @property
+    def capability(self) -> int:
+        """90 for sm_90a."""
+        return int(re.sub(r"\D", "", self.target))
+
+    def with_functions(self, changed: dict[str, Function]) -> "Module":
+        return replace(self, functions=self.functions | changed, _inventories={})
 
     def inventory(self, entry: str) -> Inventory:
         if entry not in self._inventories:

@@ -144,7 +144,7 @@ def test_a_missing_executor_never_falls_back(run_test):
 
 @pytest.mark.parametrize(
     ("error", "status"),
-    [(kernvet.Unsupported("tex"), 0), (Crashed("nvrtc died"), 0), (kernvet.InputError("syntax error"), 2)],
+    [(kernvet.Unsupported("tex"), 0), (Crashed("the compiler died"), 0), (kernvet.InputError("syntax error"), 2)],
 )
 def test_only_bad_input_fails_the_build_action(monkeypatch, error, status):
     def precompile(kernel, case):

@@ -151,4 +151,4 @@ def test_bad_input(capsys, arguments, message):
 )
 def test_a_lone_entry_is_found(language, source, entry):
     Path("source").write_text(source)
-    assert lone_entry(Path("source"), language, "--entry") == entry
+    assert lone_entry(Path("source"), language, "--entry", {}) == entry

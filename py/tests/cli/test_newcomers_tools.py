@@ -25,21 +25,48 @@ def test_a_draft_is_refused_until_it_is_filled_in(capsys):
     assert kernvet.equiv(names["test_scale"], lambda x, factor: factor * x).verdict == "proved"
 
 
-def test_a_cuda_signature(tmp_path):
+def draft_of(capsys, source, *flags):
+    """The attributes that `init` drafts."""
+    assert main(["init", str(source), "--python", *flags]) == 0
+    exec(capsys.readouterr().out.replace("kernvet.cuda_kernel", "dict"), names := {})
+    return next(value for name, value in names.items() if name.startswith("test_"))
+
+
+def test_a_cuda_signature(tmp_path, capsys):
     (source := tmp_path / "k.cu").write_text("""
+        #include <cuda_fp16.h>
         __global__ void other(int* unused) {}
+        using Index = std::size_t;
         template <typename T, int N = 4>
         static __global__ void __launch_bounds__(256, 2) k(T* __restrict__ y /* f(a, b) */, float4 const* x,
-            unsigned int* counts, const __half w[], std::size_t n, const Params<T, N> p, T eps, uchar2* q) {
+            unsigned int* counts, const WEIGHT w[], Index n, T eps, uchar2* q) {
           extern __shared__ float tile[];
-          y[0] = x[0].x; atomicAdd(&counts[1], 1);
+          T* row = y + n;
+          *row = x[0].x + tile[N]; atomicAdd(&counts[1], 1);
         }""")
-    signature = signatures.of_cuda(source, "k")
-    assert (signature.entry, signature.has_dynamic_shared) == ("k<T, N>", True)
-    assert signature.args == [
+    draft = draft_of(capsys, source, "--entry=k", "-DWEIGHT=__half")
+    assert (draft["entry"], draft["shared_bytes"], draft["defines"]) == ("k<T, N>", "TODO", ["WEIGHT=__half"])
+    assert draft["sizes"] == {"T": ["f32"], "N": [4], "n": ["TODO"]}
+    assert draft["args"] == [
         *("y: out T[TODO]", "x: in f32[TODO, 4]", "counts: inout u32[TODO]", "w: in f16[TODO]"),
-        *("n: u64 = n", "p: {field: TODO}", "eps: T", "q: TODO u8[TODO, 2]"),
+        *("n: u64 = n", "eps: T", "q: TODO u8[TODO, 2]"),
     ]
+
+
+def test_a_draft_lays_a_struct_out_as_the_compiler_does(tmp_path, capsys):
+    (source := tmp_path / "k.cu").write_text("""
+        struct Base { float* y; };
+        struct Empty {};
+        struct Params : Base { float gains[2]; bool flag; Empty none; float4 bias; float last; };
+        template <int N> __global__ void k(Empty, Params p) { *p.y = N * p.gains[1] + p.bias.w + p.last; }
+        void host() { k<3><<<1, 1>>>({}, {}); }""")
+    draft = draft_of(capsys, source)
+    assert (draft["entry"], draft["sizes"]) == ("k<N>", {"N": [3]})
+    args = [each.replace("[TODO]", "[1]") for each in draft["args"]]
+    kernel = kernvet.cuda_kernel(**draft | {"args": args, "grid": 1, "block": 1})
+    names = ("gains.gains_0", "gains.gains_1", "flag", "bias.x", "bias.y", "bias.z", "bias.w", "last")
+    inputs = {f"p.{name}": value for name, value in zip(names, (1, 2, True, 3, 4, 5, 60, 700), strict=True)}
+    assert kernvet.run(kernel, inputs)["p.y"] == 766
 
 
 def test_a_triton_signature_leaves_out_what_the_decorators_set():

@@ -5,7 +5,6 @@ import re
 import pytest
 
 import kernvet
-from kernvet import workers
 
 GOOD = "__global__ void copy(float *y, const float *x) { *y = *x; }\n"
 ARGS = ["y: out f32[1]", "x: in f32[1]"]
@@ -29,9 +28,22 @@ SOURCES = {
     "unclosed brace": (GOOD.replace("}", ""), r"k.cu:1: expected a \"}\""),
     "stray brace": ("}\n" + GOOD, r"k.cu:1: expected a declaration"),
     "broken constant": ("const int n = 3 +;\n" + using("n"), r"k.cu:1: expected an expression"),
-    "host function": ("\nfloat f() { return 1; }\n" + using("f()"), r"k.cu:2: .*needs this host code\n.*__device__"),
-    "host method": ("struct S {\nfloat f() { return 1; } };\n" + using("S().f()"), r"k.cu:2: .*needs this host code"),
-    "host variable": ("float gain = 2;\n" + using("gain"), r"k.cu:1: .*needs this host code"),
+    "host function": ("\nfloat f() { return 1; }\n" + using("f()"), r"k.cu:3: calling a __host__ function"),
+    "host variable": ("float gain = 2;\n" + using("gain"), r"k.cu:2: .*undefined in device code"),
+    "fault in host code": (GOOD + "int main() { return oops; }", r'k.cu:2: identifier "oops"'),
+    "missing library": ("#include <cutensor.h>\n" + GOOD, r"k.cu:1: .*cutensor.h.*\n.*pip install cutensor-cu13"),
+    "too much static shared memory": (
+        GOOD.replace("*y = *x;", "volatile __shared__ float s[16384]; s[0] = *x; *y = s[threadIdx.x];"),
+        r"k.cu:1: ptxas refuses .*'copy' uses too much shared data",
+    ),
+    "instruction of a later GPU": (
+        "\n" + GOOD.replace("*y = *x;", '*y = *x;\nasm volatile("griddepcontrol.wait;");'),
+        r"k.cu:3: ptxas refuses .*sm_90",
+    ),
+    "function with no body": (
+        "__device__ float f();\n" + using("f()"),
+        r"ptxas refuses .*Unresolved extern function 'f'",
+    ),
     "undefined name": (using("gain"), r'k.cu:1: identifier "gain" is undefined'),
     "static assertion": ('const int n = 3;\nstatic_assert(n % 2 == 0, "odd");\n' + GOOD, r"k.cu:2: static .*odd"),
     "broken specialization": (
@@ -43,7 +55,7 @@ SOURCES = {
     "#error": ("#error set a tile size\n" + GOOD, r"k.cu:1: .*set a tile size"),
     "empty": ("", r"there is no kernel `copy`, nor any other"),
     "not text": ("\0\1\2 {{{ (", r"k.cu"),
-    "not taken": (f"#ifdef FAST\n{GOOD}#endif\n", r"under an #if that is not taken\n.*`defines`"),
+    "not taken": (f"#ifdef FAST\n{GOOD}#endif\n", r"no kernel `copy`, nor any other\n.*`defines`"),
     "not a kernel": (GOOD.replace("__global__", "__device__"), r"there is no kernel `copy`"),
     "overloaded": (GOOD + GOOD.replace("float", "int"), r"names 2 kernels\n(.*\n)*.*_Z4copyPiPKi"),
     "template": ("template <class T>\n" + GOOD.replace("float", "T"), r"Give every template argument"),
@@ -62,6 +74,15 @@ DECLARATIONS = {
     "too many arguments": ({"args": [*ARGS, "n: s32 = 1"]}, r"2 parameters"),
     "option": ({"copts": ["--no-such-option"]}, r"no-such-option.*\n.*`copts`"),
     "arch": ({"arch": "sm_13"}, r"`arch`"),
+    "two targets": (
+        {"copts": ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]},
+        r"no single target: sm_80, sm_90",
+    ),
+    "the machine's target": ({"copts": ["-arch=native"]}, r"no single target: native\n.*`arch`"),
+    "another target": ({"arch": "sm_80", "copts": ["-arch=sm_90"]}, r"`arch` is sm_80, but `copts` compiles for sm_90"),
+    "options in a file": ({"copts": ["--options-file", "flags"]}, r"List the file's options"),
+    "ptxas' option": ({"copts": ["-Xptxas", "--no-such-option"]}, r"ptxas refuses .*no-such-option"),
+    "host compiler": ({"copts": ["-ccbin", "no-such-compiler"]}, r"no-such-compiler.*\n.*Install g\+\+"),
 }
 
 
@@ -70,11 +91,14 @@ def test_faulty_declarations(tmp_path, attributes, message):
     assert re.search(message, error := error_for(tmp_path, GOOD, **attributes)), error
 
 
-def test_a_compiler_crash_is_an_error_and_the_next_file_compiles(tmp_path, monkeypatch):
-    worker = workers.shared("nvrtc")
-    call = worker.call
-    with monkeypatch.context() as patch:
-        patch.setattr(worker, "call", lambda *_, seconds: call("os:abort", seconds=seconds))
-        assert "NVRTC crashed on this file" in error_for(tmp_path, "// crashes\n" + GOOD)
-    kernel = kernvet.cuda_kernel(src=tmp_path / "k.cu", entry="copy", args=ARGS, grid=[1], block=[1])
-    assert kernvet.fuzz(kernel).verdict == "passed"
+def test_a_file_in_utf_16(tmp_path):
+    (tmp_path / "gain.h").write_text("#define GAIN 2", encoding="utf-16")
+    assert re.search(r"gain.h: .*UTF-16.*\n.*UTF-8", error_for(tmp_path, '#include "gain.h"\n' + GOOD))
+
+
+def test_ptxas_must_accept_ready_made_ptx(tmp_path):
+    (tmp_path / "k.ptx").write_text(
+        ".version 8.0\n.target sm_70\n.address_size 64\n.entry k() {\n.reg .b32 r;\nredux.sync.add.s32 r, 1, -1;\n}"
+    )
+    with pytest.raises(kernvet.InputError, match=r"k.ptx:6: ptxas refuses .*sm_80"):
+        kernvet.fuzz(kernvet.ptx_kernel(tmp_path / "k.ptx", "k", [], grid=1, block=32))

@@ -1,10 +1,15 @@
 """CUDA files as people write them: host code, libraries, templates and macros around the kernel."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
 
 import kernvet
+from kernvet import workers
+from kernvet.frontends.cuda import markers
+from kernvet.frontends.cuda.build import Build
 
 X = np.arange(32, dtype=np.float32) - 8
 KERNEL = "__global__ void k(float *y, const float *x) { float v = x[threadIdx.x]; y[threadIdx.x] = %s; }\n"
@@ -21,112 +26,64 @@ def result(folder, source, entry="k", **attributes):
 
 
 HOST_PROGRAM = """
-#include <cublas_v2.h>
+#include <chrono>
+#include <cuda_bf16.h>
 #include <cuda_runtime.h>
 #include <iostream>
 #include <strings.h>
-#include <thrust/sort.h>
-#include <torch/extension.h>
 #include <vector>
 using namespace std;
 #define CHECK(call) do { if ((call) != cudaSuccess) exit(1); } while (0)
 typedef __nv_bfloat16 Short;
-cublasHandle_t handle;
 static vector<float> v{1, 2};  // The kernel has a variable of the same name.
 struct Timer { chrono::time_point<chrono::steady_clock> start; Timer() { cout << "}"; } };
 ostream &operator<<(ostream &out, const Timer &) { return out << '{'; }
-__global__ void needs_a_gpu_library() { curandState state; }
 %s
-template <class T> void launch(T *y) { k<<<1, 32>>>(y, y); thrust::sort(y, y + 1); }
+template <class T> void launch(T *y) { k<<<1, 32>>>(y, y); }
 template void launch<float>(float *);
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("f", [] { return 1; }); }
 int main() { CHECK(cudaDeviceSynchronize()); }
 """
 
 
-def test_host_code_is_left_out(tmp_path):
+def test_a_whole_program(tmp_path):
     np.testing.assert_array_equal(result(tmp_path, HOST_PROGRAM % (KERNEL % "2 * float(Short(v))")), 2 * X)
 
 
 DOUBLING = {
     "constexpr function": ("constexpr int two() { return 2; }", "two() * v"),
-    "constant": ("const float a = 1, b(1.f); enum { ONE = 1, TWO };", "(a + b) * v * TWO / 2"),
-    "host overload": ("double f(double x) { return rand(); }\n__device__ float f(float x) { return 2 * x; }", "f(v)"),
-    "specialization": (
-        "template <class T> struct S { enum { n = 1 }; };\ntemplate <> struct S<float> { enum { n = 2 }; };",
-        "S<float>::n * v",
+    "specialization that calls the standard library": (
+        "#include <numeric>\ntemplate <class T> constexpr int n() { return 1; }\n"
+        "template <> constexpr int n<float>() { return std::gcd(6, 4); }",
+        "n<float>() * v",
     ),
-    "host methods": (
-        'struct P { float a; void (*f)(int); char pad[sizeof(int)]; void print() { puts(""); } void save(FILE *);\n'
-        "  __device__ float get() const; };\nvoid P::save(FILE *) {}\n__device__ float P::get() const { return a; }",
-        "P{v}.get() * sizeof(P) / 12",
-    ),
-    "operator": ("__device__ float operator*(float2 a, float2 b) { return a.x * b.y; }", "float2{v, 0} * float2{0, 2}"),
-    "macro for __device__": ("#define HD __host__ __device__ inline\nHD float f(float x) { return 2 * x; }", "f(v)"),
-    "macro that declares": (
-        "#define TIMES(n) __device__ float times##n(float x) { return n * x; }\nTIMES(2)\nvoid host() { exit(0); }",
-        "times2(v)",
-    ),
-    "macro that pastes": ("__device__ float by2(float x) { return 2 * x; }\n#define BY(n) by##n", "BY(2)(v)"),
-    "macro for a table": (
-        "#define BEGIN(name) __device__ const float name[] = {\n#define END() };\nBEGIN(t) 1, 2 END()\nint host;",
-        "t[1] * v",
-    ),
-    "macro for a namespace": (
-        "#define OPEN namespace n {\n#define CLOSE }\nOPEN\nvoid host() {}\nconstexpr int two = 2;\nCLOSE",
-        "n::two * v",
-    ),
-    "brace in each branch": (
-        "#ifdef A\nvoid host(int) {\n#else\nvoid host() {\n#endif\n}\n#if 0\n{ it's\n#endif\nconst int two = 2;",
-        "two * v",
-    ),
-    "branches inside #if 0": ("#if 0\n#ifdef A\n#else\n{\n#endif\n(\n#endif\nconst int two = 2;", "two * v"),
-    "macro defined in host code": ("void host() {\n#define TWO 2 /* a\ncomment */\n}", "TWO * v"),
-    "extern C": (
-        '#ifdef __cplusplus\nextern "C" {\n#endif\nvoid f(void);\ntypedef struct { int n; } C;\n}',
-        "C{2}.n * v",
-    ),
+    "marked lambda": ("", "[] __device__(float a) { return 2 * a; }(v)"),
     "function pointer": (
         "typedef float (*Op)(float);\n__device__ float f(float x) { return 2 * x; }\n__device__ Op op = f;",
         "op(v)",
     ),
-    "asks for nvcc": (
-        "#if defined(__NVCC__) && CUDART_VERSION >= 12000\n#define N 2\n#else\n#define N 1\n#endif",
+    "nvcc's and the host's macros": (
+        "#if defined(__NVCC__) && __GNUC__ && !defined(__CUDACC_RTC__)\n#define N 2\n#else\n#define N 1\n#endif",
         "N * v",
     ),
-    "standard macros": (
-        "#include <cfloat>\n#include <cmath>\n#include <cstdint>\nconstexpr float low = -INFINITY;",
-        "std::fmin(std::max(low, fmaxf(NAN, v)), FLT_MAX) * int64_t{2}",
-    ),
-    "own integer types": ("typedef unsigned long uint64_t;\ntypedef int int32_t;", "int32_t(uint64_t{2}) * v"),
-    "128-bit integers": ("__device__ int high(unsigned __int128 n) { return n >> 64; }", "high(__int128{2} << 64) * v"),
-    "no assertions": ("#define NDEBUG\n#include <assert.h>", "(assert(v > 0), 2 * v)"),
-    "type traits": (
+    "the host's integer types": (
         "#include <cstdint>\n#include <type_traits>",
-        "std::is_same_v<std::make_unsigned_t<int64_t>, uint64_t> ? 2 * v : 0",
+        "std::is_same_v<int64_t, long> ? 2 * v : 0",
+    ),
+    "128-bit integers": ("__device__ int high(unsigned __int128 n) { return n >> 64; }", "high(__int128{2} << 64) * v"),
+    "a brace in another kernel's asm": (
+        '__global__ void other() { asm volatile("{\\n.reg .b32 t;\\n}\\n"); }',
+        "2 * v",
     ),
 }
 
 
 @pytest.mark.parametrize(("before", "value"), DOUBLING.values(), ids=DOUBLING)
-def test_what_the_kernel_needs_stays(tmp_path, before, value):
+def test_the_file_means_what_it_does_to_nvcc(tmp_path, before, value):
     np.testing.assert_array_equal(result(tmp_path, f"{before}\n{KERNEL % value}"), 2 * X)
 
 
-def test_a_file_included_inside_a_function_stays_whole(tmp_path):
-    (tmp_path / "steps.inc").write_text("unused = 0; twice(&v);\n")
-    source = """
-    __device__ void twice(float *v) { *v *= 2; }
-    __device__ float f(float v) {
-      int unused;
-    #include "steps.inc"
-      return v;
-    }
-    """
-    np.testing.assert_array_equal(result(tmp_path, source + KERNEL % "f(v)"), 2 * X)
-
-
 TEMPLATE = """
+#include <cuda/std/type_traits>
 namespace ops { namespace {
 template <class T, int N = (1 << 1)> __global__ void __launch_bounds__(32) scale(T *y, const T *x) {
   y[threadIdx.x] = N * x[threadIdx.x];
@@ -134,12 +91,28 @@ template <class T, int N = (1 << 1)> __global__ void __launch_bounds__(32) scale
 static __global__ void negate(float *y, const float *x) { y[threadIdx.x] = -x[threadIdx.x]; }
 } }
 template <int N> __global__ void times(float *y, const float *x) { y[threadIdx.x] = N * x[threadIdx.x]; }
+template <int N> __global__ void times(int *y) {}
+#define KERNEL(name) template <int N> __global__ cuda::std::enable_if_t<(N > 0)> name
+namespace a::b {
+KERNEL(launched)(float *y, const float *x) { y[threadIdx.x] = N * x[threadIdx.x]; }
+template <int N = 9> __global__ void defaulted(float *y, const float *x) { y[threadIdx.x] = N * x[threadIdx.x]; }
+void host() { launched<4><<<1, 32>>>(nullptr, nullptr); }
+}
 """
 
 
 @pytest.mark.parametrize(
     ("entry", "factor"),
-    [("ops::scale<float>", 2), ("scale<T, N>", 5), ("negate", -1), ("_Z5timesILi7EEvPfPKf", 7)],
+    [
+        ("ops::scale<float>", 2),
+        ("scale<T, N>", 5),
+        ("negate", -1),
+        ("_Z5timesILi7EEvPfPKf", 7),
+        ("launched", 4),
+        ("b::launched<6>", 6),
+        ("defaulted", 9),
+        ("_ZN3ops12_GLOBAL__N_16negateEPfPKf", -1),
+    ],
 )
 def test_entries(tmp_path, entry, factor):
     np.testing.assert_array_equal(result(tmp_path, TEMPLATE, entry, sizes={"T": ["f32"], "N": [5]}), factor * X)
@@ -170,7 +143,7 @@ def test_data_that_the_host_fills(tmp_path):
     assert "gain" in str(kernvet.fuzz(declare(tmp_path, source)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 def test_findings_keep_their_place_in_any_file(tmp_path, encoding):
     folder = tmp_path / 'a "folder" é'
     folder.mkdir()
@@ -184,7 +157,117 @@ def test_findings_keep_their_place_in_any_file(tmp_path, encoding):
 def test_nvcc_options(tmp_path):
     copts = ["-O3", "-std=c++17", "--expt-relaxed-constexpr", "-Xcompiler", "-fPIC", "-Xptxas=-v", "-use_fast_math"]
     copts += ["-gencode", "arch=compute_80,code=sm_80", "-U__CUDA_NO_HALF_OPERATORS__", "-D", "A=1", "-lcublas"]
+    copts += [
+        "-c",
+        "-o",
+        str(tmp_path / "k.o"),
+        "-MD",
+        "-MF",
+        str(tmp_path / "k.d"),
+        "-Wall",
+        "-x",
+        "cu",
+        "--threads=2",
+    ]
     np.testing.assert_array_equal(result(tmp_path, KERNEL % "(A + B) * v", copts=copts, defines=["B=1"]), 2 * X)
+
+
+@pytest.mark.parametrize("copts", [["-G"], ["-rdc=true"], ["-dc"]])
+def test_other_kinds_of_build(tmp_path, copts):
+    report = kernvet.equiv(declare(tmp_path, KERNEL % "2 * v", copts=copts), lambda x: 2 * x)
+    assert report.verdict == "proved", str(report)
+
+
+def test_a_definition_reaches_the_compiler_whole(tmp_path):
+    defines = ["PAIR=float2{1, 2}", "TEXT=\"$HOME `id` 'a'\""]
+    np.testing.assert_array_equal(result(tmp_path, KERNEL % "(PAIR.y + sizeof(TEXT)) * v", defines=defines), 17 * X)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "version"),
+    [
+        ({}, 800),
+        ({"arch": "sm_86"}, 860),
+        ({"copts": ["-arch=sm_90a"]}, 900),
+        ({"copts": ["--gpu-architecture", "compute_89", "-code", "sm_89"]}, 890),
+        ({"copts": ["-gencode=arch=compute_90,code=sm_90", "-gencode arch=compute_90,code=compute_90"]}, 900),
+        (
+            {"arch": "sm_90", "copts": ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=sm_90"]},
+            900,
+        ),
+        ({"arch": "sm_75", "copts": ["-arch=native"]}, 750),
+    ],
+)
+def test_the_target(tmp_path, attributes, version):
+    source = "#ifndef __CUDA_ARCH__\n#error only the device's pass is run\n#endif\n" + KERNEL % "__CUDA_ARCH__"
+    assert result(tmp_path, source, **attributes)[0] == version
+
+
+def test_nvccs_variables_count_as_options(tmp_path, monkeypatch):
+    assert result(tmp_path, KERNEL % "__CUDA_ARCH__")[0] == 800
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "-arch=sm_90")
+    assert result(tmp_path, KERNEL % "__CUDA_ARCH__")[0] == 900
+
+
+READS = {
+    "-include": ("", ["-include", "{}"]),
+    "--pre-include": ("", ["--pre-include={}"]),
+    "the host compiler's -include": ("", ["-Xcompiler", "-include,{}"]),
+    "a name from a macro": ('#define HEADER "gain.h"\n#include HEADER\n', []),
+    "a system folder": ("#include <gain.h>\n", ["--system-include={.parent}"]),
+}
+
+
+@pytest.mark.parametrize(("before", "copts"), READS.values(), ids=READS)
+def test_an_edit_to_any_file_that_was_read_is_seen(tmp_path, before, copts):
+    header = tmp_path / "gain.h"
+    for gain in (2, 3, 2):
+        header.write_text(f"#define GAIN {gain}\n")
+        got = result(tmp_path, before + KERNEL % "GAIN * v", copts=[word.format(header) for word in copts])
+        np.testing.assert_array_equal(got, gain * X)
+
+
+def test_equal_sources_in_two_folders_keep_their_own_headers(tmp_path):
+    for gain in (2, 3):
+        (folder := tmp_path / str(gain)).mkdir()
+        (folder / "gain.h").write_text(f"#define GAIN {gain}\n")
+        np.testing.assert_array_equal(result(folder, READS["a name from a macro"][0] + KERNEL % "GAIN * v"), gain * X)
+
+
+def test_a_file_in_the_working_directory_hides_no_system_header(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "limits").write_text("not C++\n")
+    source = "#include <limits>\n" + KERNEL % "std::numeric_limits<float>::radix * v"
+    np.testing.assert_array_equal(result(tmp_path, source), 2 * X)
+
+
+def test_an_installed_packages_headers_are_found(tmp_path, monkeypatch):
+    (folder := tmp_path / "site" / "torch" / "include" / "torch").mkdir(parents=True)
+    (folder / "version.h").write_text("#define TORCH_VERSION_MAJOR 7\n")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert result(tmp_path, "#include <torch/version.h>\n" + KERNEL % "TORCH_VERSION_MAJOR")[0] == 7
+
+
+def test_sizes_and_kernels_of_one_file_share_a_run_of_nvcc(tmp_path, monkeypatch):
+    runs, run_tool = [], workers.run_tool
+    monkeypatch.setattr(workers, "run_tool", lambda argv, *a, **k: runs.append(argv) or run_tool(argv, *a, **k))
+    source = KERNEL % "2 * v" + KERNEL.replace(" k(", " other(") % "v + v"
+    args, sizes = ["y: out f32[32]", "x: in f32[n]"], {"n": [32, 33, 34]}
+    kernel, other = (declare(tmp_path, source, entry, args=args, sizes=sizes) for entry in ("k", "other"))
+    assert kernvet.equiv(kernel, other).verdict == "proved"
+    assert sum("-ptx" in argv for argv in runs) == 1
+
+
+def test_every_marked_routine_shows_in_the_real_build(tmp_path):
+    """Or the marked build would be skipped where it is needed."""
+    routines = re.findall(r"(float|double) __nv_(\w+)\(\w+ x(, \w+ y)?\)", markers.DEFINITIONS)
+    source = "".join(
+        f"__global__ void k_{name}({real} *v) {{\n"
+        f"  *v = {'__' * (name == 'frsqrt_rn')}{name}(v[1]{', v[2]' * bool(y)});\n}}\n"
+        for real, name, y in routines
+    )
+    builds = {name: Build(declare(tmp_path, source, f"k_{name}"), {}) for _, name, _ in routines}
+    assert len(builds) > 60 and [name for name, build in builds.items() if not build.marked_ptx()] == []
 
 
 def test_thrust_in_device_code(tmp_path):

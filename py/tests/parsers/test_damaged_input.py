@@ -6,14 +6,10 @@ import random
 import pytest
 
 from kernvet import InputError, hlo, ptx
-from kernvet.frontends import sources
-from kernvet.frontends.cuda.device_code import Complaint, DeviceCode
-from kernvet.frontends.cuda.scanning import Macros
 from kernvet.hlo import printer
 from kernvet.layout import propeller
 from kernvet.layout.graph import Piece
 from kernvet.report.findings import headline
-from kernvet.spec.declare import cuda_kernel
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from support import damage
@@ -99,12 +95,6 @@ def test_a_long_word_or_what_never_ends_is_read_once(name, text, is_accepted, tm
     assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted
 
 
-@pytest.mark.parametrize("text", ["f(x } " * 30_000, "int " * 30_000 + "x = " + "{} " * 30_000], ids=["stray", "value"])
-def test_a_declaration_of_many_braces_is_read_once(text, tmp_path):
-    source = "__global__ void k(float* y) {}\n" + text + ";"
-    assert attempt(PARSERS["cuda_signature"], source.encode(), tmp_path, CPU_SECONDS)
-
-
 def test_many_decorators_share_one_search_of_the_imports(tmp_path):
     source = "@jit\n" * 100_000 + "@triton.jit\ndef k(y_ptr): pass\n"
     assert attempt(PARSERS["triton_signature"], source.encode(), tmp_path, CPU_SECONDS)
@@ -125,70 +115,6 @@ def test_interleaved_rows_are_checked_without_listing_each_sizes_cells(tmp_path)
 def test_a_path_of_many_parts_is_refused_at_once(tmp_path):
     spec = json.dumps({"format_version": 1, "language": "hlo", "src": "a/" * LONG + "m.hlo"})
     assert not attempt(PARSERS["kernel_spec"], spec.encode(), tmp_path, CPU_SECONDS)
-
-
-def test_a_namespace_that_another_bracket_closes(tmp_path):
-    assert attempt(PARSERS["cuda_signature"], b"namespace { );\n__global__ void k(float* y) {}", tmp_path, CPU_SECONDS)
-
-
-def nested(opening, inner, depth):
-    return (f"{opening} {{\n" * depth + inner + "};" * depth).encode()
-
-
-@pytest.mark.parametrize("name", ["cuda_source", "cuda_signature"])
-@pytest.mark.parametrize("scope", ["namespace a", 'extern "C"'])
-def test_namespaces_nest_up_to_a_limit(name, scope, tmp_path):
-    kernel = "__global__ void k(float* y) {}"
-    assert attempt(PARSERS[name], nested(scope, kernel, 100), tmp_path, CPU_SECONDS)
-    with pytest.raises(InputError, match=r"k\.cu:101: .*too deeply"):
-        PARSERS[name].read(nested(scope, kernel, 2000), tmp_path)
-
-
-def test_deeply_nested_classes_stay_whole(tmp_path):
-    source = nested("struct S", "int innermost;", 2000) + b"__global__ void k(S* y) {}"
-    texts, *_ = PARSERS["cuda_source"].read(source, tmp_path)
-    assert texts == [source.decode()]
-
-
-def test_a_long_chain_of_calls_stays_and_the_rest_goes(tmp_path):
-    chain = "".join(f"__device__ int f{n}() {{ return f{n + 1}(); }}\n" for n in reversed(range(20_000)))
-    source = "__device__ int unused() { return f7(); }\n" + chain + "__global__ void k(int* y) { *y = f0(); }"
-    with cpu_limit(CPU_SECONDS):
-        (text,), *_ = PARSERS["cuda_source"].read(source.encode(), tmp_path)
-    assert text.lstrip() == source.partition("\n")[2]
-
-
-def test_many_complaints_about_a_long_file_remove_just_their_declarations(tmp_path):
-    many = 20_000
-    types = [f"struct S{n} {{\n  S{n + 1}* next;\n}};\n" for n in reversed(range(many))]
-    (tmp_path / "k.cu").write_text("".join(types) + "__global__ void k(S0* y) {}")
-    code = DeviceCode(sources.gather(cuda_kernel(tmp_path / "k.cu", "k", [], grid=1, block=1), {}))
-    code.want(["k"])
-    # They fall on the first, middle and last lines of the first hundred types in turn.
-    complaints = [Complaint(0, 3 * n + n % 3 + 1, "host code") for n in range(100)]
-    with cpu_limit(CPU_SECONDS):
-        assert code.give_up(complaints)
-    assert [code.why_missing(f"S{many - 1 - n}") for n in range(101)] == [*complaints, None]
-    assert code.texts[0].lstrip().startswith("".join(types[100:]))
-
-
-def test_complaints_about_a_large_class_remove_just_their_methods(tmp_path):
-    methods = [f"constexpr int f{n}() {{ return 1; }}\nint g{n}() {{ return 1; }}\n" for n in range(10_000)]
-    (tmp_path / "k.cu").write_text("struct S {\n" + "".join(methods) + "};\n__global__ void k(S* y) {}")
-    code = DeviceCode(sources.gather(cuda_kernel(tmp_path / "k.cu", "k", [], grid=1, block=1), {}))
-    code.want(["k"])
-    complaints = [Complaint(0, 2 + 2 * n, "host code") for n in range(9_980, 10_000)]
-    with cpu_limit(CPU_SECONDS):
-        assert code.give_up(complaints)
-        assert code.texts[0].count("return") == 9_980
-    assert [code.why_missing(f"f{n}") for n in (9_979, 9_980, 9_999)] == [None, complaints[0], complaints[-1]]
-
-
-def test_a_long_chain_of_macros_is_followed_to_its_end():
-    chain = "".join(f"#define M{n} M{n + 1}\n" for n in range(100_000))
-    with cpu_limit(CPU_SECONDS):
-        macros = Macros([chain + "#define M100000 __device__ int a;\n#define OTHER 1"], [])
-    assert macros.names - macros.device == macros.names - macros.closing == {"OTHER"}
 
 
 def test_a_function_of_many_aliases_and_many_clusters(tmp_path):

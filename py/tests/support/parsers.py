@@ -23,8 +23,6 @@ from kernvet.api import driver
 from kernvet.cli import flags, init
 from kernvet.frontends import hlo as hlo_front_end
 from kernvet.frontends import python_files, sources
-from kernvet.frontends.cuda import headers
-from kernvet.frontends.cuda.device_code import DeviceCode
 from kernvet.fuzz import supplied
 from kernvet.hlo import printer
 from kernvet.hunt import patches, state
@@ -142,7 +140,7 @@ def _file(folder, name, data):
 
 def _draft(path):
     with contextlib.redirect_stdout(io.StringIO()):
-        init.run(argparse.Namespace(file=path, entry="", python=False))
+        init.run(argparse.Namespace(file=path, entry=None, python=False))
 
 
 def _members(name):
@@ -243,25 +241,12 @@ def _kernel_spec(data, folder):
     _use(from_spec(read_spec(_file(folder, "k.json", data)), DATA / "stored"))
 
 
-@_parser("parsers/*.cu", "api/*.cu", "cuda_bugs/*/*.cu")
-def _cuda_source(data, folder):
-    kernel = cuda_kernel(_file(folder, "k.cu", data), "k", [], grid=1, block=1)
-    code = DeviceCode(sources.gather(kernel, {}))
-    code.want(name.rpartition(":")[2] for name in (*code.kernels(False), *code.kernels(True)))
-    return code.texts, code.unfinished(), headers.prelude(code.mentions)
-
-
 @_parser("parsers/*.cu", "api/*.c", "hunt/faults.*")
 def _c_statements(data, folder):
     sources.gather(cc_kernel(_file(folder, "k.c", data), "k", []), {})
     code = statements.bare(decode(data))
     for _, start, end in statements.bodies(code):
         list(statements.parse(code[:end], start).walk())
-
-
-@_parser("parsers/*.cu", "stored/**/*.cu")
-def _cuda_signature(data, folder):
-    _draft(_file(folder, "k.cu", data))
 
 
 @_parser("hunt/unmasked.py")

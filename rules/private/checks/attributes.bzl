@@ -204,13 +204,13 @@ def _xla_kernel(language, own, required):
 
 MACROS = {
     "cc_kernel": _kernel("cc", _FUNCTION + _COMPILER, ["src", "entry", "args"], ["x86"], ["llvm"]),
-    "cuda_kernel": _gpu_kernel("cuda", _FUNCTION + _LAUNCH + _COMPILER + ["arch"], ["src", "entry", "args", "grid", "block"], ["cuda"]),
+    "cuda_kernel": _gpu_kernel("cuda", _FUNCTION + _LAUNCH + _COMPILER + ["arch"], ["src", "entry", "args", "grid", "block"], ["cuda", "llvm"]),
     "hlo_module": _xla_kernel("hlo", ["src", "srcs"], ["src"]),
     "jax_kernel": _xla_kernel("jax", _FUNCTION + _PYTHON, ["src", "entry"]),
     "kernel_sequence": _kernel("sequence", ["steps"] + _SIZED, ["steps", "args"], ["x86", "gpu"]),
     "layout_binary": _macro(LAYOUT_PROGRAM, ["srcs", "workloads"], bazel_attributes = TARGET_ATTRIBUTES),
     "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
-    "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"]),
+    "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"], ["cuda"]),
     "triton_kernel": _gpu_kernel("triton", _FUNCTION + _TRITON + _PYTHON, ["src", "entry", "args", "grid"], ["triton"]),
     "xla_fuzz_test": _macro(["programs", "seconds", "seed", "ops", "corpus", "jaxlib"] + _EXPECTATIONS, [], ["x86", "gpu", "tpu"]),
 }

@@ -82,6 +82,12 @@ class Build:
         text = self.entry_pointer if epilogue is None else epilogue
         return artifacts.cached((*self.key, text, *flags), lambda: self._run(flags, text))
 
+    def exported_functions(self) -> list[str]:
+        """The names of those that are neither static nor inline."""
+        ir = self.compile(_IR_FLAGS, "").decode(errors="replace")
+        exported = re.findall(r'^define (?!internal|linkonce|available)[^@]*@"?([\w$.]+)', ir, re.MULTILINE)
+        return [symbols.source_name(symbol) for symbol in exported]
+
     @property
     def entry_pointer(self) -> str:
         return self._resolved[0]

@@ -1,5 +1,6 @@
 """CUDA C++ to PTX, with no GPU and no driver."""
 
+from kernvet.frontends import ptxas
 from kernvet.frontends.cuda.build import Build
 from kernvet.frontends.ptx import PtxProgram, parse
 from kernvet.spec.case import Case
@@ -8,4 +9,6 @@ from kernvet.spec.kernel import Kernel
 
 def load(kernel: Kernel, case: Case) -> PtxProgram:
     build = Build(kernel, case.sizes)
-    return PtxProgram(kernel, case, parse(build.ptx, f"{kernel.name}.ptx"), build.symbol, build.marked_ptx)
+    module = parse(build.ptx, f"{kernel.name}.ptx")
+    ptxas.check(module, build.symbol, build.nvcc.options.ptxas)
+    return PtxProgram(kernel, case, module, build.symbol, build.marked_ptx)

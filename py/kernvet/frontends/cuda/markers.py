@@ -7,9 +7,11 @@ code, a definition of ours takes the place of libdevice's, and its body is a mar
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
-OPTIONS = ("--relocatable-device-code=true",)
+from kernvet.frontends import cuda_toolkit
+
+# The source must see the same macros as in the real build.
+OPTIONS = ("-rdc=true", "-U__CUDACC_RDC__")
 
 _UNARY = (
     *("exp", "exp2", "expm1", "log", "log2", "log1p", "cbrt", "erf", "erfc"),
@@ -26,7 +28,12 @@ _COMPOSED = {
     "hypot": ("pow", ("x * x + y * y", "(T)0.5"), "1"),
     "rhypot": ("pow", ("x * x + y * y", "(T)-0.5"), "1"),
 }
-_FP8 = r"\b__nv_\w*fp8"
+# Each of the routines has an approximate instruction, a square root, or a polynomial with unround coefficients.
+# But `fmod` of doubles has only 2^54, by which it scales subnormals.
+_SIGN_OF_ROUTINE = re.compile(r"\.approx\.|\bsqrt\.|\b0d4350000000000000\b")
+_UNROUND = re.compile(r"\b0[fd][0-9A-F]+(?<!00)\b")
+_FEWEST_COEFFICIENTS = 3
+_FP8 = re.compile(r"\b__nv_\w*fp8")
 _FP8_HEADERS = ("cuda_fp8.h", "cuda_fp8.hpp")
 
 
@@ -53,37 +60,21 @@ def _definitions(real: str, suffix: str, ptx_type: str, register: str) -> Iterab
     yield f'extern "C" __device__ void __nv_sincos{suffix}({real} x, {real}* s, {real}* c) {{ {both} }}'
 
 
-# Libraries' headers must see the same macros as in the real build.
-DEFINITIONS = "\n".join(
-    ["#undef __CUDACC_RDC__", *_definitions("float", "f", "f32", "f"), *_definitions("double", "", "f64", "d"), ""]
-)
-
-_DEFINITION = re.compile(r"^\.visible \.func[^{;]*?\b(__nv_\w+)\([^{;]*\{.*?^\}\n", re.MULTILINE | re.DOTALL)
+DEFINITIONS = "\n".join([*_definitions("float", "f", "f32", "f"), *_definitions("double", "", "f64", "d"), ""])
 
 
-def may_apply(code: str) -> bool:
+def may_apply(ptx: str) -> bool:
     """Whether a second build is worth its time."""
-    names = "|".join([*_UNARY, *_BINARY, *_COMPOSED, "rsqrt", "__frsqrt_rn", "sincos", "complex"])
-    return bool(re.search(rf"\b(__nv_)?({names})f?\b|{_FP8}", code))
+    return bool(_SIGN_OF_ROUTINE.search(ptx)) or len(set(_UNROUND.findall(ptx))) >= _FEWEST_COEFFICIENTS
 
 
-def headers(code: str, folders: Iterable[Path]) -> dict[str, str]:
+def headers(texts: Iterable[str], arch: str) -> dict[str, str]:
     """Before sm_89, NVIDIA's header converts 8-bit floats bit by bit. These use the instruction on any target."""
-    found = (folder / name for folder in folders for name in _FP8_HEADERS if re.search(_FP8, code))
-    texts = {path.name: path.read_text(encoding="utf-8", errors="replace") for path in found if path.is_file()}
-    return {name: text.replace("(__CUDA_ARCH__ >= 890)", "1") for name, text in texts.items()}
-
-
-def are_faithful(texts: Iterable[str]) -> bool:
-    """False for source that could tell the two builds apart."""
-    return not any(re.search(r"__CUDACC_RDC__|kernvet\.\w+\.f\d\d", text) for text in texts)
-
-
-def without_definitions(ptx: str) -> str:
-    """Drops our definitions, but for any that is still called."""
-    rest = _DEFINITION.sub("", ptx)
-    called = set(re.findall(r"\b(__nv_\w+),", rest))
-    return _DEFINITION.sub(lambda match: match[0] if match[1] in called else "", ptx) if called else rest
+    if not re.fullmatch(r"sm_(7.|8[0-8])", arch) or not any(map(_FP8.search, texts)):
+        return {}
+    folder = cuda_toolkit.nvcc().parents[1] / "include"
+    found = {name: (folder / name).read_text(encoding="utf-8", errors="replace") for name in _FP8_HEADERS}
+    return {name: text.replace("(__CUDA_ARCH__ >= 890)", "1") for name, text in found.items()}
 
 
 def occur_in(ptx: str) -> bool:

@@ -15,7 +15,7 @@ __all__ = ["with_markers"]
 def with_markers(module: Module, entry: str) -> Module:
     """The module itself if the kernel has no such routine."""
     changed = {function.name: marked for function in module.reachable(entry) if (marked := _marked(function))}
-    return Module(module.path, module.text, module.functions | changed) if changed else module
+    return module.with_functions(changed) if changed else module
 
 
 def _marked(function: Function) -> Function | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from kernvet.frontends.cuda.scanning import without_comments, words_in
+from kernvet.hunt.kernels.scanning import without_comments, words_in
 from kernvet.hunt.kernels.statements import DIRECTIVE, bare, bodies
 from kernvet.spec import graphs
 from kernvet.spec.text import LineCounter

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from kernvet.frontends.cuda.scanning import blank, without_comments
+from kernvet.hunt.kernels.scanning import blank, without_comments
 
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\\n|.)*)", re.MULTILINE)
 _CONTROL = re.compile(r"(if|for|while|switch)\b\s*(?:constexpr\s*)?\(")

@@ -14,7 +14,7 @@ from kernvet.layout.ptx.blocks import Body, bodies_of, never_falls_through
 from kernvet.ptx import flow
 from kernvet.ptx.grid import Batch
 from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import Immediate, Instruction, Module
+from kernvet.ptx.syntax import Immediate, Instruction
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.layout_pb2 import Simulation
 from kernvet.spec.settings import Deadline
@@ -34,7 +34,7 @@ class Counts:
         self._markers: dict[Instruction, tuple[Body, int]] = {}
         functions = {body.function.name: self._marked(body) for body in self.bodies}
         module = program.module
-        self._module = Module(module.path, module.text, module.functions | functions)
+        self._module = module.with_functions(functions)
         self._batch: Batch | None = None
         # For each call in progress, the run that each lane is in.
         self._current: dict[tuple[tuple[int, ...], Body], Array] = {}

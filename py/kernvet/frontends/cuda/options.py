@@ -1,0 +1,91 @@
+"""Sorts the user's nvcc options into the target, those for the compiler and those for ptxas."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernvet.spec.errors import InputError
+from kernvet.spec.kernel import Kernel
+
+DEFAULT_ARCH = "sm_80"
+# nvcc would add these to its command line unseen.
+VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+
+_TARGETS = ("-arch", "--gpu-architecture", "-gencode", "--gencode", "--generate-code")
+_FOR_PTXAS = ("-Xptxas", "--ptxas-options")
+_REGISTERS = ("-maxrregcount", "--maxrregcount")
+_RELOCATABLE = ("-rdc", "--relocatable-device-code")
+_HOST_COMPILER = ("-ccbin", "--compiler-bindir")
+_OPTION_FILES = ("-optf", "--options-file")
+# These choose what nvcc writes, and where. None of them changes the PTX.
+_OUTPUT = (
+    *("-c", "--compile", "-dw", "--device-w", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin"),
+    *("-shared", "--shared", "-lib", "--lib", "-dlto", "--dlink-time-opt", "-MD", "-MMD", "-MP"),
+)
+_OUTPUT_WITH_VALUE = (
+    *("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir"),
+    *("-MF", "-MT", "-code", "--gpu-code"),
+)
+_PASSED_ON = ("-Xcompiler", "--compiler-options", "-Xlinker", "--linker-options", "-Xcudafe", "-Xfatbin", "-Xnvlink")
+_WITH_VALUE = frozenset(
+    _TARGETS + _FOR_PTXAS + _REGISTERS + _RELOCATABLE + _HOST_COMPILER + _OPTION_FILES + _OUTPUT_WITH_VALUE + _PASSED_ON
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    arch: str
+    host_compiler: str
+    is_relocatable: bool
+    nvcc: tuple[str, ...]
+    ptxas: tuple[str, ...]
+
+
+def options_of(kernel: Kernel) -> Options:
+    before, after = (shlex.split(os.environ.get(name, "")) for name in VARIABLES)
+    host, is_relocatable = os.environ.get("NVCC_CCBIN") or "gcc", False
+    targets, nvcc, ptxas = [], [], []
+    for name, value in _named([*before, *kernel.copts, *after]):
+        if name in _OPTION_FILES:
+            raise InputError(f"`{name}` hides options from kernvet", "copts", "List the file's options in `copts`.")
+        if name in _TARGETS:
+            targets.append(match[1] if (match := re.search(r"arch=(\w+)", value)) else value)
+        elif name in _HOST_COMPILER:
+            host = os.path.join(value, "gcc") if os.path.isdir(value) else value
+        elif name in (*_RELOCATABLE, "-dc", "--device-c"):
+            is_relocatable = value != "false"
+        elif name in _FOR_PTXAS:
+            ptxas += re.findall(r"[^\s,]+", value)
+        elif name not in (*_OUTPUT, *_OUTPUT_WITH_VALUE):
+            nvcc += [name, value] if name in _WITH_VALUE else [name]
+            ptxas += [f"{name}={value}"] if name in _REGISTERS else []
+    if is_relocatable:
+        nvcc.append("-rdc=true")
+        ptxas.append("--compile-only")
+    return Options(_arch(kernel.arch, targets), host, is_relocatable, tuple(nvcc), tuple(ptxas))
+
+
+def _named(words: list[str]) -> Iterator[tuple[str, str]]:
+    """Each option with its value, if it is one that we read. Any other word comes whole."""
+    rest = iter(words)
+    for word in rest:
+        name, value = re.fullmatch(r"([^= ]*)(?:[= ](.*))?", word, re.DOTALL).groups()  # type: ignore[union-attr]
+        if name in _WITH_VALUE:
+            yield name, next(rest, "") if value is None else value
+        else:
+            yield word, ""
+
+
+def _arch(declared: str, targets: list[str]) -> str:
+    """One declaration checks one target, and it must be one that the options build."""
+    declared, *named = (re.sub(r"^(compute|lto)_", "sm_", each) for each in (declared, *targets))
+    built = list(dict.fromkeys(each for each in named if each not in ("native", "all", "all-major")))
+    if declared and built and declared not in built:
+        remedy = "Set `arch` to one of those, or leave the option out."
+        raise InputError(f"`arch` is {declared}, but `copts` compiles for {', '.join(built)}", "copts", remedy)
+    if not declared and named and len(built) != 1:
+        remedy = "Set `arch` to the one to check, and declare the kernel again for each other."
+        raise InputError(f"`copts` names no single target: {', '.join(dict.fromkeys(named))}", "copts", remedy)
+    return declared or next(iter(built), DEFAULT_ARCH)

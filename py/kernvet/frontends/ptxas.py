@@ -1,0 +1,54 @@
+"""Has ptxas assemble a kernel, since one that it refuses runs on no GPU."""
+
+import re
+from collections.abc import Sequence
+
+from kernvet import ptx, workers
+from kernvet.frontends import artifacts, cuda_toolkit, symbols
+from kernvet.spec.errors import InputError, Undecided
+
+_SECONDS = 600.0
+# ptxas makes code for nothing older, but reads PTX that was written for it.
+_OLDEST = 75
+_COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
+
+
+def check(module: ptx.Module, entry: str, options: Sequence[str] = ()) -> None:
+    """Raises InputError with ptxas' message. Without the toolkit nothing is checked."""
+    tool = cuda_toolkit.find("ptxas")
+    if tool is None:
+        return
+    arch = module.target if module.capability >= _OLDEST else f"sm_{_OLDEST}"
+    flags = [f"-arch={arch}", *options]
+    if module.functions[entry].is_entry:
+        flags.append(f"--entry={entry}")
+    # The file table holds paths, which a key must not.
+    text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
+
+    def complaints() -> bytes:
+        with workers.scratch.folder() as folder:
+            (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
+            try:
+                done = workers.run_tool([tool, *flags, "kernel.ptx"], _SECONDS, cwd=folder)
+            except workers.TimedOut:
+                message = f"ptxas was still compiling after {_SECONDS:.0f} s"
+                raise Undecided(message, module.path, "Use smaller tiles, or unroll less.") from None
+        if done.returncode < 0:
+            raise InputError("ptxas crashed on this kernel", module.path, "Simplify the kernel.")
+        return (done.stderr + done.stdout or "no reason is given").encode() if done.returncode else b""
+
+    if log := artifacts.cached(("ptxas 1", cuda_toolkit.version(tool), *flags, text), complaints).decode():
+        first = _COMPLAINT.search(log)
+        line, message = first.groups("") if first else ("", log.strip()[:300])
+        remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
+        raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
+
+
+def _place(module: ptx.Module, entry: str, line: str) -> str:
+    """Of the source that a line of PTX came from."""
+    if not line:
+        return str(module.functions[entry].place)
+    start = sum(len(each) + 1 for each in module.text.split("\n")[: int(line) - 1])
+    end = module.text.find("\n", start)
+    places = (each.place for each in module.instructions(entry) if start < each.span[1] and each.span[0] <= end)
+    return str(next(places, f"{module.path}:{line}"))
