@@ -1,6 +1,7 @@
 """Picks the front end for a kernel, importing only the one that is needed."""
 
 import importlib
+from dataclasses import replace
 
 from kernvet.frontends import platforms
 from kernvet.frontends.pairing import PairedReference, pair
@@ -63,6 +64,11 @@ def load_reference(program: Program) -> Program | None:
         # It is only ever interpreted, and the interpreter knows the CPU's library calls.
         with platforms.of_executor("x86"):
             return hlo.load_as_reference(reference, program.case, program.kernel.bind)
+    if reference.language is Language.CC:
+        from kernvet.frontends.cc.sanitizers import SWITCHED_OFF
+
+        # It is never run natively, so no run could confirm its undefined behaviour.
+        reference = replace(reference, copts=(*reference.copts, SWITCHED_OFF))
     pairing = pair(program.kernel, program.case, configured(reference))
     return PairedReference(load(reference, pairing.case, fold=False), program.case, pairing)
 

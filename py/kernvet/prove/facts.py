@@ -77,18 +77,9 @@ def _spans(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tuple[i
             return [(max(whole[0], low + (op == "<")), min(whole[1], low) if op == "==" else whole[1])]
         case Apply("<" | "<=" | "==" as op, (other, Constant(int(high)))) if other == name:
             return [(max(whole[0], high) if op == "==" else whole[0], min(whole[1], high - (op == "<")))]
+        case Apply("<" | "<=" as op, (other, Constant(int(most)))) if other == Apply("abs", (name,)):
+            return [(max(whole[0], (op == "<") - most), min(whole[1], most - (op == "<")))]
     return [whole]
-
-
-def _possible_values(trees: list[Expression], name: str, dtype: DType) -> Array:
-    """Empty if there are too many."""
-    if dtypes.width(dtype) < 8:
-        return np.empty(0, dtype)
-    limits = np.iinfo(dtype)
-    spans = _spans(Apply("and", tuple(trees)), Name(name), (int(limits.min), int(limits.max)))
-    if not spans or sum(high + 1 - low for low, high in spans) > MOST_VALUES:
-        return np.empty(0, dtype)
-    return np.unique(np.array([value for low, high in spans for value in range(low, high + 1)], dtype))
 
 
 class Facts:
@@ -101,8 +92,19 @@ class Facts:
         reader.facts = self._declare
         for name, dtype in self._types.items():
             trees = [tree for tree, names in self._facts if names == {name}]
-            if dtypes.is_integer(dtype) and dtype != U64 and (values := _possible_values(trees, name, dtype)).size:
-                reader.possible_values[name] = values
+            if dtypes.is_integer(dtype) and dtype != U64 and dtypes.width(dtype) >= 8:
+                self._confine(name, dtype, trees)
+
+    def _confine(self, name: str, dtype: DType, trees: list[Expression]) -> None:
+        """To a list of values, or if there are too many, to an interval."""
+        whole = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        if not (spans := _spans(Apply("and", tuple(trees)), Name(name), whole)):
+            return
+        if sum(high + 1 - low for low, high in spans) <= MOST_VALUES:
+            values = [value for low, high in spans for value in range(low, high + 1)]
+            self._reader.possible_values[name] = np.unique(np.array(values, dtype))
+        elif (hull := (min(low for low, _ in spans), max(high for _, high in spans))) != whole:
+            self._reader.words.spans.assumed[name] = hull
 
     @property
     def related(self) -> set[str]:
@@ -121,7 +123,7 @@ class Facts:
     def _span(self, variable: Expr) -> Iterator[Expr]:
         """What follows from it alone is folded out of the stated facts."""
         graph, width = self._reader.graph, variable.width
-        if variable.data[0] in self._reader.possible_values:
+        if variable.data[0] in self._reader.possible_values or variable.data[0] in self._reader.words.spans.assumed:
             low, high = (graph.word(end, width) for end in self._reader.words.spans.of(variable))
             for pair in ((variable, low), (high, variable)):
                 yield graph.negation(graph.make(Op.LT, TRUTH, pair, True))

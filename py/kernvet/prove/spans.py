@@ -29,6 +29,8 @@ class Spans:
         self._ranges = ranges
         self._wires = wires
         self._memo: dict[Expr, Span] = {}
+        # By the name of an input, what `assume` says of each of its cells.
+        self.assumed: dict[str, Span] = {}
 
     def of(self, word: Expr) -> Span:
         return self._memo.get(word) or fold(word, self._memo, _operands, self._compute)
@@ -50,6 +52,8 @@ class Spans:
         if word.op is Node.INPUT and (table := self._tables.of(word)):
             values = self._tables.columns[table.column].view(f"i{word.width // 8}")
             return int(values.min()), int(values.max())
+        if word.op is Node.INPUT and word.data[0] in self.assumed:
+            return self.assumed[word.data[0]]
         if word.op in ARITHMETIC:
             corners = [ARITHMETIC[Op(word.op)](a, b) for a in spans[0] for b in spans[1]]
             return min(corners), max(corners)

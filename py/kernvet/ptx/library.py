@@ -39,9 +39,10 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
         result = machine.domain.apply(
             op, *(_argument(lanes, instruction, operand, dtype) for operand in call.arguments)
         )
-    elif name in _ABORTS:
+    elif name in _ABORTS or name.startswith("__ubsan_handle_"):
+        kind, message = (Kind.CRASH, _ABORTS[name]) if name in _ABORTS else (Kind.UNDEFINED_VALUE, name)
         site = machine.site("call", instruction, int(lanes.threads[0]))
-        machine.fault(lanes, np.ones(lanes.count, bool), Finding(kind=Kind.CRASH, message=_ABORTS[name], sites=[site]))
+        machine.fault(lanes, np.ones(lanes.count, bool), Finding(kind=kind, message=message, sites=[site]))
         return
     elif name == "vprintf":
         result = np.zeros(1, S32)

@@ -70,7 +70,7 @@ def test_libm_beyond_the_interpreters_own(tmp_path):
     ],
 )
 def test_shifts_and_divisions_are_proved_as_x86_runs_them(tmp_path, value, reference, kind):
-    report = kernvet.equiv(each_cell(tmp_path, value, "u32"), reference)
+    report = kernvet.equiv(each_cell(tmp_path, value, "u32", copts=["-fno-sanitize=undefined"]), reference)
     assert [finding.kind for finding in report.findings] == [kind], str(report)
 
 

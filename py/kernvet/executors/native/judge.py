@@ -13,8 +13,8 @@ import numpy as np
 from kernvet import workers
 from kernvet.executors.native import library
 from kernvet.executors.native.arena import Arena, from_bytes, to_bytes
-from kernvet.executors.native.process import BAD_ACCESS, OVERRUN, Run, Stop, run
-from kernvet.frontends.cc import native_objects
+from kernvet.executors.native.process import AFTER_FREE, BAD_ACCESS, DEAD_END, OVERRUN, Run, Stop, run
+from kernvet.frontends.cc import native_objects, sanitizers
 from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.program import Program
 from kernvet.spec.case import Buffer, Role
@@ -42,7 +42,7 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 _ACCESSES = {True: (Kind.OUT_OF_BOUNDS_WRITE, "write"), False: (Kind.OUT_OF_BOUNDS_READ, "read")}
 _CAUSES = {
     signal.SIGFPE: "an integer division by zero, or one that overflows",
-    signal.SIGABRT: "a failed assertion, an uncaught exception or a call of abort",
+    signal.SIGABRT: "a failed assertion, an uncaught exception, a second free or a call of abort",
     signal.SIGILL: "a trap, or an instruction that this processor lacks",
 }
 
@@ -69,10 +69,16 @@ class _Execution:
         checked = self._run(self._checked, _POISONS[0])
         if checked.stop and checked.stop.reason == signal.SIGPROF:
             raise self._out_of_time()
+        if checked.stop and checked.stop.reason == DEAD_END:
+            return Outcome(faults=[self._undefined(checked)])
         second = first if first.stop or checked.stop else self._run(self._plain, _POISONS[1])
         for result, path in ((checked, self._checked), (first, self._plain), (second, self._plain)):
             if result.stop:
-                return Outcome(faults=[self._stopped(result.stop, path)])
+                fault = self._stopped(result.stop, path)
+                if checked.undefined:
+                    earlier = self._undefined(checked)
+                    fault.details.append(f"Before that, on line {earlier.sites[0].line}, {earlier.message}.")
+                return Outcome(faults=[fault])
         self._writers = checked.writers
         outcome = Outcome(writer=self._writer)
         if first.stray is not None or second.stray is not None:
@@ -86,6 +92,9 @@ class _Execution:
                 outcome.faults.append(self._at_cell(Kind.UNWRITTEN_OUTPUT, buffer, ~written, message))
         if not outcome.faults:
             outcome.faults += self._unsteady(outcome.written, first, second, checked)
+        # A variable that is never set explains whatever is then done with its value.
+        if checked.undefined and not any(fault.kind == Kind.UNINITIALIZED_READ for fault in outcome.faults):
+            outcome.faults.insert(0, self._undefined(checked))
         return outcome
 
     def _run(self, path: Path, poison: int) -> Run:
@@ -109,10 +118,18 @@ class _Execution:
         store = int(self._writers[buffer].flat[flat_index])
         return self._site("write", [store]) if store else self._site("kernel")
 
+    def _undefined(self, checked: Run) -> Finding:
+        kind = Kind.MISALIGNED_ACCESS if checked.undefined in sanitizers.ABOUT_ALIGNMENT else Kind.UNDEFINED_VALUE
+        site = self._site("at", checked.undefined_frames)
+        finding = Finding(kind=kind, message=sanitizers.MEANINGS[checked.undefined], sites=[site])
+        finding.details.append("This is undefined behaviour. Mend it, or rule such inputs out with `assume`.")
+        return finding
+
     def _stopped(self, stop: Stop, path: Path) -> Finding:
-        if stop.reason == OVERRUN:
+        if stop.reason in (OVERRUN, AFTER_FREE):
             kind, verb = _ACCESSES[stop.is_write]
-            message = f"{verb} outside a local array, a global or a heap block"
+            where = "outside a local array, a global or a heap block" if stop.reason == OVERRUN else "of freed memory"
+            message = f"{verb} {where}"
             return Finding(kind=kind, message=message, sites=[self._site(verb, stop.frames, path)])
         segfault = stop.reason in (signal.SIGSEGV, signal.SIGBUS)
         near = segfault and stop.signal_code != _SI_KERNEL and abs(stop.position) < _REACH_OF_AN_INDEX

@@ -17,7 +17,20 @@ from kernvet.workers import scratch
 _SECONDS = 120.0
 # Code that the entry does not reach may call what it likes: it is dropped before symbols are resolved.
 _EXPORTS = "{ global: kernvet_entry; kernvet_watch; local: *; };"
-_LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,defs", "-Wl,-z,now", "-Wl,--wrap=malloc")
+_LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,defs", "-Wl,-z,now")
+_WRAPPED = (
+    "malloc",
+    "calloc",
+    "realloc",
+    "aligned_alloc",
+    "posix_memalign",
+    "free",
+    "memcmp",
+    "bcmp",
+    "memchr",
+    "strlen",
+)
+_NEW_AND_DELETE = ("_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm")
 
 
 @cache
@@ -38,7 +51,9 @@ def link(build: Build, code: bytes) -> Path:
     (folder / "runtime.o").write_bytes(native_objects.runtime())
     (folder / "exports").write_text(_EXPORTS)
     linker = [f"--ld-path={workers.tools.find('ld.lld')}", "-Xlinker", f"--version-script={folder / 'exports'}"]
-    inputs: list[Path | str] = [folder / "kernel.o", folder / "runtime.o", *libraries, "-lm"]
+    # libstdc++ frees the blocks of strings itself, and would leave their red zones behind.
+    linker += (f"-Wl,--wrap={name}" for name in _WRAPPED + (() if b"basic_string" in code else _NEW_AND_DELETE))
+    inputs: list[Path | str] = [folder / "kernel.o", folder / "runtime.o", *libraries, "-lm", "-pthread"]
     done = workers.run_tool([build.compiler, *_LINK_FLAGS, *linker, *inputs, "-o", library], _SECONDS)
     if done.returncode:
         if missing := re.search(r"undefined symbol: (.*)", done.stderr):

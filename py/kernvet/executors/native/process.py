@@ -21,11 +21,15 @@ from kernvet.spec.errors import InputError
 BAD_ACCESS = -1
 # Of an array that is no argument.
 OVERRUN = -2
+AFTER_FREE = -3
+# Undefined behaviour after which there is no code to run.
+DEAD_END = -4
+_NO_ADDRESS_SPACE = 97
 _PROT_NONE = 0
 
 
 class _Watch(ctypes.Structure):
-    """`struct watch` of runtime.c."""
+    """`struct watch` of watch.c."""
 
     _fields_ = (
         *((name, ctypes.c_uint64) for name in ("arena", "arena_bytes", "allowed", "writers")),
@@ -34,6 +38,8 @@ class _Watch(ctypes.Structure):
         ("frames", ctypes.c_int64 * 32),
         ("returned", ctypes.c_int64),
         ("poison", ctypes.c_int64),
+        ("undefined", ctypes.c_char * 40),
+        ("undefined_frames", ctypes.c_int64 * 32),
     )
 
 
@@ -41,7 +47,7 @@ class _Watch(ctypes.Structure):
 class Stop:
     """Why the function did not return."""
 
-    # A signal, BAD_ACCESS, OVERRUN, or 0 if it called `exit`.
+    # A signal, one of the reasons above, or 0 if it called `exit`.
     reason: int
     exit_status: int
     signal_code: int
@@ -60,6 +66,9 @@ class Run:
     writers: dict[str, Array] = field(default_factory=dict)
     # The position of a byte outside every buffer that has changed.
     stray: int | None = None
+    # The first check for undefined behaviour that failed, and where.
+    undefined: str = ""
+    undefined_frames: tuple[int, ...] = ()
 
 
 @cache
@@ -99,9 +108,10 @@ def run(
     ]
     _guard(arena, watch.arena)
     status = _in_child(library, watch, arguments, cpu_seconds)
+    result = Run(undefined=watch.undefined.decode(), undefined_frames=tuple(filter(None, watch.undefined_frames)))
     if not watch.returned:
-        return Run(_stop(watch, status))
-    result = Run()
+        result.stop = _stop(watch, status)
+        return result
     for buffer in case.buffers:
         result.cells[buffer.name] = arena.cells(buffer, memory).copy()
         result.writers[buffer.name] = np.asarray(arena.cells(buffer, writers).max(-1))
@@ -142,6 +152,10 @@ def _in_child(library: Path, watch: _Watch, arguments: list[Any], cpu_seconds: f
     with open(complaints, "rb") as stream:
         complaint = stream.read().decode(errors="replace")
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == _NO_ADDRESS_SPACE:
+        raise InputError(
+            "the sanitizer cannot reserve its shadow memory", remedy="Lift the limit that `ulimit -v` sets."
+        )
     if complaint:
         raise InputError(f"the compiled kernel cannot be loaded: {complaint}", remedy="Check the libraries in `copts`.")
     return status

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernvet import workers
 from kernvet.frontends import artifacts, symbols
-from kernvet.frontends.cc import debug_info
+from kernvet.frontends.cc import debug_info, sanitizers
 from kernvet.frontends.cc.signature import Signature
 from kernvet.frontends.sources import alias, entry_at, gather
 from kernvet.spec.case import Sizes
@@ -22,7 +22,10 @@ ENTRY_POINTER = "kernvet_entry"
 _COMPILE_SECONDS = 120.0
 _ERROR = re.compile(r"^(?:(.+?):(\d+):\d+: |[\w+-]+: )(?:fatal )?error: (.*)(?:\n\s*\d+ \| (.*))?", re.MULTILINE)
 # LLVM IR for x86-64 with the debugger's types, before any pass has run.
-_IR_FLAGS = ("-O2", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-g", "-fstandalone-debug", "-fno-lto")
+_BEFORE_PASSES = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+_IR_FLAGS = (*_BEFORE_PASSES, "-g", "-fstandalone-debug", "-fno-lto")
+# The optimiser would give a variable that is never set whichever value suits it, which may be the right one.
+_FOR_INTERPRETING = (*_IR_FLAGS, "-ffp-contract=off", "-ftrivial-auto-var-init=pattern")
 
 
 class ClangError(InputError):
@@ -58,7 +61,7 @@ class Build:
         files = [re.sub(r"\\([ #])", r"\1", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule)[1:]]
         files += [option[1:] for option in self.sources.options if option.startswith("@")]
         contents = artifacts.digest([Path(file).read_bytes() for file in files if os.path.isfile(file)])
-        return ("cc 2", clang_version(), self.entry, *self.sources.key, contents)
+        return ("cc 3", clang_version(), self.entry, *self.sources.key, contents)
 
     @property
     def flags(self) -> list[str]:
@@ -87,6 +90,23 @@ class Build:
         ir = self.compile(_IR_FLAGS, "").decode(errors="replace")
         exported = re.findall(r'^define (?!internal|linkonce|available)[^@]*@"?([\w$.]+)', ir, re.MULTILINE)
         return [symbols.source_name(symbol) for symbol in exported]
+
+    def compile_sanitized(self, flags: Sequence[str]) -> bytes:
+        """With checks for undefined behaviour. Cached."""
+        flags = (*flags, *sanitizers.flags(self.sources.options))
+
+        def produce() -> bytes:
+            ir = self._run((*flags, *_BEFORE_PASSES, "-Xclang", "-disable-O0-optnone"), self.entry_pointer)
+            # The source has seen the user's -O. The passes run at -O1, which keeps accesses apart.
+            second = (*self.sources.options, *flags, "-O1", "-w", "-Qunused-arguments", "-x", "ir")
+            return self._clang(second, sanitizers.with_overlap_checks(ir.decode(errors="replace")))
+
+        return artifacts.cached((*self.key, "sanitized", *flags), produce)
+
+    @property
+    def sanitized_ir(self) -> str:
+        flags = (*_FOR_INTERPRETING, *sanitizers.flags(self.sources.options), sanitizers.NOT_FOR_PROOFS)
+        return sanitizers.with_overlap_checks(self.compile(flags).decode(errors="replace"))
 
     @property
     def entry_pointer(self) -> str:
@@ -131,14 +151,15 @@ class Build:
     def _pointing_to(self, name: str, declaration: str) -> tuple[str, str]:
         linkage = 'extern "C" ' if self.is_cpp else ""
         epilogue = f"{declaration}{linkage}void *const {ENTRY_POINTER} = (void *)&{name};\n"
-        # The optimiser would give a variable that is never set whichever value suits it, which may be the right one.
-        flags = (*_IR_FLAGS, "-ffp-contract=off", "-ftrivial-auto-var-init=pattern")
-        return epilogue, self.compile(flags, epilogue).decode(errors="replace")
+        return epilogue, self.compile(_FOR_INTERPRETING, epilogue).decode(errors="replace")
 
     def _run(self, flags: Sequence[str], epilogue: str) -> bytes:
-        argv = [str(self.compiler), *self.flags, *flags, "-fno-crash-diagnostics", "-", "-o", "-"]
+        return self._clang((*self.flags, *flags), epilogue)
+
+    def _clang(self, flags: Sequence[str], text: str) -> bytes:
+        argv = [str(self.compiler), *flags, "-fno-crash-diagnostics", "-", "-o", "-"]
         try:
-            done = workers.run_tool(argv, _COMPILE_SECONDS, input=epilogue, text=False)
+            done = workers.run_tool(argv, _COMPILE_SECONDS, input=text, text=False)
         except workers.TimedOut:
             raise InputError(f"clang ran for over {_COMPILE_SECONDS:.0f} s", self.sources.names[0]) from None
         if done.returncode:

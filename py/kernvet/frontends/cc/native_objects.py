@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kernvet import workers
 from kernvet.frontends import artifacts
+from kernvet.frontends.cc import sanitizers
 from kernvet.frontends.cc.build import Build, clang_version
 from kernvet.spec.errors import InputError
 
@@ -19,28 +20,23 @@ _OBJECT = (
     "-gline-tables-only",
     "-fasynchronous-unwind-tables",
 )
-# The sanitizer's instrumentation without its library: each access calls runtime.c.
+# The sanitizer's instrumentation without its library: each access calls accesses.c.
 _INSTRUMENTATION = (
     "instrumentation-with-call-threshold=0",
     "kernel-mem-intrinsic-prefix",
-    "stack=0",
-    "globals=0",
+    "force-dynamic-shadow",
+    "use-after-return=never",
+    "use-after-scope=0",
     "opt=0",
 )
 _CHECKED = (
-    *("-O1", "-fsanitize=kernel-address", "-U_FORTIFY_SOURCE"),
-    # For local arrays, globals and heap blocks whose size the compiler can see.
-    *(
-        "-Xclang",
-        "-fsanitize=local-bounds",
-        "-Xclang",
-        "-fsanitize-recover=local-bounds",
-        "-Xclang",
-        "-fsanitize-minimal-runtime",
-    ),
+    *("-fsanitize=kernel-address", "-U_FORTIFY_SOURCE"),
+    # Where the compiler can see the size, this finds an overrun that jumps the red zone.
+    *("-Xclang", "-fsanitize=local-bounds", "-Xclang", "-fsanitize-recover=local-bounds"),
     *("-mllvm", "-disable-loop-idiom-all"),  # A loop that became a memcpy would escape that check.
     *(word for option in _INSTRUMENTATION for word in ("-mllvm", f"-asan-{option}")),
 )
+_RUNTIME = ("watch", "shadow", "heap", "accesses", "undefined")
 
 
 def plain(build: Build, variant: str = "") -> bytes:
@@ -49,11 +45,12 @@ def plain(build: Build, variant: str = "") -> bytes:
 
 def checked(build: Build, locals_start_as: str = "pattern") -> bytes:
     """Every access is checked, and local variables start as a "pattern" or as "zero"."""
-    return build.compile((*_OBJECT, *_CHECKED, f"-ftrivial-auto-var-init={locals_start_as}"))
+    return build.compile_sanitized((*_OBJECT, *_CHECKED, f"-ftrivial-auto-var-init={locals_start_as}"))
 
 
 def runtime() -> bytes:
-    source = Path(__file__).with_name("runtime.c").read_bytes()
+    source = b"".join((Path(__file__).with_name("runtime") / f"{name}.c").read_bytes() for name in _RUNTIME)
+    source += "".join(f"HANDLER({name})\n" for name in sanitizers.MEANINGS).encode()
 
     def produce() -> bytes:
         argv = [str(workers.tools.find("clang")), "-O2", "-fPIC", "-c", "-x", "c", "-", "-o", "-"]

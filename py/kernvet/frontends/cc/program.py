@@ -5,15 +5,17 @@ import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
 
-from kernvet.frontends.cc import native_objects, retarget, signature
+from kernvet.frontends.cc import native_objects, retarget, sanitizers, signature
 from kernvet.frontends.cc.build import Build
 from kernvet.frontends.program import Program
 from kernvet.spec.case import Case
 from kernvet.spec.errors import Unsupported
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Deadline
+from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Outcome
+from kernvet.values.terms import Terms
 
 
 class CcProgram(Program):
@@ -26,14 +28,31 @@ class CcProgram(Program):
 
     @cached_property
     def _as_ptx(self) -> Program:
+        return self._launching(retarget.to_ptx(self.build))
+
+    def _launching(self, text: str) -> Program:
         from kernvet.frontends.ptx import PtxProgram, parse
 
-        module = parse(retarget.to_ptx(self.build), f"{self.kernel.name}.ptx")
+        module = parse(text, f"{self.kernel.name}.ptx")
         case = dataclasses.replace(self.case, parameters=signature.as_passed(self.signature, self.case))
         return PtxProgram(self.kernel, case, module, retarget.ENTRY)
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
-        return self._as_ptx.interpret(domain, inputs, deadline)
+        outcome = self._as_ptx.interpret(domain, inputs, deadline)
+        # The checks have a build of their own, so that they leave the terms of the outputs as they are.
+        if isinstance(domain, Terms) and self._is_sanitized and not outcome.faults:
+            text = retarget.to_ptx(self.build, sanitized=True)
+            if "__ubsan_handle_" in text:
+                checked = self._launching(text).interpret(domain, inputs, deadline)
+                outcome.faults += checked.faults
+                outcome.hazards += [each for each in checked.hazards if each.fault.kind == Kind.UNDEFINED_VALUE]
+                for fault in (*outcome.faults, *(each.fault for each in outcome.hazards)):
+                    fault.message = sanitizers.MEANINGS.get(sanitizers.check_of(fault.message), fault.message)
+        return outcome
+
+    @property
+    def _is_sanitized(self) -> bool:
+        return sanitizers.SWITCHED_OFF not in self.kernel.copts
 
     def constants(self) -> tuple[float, ...]:
         try:
@@ -45,3 +64,5 @@ class CcProgram(Program):
         native_objects.precompile(self.build)
         with contextlib.suppress(Unsupported):
             retarget.to_ptx(self.build)
+            if self._is_sanitized:
+                retarget.to_ptx(self.build, sanitized=True)

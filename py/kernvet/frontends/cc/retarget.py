@@ -47,9 +47,12 @@ _LIBM = re.compile(r"@llvm\.(exp|exp2|exp10|log|log2|log10|pow|a?sin|a?cos|a?tan
 _DECLARATION = re.compile(r"^declare [^@]*@([\w.]+)\(.*\n", re.MULTILINE)
 
 
-def to_ptx(build: Build) -> str:
+def to_ptx(build: Build, sanitized: bool = False) -> str:
     """Raises Unsupported for code that only x86 can run."""
-    text = artifacts.cached(("nvptx 3", *build.key), lambda: _produce(build).encode()).decode()
+    key = ("nvptx 4", str(sanitized), *build.key)
+    text = artifacts.cached(
+        key, lambda: _produce(build, build.sanitized_ir if sanitized else build.ir).encode()
+    ).decode()
     if text.startswith("!"):  # A refusal, cached like any product.
         file, line, what = text[1:].split(":", 2)
         place = f"{build.sources.names[int(file)]}:{line}"
@@ -57,11 +60,11 @@ def to_ptx(build: Build) -> str:
     return line_tables.with_files(text, build.sources.names)
 
 
-def _produce(build: Build) -> str:
+def _produce(build: Build, ir: str) -> str:
     start = f"{build.signature.file}:{build.signature.line}"
-    if "@llvm.global_ctors" in build.ir:
+    if "@llvm.global_ctors" in ir:
         return f"!{start}:a global with a constructor"
-    ir = _portable(build.ir, build.signature.symbol)
+    ir = _portable(ir, build.signature.symbol)
     reached = _reached(ir)
     if foreign := _X86_ONLY.search(reached):
         name = next(group for group in foreign.groups() if group)

@@ -49,6 +49,11 @@ _COPY = re.compile(r"(?:tail )?call void @llvm\.(memcpy|memmove|memset)\.(?:p0\.
 _VARIABLE_ARRAY = re.compile(r"(%[\w.]+) = alloca (.+), i64 (%[\w.]+), align \d+(.*)")
 _STACK_MARK = re.compile(r"(?:tail )?call ptr @llvm\.stacksave\.p0\(\)(?: #\d+)?")
 _STACK_RELEASE = re.compile(r"^.*call void @llvm\.stackrestore.*\n", re.MULTILINE)
+_WITH_OVERFLOW = re.compile(
+    r"(%[\w.]+) = (?:tail )?call \{ i(32|64), i1 \} @llvm\.s(add|sub|mul)\.with\.overflow\.i\d+"
+    r"\(.*? (%[\w.]+|-?\d+), i\d+ (?:.*? )?(%[\w.]+|-?\d+)\)(?: #\d+)?(, !dbg !\d+)?(?:, !.*)?$",
+    re.MULTILINE,
+)
 _UNALIGNED_FLOATS = re.compile(r"((?:load|store) (?:<\d+ x )?(float|double)\b.*, align )[12]\b")
 
 
@@ -116,11 +121,37 @@ def after_passes(ir: str) -> str:
             f"  {size} = ptrtoint ptr {size}.end to i64\n  {name} = call ptr @malloc(i64 {size}){tags}"
         )
 
-    ir = _COPY.sub(copy, _DECLARATION.sub(define, ir))
+    ir = _WITH_OVERFLOW.sub(_overflow_by_ranges, _COPY.sub(copy, _DECLARATION.sub(define, ir)))
     ir = _STACK_RELEASE.sub("", _STACK_MARK.sub("inttoptr i64 0 to ptr", _VARIABLE_ARRAY.sub(allocate, ir)))
     ir = _UNALIGNED_FLOATS.sub(lambda match: match[1] + ("4" if match[2] == "float" else "8"), ir)
     present = set(re.findall(r"^(?:declare|define) [^@]*@(\w+)\(", ir, re.MULTILINE))
     return ir + "".join(f"declare {text}\n" for name, text in _LIBRARY.items() if name not in present)
+
+
+def _overflow_by_ranges(match: re.Match[str]) -> str:
+    """The usual test is of signs. One that compares with constants lets intervals settle a long sum."""
+    result, width, opcode, left, right, tag = match.groups("")
+    if width == "32":
+        steps = [f"$a = sext i32 {left} to i64", f"$b = sext i32 {right} to i64", f"$wide = {opcode} i64 $a, $b"]
+        steps += [f"$high = icmp sgt i64 $wide, {2**31 - 1}", f"$low = icmp slt i64 $wide, {-(2**31)}"]
+        steps += ["$flag = or i1 $high, $low"]
+    else:
+        most = 2**31 if opcode == "mul" else 2**62 - 1
+        steps = [
+            f"$pair = call {{ i64, i1 }} @llvm.s{opcode}.with.overflow.i64(i64 {left}, i64 {right})",
+            "$exact = extractvalue { i64, i1 } $pair, 1",
+        ]
+        for name, operand in (("$a", left), ("$b", right)):
+            steps += [f"{name}.high = icmp sgt i64 {operand}, {most}", f"{name}.low = icmp slt i64 {operand}, {-most}"]
+            steps += [f"{name} = or i1 {name}.high, {name}.low"]
+        steps += ["$large = or i1 $a, $b", "$flag = and i1 $large, $exact"]
+    pair = f"{{ i{width}, i1 }}"
+    steps += [
+        f"$value = {opcode} i{width} {left}, {right}",
+        f"$half = insertvalue {pair} poison, i{width} $value, 0",
+        f"{result} = insertvalue {pair} $half, i1 $flag, 1",
+    ]
+    return "\n  ".join(step + tag for step in steps).replace("$", f"%overflow.{match.start()}.")
 
 
 def _definition(result: str, name: str, parameters: str, body: str) -> str:
