@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernvet.frontends.program import Program
+from kernvet.frontends.scalar_classes import Classes, passed_on
 from kernvet.spec import dtypes
 from kernvet.spec.arguments import parse_arguments, walk
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Sizes, Struct, leaves
@@ -220,6 +221,16 @@ class PairedReference(Program):
 
     def constants(self) -> tuple[float, ...]:
         return self.inner.constants()
+
+    def specialized_scalars(self) -> frozenset[str]:
+        return frozenset(self._pairing.inputs[name].name for name in self.inner.specialized_scalars())
+
+    def specialized(self, classes: Classes) -> Program:
+        free = (each for each in self._pairing.case.scalars if each.value is None)
+        inner = self.inner.specialized(
+            passed_on(classes, {s.name: (self._pairing.inputs[s.name].name, s) for s in free})
+        )
+        return self if inner is self.inner else PairedReference(inner, self.case, self._pairing)
 
     def precompile(self) -> None:
         self.inner.precompile()

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
+from kernvet.frontends.scalar_classes import Classes
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Deadline
@@ -26,6 +27,14 @@ class Program(ABC):
     def complex_pairs(self) -> frozenset[str]:
         """The real buffers whose last dimension holds the two parts of a complex number."""
         return frozenset()
+
+    def specialized_scalars(self) -> frozenset[str]:
+        """The free integers whose values decide which code runs."""
+        return frozenset()
+
+    def specialized(self, classes: Classes) -> "Program":
+        """With the code for values of these classes, so that those scalars may be symbolic."""
+        return self
 
     def precompile(self) -> None:  # noqa: B027
         """Produces the artifacts that loading left until they are first needed."""

@@ -22,6 +22,10 @@ parse = lru_cache(maxsize=16)(ptx.parse)
 class PtxProgram(Program):
     """`marked` gives the same program with elementary functions as single instructions, if there is one."""
 
+    # Whether the launch has all blocks resident at once, and whether it may begin before the one before it has ended.
+    is_cooperative = False
+    starts_early = False
+
     def __init__(
         self, kernel: Kernel, case: Case, module: ptx.Module, entry: str, marked: Callable[[], str | None] | None = None
     ) -> None:

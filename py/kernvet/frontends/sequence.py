@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from kernvet.frontends import dependent_launch
 from kernvet.frontends.program import Composite, Launcher, Program
+from kernvet.frontends.scalar_classes import Classes, passed_on
 from kernvet.frontends.steps import Launch, Slot, launches, slot_of
 from kernvet.spec.case import Buffer, Case, Role, Scalar
 from kernvet.spec.cell_maps import cell_map
@@ -65,15 +67,24 @@ _Garbage = tuple[Sequence[tuple[str, Array]], int]
 
 
 class SequenceProgram(Composite):
-    def __init__(self, kernel: Kernel, case: Case) -> None:
+    def __init__(self, kernel: Kernel, case: Case, steps: Sequence[Launch]) -> None:
         self.kernel = kernel
         self.case = case
-        self._launches = launches(kernel, case)
+        self._launches = steps
         self._outputs = {buffer.name: slot_of(buffer, buffer, case) for buffer in case.outputs}
 
     @property
     def parts(self) -> tuple[Program, ...]:
         return tuple(each.program for each in self._launches)
+
+    def specialized_scalars(self) -> frozenset[str]:
+        return frozenset(
+            step.scalars[name][0] for step in self._launches for name in step.program.specialized_scalars()
+        )
+
+    def specialized(self, classes: Classes) -> Program:
+        steps = [replace(s, program=s.program.specialized(passed_on(classes, s.scalars))) for s in self._launches]
+        return SequenceProgram(self.kernel, self.case, steps) if self.specialized_scalars() else self
 
     def run(self, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> Outcome:
         first = self._once(domain, inputs, launch)
@@ -93,7 +104,15 @@ class SequenceProgram(Composite):
                     given[slot.buffer.name] = store.value[slot.cells].reshape(slot.buffer.shape)
                     if len(unwritten := slot.cells[~store.defined[slot.cells]]):
                         run.exposures.append(_Exposure(position, slot, unwritten, given))
-            outcomes.append(outcome := launch(step.program, given))
+            outcome = launch(step.program, given)
+            if position and dependent_launch.starts_early(step.program) and domain.judges_order:
+                pending = [
+                    s.buffer.name for s in step.slots if (stores[s.store].writers[s.cells] == position - 1).any()
+                ]
+                early = dependent_launch.early_accesses(step.program, pending, domain, given, launch)
+                outcome.faults += early.faults
+                outcome.hazards += early.hazards
+            outcomes.append(outcome)
             run.outcome.faults += [step.placed(fault) for fault in outcome.faults]
             run.outcome.hazards += [Hazard(each.condition, step.placed(each.fault)) for each in outcome.hazards]
             run.outcome.assumptions += outcome.assumptions
@@ -165,7 +184,7 @@ def load(kernel: Kernel, case: Case) -> SequenceProgram:
         if buffer.size > MAX_DENSE_CELLS:
             remedy = "Use smaller sizes, or declare with `strides` just the cells that the steps use."
             raise Undecided(f"`{buffer.name}` has {buffer.size:,} cells, too many for a sequence", remedy=remedy)
-    return SequenceProgram(kernel, case)
+    return SequenceProgram(kernel, case, launches(kernel, case))
 
 
 def _fresh(domain: Domain, buffer: Buffer, inputs: Mapping[str, Value], garbage: _Garbage) -> _Store:

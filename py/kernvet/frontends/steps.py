@@ -1,6 +1,6 @@
 """Lays each step of a sequence over the sequence's buffers and scalars."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from kernvet.frontends.pairing import sizes_for
 from kernvet.frontends.program import Program
 from kernvet.spec import dtypes
 from kernvet.spec.arguments import parse_arguments, walk
-from kernvet.spec.case import ONLY_CASE, Buffer, Case, Null, Parameter, Role, Scalar, Struct, leaves
+from kernvet.spec.case import ONLY_CASE, Buffer, Case, Null, Role, Scalar, leaves, with_leaves
 from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.evaluate import evaluate, placed
@@ -59,7 +59,7 @@ class Launch:
         """The same launch, with another buffer in place of the one of that name."""
         if self.program.kernel.language in _FUNCTIONAL:
             raise Unsupported("its shapes are part of the program", self.title)
-        case = _changed(self.program.case, lambda leaf: buffer if leaf.name == buffer.name else leaf)
+        case = with_leaves(self.program.case, lambda leaf: buffer if leaf.name == buffer.name else leaf)
         return loading.load(self.program.kernel, case, fold=False)
 
 
@@ -92,15 +92,6 @@ def _addresses(buffer: Buffer) -> Array:
     return addresses
 
 
-def _changed(case: Case, change: Callable[[Leaf], Leaf]) -> Case:
-    def changed(parameter: Parameter) -> Parameter:
-        if isinstance(parameter, Struct):
-            return Struct(parameter.name, tuple(map(changed, parameter.fields)))
-        return change(parameter)
-
-    return replace(case, parameters=tuple(map(changed, case.parameters)))
-
-
 class _Binder:
     def __init__(self, sequence: Kernel, case: Case, step: Step, position: int) -> None:
         self._case, self._bind, self._position = case, step.bind, position
@@ -119,13 +110,13 @@ class _Binder:
             for name in self._bind:
                 if name not in names:
                     raise InputError(f"`bind` names `{name}`, which this step lacks", remedy=suggest(name, names))
-            case = _changed(case, self._adopt)
+            case = with_leaves(case, self._adopt)
             partners = {buffer.name: ours for buffer in case.buffers if (ours := self._buffer_for(buffer))}
             slots = [slot_of(each, partners[each.name], self._case) for each in case.buffers if each.name in partners]
             if self._kernel.language not in _FUNCTIONAL:
                 slots = _with_aliases([_sharing(slot) for slot in slots], self._place)
             final = {slot.buffer.name: slot.buffer for slot in slots}
-            case = _changed(case, lambda leaf: final.get(leaf.name, leaf))
+            case = with_leaves(case, lambda leaf: final.get(leaf.name, leaf))
         scalars = {s.name: (self._bind.get(s.name, s.name), s) for s in case.scalars if s.value is None}
         renamed = {name: ours.name for name, ours in partners.items()}
         return Launch(

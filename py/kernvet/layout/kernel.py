@@ -9,6 +9,7 @@ from typing import cast
 from kernvet import executors, frontends
 from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.program import Composite, Program
+from kernvet.frontends.scalar_classes import Classes, class_of, classes_of
 from kernvet.fuzz import reproducer
 from kernvet.fuzz.distributions import ORDINARY
 from kernvet.fuzz.inputs import InputSource
@@ -50,6 +51,9 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
     for part in parts:
         _require_tools(part, settings.executor)
     profiled, held_out = _draw(program, settings.seed)
+    if program.specialized_scalars():
+        program = program.specialized(_classes_for_all(program, [*profiled, *held_out]))
+        parts = _parts(program)
     folder = re.sub(r"[^\w=.-]+", "_", case.name)[:200]
     out = None if settings.out is None else settings.out / "layout" / folder
     result = Result()
@@ -67,6 +71,19 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
         file = program.build.sources.names[program.signature.file]
         result.finding.sites.add(role="kernel", file=file, line=program.signature.line)
     return result.as_case(case.name)
+
+
+def _classes_for_all(program: Program, samples: Sequence[Inputs]) -> Classes:
+    """One build is laid out, so it must take every value that was drawn."""
+    classes = {}
+    for scalar in program.case.scalars:
+        if scalar.name in program.specialized_scalars() and scalar.dtype.kind in "iu":
+            values = [int(inputs[scalar.name]) for inputs in samples]
+            fitting = (
+                each for each in classes_of(scalar.dtype) if each.low <= min(values) and max(values) <= each.high
+            )
+            classes[scalar.name] = next(fitting, class_of(max(values) | 1, scalar.dtype))
+    return classes
 
 
 def _parts(program: Program) -> list[Program]:

@@ -1,6 +1,7 @@
 """One case of `.equiv`: refute, then prove, then look harder for a counterexample."""
 
 import contextlib
+from collections.abc import Iterable, MutableSequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,14 @@ from kernvet.prove.explaining import explain
 from kernvet.prove.field import TooLarge
 from kernvet.prove.goals import Goals
 from kernvet.prove.refuting import Runs
+from kernvet.prove.specializations import METHOD, Specialization, WithinClasses, at_inputs, specializations
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Case
 from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
 from kernvet.spec.verdicts import Kind, Verdict
@@ -48,6 +51,10 @@ def _check_size(case: Case) -> None:
 def _idealised(program: Program) -> Program:
     """JAX expands some functions into approximations, which no kernel's would equal."""
     return getattr(program, "idealised", program)
+
+
+def _extend(texts: MutableSequence[str], more: Iterable[str]) -> None:
+    texts.extend([text for text in dict.fromkeys(more) if text not in texts])
 
 
 class _Check:
@@ -94,25 +101,44 @@ class _Check:
 
         return xla.optimized(self._program, self._settings.deadline), self._program
 
-    def _symbolic(self, deadline: Deadline, judges_order: bool = True) -> SymbolicRun:
-        if self._run is None:
-            run = run_both(*self._sides, self._runs.fixed, deadline, self._assumed, judges_order)
+    def _symbolic(self, part: Specialization, deadline: Deadline, judges_order: bool = True) -> SymbolicRun:
+        if self._run is None or part.classes:
+            assumed = [*self._assumed, *part.facts]
+            run = run_both(part.ours, part.theirs, self._runs.fixed, deadline, assumed, judges_order, part.classes)
             self._run = replace(run, validates=self._validates)
         return self._run
 
     def _prove(self) -> None:
-        deadline = self._settings.deadline.share(_SHARE_FOR_PROVING)
-        run = self._symbolic(deadline)
-        goals = Goals(run, self._assumed, self._runs, self._settings.seed, deadline)
+        deadline, proof = self._settings.deadline.share(_SHARE_FOR_PROVING), Proof()
+        parts = specializations(*self._sides, self._assumed, self._runs.fixed, deadline)
+        if any(WithinClasses(self._runs, part.classes).replay({}) for part in parts if part.classes):
+            return
+        for part in parts:
+            if (found := self._proof_of(part, deadline)) is None:
+                return
+            own_facts = [f"assumed: {fact.text}" for fact in part.facts if fact not in self._assumed]
+            _extend(proof.assumptions, (text for text in found.assumptions if text not in own_facts))
+            _extend(proof.methods, found.methods)
+            proof.cells, proof.groups = found.cells, proof.groups + found.groups
+            proof.solver_calls += found.solver_calls
+        _extend(proof.assumptions, self._runs.assumptions)
+        _extend(proof.methods, [METHOD.format(", ".join(parts[0].classes))] if parts[1:] else [])
+        self._result.verdict = Verdict.SAFE if parts[0].theirs is None else Verdict.PROVED
+        self._result.proof.CopyFrom(proof)
+
+    def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
+        run, refuter = self._symbolic(part, deadline), WithinClasses(self._runs, part.classes)
+        goals = Goals(run, [*self._assumed, *part.facts], refuter, self._settings.seed, deadline)
         if reason := goals.why_unproved():
-            self._result.verdict, self._result.reason = Verdict.UNKNOWN, reason
+            like = ", ".join(f"{name} = {each.example}" for name, each in part.classes.items())
+            self._result.verdict = Verdict.UNKNOWN
+            self._result.reason = f"in the build for values like {like}, {reason}" if like else reason
             with contextlib.suppress(Undecided):
                 self._runs.search()
-        elif not self._runs.failed and not (EXPONENTIAL in goals.proof.methods and self._runs.stress(goals.exposed)):
-            self._result.verdict = Verdict.SAFE if run.theirs is None else Verdict.PROVED
-            proof = self._result.proof
-            proof.CopyFrom(goals.proof)
-            proof.assumptions.extend([text for text in self._runs.assumptions if text not in proof.assumptions])
+            return None
+        if self._runs.failed or (EXPONENTIAL in goals.proof.methods and self._runs.stress(goals.exposed)):
+            return None
+        return goals.proof
 
     def _blame_passes(self) -> list[tuple[Finding, "Culprit"]]:
         from kernvet.executors import xla
@@ -138,4 +164,5 @@ class _Check:
         with contextlib.suppress(Undecided, Unsupported, TooLarge):
             for finding in self._runs.findings:
                 if finding.kind in _ABOUT_VALUES:
-                    explain(finding, self._symbolic(deadline, judges_order=False), labels, deadline)
+                    part = at_inputs(*self._sides, self._runs.inputs_for(finding))
+                    explain(finding, self._symbolic(part, deadline, judges_order=False), labels, deadline)

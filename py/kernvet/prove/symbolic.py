@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
+from kernvet.frontends.scalar_classes import Classes
 from kernvet.prove.feasibility import Feasibility
 from kernvet.prove.printing import cell_text
 from kernvet.spec.assume import Assumption
-from kernvet.spec.case import Buffer, Case
+from kernvet.spec.case import Buffer, Case, Null, Scalar, with_leaves
 from kernvet.spec.dtypes import Array
 from kernvet.spec.settings import Deadline
 from kernvet.values.domain import Value
@@ -31,6 +34,15 @@ class SymbolicRun:
         return cell_text(name, flat_index, next((each.shape for each in self.case.buffers if each.name == name), ()))
 
 
+def narrowed(case: Case, classes: Classes) -> Case:
+    """Each scalar in the type of its class, so that narrowing it and widening it again plainly changes nothing."""
+
+    def change(leaf: Buffer | Scalar | Null) -> Buffer | Scalar | Null:
+        return Scalar(leaf.name, classes[leaf.name].dtype) if leaf.name in classes else leaf
+
+    return with_leaves(case, change)
+
+
 def run_both(
     ours: Program,
     theirs: Program | None,
@@ -38,13 +50,22 @@ def run_both(
     deadline: Deadline,
     assumed: Sequence[Assumption] = (),
     judges_order: bool = True,
+    classes: Classes | None = None,
 ) -> SymbolicRun:
     terms = Terms(dots_use_bf16=targets.current().device == "tpu", judges_order=judges_order)
-    terms.rules_out = Feasibility(terms, ours.case, assumed, fixed, deadline)
+    classes = classes or {}
+    case = narrowed(ours.case, classes)
+    terms.rules_out = Feasibility(terms, case, assumed, fixed, deadline)
     inputs: dict[str, Value] = dict(fixed)
     for each in ours.case.inputs:
-        if each.name not in fixed:
+        if each.name in fixed:
+            continue
+        if (known := classes.get(each.name)) is None:
             inputs[each.name] = terms.input(each.name, each.shape if isinstance(each, Buffer) else (), each.dtype)
+        elif known.low == known.high:
+            inputs[each.name] = np.array(known.low, each.dtype)
+        else:
+            inputs[each.name] = terms.convert(terms.input(each.name, (), known.dtype), each.dtype)
     # The kernel goes first, so that a node which both sides make has the kernel's source line.
     try:
         outcomes = (
@@ -53,4 +74,4 @@ def run_both(
         )
     finally:
         terms.rules_out = None  # The cycle would keep the tape alive.
-    return SymbolicRun(ours.case, terms, fixed, *outcomes)
+    return SymbolicRun(case, terms, fixed, *outcomes)

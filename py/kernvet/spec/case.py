@@ -1,8 +1,8 @@
 """A kernel's declaration at one choice of sizes, with every expression worked out."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -125,3 +125,12 @@ class Case:
     @property
     def outputs(self) -> tuple[Buffer, ...]:
         return tuple(buffer for buffer in self.buffers if buffer.is_output)
+
+
+def with_leaves(case: Case, change: Callable[[Buffer | Scalar | Null], Parameter]) -> Case:
+    def changed(parameter: Parameter) -> Parameter:
+        if isinstance(parameter, Struct):
+            return Struct(parameter.name, tuple(map(changed, parameter.fields)))
+        return change(parameter)
+
+    return replace(case, parameters=tuple(map(changed, case.parameters)))

@@ -41,6 +41,7 @@ class Launch:
     parameters: tuple[Parameter, ...]
     # The module's variables that stand for parts of the arena: name, offset and bytes.
     variables: tuple[tuple[str, int, int], ...]
+    is_cooperative: bool = False
 
 
 @cache
@@ -120,7 +121,7 @@ class _Loaded:
         launch = self._launch
         arguments = (self._function, *launch.grid, *launch.block, launch.shared_bytes, 0, self._table.ctypes.data)
         # `grid.sync()` finds its counter through this register.
-        if "%envreg2" in launch.ptx:
+        if launch.is_cooperative or "%envreg2" in launch.ptx:
             _call("cuLaunchCooperativeKernel", *arguments)
         else:
             _call("cuLaunchKernel", *arguments, 0)

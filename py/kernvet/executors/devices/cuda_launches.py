@@ -96,4 +96,5 @@ def launch_of(program: PtxProgram, arena: Arena, inputs: Mapping[str, Array]) ->
         for buffer in case.buffers
         if buffer.name in named
     )
-    return Launch(module.text, program.entry, case.grid, case.block, case.shared_bytes, tuple(parameters), variables)
+    geometry = (case.grid, case.block, case.shared_bytes)
+    return Launch(module.text, program.entry, *geometry, tuple(parameters), variables, program.is_cooperative)

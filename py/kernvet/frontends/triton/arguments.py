@@ -2,14 +2,14 @@
 
 import collections
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernvet.spec import dtypes
-from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct
+from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.constants import ConstantValue, TypeName
 from kernvet.spec.errors import InputError, Unsupported
 
@@ -23,8 +23,6 @@ _IN_TRITON = {
     **{"pred": "u1", "bf16": "bf16", "f8e4m3fn": "fp8e4nv", "f8e5m2": "fp8e5"},
 }
 _FROM_TRITON = {theirs: ours for ours, theirs in _IN_TRITON.items()} | {"i1": "pred"}
-# For a free scalar: a value of its type that Triton does not specialise on.
-_UNREMARKABLE = {"pred": True, "s64": 2**40 + 3, "u32": 2**40 + 3, "u64": 2**63 + 3}
 _TMA_ALIGNMENT = 16
 _FIRST_WITH_TMA = 90
 
@@ -70,10 +68,11 @@ def for_constant(value: ConstantValue) -> Any:
 
 
 def is_free(parameter: Parameter | None) -> bool:
-    return isinstance(parameter, Scalar) and parameter.value is None
+    """Whether it is a free scalar, or holds one."""
+    return any(isinstance(leaf, Scalar) and leaf.value is None for leaf in leaves((parameter,) if parameter else ()))
 
 
-def for_parameter(parameter: Parameter) -> Any:
+def for_parameter(parameter: Parameter, examples: Mapping[str, int]) -> Any:
     if isinstance(parameter, Null):
         return None
     if isinstance(parameter, Buffer):
@@ -84,9 +83,9 @@ def for_parameter(parameter: Parameter) -> Any:
         if names[1:] and names[1:] == [f"block_{axis}" for axis in range(len(names) - 1)]:
             return _descriptor(parameter)
         named: Any = collections.namedtuple
-        return named("Fields", names, rename=True)(*map(for_parameter, parameter.fields))
+        return named("Fields", names, rename=True)(*(for_parameter(field, examples) for field in parameter.fields))
     if parameter.value is None:
-        return 0.5 if dtypes.is_float(parameter.dtype) else _UNREMARKABLE.get(dtypes.name_of(parameter.dtype), 3)
+        return 0.5 if dtypes.is_float(parameter.dtype) else examples.get(parameter.name, True)
     return bool(parameter.value) if parameter.dtype == dtypes.PRED else parameter.value
 
 
@@ -95,14 +94,14 @@ def _descriptor(struct: Struct) -> Any:
     if not isinstance(base, Buffer) or len(base.shape) != len(block) or not all(map(_is_a_length, block)):
         remedy = "Write {base: in f16[m, k], block_0: s32 = BLOCK_M, block_1: s32 = BLOCK_K}, one length an axis."
         raise InputError(f"`{struct.name}` is no tensor descriptor", "args", remedy)
-    tensor = for_parameter(base)
+    tensor = for_parameter(base, {})
     *outer, last = tensor.stride()
     if last != 1 or any(step * base.dtype.itemsize % _TMA_ALIGNMENT for step in (base.offset, *outer)):
         message = f"`{base.name}` needs contiguous rows that start at multiples of {_TMA_ALIGNMENT} bytes"
         raise InputError(message, "args", "A tensor descriptor demands it. Use other sizes, or pad with `strides`.")
     # Its constructor would ask torch about the type.
     descriptor = object.__new__(TensorDescriptor)
-    block_shape = list(map(for_parameter, block))
+    block_shape = [for_parameter(length, {}) for length in block]
     vars(descriptor).update(base=tensor, shape=tensor.shape, strides=tensor.stride(), block_shape=block_shape)
     return descriptor
 

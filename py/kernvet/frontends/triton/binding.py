@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from triton import knobs
 from triton.runtime import Autotuner, Heuristics, JITFunction
 from triton.runtime.jit import create_function_from_signature
 
@@ -17,7 +18,10 @@ from kernvet.spec.errors import InputError, KernvetError, Unsupported
 from kernvet.spec.text import counted, shown, suggest
 from kernvet.spec.user_code import user_error
 
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "debug")
+_OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),
+    *("debug", "sanitize_overflow", "launch_pdl", "launch_cooperative_grid"),
+)
 _USUAL_OPTIONS = {"num_ctas": 1}
 
 
@@ -96,7 +100,7 @@ class Entry:
         known = self._known(declared, keywords)
         for name, rule in self._heuristics.items():
             known[name] = self._users(f"the heuristic `{name}`", rule, dict(known))
-        free = {name: for_parameter(each) for name, each in declared.items() if name not in known}
+        free = {name: for_parameter(each, call.examples) for name, each in declared.items() if name not in known}
         binder = create_function_from_signature(self.jit.signature, self.jit.params, self.backend)
         given = {name: value for name, value in (known | free).items() if name in self._formals}
         try:
@@ -110,7 +114,8 @@ class Entry:
         options = {name: value for name, value in known.items() if name in _OPTIONS or name not in self._formals}
         settled = {name: value for name, value in {**arguments, **options}.items() if name not in declared}
         numbers = {name: value for name, value in settled.items() if isinstance(value, int | float)}
-        return Binding(arguments, specialization, {"debug": self.jit.debug, **options}, parameters, numbers)
+        options["debug"] = options.get("debug", self.jit.debug) or knobs.runtime.debug
+        return Binding(arguments, specialization, options, parameters, numbers)
 
     def _matched(self, call: Call) -> tuple[dict[str, Parameter], dict[str, ConstantValue]]:
         """By the kernel's names for them: the declared arguments, and every other value."""
@@ -153,7 +158,7 @@ class Entry:
                 remedy = f'Add constants = {{"{name}": ...}}, and check the order of `args`.'
                 raise InputError(f"`{parameter.name}` falls on the tl.constexpr parameter `{name}`", self.place, remedy)
             if not is_free(parameter):
-                known[name] = for_parameter(parameter)
+                known[name] = for_parameter(parameter, {})
         return known
 
     def _users(self, what: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

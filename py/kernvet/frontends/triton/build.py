@@ -17,7 +17,7 @@ from kernvet.spec.kernel import Kernel
 from kernvet.spec.text import read_bytes, shown
 
 DEFAULT_ARCH = "sm_80"
-_FORMAT = "triton 1"
+_FORMAT = "triton 2"
 _COMPILER = "kernvet.frontends.triton.compiler"
 _SECONDS = 180.0
 _OLDEST = (3, 5)

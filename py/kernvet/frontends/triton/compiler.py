@@ -22,6 +22,7 @@ _FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\
 _INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _LOC = re.compile(r"^[ \t]*\.loc\s.*\n", re.MULTILINE)
 _KEPT = 64
+_FIRST_WITH_PDL = 90
 
 # Many sizes share one specialisation.
 _builds: dict[tuple[object, ...], dict[str, Any]] = {}
@@ -100,6 +101,8 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
         "warps": metadata["num_warps"],
         "shared": metadata["shared"],
         "scratch": metadata["global_scratch_size"],
+        "is_cooperative": bool(options.launch_cooperative_grid),
+        "starts_early": bool(options.launch_pdl) and source.capability >= _FIRST_WITH_PDL,
         "calls_library": markers.are_needed(text),
     }
     return _builds[key]

@@ -78,7 +78,11 @@ def _statements(text: str, path: Path) -> list[tuple[ast.stmt, types.CodeType]]:
 
 def _needed(name: str, statements: list[tuple[ast.stmt, types.CodeType]]) -> set[int]:
     """The statements that set the name, or anything that those statements use."""
-    changed = [set(_changed_by(node)) for node, _ in statements]
+    effects = _effects_of_calls(statements)
+    changed = [
+        {*_changed_by(node), *(name for callee in _called_by(node) for name in effects.get(callee, ()))}
+        for node, _ in statements
+    ]
     names, needed = {name, "*"}, set[int]()
     while more := {position for position, sets in enumerate(changed) if sets & names} - needed:
         needed |= more
@@ -86,11 +90,39 @@ def _needed(name: str, statements: list[tuple[ast.stmt, types.CodeType]]) -> set
     return needed
 
 
+def _effects_of_calls(statements: list[tuple[ast.stmt, types.CodeType]]) -> dict[str, set[str]]:
+    """For each function of the file, the globals that calling it may set or change."""
+    functions = [(node, code) for node, code in statements if isinstance(node, ast.FunctionDef)]
+    effects: dict[str, set[str]] = {}
+    for node, code in functions:
+        declared = (name for each in ast.walk(node) if isinstance(each, ast.Global) for name in each.names)
+        touched = {name for statement in node.body for name in _changed_by(statement)}
+        effects[node.name] = touched & {*declared, *_globals_read(code)}
+    callees = {node.name: {name for each in node.body for name in _called_by(each)} for node, _ in functions}
+    for _ in functions:  # As often as a chain of calls can be long.
+        for caller, names in callees.items():
+            effects[caller].update(*(effects.get(name, ()) for name in names))
+    return effects
+
+
+def _called_by(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, _SCOPES) or _is_for_scripts(node):
+        return
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        yield node.func.id
+    for child in ast.iter_child_nodes(node):
+        yield from _called_by(child)
+
+
+def _is_for_scripts(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+
+
 def _changed_by(node: ast.AST) -> Iterator[str]:
     if isinstance(node, _SCOPES):
         yield node.name
         return
-    if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+    if _is_for_scripts(node):
         return
     if isinstance(node, ast.alias):
         yield (node.asname or node.name).split(".")[0]

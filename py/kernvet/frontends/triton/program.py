@@ -1,5 +1,6 @@
 """A Triton kernel at one choice of sizes: its PTX, and the way from the declared arguments to the compiled ones."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 from kernvet.frontends import line_tables
 from kernvet.frontends.program import Composite, Launcher, Program
 from kernvet.frontends.ptx import PtxProgram, parse
+from kernvet.frontends.scalar_classes import DIVISOR, Classes, class_of, classes_of
 from kernvet.frontends.triton.build import Build
 from kernvet.frontends.triton.request import Call
 from kernvet.spec import dtypes, expressions, sizes
@@ -15,14 +17,18 @@ from kernvet.spec.arguments import parse_arguments
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, leaves
 from kernvet.spec.constants import ConstantValue, constant_value
 from kernvet.spec.declare import check_names_differ
-from kernvet.spec.errors import InputError
+from kernvet.spec.dtypes import S64, U32, U64
+from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.evaluate import Scope, integer, placed
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.parameters import with_fixed_scalars
-from kernvet.values.domain import Domain, Value
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
+from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.outcome import Outcome
 
 _WARP = 32
+_MOST_PRECOMPILED = 27
 
 
 def configured(kernel: Kernel) -> Kernel:
@@ -45,8 +51,8 @@ def cases(kernel: Kernel, seed: int) -> list[Case]:
     return [case for case, is_pruned in zip(found, pruned, strict=True) if not is_pruned]
 
 
-class TritonProgram(Composite):
-    """The PTX lacks the arguments that were folded into it, and has two that Triton's launcher adds."""
+class _Variant(Composite):
+    """The code for one class of each free integer. Its PTX lacks the arguments that were folded into it."""
 
     def __init__(self, kernel: Kernel, case: Case, compiled: PtxProgram) -> None:
         self.kernel = kernel
@@ -65,24 +71,117 @@ class TritonProgram(Composite):
         return launch(self._compiled, given)
 
 
+class _Refused(Composite):
+    """Values for which the kernel does not compile, so that their launch raises."""
+
+    def __init__(self, kernel: Kernel, case: Case, error: InputError, examples: Mapping[str, int]) -> None:
+        self.kernel = kernel
+        self.case = case
+        self.error = error
+        self._values = ", ".join(f"{name} = {value}" for name, value in examples.items())
+
+    @property
+    def parts(self) -> tuple[Program, ...]:
+        return ()
+
+    def run(self, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> Outcome:
+        fault = Finding(kind=Kind.CRASH, message=self.error.message)
+        file, _, line = self.error.place.rpartition(":")
+        if line.isdigit():
+            fault.sites.add(role="at", file=file, line=int(line))
+        fault.details.append(f"for values like {self._values}")
+        fault.details.append("Triton makes a constant of an integer that is 1, and narrows one that fits in 32 bits.")
+        return Outcome(faults=[fault])
+
+
+class TritonProgram(Composite):
+    """Compiles for the values of its free integers as they come, as Triton's JIT does."""
+
+    def __init__(self, kernel: Kernel, case: Case) -> None:
+        self.kernel = kernel
+        self.case = case
+        self._build, self._call = Build(kernel), _call(kernel, case)
+        self._free = _free_integers(case)
+        self._variants: dict[tuple[int, ...], Composite] = {}
+        self._by_code: dict[str, _Variant] = {}
+        narrow = {each.name: classes_of(each.dtype)[0] for each in self._free}
+        self._usual = first = self._variant(narrow)
+        if isinstance(first, _Refused):
+            # A kernel that is only ever given wide values need not compile for others.
+            wide = {each.name: class_of(2**31 + 1, each.dtype) for each in self._free if each.dtype in (S64, U32, U64)}
+            self._usual = self._variant(narrow | wide)
+            if isinstance(self._usual, _Refused):
+                raise first.error
+        self.case = self._usual.case
+
+    @property
+    def parts(self) -> tuple[Program, ...]:
+        return self._usual.parts
+
+    def specialized_scalars(self) -> frozenset[str]:
+        return frozenset(each.name for each in self._free)
+
+    def specialized(self, classes: Classes) -> Program:
+        return self._variant(classes) if self.specialized_scalars() <= classes.keys() else self
+
+    def constants(self) -> tuple[float, ...]:
+        return (*super().constants(), *([float(DIVISOR)] if self._free else []))
+
+    def precompile(self) -> None:
+        choices = itertools.product(*(classes_of(each.dtype) for each in self._free))
+        for chosen in itertools.islice(choices, _MOST_PRECOMPILED):
+            self._variant({scalar.name: each for scalar, each in zip(self._free, chosen, strict=True)}).precompile()
+
+    def run(self, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> Outcome:
+        classes = {}
+        for each in self._free:
+            if isinstance(value := domain.settle(inputs[each.name]), Abstract):
+                message = f"Triton compiles for the value of `{each.name}`, which is not known here"
+                raise Undecided(message, self.kernel.name, "Fix it, or give it the same type in every declaration.")
+            classes[each.name] = class_of(int(value), each.dtype)
+        return self._variant(classes).run(domain, inputs, launch)
+
+    def _variant(self, classes: Classes) -> Composite:
+        examples = {each.name: classes[each.name].example for each in self._free}
+        if (key := tuple(examples.values())) not in self._variants:
+            call = replace(self._call, examples=examples)
+            try:
+                built = self._build.ask("compiled", call)
+            except InputError as error:
+                self._variants[key] = _Refused(self.kernel, self.case, error, examples)
+            else:
+                # Many classes compile to the same code, which then needs one proof.
+                if (code := repr(built)) not in self._by_code:
+                    self._by_code[code] = self._loaded(call, built)
+                self._variants[key] = self._by_code[code]
+        return self._variants[key]
+
+    def _loaded(self, call: Call, built: Mapping[str, Any]) -> _Variant:
+        kernel, case, build = self.kernel, self.case, self._build
+        case = replace(
+            case,
+            grid=sizes.dimensions("grid", kernel.grid, {**_scope(kernel, case), **built["values"]}, case.name),
+            block=(built["warps"] * _WARP, 1, 1),
+            shared_bytes=built["shared"],
+        )
+
+        def marked() -> str | None:
+            text = build.ask("marked", call) if built["calls_library"] else None
+            return text and line_tables.with_files(text, build.names)
+
+        module = parse(line_tables.with_files(built["ptx"], build.names), f"{kernel.name}.ptx")
+        launch = replace(case, parameters=_compiled_parameters(case, built))
+        compiled = PtxProgram(kernel, launch, module, built["symbol"], marked)
+        compiled.is_cooperative, compiled.starts_early = built["is_cooperative"], built["starts_early"]
+        return _Variant(kernel, case, compiled)
+
+
 def load(kernel: Kernel, case: Case) -> TritonProgram:
-    kernel = configured(kernel)
-    build, call = Build(kernel), _call(kernel, case)
-    built = build.ask("compiled", call)
-    case = replace(
-        case,
-        grid=sizes.dimensions("grid", kernel.grid, {**_scope(kernel, case), **built["values"]}, case.name),
-        block=(built["warps"] * _WARP, 1, 1),
-        shared_bytes=built["shared"],
-    )
+    return TritonProgram(configured(kernel), case)
 
-    def marked() -> str | None:
-        text = build.ask("marked", call) if built["calls_library"] else None
-        return text and line_tables.with_files(text, build.names)
 
-    module = parse(line_tables.with_files(built["ptx"], build.names), f"{kernel.name}.ptx")
-    launch = replace(case, parameters=_compiled_parameters(case, built))
-    return TritonProgram(kernel, case, PtxProgram(kernel, launch, module, built["symbol"], marked))
+def _free_integers(case: Case) -> list[Scalar]:
+    return [each for each in case.scalars if each.value is None and each.dtype.kind in "iu"]
 
 
 def _scope(kernel: Kernel, case: Case) -> Scope:
@@ -106,6 +205,7 @@ def _call(kernel: Kernel, case: Case) -> Call:
 
 
 def _compiled_parameters(case: Case, built: Mapping[str, Any]) -> tuple[Parameter, ...]:
+    """Triton's launcher adds the last two."""
     declared = {parameter.name: parameter for parameter in leaves(case.parameters)}
     parameters: list[Parameter] = []
     for name, type_name, value in built["parameters"]:

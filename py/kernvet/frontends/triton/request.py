@@ -33,3 +33,5 @@ class Call:
     config: Mapping[str, ConstantValue] = field(default_factory=dict)
     # A `tl.constexpr` parameter that nothing else sets takes the size of its name.
     sizes: Sizes = field(default_factory=dict)
+    # For each free integer, a value of the class to compile for.
+    examples: Mapping[str, int] = field(default_factory=dict)
