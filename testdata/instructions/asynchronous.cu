@@ -119,8 +119,10 @@ __global__ void reverse(float* y, const float* x, Way way, Fault fault) {
   if (way == DOUBLE_BUFFERED) double_buffered(y, x, fault);
   if (way == BY_GROUP) by_group(y, x, fault);
   if (way == BY_BARRIER) by_barrier(y, x, fault);
+#if __CUDA_ARCH__ >= 900
   if (way == PRODUCER_AND_CONSUMER) producer_and_consumer(y, x, fault);
   if (way == BULK_STORE) bulk_store(y, x, fault);
+#endif
   if (way == ACROSS_WARPS) across_warps(y, x, fault);
   if (way == ACROSS_GRID) across_grid(y, x, fault);
 }

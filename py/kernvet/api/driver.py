@@ -14,7 +14,7 @@ from kernvet.api.excuses import Excuses
 from kernvet.api.garbage import collect_if_grown
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
-from kernvet.frontends import artifacts, jax_worker
+from kernvet.frontends import artifacts, jax_worker, symbols
 from kernvet.report.model import FORMAT_VERSION, Report
 from kernvet.spec import sizes
 from kernvet.spec.case import ONLY_CASE, Case
@@ -165,9 +165,24 @@ class _Test:
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
         # Cases differ in cost and most leave their time unused, so each may take up to three even shares.
-        deadline = self._settings.deadline.share(3 / (cases_left + 2))
+        share = 3 / (cases_left + 2)
+        allowed = share * self._settings.deadline.seconds_left
+        started, before = time.monotonic(), artifacts.seconds_compiling()
+        result = self._attempt(case, share)
+        compiling = artifacts.seconds_compiling() - before
+        if result.verdict == Verdict.UNKNOWN and not result.findings and compiling > allowed / 2:
+            # What was compiled is kept, so a second attempt has its whole share for the check.
+            if share * self._settings.deadline.seconds_left > allowed / 4:
+                result = self._attempt(case, share)
+            else:
+                message = f"ran out of time, of which compiling took {compiling:.0f} s"
+                result.reason = str(Undecided(message, remedy="Allow more time."))
+        result.seconds = round(time.monotonic() - started, 3)
+        return self.judged(result, case.name)
+
+    def _attempt(self, case: Case, share: float) -> CaseResult:
+        deadline = self._settings.deadline.share(share)
         settings = replace(self._settings, deadline=deadline, excused=lambda finding: self._is_excused(finding, case))
-        started = time.monotonic()
         collect_if_grown()
         try:
             self._settings.deadline.check("working on what comes before this case")
@@ -184,19 +199,18 @@ class _Test:
             raise InputError(f"the kernel's Python code called exit({error.code})", self._kernel.name) from None
         except MemoryError:
             result = CaseResult(verdict=Verdict.UNKNOWN, reason="ran out of memory\n  Use smaller sizes.")
-        result.seconds = round(time.monotonic() - started, 3)
-        return self.judged(result, case.name)
+        return result
 
     def judged(self, result: CaseResult, name: str) -> CaseResult:
         """Applies `strict`, `known_findings` and `allow_unknown`."""
         if result.verdict not in _WORST_FIRST:
             raise InternalError(f"the check gave the verdict `{result.verdict}`")
-        result.name = name
+        result.name, result.reason = name, symbols.readable(result.reason)
         if self._kernel.strict:
             result.findings.extend(result.warnings)
             del result.warnings[:]
         for finding in (*result.findings, *result.warnings):
-            finding.case = finding.case or name
+            finding.case, finding.message = finding.case or name, symbols.readable(finding.message)
             self._sources.annotate(finding)
         for finding in result.findings:
             finding.excuse = self.excuses.reason_for(finding)
@@ -228,6 +242,7 @@ class _Test:
 
 
 def _empty_report(name: str, check: str, settings: Settings) -> report_pb2.Report:
+    name = symbols.short_name(name)
     return report_pb2.Report(
         format_version=FORMAT_VERSION, kernel=name, check=check, executor=settings.executor, seed=settings.seed
     )

@@ -18,6 +18,8 @@ from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
 _XLA_LANGUAGES = (Language.JAX, Language.HLO)
+# The second fuses the right-hand product wherever a sum has two.
+_CONTRACTIONS = ("fused_multiply_add", "fused_multiply_add_right")
 
 
 def execute(
@@ -36,7 +38,8 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
     if isinstance(program, Composite):
 
         def launch(part: Program, given: Mapping[str, Value]) -> Outcome:
-            return _execute(part, cast(Mapping[str, Array], given), deadline, variant)
+            own = variant if variant and variant in variants(part) else ""
+            return _execute(part, cast(Mapping[str, Array], given), deadline, own)
 
         return program.run(EXACT, inputs, launch)
     if language in _XLA_LANGUAGES:
@@ -58,7 +61,21 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
         from kernvet.executors.devices import cuda
 
         return cuda.execute(program, inputs, deadline)
+    if variant in _CONTRACTIONS:
+        program = dict(zip(_CONTRACTIONS, _contractions(program), strict=False)).get(variant, program)
     return program.interpret(EXACT, inputs, deadline)
+
+
+def _contractions(program: Program) -> Sequence[Program]:
+    from kernvet.frontends.ptx import PtxProgram
+
+    return program.contractions() if isinstance(program, PtxProgram) else ()
+
+
+def _count_contractions(program: Program) -> int:
+    if isinstance(program, Composite):
+        return max(map(_count_contractions, program.parts), default=0)
+    return len(_contractions(program))
 
 
 def _execute_hlo(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str) -> Outcome:
@@ -91,4 +108,5 @@ def variants(program: Program) -> tuple[str, ...]:
         from kernvet.frontends.cc.native_objects import VARIANTS
 
         return tuple(VARIANTS)
-    return ("",)
+    # On a GPU, ptxas has made its choice.
+    return ("", *_CONTRACTIONS[: _count_contractions(program)]) if targets.current().device != "gpu" else ("",)

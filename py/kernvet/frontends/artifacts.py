@@ -6,6 +6,7 @@ may hold absolute paths, or the folder would not move between machines.
 
 import hashlib
 import os
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ _KEPT_IN_MEMORY = 256
 
 _recent: OrderedDict[str, bytes] = OrderedDict()
 _check_number = 0
+_seconds = 0.0
 
 
 def use(directory: Path | str | None, writable: bool = False) -> None:
@@ -49,6 +51,11 @@ def check_number() -> int:
     return _check_number
 
 
+def seconds_compiling() -> float:
+    """So far in this process."""
+    return _seconds
+
+
 def cached(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
     """`key` must hold everything that the product depends on."""
     name = digest(key)
@@ -65,9 +72,13 @@ def cached_for_one_check(key: Sequence[str | bytes], produce: Callable[[], bytes
 
 
 def _remembered(name: str, produce: Callable[[], bytes]) -> bytes:
+    global _seconds
     product = _recent.pop(name, None)
     if product is None:
+        # One product may be made of others, whose time must not count twice.
+        origin = time.monotonic() - _seconds
         product = produce()
+        _seconds = time.monotonic() - origin
     _recent[name] = product
     if len(_recent) > _KEPT_IN_MEMORY:
         _recent.popitem(last=False)

@@ -45,6 +45,12 @@ class PtxProgram(Program):
         module = self.module if isinstance(domain, Exact) else self._for_reasoning
         return ptx.launch(module, self.entry, self.case, inputs, domain, deadline)
 
+    def contractions(self) -> list["PtxProgram"]:
+        """What else ptxas may make of the program, by fusing multiplications with additions."""
+        return [
+            PtxProgram(self.kernel, self.case, each, self.entry) for each in ptx.contracted(self.module, self.entry)
+        ]
+
     def constants(self) -> tuple[float, ...]:
         # The marked build leaves out the coefficients of library routines, which tell nothing.
         return tuple(self._for_reasoning.constants(self.entry))
@@ -61,5 +67,7 @@ def load(kernel: Kernel, case: Case) -> PtxProgram:
     wanted = entry_at(kernel, case.sizes)
     entry = wanted if wanted in module.functions else symbols.choose(wanted, kernels, shown(kernel.src))
     program = PtxProgram(kernel, case, module, entry)
-    ptxas.check(module, entry)
+    # What it only declares, such as libdevice's routines, is linked in later.
+    is_whole = all(function.body is not None for function in module.functions.values())
+    ptxas.check(module, entry, case, () if is_whole else ("--compile-only",))
     return program

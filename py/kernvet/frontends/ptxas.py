@@ -1,10 +1,13 @@
 """Has ptxas assemble a kernel, since one that it refuses runs on no GPU."""
 
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from kernvet import ptx, workers
 from kernvet.frontends import artifacts, cuda_toolkit, symbols
+from kernvet.spec.case import Case
 from kernvet.spec.errors import InputError, Undecided
 
 _SECONDS = 600.0
@@ -13,19 +16,22 @@ _OLDEST = 75
 _COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
 
 
-def check(module: ptx.Module, entry: str, options: Sequence[str] = ()) -> None:
-    """Raises InputError with ptxas' message. Without the toolkit nothing is checked."""
+def check(module: ptx.Module, entry: str, case: Case, options: Sequence[str] = ()) -> None:
+    """Raises InputError if ptxas refuses the kernel, or if what it makes is too large to launch."""
     tool = cuda_toolkit.find("ptxas")
-    if tool is None:
-        return
+    # Ready-made PTX needs no toolkit.
+    ptx.check_resources(module, entry, case, _registers_used(tool, module, entry, options) if tool else 0)
+
+
+def _registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence[str]) -> int:
     arch = module.target if module.capability >= _OLDEST else f"sm_{_OLDEST}"
-    flags = [f"-arch={arch}", *options]
+    flags = [f"-arch={arch}", "--verbose", *options]
     if module.functions[entry].is_entry:
         flags.append(f"--entry={entry}")
     # The file table holds paths, which a key must not.
     text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
 
-    def complaints() -> bytes:
+    def assembled() -> bytes:
         with workers.scratch.folder() as folder:
             (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
             try:
@@ -35,13 +41,18 @@ def check(module: ptx.Module, entry: str, options: Sequence[str] = ()) -> None:
                 raise Undecided(message, module.path, "Use smaller tiles, or unroll less.") from None
         if done.returncode < 0:
             raise InputError("ptxas crashed on this kernel", module.path, "Simplify the kernel.")
-        return (done.stderr + done.stdout or "no reason is given").encode() if done.returncode else b""
+        log = done.stderr + done.stdout
+        if done.returncode:
+            return json.dumps([log or "no reason is given", 0]).encode()
+        return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()
 
-    if log := artifacts.cached(("ptxas 1", cuda_toolkit.version(tool), *flags, text), complaints).decode():
+    log, registers = json.loads(artifacts.cached(("ptxas 2", cuda_toolkit.version(tool), *flags, text), assembled))
+    if log:
         first = _COMPLAINT.search(log)
         line, message = first.groups("") if first else ("", log.strip()[:300])
         remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
         raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
+    return int(registers)
 
 
 def _place(module: ptx.Module, entry: str, line: str) -> str:

@@ -30,7 +30,8 @@ def demangle(symbol: str) -> str:
 
 def readable(text: str) -> str:
     """With each mangled symbol as the source names it."""
-    return re.sub(r"\b_Z[\w$]+", lambda symbol: short_name(symbol[0]), text)
+    # PTX names a parameter after its function.
+    return re.sub(r"\b_Z[\w$]+?(?=(_param_\d+)?(?![\w$]))", lambda symbol: short_name(symbol[0]), text)
 
 
 def short_name(symbol: str) -> str:

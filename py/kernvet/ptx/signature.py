@@ -98,6 +98,12 @@ def _check_shape(function: Function, case: Case) -> None:
         raise Unsupported(f"grids of more than {MAX_BLOCKS:,} blocks are not modelled", place, "Use smaller sizes.")
     if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != case.block:
         raise InputError(f"the kernel requires a block of {list(required)}", place, f"Write block = {list(required)}.")
+    if "blocksareclusters" in function.directives:
+        raise Unsupported("a grid that counts clusters is not modelled", place)
+    cluster = function.directives.get("reqnctapercluster", ())
+    if any(blocks % max(1, each) for blocks, each in zip(case.grid, cluster, strict=False)):
+        message = f"a grid of {list(case.grid)} is not a multiple of the kernel's cluster of {list(cluster)}"
+        raise InputError(message, place, "Round the grid up: the driver refuses it as it is.")
     if threads > (most := math.prod(function.directives.get("maxntid", (_MAX_THREADS,)))):
         raise InputError(
             f"the kernel's launch bounds allow {most} threads, not {threads}", place, "Use a smaller block."

@@ -1,3 +1,4 @@
+import time
 import weakref
 
 import numpy as np
@@ -7,6 +8,7 @@ import kernvet
 from kernvet.api import excuses
 from kernvet.api.driver import drive
 from kernvet.api.selection import Selection
+from kernvet.frontends import artifacts
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Deadline, Settings
@@ -41,6 +43,19 @@ def check(monkeypatch):
 def test_the_worst_case_gives_the_verdict_and_every_case_runs(check, answers, verdict):
     report = check(answers)
     assert (report.verdict, report.ok, bool(report), len(report.cases)) == (verdict, not answers, not answers, 4)
+
+
+@pytest.mark.parametrize(("sizes", "verdict"), [([1], "unknown"), ([1, 2, 3, 4, 5, 6, 7], "passed")])
+def test_a_slow_compiler_is_named_and_costs_no_case_its_share(monkeypatch, sizes, verdict):
+    def compile_and_run(settings):
+        artifacts.cached([f"slow {sizes}"], lambda: time.sleep(1.1) or b"")
+        settings.deadline.check("running the kernel, which may never end")
+        return CaseResult(verdict="passed")
+
+    script_checks(monkeypatch, {1: compile_and_run})
+    report = drive(declared(sizes={"n": sizes}), "fuzz", Settings(deadline=Deadline.after(1 + 2 * (len(sizes) > 1))))
+    assert report.verdict == verdict
+    assert ("compiling took" in str(report)) == (verdict == "unknown") and "never end" not in str(report)
 
 
 def test_findings_get_their_case_and_source_line(check):

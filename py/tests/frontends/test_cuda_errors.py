@@ -102,3 +102,13 @@ def test_ptxas_must_accept_ready_made_ptx(tmp_path):
     )
     with pytest.raises(kernvet.InputError, match=r"k.ptx:6: ptxas refuses .*sm_80"):
         kernvet.fuzz(kernvet.ptx_kernel(tmp_path / "k.ptx", "k", [], grid=1, block=32))
+
+
+def test_ready_made_ptx_goes_by_the_names_in_its_source(tmp_path):
+    (tmp_path / "k.ptx").write_text(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.extern .func _ZN3ops6helperIfEEvv();\n"
+        ".entry _ZN3ops5scaleIfLi4EEEvv() {\ncall _ZN3ops6helperIfEEvv;\n}"
+    )
+    for entry in ("scale", "ops::scale<float, 4>", "_ZN3ops5scaleIfLi4EEEvv"):
+        text = str(kernvet.fuzz(kernvet.ptx_kernel(tmp_path / "k.ptx", entry, [], grid=1, block=1)))
+        assert "ops::helper<float>" in text and "_Z" not in text

@@ -10,5 +10,6 @@ from kernvet.spec.kernel import Kernel
 def load(kernel: Kernel, case: Case) -> PtxProgram:
     build = Build(kernel, case.sizes)
     module = parse(build.ptx, f"{kernel.name}.ptx")
-    ptxas.check(module, build.symbol, build.nvcc.options.ptxas)
-    return PtxProgram(kernel, case, module, build.symbol, build.marked_ptx)
+    program = PtxProgram(kernel, case, module, build.symbol, build.marked_ptx)
+    ptxas.check(module, build.symbol, case, build.nvcc.options.ptxas)
+    return program

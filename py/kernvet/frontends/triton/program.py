@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from kernvet import ptx
 from kernvet.frontends import line_tables
 from kernvet.frontends.program import Composite, Launcher, Program
 from kernvet.frontends.ptx import PtxProgram, parse
@@ -171,6 +172,9 @@ class TritonProgram(Composite):
 
         module = parse(line_tables.with_files(built["ptx"], build.names), f"{kernel.name}.ptx")
         launch = replace(case, parameters=_compiled_parameters(case, built))
+        # The autotuner passes over a config that does not fit, which may suit another GPU.
+        if not kernel.configs:
+            ptx.check_resources(module, built["symbol"], launch)
         compiled = PtxProgram(kernel, launch, module, built["symbol"], marked)
         compiled.is_cooperative, compiled.starts_early = built["is_cooperative"], built["starts_early"]
         return _Variant(kernel, case, compiled)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.resources import MOST_SHARED_BYTES
 from kernvet.ptx.syntax import Immediate, Name, Symbol, Variable, encode
 from kernvet.spec.dtypes import U64, Array
 from kernvet.spec.errors import InputError, Unsupported
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from kernvet.ptx.machine import Machine
 
 _MAX_VARIABLE_BYTES = 1 << 32
-_MAX_SHARED_BYTES = 228 << 10
 _MAX_LOCAL_BYTES = 512 << 10
 # Functions have addresses so that they can be called through pointers. Nothing is stored there.
 _FIRST_FUNCTION = 1 << 41
@@ -32,7 +32,7 @@ class Variables:
         ]
         self._dynamic_shared = [variable for variable in used if variable.space == "shared" and variable.size is None]
         self.shared_bytes = machine.case.shared_bytes + sum(variable.size or 0 for variable in self._static_shared)
-        if self.shared_bytes > _MAX_SHARED_BYTES:
+        if self.shared_bytes > MOST_SHARED_BYTES:
             message = f"the kernel needs {self.shared_bytes:,} bytes of shared memory, and no GPU has that much"
             raise InputError(message, str(machine.module.functions[entry].place), "Use smaller tiles or shared_bytes.")
 

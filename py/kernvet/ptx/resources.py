@@ -1,0 +1,39 @@
+"""Whether a block fits a multiprocessor of the kernel's target. The driver refuses to launch one that does not."""
+
+import math
+
+from kernvet.ptx.grid import WARP
+from kernvet.ptx.syntax import Module
+from kernvet.spec.case import Case
+from kernvet.spec.errors import InputError
+
+MOST_SHARED_BYTES = 227 << 10
+# By compute capability, where it is less. Any older target is a compiler's default, and names no GPU in use.
+_SHARED_KB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 120: 99, 121: 99}
+_STATIC_KB = 48
+_REGISTERS = 1 << 16
+# A thread's registers and a block's warps are handed out in multiples of these.
+_REGISTER_UNIT = 8
+_WARP_UNIT = 4
+
+
+def check_resources(module: Module, entry: str, case: Case, registers: int = 0) -> None:
+    """`registers` is what ptxas gave each thread."""
+    place = str(module.functions[entry].place)
+    static = sum(each.size or 0 for each in module.inventory(entry).variables if each.space == "shared")
+    # For relocatable code only the linker would say so. Targets such as sm_90a allow more.
+    if static > _STATIC_KB << 10 and module.target[-1].isdigit():
+        message = f"the kernel has {static:,} bytes of static shared memory, and {_STATIC_KB} KB is the most"
+        raise InputError(message, place, "Make it `extern __shared__`, and set `shared_bytes`.")
+    shared, most = static + case.shared_bytes, _SHARED_KB.get(module.capability, MOST_SHARED_BYTES >> 10)
+    if shared > most << 10:
+        message = f"the kernel needs {shared:,} bytes of shared memory, and a block on {module.target} has {most} KB"
+        raise InputError(message, place, "Use smaller tiles or `shared_bytes`, or compile for a GPU that has more.")
+    threads = math.prod(case.block)
+    if _rounded_up(registers, _REGISTER_UNIT) * _rounded_up(threads, _WARP_UNIT * WARP) > _REGISTERS:
+        message = f"{threads} threads of {registers} registers each do not fit the {_REGISTERS:,} that a block may have"
+        raise InputError(message, place, f"Use a smaller block, or give the kernel `__launch_bounds__({threads})`.")
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return count + -count % unit
