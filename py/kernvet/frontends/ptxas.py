@@ -20,10 +20,11 @@ def check(module: ptx.Module, entry: str, case: Case, options: Sequence[str] = (
     """Raises InputError if ptxas refuses the kernel, or if what it makes is too large to launch."""
     tool = cuda_toolkit.find("ptxas")
     # Ready-made PTX needs no toolkit.
-    ptx.check_resources(module, entry, case, _registers_used(tool, module, entry, options) if tool else 0)
+    ptx.check_resources(module, entry, case, registers_used(tool, module, entry, options) if tool else 0)
 
 
-def _registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence[str]) -> int:
+def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence[str] = ()) -> int:
+    """Raises InputError if ptxas refuses the kernel."""
     arch = module.target if module.capability >= _OLDEST else f"sm_{_OLDEST}"
     flags = [f"-arch={arch}", "--verbose", *options]
     if module.functions[entry].is_entry:

@@ -133,6 +133,13 @@ def test_a_cooperative_launch_is_passed_on():
     assert frontends.load(kernel, frontends.cases(kernel)[0]).parts[0].is_cooperative
 
 
+def test_ptxas_must_accept_the_kernel_for_its_arch():
+    args = ["y: out bf16[1]", "x: in bf16[1]"]
+    with pytest.raises(kernvet.InputError, match="ptxas refuses.*sm_90"):
+        kernvet.fuzz(kernvet.triton_kernel(SOURCE, "by_assembly", args, grid=1))
+    assert kernvet.fuzz(kernvet.triton_kernel(SOURCE, "by_assembly", args, grid=1, arch="sm_90")).ok
+
+
 def test_a_setting_that_a_later_call_changes(tmp_path):
     (tmp_path / "k.py").write_text(
         "import triton\nimport triton.language as tl\nSTEP = tl.constexpr(1)\n"

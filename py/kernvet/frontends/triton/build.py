@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernvet import workers
-from kernvet.frontends import artifacts, python_files
+from kernvet.frontends import artifacts, cuda_toolkit, python_files
 from kernvet.frontends.triton.request import Source
 from kernvet.spec.declare import plain_function
 from kernvet.spec.errors import InputError
@@ -73,6 +73,12 @@ class Build:
 
         about = (source.entry, source.capability, source.digest, _settings(), question, details)
         return json.loads(artifacts.cached_for_one_check((_FORMAT, release, repr(about)), produce))
+
+
+def assembler(capability: int) -> Path | None:
+    """The ptxas that comes with Triton. Newer releases have a second one, for newer GPUs."""
+    names = ("ptxas-blackwell", "ptxas") if capability >= 90 else ("ptxas",)
+    return next((path for name in names for path in cuda_toolkit.installed(f"triton/backends/nvidia/bin/{name}")), None)
 
 
 def _settings() -> dict[str, str]:

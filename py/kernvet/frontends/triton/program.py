@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from kernvet import ptx
-from kernvet.frontends import line_tables
+from kernvet.frontends import line_tables, ptxas
 from kernvet.frontends.program import Composite, Launcher, Program
 from kernvet.frontends.ptx import PtxProgram, parse
 from kernvet.frontends.scalar_classes import DIVISOR, Classes, class_of, classes_of
-from kernvet.frontends.triton.build import Build
+from kernvet.frontends.triton.build import Build, assembler
 from kernvet.frontends.triton.request import Call
 from kernvet.spec import dtypes, expressions, sizes
 from kernvet.spec.arguments import parse_arguments
@@ -172,9 +172,12 @@ class TritonProgram(Composite):
 
         module = parse(line_tables.with_files(built["ptx"], build.names), f"{kernel.name}.ptx")
         launch = replace(case, parameters=_compiled_parameters(case, built))
+        # The other classes differ from the first in little that ptxas could mind.
+        tool = None if self._by_code else assembler(module.capability)
+        registers = ptxas.registers_used(tool, module, built["symbol"]) if tool else 0
         # The autotuner passes over a config that does not fit, which may suit another GPU.
         if not kernel.configs:
-            ptx.check_resources(module, built["symbol"], launch)
+            ptx.check_resources(module, built["symbol"], launch, registers)
         compiled = PtxProgram(kernel, launch, module, built["symbol"], marked)
         compiled.is_cooperative, compiled.starts_early = built["is_cooperative"], built["starts_early"]
         return _Variant(kernel, case, compiled)
