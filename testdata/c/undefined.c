@@ -54,6 +54,15 @@ KERNEL(reads_what_it_freed) {
   free(staged);
   y[0] = ((volatile int *)staged)[4];  // out_of_bounds_read: freed
 }
+KERNEL(reads_what_is_out_of_scope) {
+  const volatile int *kept;
+  {
+    int staged[2] = {x[0], x[1]};
+    touch(staged, 0);
+    kept = staged;
+  }
+  y[0] = *kept;  // out_of_bounds_read: local
+}
 
 #define OVERRUN(name, cells) \
   KERNEL(name) {             \

@@ -67,6 +67,13 @@ def test_a_proof_finds_the_one_input_that_is_undefined(tmp_path, statement, word
     assert word in finding.message
 
 
+@pytest.mark.parametrize(("start", "kinds"), [("", ["nondeterminism"]), ("sum = 0;", [])])
+def test_a_kernel_must_be_right_at_its_second_call(tmp_path, start, kinds):
+    text = f"void k(unsigned *y, unsigned *x) {{ static unsigned sum; {start} *y = sum += *x; }}"
+    report = kernvet.equiv(declare(tmp_path, text, ["y: out u32[1]", "x: in u32[1]"]), lambda x: x)
+    assert [finding.kind for finding in report.findings] == kinds
+
+
 SUM = "void k({} *y, const {} *x) {{ *y = 0; for (int i = 0; i < 64; i++) *y += x[i]; }}"
 
 

@@ -60,6 +60,8 @@ class _Execution:
         self._plain = library.link(self._build, native_objects.plain(self._build, variant))
         self._checked = library.link(self._build, native_objects.checked(self._build))
         self._limit = min(_ENDLESS_SECONDS, deadline.seconds_left / 2)
+        # A kernel that is to equal its reference must do so at every call.
+        self._calls = 1 if program.kernel.reference is None else 2
         self._writers: dict[str, Array] = {}
 
     def outcome(self) -> Outcome:
@@ -71,7 +73,7 @@ class _Execution:
             raise self._out_of_time()
         if checked.stop and checked.stop.reason == DEAD_END:
             return Outcome(faults=[self._undefined(checked)])
-        second = first if first.stop or checked.stop else self._run(self._plain, _POISONS[1])
+        second = first if first.stop or checked.stop else self._run(self._plain, _POISONS[1], self._calls)
         for result, path in ((checked, self._checked), (first, self._plain), (second, self._plain)):
             if result.stop:
                 fault = self._stopped(result.stop, path)
@@ -97,10 +99,10 @@ class _Execution:
             outcome.faults.insert(0, self._undefined(checked))
         return outcome
 
-    def _run(self, path: Path, poison: int) -> Run:
+    def _run(self, path: Path, poison: int, calls: int = 1) -> Run:
         self._deadline.check("running the kernel")
         limit = self._limit * (1 if path == self._plain else _CHECKED_SLOWDOWN)
-        arguments = (path, self._program.signature, self._case, dict(self._inputs), poison, limit)
+        arguments = (path, self._program.signature, self._case, dict(self._inputs), poison, limit, calls)
         seconds = min(self._deadline.seconds_left, _BLOCKED_SECONDS)
         try:
             result: Run = workers.shared("native", _ONE_THREAD).call(run, *arguments, seconds=seconds)
@@ -211,6 +213,8 @@ class _Execution:
         if from_poison or from_locals:
             if again := difference(first, self._run(self._plain, _POISONS[0])):
                 yield self._at_cell(Kind.NONDETERMINISM, *again, "differs between two runs on the same inputs")
+            elif from_poison and self._calls > 1 and not difference(first, self._run(self._plain, _POISONS[1])):
+                yield self._at_cell(Kind.NONDETERMINISM, *from_poison, "differs at the second call: state is kept")
             elif from_poison:
                 yield self._at_cell(Kind.UNINITIALIZED_READ, *from_poison, "depends on memory that was never written")
 

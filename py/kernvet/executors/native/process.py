@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -85,8 +85,15 @@ def _shared(count: int, dtype: type[np.generic]) -> Array:
 
 
 def run(
-    library: Path, signature: Signature, case: Case, inputs: Mapping[str, Array], poison: int, cpu_seconds: float
+    library: Path,
+    signature: Signature,
+    case: Case,
+    inputs: Mapping[str, Array],
+    poison: int,
+    cpu_seconds: float,
+    calls: int = 1,
 ) -> Run:
+    """Each call starts with the same buffers, but with the static variables that the one before has left."""
     arena = Arena(case)
     memory, writers = _shared(arena.size, np.uint8), _shared(arena.size, np.uint32)
     allowed = _shared(arena.size, np.uint8)
@@ -106,8 +113,18 @@ def run(
         _argument(ctype, pack(parameter, ctype, addresses, inputs))
         for parameter, ctype in zip(case.parameters, signature.parameters, strict=True)
     ]
+    spans = [memory[region.start : region.end] for region in arena.regions.values()]
+
+    def work(function: Any) -> None:
+        for _ in range(calls - 1):
+            saved = [span.copy() for span in spans]
+            function(*arguments)
+            for span, contents in zip(spans, saved, strict=True):
+                span[...] = contents
+        function(*arguments)
+
     _guard(arena, watch.arena)
-    status = _in_child(library, watch, arguments, cpu_seconds)
+    status = _in_child(library, watch, ctypes.CFUNCTYPE(None, *map(type, arguments)), work, calls * cpu_seconds)
     result = Run(undefined=watch.undefined.decode(), undefined_frames=tuple(filter(None, watch.undefined_frames)))
     if not watch.returned:
         result.stop = _stop(watch, status)
@@ -143,11 +160,11 @@ def _guard(arena: Arena, base: int) -> None:
         _libc().mprotect(ctypes.c_void_p(base + start), ctypes.c_size_t(end - start), _PROT_NONE)
 
 
-def _in_child(library: Path, watch: _Watch, arguments: list[Any], cpu_seconds: float) -> int:
+def _in_child(library: Path, watch: _Watch, prototype: Any, work: Callable[[Any], None], cpu_seconds: float) -> int:
     complaints, complain = os.pipe()
     child = os.fork()
     if child == 0:
-        _call(library, watch, arguments, cpu_seconds, complain)
+        _call(library, watch, prototype, work, cpu_seconds, complain)
     os.close(complain)
     with open(complaints, "rb") as stream:
         complaint = stream.read().decode(errors="replace")
@@ -161,7 +178,9 @@ def _in_child(library: Path, watch: _Watch, arguments: list[Any], cpu_seconds: f
     return status
 
 
-def _call(library: Path, watch: _Watch, arguments: list[Any], cpu_seconds: float, complain: int) -> NoReturn:
+def _call(
+    library: Path, watch: _Watch, prototype: Any, work: Callable[[Any], None], cpu_seconds: float, complain: int
+) -> NoReturn:
     try:
         try:
             loaded = ctypes.CDLL(str(library))
@@ -169,9 +188,9 @@ def _call(library: Path, watch: _Watch, arguments: list[Any], cpu_seconds: float
             os.write(complain, str(error).encode(errors="replace"))
             raise
         os.close(complain)
-        function = ctypes.CFUNCTYPE(None, *map(type, arguments))(ctypes.c_uint64.in_dll(loaded, ENTRY_POINTER).value)
+        function = prototype(ctypes.c_uint64.in_dll(loaded, ENTRY_POINTER).value)
         loaded.kernvet_watch(ctypes.byref(watch), ctypes.c_int64(max(1, int(cpu_seconds * 1e6))))
-        function(*arguments)
+        work(function)
         watch.returned = 1
     finally:
         os._exit(0)

@@ -26,11 +26,11 @@ _INSTRUMENTATION = (
     "kernel-mem-intrinsic-prefix",
     "force-dynamic-shadow",
     "use-after-return=never",
-    "use-after-scope=0",
+    "use-after-scope",
     "opt=0",
 )
 _CHECKED = (
-    *("-fsanitize=kernel-address", "-U_FORTIFY_SOURCE"),
+    *("-fsanitize=kernel-address", "-Xclang", "-fsanitize-address-use-after-scope", "-U_FORTIFY_SOURCE"),
     # Where the compiler can see the size, this finds an overrun that jumps the red zone.
     *("-Xclang", "-fsanitize=local-bounds", "-Xclang", "-fsanitize-recover=local-bounds"),
     *("-mllvm", "-disable-loop-idiom-all"),  # A loop that became a memcpy would escape that check.

@@ -60,6 +60,10 @@ void __asan_alloca_poison(uint64_t start, size_t size) {
 
 void __asan_allocas_unpoison(uint64_t start, uint64_t end) { unfence(start, end); }
 
+// For a variable in a frame of no fixed size, as it leaves and enters its scope.
+void __asan_poison_stack_memory(uint64_t start, size_t size) { fence(start, 0, size); }
+void __asan_unpoison_stack_memory(uint64_t start, size_t size) { fence(start, size, size); }
+
 // Before a throw or a longjmp, which leave frames without clearing their marks.
 void __asan_handle_no_return(void) {
   static _Thread_local uint64_t top;
