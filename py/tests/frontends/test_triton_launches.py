@@ -140,6 +140,16 @@ def test_ptxas_must_accept_the_kernel_for_its_arch():
     assert kernvet.fuzz(kernvet.triton_kernel(SOURCE, "by_assembly", args, grid=1, arch="sm_90")).ok
 
 
+def test_torch_reports_the_gpu_that_is_compiled_for(tmp_path):
+    (tmp_path / "k.py").write_text(
+        "import torch\nimport triton\nimport triton.language as tl\n"
+        "MAJOR = tl.constexpr(torch.cuda.get_device_capability()[0] if torch.cuda.is_available() else 0)\n"
+        "@triton.jit\ndef k(y, x):\n    tl.store(y, MAJOR)\n"
+    )
+    kernel = kernvet.triton_kernel(tmp_path / "k.py", "k", ONE_WORD, grid=1, arch="sm_90")
+    assert kernvet.run(kernel, {"x": [0]})["y"].tolist() == [9]
+
+
 def test_a_setting_that_a_later_call_changes(tmp_path):
     (tmp_path / "k.py").write_text(
         "import triton\nimport triton.language as tl\nSTEP = tl.constexpr(1)\n"

@@ -4,13 +4,18 @@ import contextlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
+
+from kernvet.spec.text import read_bytes
 
 _TORCH_RELEASE = "2.9.0"
 
@@ -104,7 +109,29 @@ class _TorchFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         pass
 
 
-def provide_torch() -> None:
+@contextlib.contextmanager
+def torch_with_a_gpu(files: Sequence[Path], capability: int) -> Iterator[None]:
+    """A real torch tells the user's files of the same GPU as the placeholder does. Libraries get the truth."""
+    _provide_torch()
+    if not any(b"torch.cuda" in read_bytes(file) for file in files):
+        yield
+        return
+    own, cuda = {os.path.realpath(file) for file in files}, importlib.import_module("torch").cuda
+
+    def answering(answer: object, truth: Callable[..., Any]) -> Callable[..., Any]:
+        def asked(*arguments: Any, **keywords: Any) -> Any:
+            is_users = os.path.realpath(sys._getframe(1).f_code.co_filename) in own
+            return answer if is_users else truth(*arguments, **keywords)
+
+        return asked
+
+    with contextlib.ExitStack() as patches:
+        for name, answer in (("is_available", True), ("get_device_capability", divmod(capability, 10))):
+            patches.enter_context(mock.patch.object(cuda, name, answering(answer, getattr(cuda, name))))
+        yield
+
+
+def _provide_torch() -> None:
     """Only the host code around a kernel uses torch, and that is never run."""
     if "torch" not in sys.modules and importlib.util.find_spec("torch") is None:
         sys.meta_path.append(_TorchFinder())

@@ -28,12 +28,12 @@ def load_entry(source: Source) -> Any:
         sys.path[:0] = map(str, source.search_path[:-1])
         # Last, since files beside a kernel are often named after libraries.
         sys.path.append(str(source.search_path[-1]))
-        return _entry(source)
+        with absent_gpu.torch_with_a_gpu(source.files, source.capability):
+            return _entry(source)
 
 
 def _entry(source: Source) -> Any:
     path = source.files[0]
-    absent_gpu.provide_torch()
     text = read_source(path)
     # Triton reads a function's source through this cache, which would not cope with every encoding.
     linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
