@@ -93,9 +93,8 @@ class HloProgram(Program):
                 for taken in machine.path:
                     when = domain.apply(Op.AND, when, taken)
                 if (possible := machine.possibly(when)).any():
-                    message = f"`{promise}` is promised, but {promises.BREACHES[promise]}"
-                    fault = self.fault(Kind.UNDEFINED_VALUE, message, instruction)
-                    fault.details.append("Drop the promise, or keep it true with `assume` or `inputs`.")
+                    fault = self.fault(Kind.UNDEFINED_VALUE, promises.BREACHES[promise], instruction)
+                    fault.details.append("Mend it, or rule such inputs out with `assume` or `inputs`.")
                     found.append((when[possible], fault))
             return HANDLERS[instruction.opcode](machine, instruction, *operands)
 

@@ -60,7 +60,7 @@ class Call:
     uses_pallas = False
 
     def __init__(self, function: Callable[..., Any], request: Request, place: str) -> None:
-        self._function, self._request, self._place = function, request, place
+        self.function, self._request, self._place = function, request, place
         self._positional: list[Any] = []
         self._named: Nest = {}
         declared = list(leaves(request.case.parameters))
@@ -85,11 +85,11 @@ class Call:
             fields = {name: value(branch) for name, branch in node.items()}
             return namedtuple("Fields", list(fields))(**fields) if attributes else fields
 
-        return self._function(*map(value, self._positional), **{name: value(n) for name, n in self._named.items()})
+        return self.function(*map(value, self._positional), **{name: value(n) for name, n in self._named.items()})
 
     def _choose(self, arguments: Nest) -> None:
         try:
-            signature = inspect.signature(self._function).parameters.values()
+            signature = inspect.signature(self.function).parameters.values()
         except (TypeError, ValueError):
             signature = {}.values()
         parameters = [p for p in signature if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

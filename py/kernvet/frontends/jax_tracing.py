@@ -70,7 +70,7 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
 def _lower_at_right_width(call: Call, request: Request, place: str, idealised: bool = False) -> str:
     declared = {dtypes.name_of(argument.dtype) for argument in (*call.inputs, *request.case.outputs)}
     lower = functools.partial(_lower, call, request, place, idealised)
-    return jax_widths.lower_at_right_width(lower, declared, request.as_reference)
+    return jax_widths.lower_at_right_width(lower, declared, call.function if request.as_reference else None)
 
 
 def flattened(call: Call, request: Request, place: str) -> Callable[..., list[Any]]:
@@ -91,7 +91,7 @@ def flattened(call: Call, request: Request, place: str) -> Callable[..., list[An
 
 
 def _lower(call: Call, request: Request, place: str, idealised: bool, x64: bool) -> str:
-    with jax.enable_x64(x64), _pallas_as_hlo(), jax_promises.in_bounds_marked(), contextlib.ExitStack() as patches:
+    with jax_widths.at_width(x64), _pallas_as_hlo(), jax_promises.in_bounds_marked(), contextlib.ExitStack() as patches:
         shapes = [_Placeholder(a.shape if isinstance(a, Buffer) else (), a.dtype) for a in call.inputs]
         traced: Any = jax.jit(flattened(call, request, place), keep_unused=True).trace(*shapes)
         call.uses_erfc = _has_erfc(traced.jaxpr.jaxpr)

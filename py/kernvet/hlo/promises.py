@@ -1,8 +1,8 @@
-"""What a gather or scatter promises about its indices, and the inputs on which that is untrue."""
+"""What an instruction promises about its indices or its initial value, and the inputs on which that is untrue."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -10,21 +10,25 @@ import numpy as np
 from kernvet.hlo import attributes
 from kernvet.hlo.machine import Machine, constant
 from kernvet.hlo.module import Instruction, Module
-from kernvet.hlo.ops import indices
+from kernvet.hlo.ops import indices, reducers
 from kernvet.hlo.shapes import other_axes
-from kernvet.hlo.tensors import Tensor, real_only
+from kernvet.hlo.tensors import Complex, Tensor, real_only
 from kernvet.spec.dtypes import PRED, S64, Array
 from kernvet.spec.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 
 UNIQUE, SORTED, IN_BOUNDS = "unique_indices", "indices_are_sorted", "promise_in_bounds"
+NEUTRAL = "neutral"
 BREACHES = {
-    UNIQUE: "two updates go to one cell",
-    SORTED: "the indices are out of order",
-    IN_BOUNDS: "an index is out of bounds",
+    NEUTRAL: "a reduction's initial value is not neutral, and XLA may use it any number of times",
+    UNIQUE: "`unique_indices` is promised, but two updates go to one cell",
+    SORTED: "`indices_are_sorted` is promised, but the indices are out of order",
+    IN_BOUNDS: "`promise_in_bounds` is promised, but an index is out of bounds",
 }
 _INDEXED = ("gather", "scatter", "dynamic-slice", "dynamic-update-slice")
+_Operand = TypeVar("_Operand")
+_REDUCTIONS = ("reduce", "reduce-window")
 _MOST_PAIRS = 1 << 20
 
 
@@ -43,10 +47,23 @@ def promises_in(module: Module) -> dict[Instruction, list[str]]:
         for instruction, _ in computation.steps:
             in_bounds = computation not in unpromised or IN_BOUNDS in instruction.attributes.get("metadata", "")
             unpromised.update(() if in_bounds else instruction.callees)
+            if instruction.opcode in _REDUCTIONS and not all(map(_is_constant, _initial(instruction.operands))):
+                found[instruction] = [NEUTRAL]
             if instruction.opcode in _INDEXED:
                 made = [name for name in (UNIQUE, SORTED) if instruction.flag(name)] + [IN_BOUNDS] * in_bounds
                 found[instruction] = made
     return {instruction: made for instruction, made in found.items() if made}
+
+
+def _initial(operands: Sequence[_Operand]) -> Sequence[_Operand]:
+    return operands[len(operands) // 2 :]
+
+
+def _is_constant(value: Instruction) -> bool:
+    """A constant that is not neutral leaves the result open, which needs no run to see."""
+    while value.opcode in ("convert", "copy", "reshape", "broadcast"):
+        value = value.operands[0]
+    return value.opcode == "constant"
 
 
 def breaches(
@@ -54,6 +71,11 @@ def breaches(
 ) -> Iterator[tuple[str, Value]]:
     """Each promise, with conditions of which any one breaks it."""
     if any(0 in operand.shape for operand in operands):
+        return
+    if instruction.opcode in _REDUCTIONS:
+        for op, initial in zip(reducers.recognise(instruction.callee()) or (), _initial(operands), strict=False):
+            if op not in reducers.IDEMPOTENT and not isinstance(initial, Complex):
+                yield NEUTRAL, machine.differs(initial, reducers.identity(op, initial.dtype)).reshape(1)
         return
     windows = _windows(machine, instruction, operands)
     for promise in made:

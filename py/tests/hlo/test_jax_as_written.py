@@ -45,6 +45,27 @@ def test_64_bit_integers_keep_their_width(function):
         assert "f64" not in program.text
 
 
+SHIFT = np.array([2**32] * 2)
+
+
+def shifted(q):
+    return q * SHIFT
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda q: q * np.int64(1) * q >> 16,
+        lambda q: np.ones(2, "int64") * q * q >> 16,
+        jax.jit(lambda q: (shifted(q) >> 48) * q),
+        lambda q: (shifted(q.astype(jnp.int64)) >> 48) * q,
+    ],
+)
+def test_so_do_numpys_in_a_reference(reference):
+    kernel = load(kernvet.jax_kernel(lambda q: q, args=INTEGERS, reference=reference))
+    assert interpret(frontends.load_reference(kernel), Q)["y"].tolist() == [1 << 16, 9 << 16]
+
+
 def test_a_function_that_names_no_wide_type_stays_narrow():
     program = load(kernvet.jax_kernel(lambda q: jnp.sum(q) * np.arange(2) * q.astype(int), args=INTEGERS))
     assert "s64" not in program.text
@@ -112,6 +133,12 @@ def test_a_proof_finds_the_one_input_that_breaks_a_promise(tmp_path):
     (finding,) = kernvet.equiv(kernvet.jax_kernel(tmp_path / "k.py", "k", INDEXED), out=tmp_path).findings
     assert (finding.kind, finding.sites[0].line) == ("undefined_value", 3)
     assert main(["replay", finding.reproducer]) == 1
+
+
+def test_a_reduction_must_start_from_a_neutral_value():
+    kernel = kernvet.jax_kernel(lambda x, i: x + lax.reduce(x[1:], x[0], lax.add, [0]), args=INDEXED)
+    for check in (kernvet.fuzz, kernvet.equiv):
+        assert ["not neutral" in each.message for each in check(kernel, lambda x: x + x.sum()).findings] == [True]
 
 
 def guarded(x, i):
