@@ -16,7 +16,6 @@ from kernvet.frontends.ptx import parse
 from kernvet.spec import dtypes
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.sizes import split_list
 from kernvet.spec.type_names import find_type
 
 _IS_TYPE = re.compile(r"(typename|class)\b[\s.]*(\w*\s*(=.*)?)$")
@@ -66,7 +65,7 @@ def _some_instance(kernel: Kernel, template: Definition) -> Build:
 
 def _add_template_sizes(signature: Signature, template: Definition, instance: str) -> None:
     """Each argument that is a number or an element type becomes a size. The others stay as they are."""
-    arguments = [each.strip() for each in split_list(instance.partition("<")[2].rpartition(">")[0])]
+    arguments = symbols.template_arguments(instance)
     if len(arguments) == len(template.template_parameters):
         for position, parameter in enumerate(template.template_parameters):
             name, argument = re.findall(r"\w+", parameter.partition("=")[0])[-1], arguments[position]
@@ -83,7 +82,8 @@ class _Drafter:
     def __init__(self, signature: Signature, types: dict[str, str], roles: dict[int, str]) -> None:
         self._signature, self._types, self._roles = signature, types, roles
 
-    def argument(self, field: Field, start: int = 0) -> str:
+    def argument(self, field: Field, start: int = 0, outer: str = "") -> str:
+        """`outer` is the names of the structs around it."""
         name, kind = field.name, field.type
         if kind.pointee:
             role = "in" if kind.pointee.is_const else self._roles.get(start, TODO)
@@ -91,17 +91,19 @@ class _Drafter:
             element = self._types.get(numbers[0], numbers[0]) if len(set(numbers)) == 1 and numbers[0] else TODO
             return f"{name}: {role} {element}[{TODO}{f', {len(numbers)}' if element != TODO and numbers[1:] else ''}]"
         if kind.number:
-            return self._signature.scalar(name, self._types.get(kind.number, kind.number))
-        return f"{name}: {{{', '.join(self._fields(name, kind, start))}}}"
+            # Two structs may have fields of one name, which are not one size.
+            size = outer + name if name in self._signature.sizes else name
+            return self._signature.scalar(name, self._types.get(kind.number, kind.number), size)
+        return f"{name}: {{{', '.join(self._fields(name, kind, start, f'{outer}{name}_'))}}}"
 
-    def _fields(self, name: str, struct: Type, start: int) -> Iterator[str]:
+    def _fields(self, name: str, struct: Type, start: int, path: str) -> Iterator[str]:
         """With padding wherever the compiler leaves more than the declared types would."""
         end = 0
         for field in (each for each in struct.fields if any(_numbers(each.type))):
             if field.offset != end + -end % _alignment(field.type):
                 yield from _padding(end, field.offset)
             own_name = f"{name}_{field.name}" if field.name.isdigit() else field.name
-            yield self.argument(replace(field, name=own_name), start + field.offset)
+            yield self.argument(replace(field, name=own_name), start + field.offset, path)
             end = field.offset + field.type.size
         if struct.size != end + -end % _alignment(struct):
             yield from _padding(end, struct.size)

@@ -29,12 +29,12 @@ class Signature:
     block: list[int] = field(default_factory=list)
     has_dynamic_shared: bool = False
 
-    def scalar(self, name: str, type_name: str) -> str:
+    def scalar(self, name: str, type_name: str, size: str = "") -> str:
         """Its item of `args`. An integer is most often a size, and a float a free scalar."""
         if type_name[0] not in "su" or type_name in self.sizes:
             return f"{name}: {type_name}"
-        self.sizes[name] = [TODO]
-        return f"{name}: {type_name} = {name}"
+        self.sizes[size or name] = [TODO]
+        return f"{name}: {type_name} = {size or name}"
 
     def learn_launch(self, module: ptx.Module, entry: str) -> None:
         self.block = list(module.functions[entry].directives.get("reqntid", ()))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from kernvet.spec.errors import InputError
 
+# In an `entry`, it stands for any template arguments.
+GAP = "..."
 _MOST_LISTED = 12
 _LONGEST_NAME = 80
 
@@ -50,6 +52,18 @@ def parameters(symbol: str) -> str:
     return _parts(symbol)[1]
 
 
+def template_arguments(name: str) -> list[str]:
+    """Those of a `source_name`."""
+    inner = name.partition("<")[2].rpartition(">")[0]
+    arguments, depth, start = [], 0, 0
+    for position, letter in enumerate(f"{inner},"):
+        depth += (letter in "(<{") - (letter in ")>}")
+        if letter == "," and depth == 0:
+            arguments.append(inner[start:position].strip())
+            start = position + 1
+    return [each for each in arguments if each]
+
+
 def _parts(symbol: str) -> tuple[str, str]:
     text = demangle(symbol).replace("(anonymous namespace)::", "")
     if text == symbol or not text.endswith(")"):
@@ -69,6 +83,22 @@ def _plain(name: str) -> str:
     return re.sub(r"(?<=\d)[ul]+\b", "", name).replace(" ", "")
 
 
+def _fits(pattern: str, name: str) -> bool:
+    """Whether `name` is `pattern` with any number of template arguments in the place of each gap."""
+    stem, _, _ = pattern.partition("<")
+    wanted = "".join("(.*\n)*" if each == GAP else f"{re.escape(each)}\n" for each in template_arguments(pattern))
+    arguments = "".join(f"{each}\n" for each in template_arguments(name))
+    return f"::{name.partition('<')[0]}".endswith(f"::{stem}") and bool(re.fullmatch(wanted, arguments))
+
+
+def _shortest_entry(name: str, names: Sequence[str]) -> str:
+    """One that fits no other of `names`. A long name is cut to an argument that only it has."""
+    stem = name.partition("<")[0]
+    patterns = (f"{stem}<{GAP}, {each}, {GAP}>" for each in sorted(template_arguments(name), key=len))
+    unique = (each for each in patterns if sum(_fits(_plain(each), _plain(other)) for other in names) == 1)
+    return next(unique, name) if len(name) > _LONGEST_NAME else name
+
+
 def matching(entry: str, symbols: Sequence[str]) -> list[str]:
     """The symbols that `entry` may mean: those that it names most fully."""
     if entry in symbols or not entry:
@@ -78,6 +108,8 @@ def matching(entry: str, symbols: Sequence[str]) -> list[str]:
         return [symbol for symbol in symbols if demangle(symbol) == demangle(entry)]
     wanted = _plain(entry)
     names = {symbol: _plain(source_name(symbol)) for symbol in symbols}
+    if GAP in wanted:
+        return [symbol for symbol in symbols if _fits(wanted, names[symbol])]
     stems = {symbol: name.partition("<")[0] for symbol, name in names.items()}
     return (
         [symbol for symbol in symbols if names[symbol] == wanted]
@@ -95,7 +127,7 @@ def choose(entry: str, symbols: Sequence[str], place: str, others: Sequence[str]
         # Only overloads need their mangled symbols.
         names = [source_name(symbol) for symbol in matches]
         choices = [
-            name if names.count(name) == 1 else f"{symbol}  for {demangle(symbol)}"
+            _shortest_entry(name, names) if names.count(name) == 1 else f"{symbol}  for {demangle(symbol)}"
             for symbol, name in zip(matches[:_MOST_LISTED], names, strict=False)
         ]
         remedy = "\n    ".join(["Set `entry` to one of:", *choices])

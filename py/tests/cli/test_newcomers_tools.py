@@ -69,6 +69,11 @@ def test_a_draft_lays_a_struct_out_as_the_compiler_does(tmp_path, capsys):
     assert kernvet.run(kernel, inputs)["p.y"] == 766
 
 
+def test_fields_of_one_name_in_two_structs_are_two_sizes(tmp_path, capsys):
+    (source := tmp_path / "k.cu").write_text("struct View { int ld; };\n__global__ void k(View a, View b) {}")
+    assert draft_of(capsys, source)["args"] == ["a: {ld: s32 = ld}", "b: {ld: s32 = b_ld}"]
+
+
 def test_a_triton_signature_leaves_out_what_the_decorators_set():
     signature = signatures.of_triton(TESTDATA / "triton" / "kernels.py", "even_for_one_config")
     assert (signature.args, signature.constants) == (["y: out TODO[TODO]", "x: in TODO[TODO]", "n: s32 = n"], [])

@@ -118,6 +118,22 @@ def test_entries(tmp_path, entry, factor):
     np.testing.assert_array_equal(result(tmp_path, TEMPLATE, entry, sizes={"T": ["f32"], "N": [5]}), factor * X)
 
 
+def test_long_instances_are_offered_and_found_by_what_tells_them_apart(tmp_path):
+    source = """
+    template <class, int> struct A_layout_with_a_name_as_long_as_those_that_libraries_of_templates_give {};
+    template <int N> using Layout = A_layout_with_a_name_as_long_as_those_that_libraries_of_templates_give<float, N>;
+    template <class A, int N, class B> __global__ void k(float *y, const float *x) { y[threadIdx.x] = N; }
+    void *instances[] = {(void *)k<Layout<12>, 2, Layout<2>>, (void *)k<Layout<2>, 12, Layout<2>>};
+    """
+    with pytest.raises(kernvet.InputError) as caught:
+        result(tmp_path, source)
+    offered = [line.strip() for line in caught.value.remedy.splitlines()[1:]]
+    assert offered == ["k<..., 2, ...>", "k<..., 12, ...>"]
+    assert [result(tmp_path, source, entry)[0] for entry in offered] == [2, 12]
+    with pytest.raises(kernvet.InputError, match="there is no kernel"):
+        result(tmp_path, source, "k<2, ...>")
+
+
 def test_cub_and_cooperative_groups(tmp_path):
     source = """
     #include <cooperative_groups.h>

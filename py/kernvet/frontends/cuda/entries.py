@@ -25,7 +25,7 @@ def resolve(nvcc: Nvcc, entry: str) -> Resolved:
     name = symbols.source_name(entry)
     stem, bracket, arguments = name.partition("<")
     complaint = ""
-    if bracket and name == entry:
+    if bracket and name == entry and symbols.GAP not in entry:
         try:
             return _instance(nvcc, _qualified(nvcc, stem) + bracket + arguments)
         except EpilogueError as error:
@@ -35,7 +35,7 @@ def resolve(nvcc: Nvcc, entry: str) -> Resolved:
     if symbols.matching(entry, present):
         return Resolved(compiled, symbols.choose(entry, present, place), "")
     templates = [each.name for each in nvcc.kernels() if each.template_parameters]
-    if not complaint and _qualified(nvcc, stem) in templates:
+    if not complaint and symbols.GAP not in entry and _qualified(nvcc, stem) in templates:
         try:
             # A mangled symbol has the types of the parameters too, which tell overloads apart.
             return _instance(nvcc, _qualified(nvcc, stem) + "<" + (arguments or ">"), symbols.parameters(entry))
