@@ -194,10 +194,11 @@ class Nvcc:
 
 
 def _host_compiler(name: str) -> Path:
-    if found := shutil.which(name):
+    # nvcc's own choice is gcc, which compiles C++ only where g++ is installed.
+    if found := shutil.which(name or ("gcc" if shutil.which("g++") else "clang++")):
         return Path(found).absolute()
     remedy = "Install g++, or set NVCC_CCBIN to the path of g++ or clang++."
-    raise InputError(f"nvcc needs a C++ compiler for the host, and `{name}` is not there", remedy=remedy)
+    raise InputError(f"nvcc needs a C++ compiler for the host, and `{name or 'g++'}` is not there", remedy=remedy)
 
 
 @cache

@@ -37,6 +37,7 @@ _WITH_VALUE = frozenset(
 @dataclass(frozen=True)
 class Options:
     arch: str
+    # Empty if none is named.
     host_compiler: str
     is_relocatable: bool
     nvcc: tuple[str, ...]
@@ -45,7 +46,7 @@ class Options:
 
 def options_of(kernel: Kernel) -> Options:
     before, after = (shlex.split(os.environ.get(name, "")) for name in VARIABLES)
-    host, is_relocatable = os.environ.get("NVCC_CCBIN") or "gcc", False
+    host, is_relocatable = os.environ.get("NVCC_CCBIN", ""), False
     targets, nvcc, ptxas = [], [], []
     for name, value in _named([*before, *kernel.copts, *after]):
         if name in _OPTION_FILES:
