@@ -1,3 +1,5 @@
+#include <cfloat>
+
 #include "kernels/common/warp.cuh"
 
 // The greatest value so far, and the sum of exp(value - greatest).
@@ -18,8 +20,8 @@ extern "C" __global__ void softmax(float *__restrict__ y, const float *__restric
   x += size_t(row) * cols;
   y += size_t(row) * cols;
 
-  // Starting from -inf, two lanes with no column would merge into a NaN.
-  Running own = {x[0], 0.f};
+  // Starting from -inf, a masked column, or two lanes with no column, would merge into a NaN.
+  Running own = {-FLT_MAX, 0.f};
   for (int col = lane; col < cols; col += kWarp) own = merge(own, {x[col], 1.f});
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
     const float greatest = __shfl_xor_sync(kAllLanes, own.greatest, distance);

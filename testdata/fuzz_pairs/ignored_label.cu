@@ -12,5 +12,5 @@ __global__ void reference(float *y, const float *x, const int *label) {
 
 template <bool BUG> __global__ void kernel(float *y, const float *x, const int *label) {
   int r = 4 * blockIdx.x + threadIdx.x, c = label[r];
-  y[r] = -x[10 * r + (BUG ? c : max(c, 0))] * (c != -100);  // here
+  y[r] = BUG ? -x[10 * r + c] * (c != -100) : c == -100 ? 0 : -x[10 * r + c];  // here
 }

@@ -7,7 +7,7 @@
 template <bool BUG> __global__ void kernel(float *scale, const float *x) {
   float sum = 0, squares = 0;
   for (int j = 0; j < 7; ++j) {
-    float value = x[threadIdx.x * 7 + j];
+    float value = x[threadIdx.x * 7 + j] - (BUG ? 0 : x[threadIdx.x * 7]);
     sum += value, squares += value * value;
   }
   float mean = sum / 7, variance = squares / 7 - mean * mean;

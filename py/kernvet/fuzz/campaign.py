@@ -4,28 +4,19 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from kernvet import executors, frontends
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import reproducer, shrink, wording
-from kernvet.fuzz.distributions import (
-    DISTRIBUTIONS,
-    LANDMARKS,
-    LEVEL_ROWS,
-    SCATTERED,
-    STRESSES,
-    WIDE_INTEGERS,
-    Distribution,
-)
+from kernvet.fuzz.distributions import LEVEL_ROWS, ORDINARY, WIDE_INTEGERS, WIDE_SCALARS
+from kernvet.fuzz.glance import Glance
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
+from kernvet.fuzz.plan import Plan, Run
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Judgement, Trial
-from kernvet.spec import dtypes
 from kernvet.spec.case import Case
-from kernvet.spec.dtypes import Array
 from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -39,13 +30,6 @@ from kernvet.values.outcome import Outcome
 _WORK_BUDGET = 40_000_000
 _WORK_PER_CELL = 20
 _MIN_DRAWS = 6
-# A module with few cells sees few values in a run, and its runs are cheap.
-_FEW_CELLS = 256
-_ROUNDS_FOR_FEW_CELLS = 4
-_MOST_FURTHER_LANDMARK_DRAWS = 6
-_MOST_SHORT_CUTS = 8
-_LEVEL_DRAWS = 2
-_WIDE_DRAWS = 2
 _VALUE_KINDS = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE)
 _THOROUGH_DRAWS = 2
 _DRAWS_PER_VARIANT = 2
@@ -55,14 +39,6 @@ _PATIENCE = 50
 _MIN_PATIENCE_SECONDS = 10
 _PATIENCE_FOR_WIDE_INTEGERS = 10
 _MIN_SECONDS_FOR_WIDE_INTEGERS = 2
-
-
-class _Run(NamedTuple):
-    label: str
-    inputs: Mapping[str, Array]
-    distribution: Distribution | None
-    number: int
-    vouches: bool
 
 
 def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
@@ -78,17 +54,22 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
 class Campaign:
     def __init__(self, trial: Trial, settings: Settings) -> None:
         self._trial, self._settings = trial, settings
-        self._source = InputSource(trial.program, settings.seed, trial.reference)
+        self._plan = Plan(trial, InputSource(trial.program, settings.seed, trial.reference))
+        self._glance = Glance(trial)
         self._tally = Tally(trial)
         self._cells = sum(buffer.size for buffer in trial.program.case.buffers)
         self._work = 0
         self._first_seconds: float | None = None
         self._least_seconds = math.inf
-        self._has_failed = False
+        self._has_failed = self._scalars_are_counts = False
         self._isolations: list[Isolation] = []
 
     def run(self) -> CaseResult:
-        for run in self._runs():
+        for run in self._plan.runs():
+            if (run.is_repeat and self._is_spent(run)) or (
+                run.distribution in WIDE_SCALARS and self._scalars_are_counts
+            ):
+                continue
             started = time.monotonic()
             try:
                 self._try(run)
@@ -105,28 +86,12 @@ class Campaign:
         result.fuzzing.isolations.extend(self._isolations)
         return result
 
-    def _runs(self) -> Iterator[_Run]:
-        for label, inputs in self._source.corpus():
-            yield _Run(label, inputs, None, 0, vouches=True)
-        few_cells = self._trial.runs_on_xla and self._cells <= _FEW_CELLS
-        plan = DISTRIBUTIONS * (_ROUNDS_FOR_FEW_CELLS if few_cells else 1)
-        if not self._trial.runs_on_xla:
-            plan += (LANDMARKS,) * min(self._source.landmark_draws - 1, _MOST_FURTHER_LANDMARK_DRAWS)
-        if self._trial.reference not in (None, self._trial.program):
-            if any(dtypes.is_float(each.dtype) for each in self._trial.program.case.inputs):
-                plan += (*STRESSES, SCATTERED, *(LEVEL_ROWS,) * _LEVEL_DRAWS)
-            plan += (WIDE_INTEGERS,) * (_WIDE_DRAWS if self._source.has_wide_integers else 0)
-        for number, distribution in enumerate(plan if self._trial.program.case.inputs else plan[:1]):
-            spent = number >= _MIN_DRAWS and self._work > _WORK_BUDGET
-            if spent and (self._tally.is_enough or not distribution.vouches):
-                continue
-            if (drawn := self._source.draw(distribution, number)) is not None:
-                yield _Run(distribution.label, drawn, distribution, number, distribution.vouches)
-        for label, inputs in itertools.islice(self._source.one_at_a_time(len(plan)), _MOST_SHORT_CUTS):
-            if self._work <= _WORK_BUDGET:
-                yield _Run(label, inputs, None, len(plan), vouches=False)
+    def _is_spent(self, run: Run) -> bool:
+        """A costly case still gets every kind of input, but only once, and with a glance at the result."""
+        is_needed = run.number < _MIN_DRAWS or (run.vouches and not self._tally.is_enough)
+        return self._work > _WORK_BUDGET and not is_needed
 
-    def _try(self, run: _Run) -> None:
+    def _try(self, run: Run) -> None:
         thorough = run.number < _THOROUGH_DRAWS or (run.vouches and not self._tally.is_enough)
         if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
             return
@@ -151,22 +116,29 @@ class Campaign:
             if self._has_failed:
                 return
 
-    def _judge(self, run: _Run, variant: str, thorough: bool) -> Judgement | None:
+    def _judge(self, run: Run, variant: str, thorough: bool) -> Judgement | None:
         """None if the inputs turn out to be no fair ones."""
-        if run.distribution is WIDE_INTEGERS and not self._trial.runs_on_xla:
-            try:
-                with self._within(
-                    max(_MIN_SECONDS_FOR_WIDE_INTEGERS, _PATIENCE_FOR_WIDE_INTEGERS * self._least_seconds)
-                ):
-                    judgement = self._trial.check(run.inputs, variant, thorough)
-            except (Undecided, InputError):
-                self._settings.deadline.check("fuzzing")
-                return None
-            return judgement if all(each.kind in _VALUE_KINDS for each in judgement.findings) else None
-        judgement = self._trial.check(run.inputs, variant, thorough)
-        if run.distribution is LEVEL_ROWS:
-            judgement.warnings += [each for each in judgement.findings if each.kind == Kind.WRONG_VALUE]
-            judgement.findings = [each for each in judgement.findings if each.kind != Kind.WRONG_VALUE]
+        if run.distribution not in (WIDE_INTEGERS, *WIDE_SCALARS) or self._trial.runs_on_xla:
+            return self._check(run, variant, thorough)
+        try:
+            with self._within(max(_MIN_SECONDS_FOR_WIDE_INTEGERS, _PATIENCE_FOR_WIDE_INTEGERS * self._least_seconds)):
+                judgement = self._check(run, variant, thorough)
+        except (Undecided, InputError):
+            self._settings.deadline.check("fuzzing")
+            judgement = Judgement(findings=[Finding(kind=Kind.TIMEOUT)])
+        kinds, is_scalar = {each.kind for each in judgement.findings}, run.distribution in WIDE_SCALARS
+        self._scalars_are_counts |= is_scalar and Kind.TIMEOUT in kinds
+        return judgement if kinds <= {*_VALUE_KINDS, *[Kind.UNDEFINED_VALUE] * is_scalar} else None
+
+    def _check(self, run: Run, variant: str, thorough: bool) -> Judgement:
+        trial, real = self._trial, self._trial.execute(run.inputs, variant)
+        swamped = self._tally.swamped(real.outputs, run.smallness) if run.smallness else []
+        if (run.is_stress or self._is_spent(run)) and not swamped and self._glance.suffices(run.inputs, real):
+            return trial.faults(run.inputs, real)
+        judgement = trial.judge(run.inputs, real, variant, thorough or bool(swamped))
+        self._tally.require(swamped, judgement, run.label)
+        if run.distribution is ORDINARY and not judgement.findings:
+            self._glance.calibrate(run.inputs, judgement.outputs)
         return judgement
 
     @contextlib.contextmanager
@@ -178,7 +150,7 @@ class Campaign:
         finally:
             self._trial.deadline = deadline
 
-    def _ends_in_time(self, run: _Run, thorough: bool) -> bool:
+    def _ends_in_time(self, run: Run, thorough: bool) -> bool:
         """Whether the module as written finishes on these inputs. If it does not, that is no fault of XLA's."""
         if self._first_seconds is None:
             return True
@@ -199,7 +171,7 @@ class Campaign:
                 difference = Difference(Kind.NONDETERMINISM, changed, "The inputs and the executable were the same.")
                 yield wording.at_cell(buffer, difference, Outcome(), "changes from one run to the next")
 
-    def _report(self, finding: Finding, run: _Run, variant: str) -> None:
+    def _report(self, finding: Finding, run: Run, variant: str) -> None:
         trial, inputs, origin = self._trial, run.inputs, f"found on {run.label} inputs"
         if (
             finding.kind == Kind.TIMEOUT
@@ -222,7 +194,7 @@ class Campaign:
             finding.details.extend(wording.describe_inputs(inputs))
         finding.details.append(origin)
         if run.distribution is LEVEL_ROWS and finding.kind == Kind.SPECIAL_VALUE:
-            finding.details.append("A variance taken in one pass can round to below zero: clamp it at 0.")
+            finding.details.append("A variance taken in one pass can round to below zero.")
         reproducer.save(self._settings.out, trial.program, inputs, finding)
         if isinstance(trial.program, HloProgram):
             from kernvet.fuzz import isolation

@@ -24,6 +24,8 @@ class Draw:
     lengths: tuple[int, ...]
     # Whether any integer is a fair input. A wide one in C or CUDA may be a count, or overflow with no defined result.
     any_integer: bool
+    # Among the float buffers.
+    position: int = 0
 
     def normal(self) -> Array:
         return np.asarray(self.rng.standard_normal(self.shape))
@@ -88,6 +90,29 @@ def _ramp(draw: Draw) -> Array:
 def _level_rows(draw: Draw) -> Array:
     """Their squares are inexact, so that a variance taken in one pass may come out below zero."""
     return np.broadcast_to(draw.rng.uniform(50, 200, (*draw.shape[:-1], 1) if draw.shape else ()), draw.shape)
+
+
+def _offset_rows(draw: Draw) -> Array:
+    """Whole numbers around a mean that dwarfs their spread. A row's sum is exact, and the sum of its squares is not."""
+    mean = np.clip(2**23 >> max(draw.shape[-1:] or (1,)).bit_length() - 1, 256, 4096)
+    return np.asarray(min(mean, 2 ** (int(ml_dtypes.finfo(draw.dtype).nmant))) + np.rint(draw.normal()))
+
+
+def _near_ties(draw: Draw) -> Array:
+    """Different numbers that a narrower type takes for one."""
+    bits = int(ml_dtypes.finfo(draw.dtype).nmant)
+    gaps = np.exp2(draw.rng.uniform(-min(bits, 23), -11 if bits > 11 else 2 - bits, draw.shape))
+    return np.asarray(draw.rng.choice([0.8125, 1.375, 5.5]) * (1 + draw.among([-1, 1]) * gaps))
+
+
+def _opposed(size: float, bit: int) -> Callable[[Draw], Array]:
+    """Buffers differ in sign by this bit of their position, so that all scores, as of q·k, are far below zero."""
+
+    def values(draw: Draw) -> Array:
+        sign = -1 if draw.position >> bit & 1 else 1
+        return sign * size * (1 + draw.between(0, 3) / 64) if draw.shape else np.asarray(draw.rng.uniform(0.25, 1))
+
+    return values
 
 
 def _spiked(at_the_end: bool) -> Callable[[Draw], Array]:
@@ -159,6 +184,14 @@ def _wide_integers(draw: Draw) -> Array:
     return draw.sometimes(0.4, _extreme_integers(replace(draw, any_integer=True)), any_length)
 
 
+def _wide_scalars(bits: int, sign: int = 1) -> Callable[[Draw], Array]:
+    def values(draw: Draw) -> Array:
+        length = min(bits, dtypes.width(draw.dtype) - dtypes.is_signed(draw.dtype))
+        return _ordinary_integers(draw) if draw.shape else sign * draw.between(2 ** (length - 1), 2**length - 1)
+
+    return values
+
+
 def _indices(draw: Draw) -> Array:
     longest = max(1, int(draw.rng.choice(draw.lengths or (1,))))
     return draw.between(-2, longest + 1) if draw.any_integer else draw.between(0, longest - 1)
@@ -203,10 +236,12 @@ def to_float(values: Array, dtype: DType) -> Array:
 
 ORDINARY = Distribution("ordinary", Draw.normal, _ordinary_integers)
 LANDMARKS = Distribution("landmarks", _near_landmarks, _integer_landmarks, vouches=False)
-# Sound formulas cancel badly on these, so a finite wrong value is only a warning. Proofs are not refuted with them.
-LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
 # Such an integer may be taken for an index or a count, so only wrong values are reported.
 WIDE_INTEGERS = Distribution("wide integer", Draw.normal, _wide_integers, vouches=False)
+WIDE_SCALARS = tuple(
+    Distribution("wide scalar", Draw.normal, _wide_scalars(bits, sign), vouches=False)
+    for bits, sign in ((12, 1), (17, 1), (26, 1), (31, 1), (32, 1), (63, 1), (63, -1))
+)
 NOT_FINITE = (
     Distribution("NaN", _sprinkled(np.nan), _indices, vouches=False),
     Distribution("infinite", _sprinkled(np.inf, -np.inf, -0.0), _any_bits, vouches=False),
@@ -217,9 +252,27 @@ STRESSES = (
     Distribution("spiked", _spiked(at_the_end=False), _indices, vouches=False),
     Distribution("far above zero", lambda draw: 64 + np.abs(_large(draw)), _indices, vouches=False),
 )
+# For those that equal it over the reals, and lose the answer in floats.
+LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
+CANCELLING = (
+    Distribution("offset", _offset_rows, _indices, vouches=False),
+    LEVEL_ROWS,
+    Distribution("nearly tied", _near_ties, _indices, vouches=False),
+    Distribution("vast", lambda draw: 128 * _large(draw), _indices, vouches=False),
+    Distribution("faint", lambda draw: 1e-8 * draw.normal(), _indices, vouches=False),
+)
 SCATTERED = Distribution("scattered", _scattered, _ordinary_integers, vouches=False)
 
-# The most telling come first, since a large case gets only the first few.
+
+def opposed(buffers: int) -> list[Distribution]:
+    """Enough for any two of this many float buffers to have opposite signs once at each size."""
+    bits = range(max(0, buffers - 1).bit_length())
+    return [
+        Distribution("opposed", _opposed(size, bit), _indices, vouches=False) for size in (16, 1024) for bit in bits
+    ]
+
+
+# The most telling come first.
 DISTRIBUTIONS = (
     ORDINARY,
     Distribution("signs", _signs, _signs),

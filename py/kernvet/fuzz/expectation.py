@@ -12,7 +12,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, Array, DType
 from kernvet.spec.errors import Undecided
 from kernvet.spec.settings import Deadline
-from kernvet.values.bounds import Bounds, Enclosure
+from kernvet.values.bounds import Bounds, Enclosure, taints
 from kernvet.values.bounds.accuracy import Accuracy
 from kernvet.values.bounds.formats import precision
 from kernvet.values.bounds.records import OVERFLOW
@@ -21,7 +21,7 @@ from kernvet.values.domain import Value
 
 JUDGED_SHARE = 0.9
 _NOISY_RUNS = 8
-_SHORT_PRECISION = 11
+SHORT_PRECISION = 11
 
 
 def as_real(value: Value) -> Value:
@@ -39,8 +39,15 @@ class Expected:
     # The bits of the cells that are certain: a float64 midpoint cannot hold every integer.
     bits: Array
     certain: Array
-    # The widest radius, relative to the value, that still tells right from wrong.
-    tolerance: float
+    # Whether it, or a value that it rests on, was rounded to tf32 or to 16 bits or fewer.
+    is_short: bool
+    # The cells whose radius is statistical.
+    sampled: Array | bool = False
+
+    @property
+    def tolerance(self) -> float:
+        """The widest radius, relative to the value, that still tells right from wrong."""
+        return 2.0**-3 if self.is_short else 2.0**-7
 
     @cached_property
     def allowance(self) -> Array:
@@ -51,7 +58,7 @@ class Expected:
 
     @cached_property
     def judged(self) -> Array:
-        """A NaN or an infinity that the reference itself makes can only ever give a warning, so it judges nothing."""
+        """A result of overflow may have no meaning, so it judges nothing."""
         _, radius, flags = self.enclosure
         if not dtypes.is_float(self.bits.dtype):
             return np.asarray(radius <= 0.5)
@@ -71,10 +78,12 @@ class Expected:
 class Expectation:
     outputs: Mapping[str, Expected]
     written: Mapping[str, Array]
-    # The coarsest float type that the program rounds into.
-    narrowest: DType | None
-    # The fewest significant bits that it keeps, which tf32 lowers too.
+    # Whether the program computes with floats at all, and the fewest significant bits that it keeps.
+    has_floats: bool
     bits: int
+    # The taints of whatever left a comparison or an integer in doubt.
+    doubts: int
+    forbids_short_factors: bool
     overflow_escaped: bool
     work: int
 
@@ -95,28 +104,30 @@ def expect(program: Program, domain: Bounds, inputs: Mapping[str, Value], deadli
         raise Undecided(f"`{program.kernel.name}` may stop early: {outcome.faults[0].message}")
     values = {name: as_real(value) for name, value in outcome.outputs.items()}
     floats = domain.rounded_types | {value.dtype for value in values.values() if dtypes.is_float(value.dtype)}
-    narrowest = min(floats, key=lambda dtype: (precision(dtype), dtype.name), default=None)
-    bits = min(domain.narrowest_bits, precision(narrowest or F64))
+    bits = min([domain.narrowest_bits, *map(precision, floats)])
     outputs = {}
     for buffer in program.case.outputs:
         value = values[buffer.name]
         if buffer.dtype.kind != "c":
             value = domain.convert(value, buffer.dtype)
-        short = min(bits, precision(value.dtype) if dtypes.is_float(value.dtype) else bits) <= _SHORT_PRECISION
-        outputs[buffer.name] = Expected(domain.enclose(value), *domain.known(value), 2.0**-3 if short else 2.0**-7)
-    return Expectation(outputs, outcome.written, narrowest, bits, domain.overflow_escaped, domain.work)
+        enclosure = domain.enclose(value)
+        flags = np.bitwise_or.reduce(enclosure.flags, None) | domain.doubts
+        kept = min(int(taints.fewest_bits(flags, *taints.FIELDS)), precision_of(value.dtype))
+        outputs[buffer.name] = Expected(enclosure, *domain.known(value), kept <= SHORT_PRECISION)
+    facts = domain.doubts, domain.forbids_short_factors, domain.overflow_escaped
+    return Expectation(outputs, outcome.written, bool(floats), bits, *facts, domain.work)
+
+
+def precision_of(dtype: DType) -> int:
+    """An integer is as exact as any float."""
+    return precision(dtype) if dtypes.is_float(dtype) else taints.FULL
 
 
 def capped(
-    sound: Expectation,
-    program: Program,
-    accuracy: Accuracy,
-    credited: DType | None,
-    inputs: Mapping[str, Array],
-    deadline: Deadline,
+    sound: Expectation, program: Program, accuracy: Accuracy, inputs: Mapping[str, Array], deadline: Deadline
 ) -> Expectation:
     """Where a sound radius is too wide to judge by, takes 8 sigma over runs with errors injected, if that is less."""
-    runs = (expect(program, domain, inputs, deadline) for domain in noisy_domains(accuracy, credited))
+    runs = (expect(program, domain, inputs, deadline) for domain in noisy_domains(accuracy))
     nominal, samples = next(runs), list(itertools.islice(runs, 2))
     if _is_much_tighter(_narrowed(sound, nominal, samples), sound):
         samples += itertools.islice(runs, _NOISY_RUNS - len(samples))
@@ -144,6 +155,8 @@ def _narrowed(sound: Expectation, nominal: Expectation, samples: list[Expectatio
         better = ~expected.judged & (radius < expected.enclosure.radius)
         flags = np.bitwise_or.reduce([each.flags for each in (centre, *noisy)])
         parts = zip((centre.mid, radius, flags), expected.enclosure, strict=True)
-        outputs[name] = replace(expected, enclosure=Enclosure(*(np.where(better, new, old) for new, old in parts)))
+        enclosure = Enclosure(*(np.where(better, new, old) for new, old in parts))
+        is_short = expected.is_short or nominal.outputs[name].is_short
+        outputs[name] = replace(expected, enclosure=enclosure, is_short=is_short, sampled=better)
     escaped = any(each.overflow_escaped for each in (nominal, *samples))
     return replace(sound, outputs=outputs, overflow_escaped=escaped)

@@ -60,7 +60,7 @@ class InputSource:
         """What a proof speaks of: the corpus, and then the distributions of finite numbers, around `fixed`."""
         yield from self.corpus()
         finite = [distribution for distribution in DISTRIBUTIONS if distribution not in NOT_FINITE]
-        wide = [WIDE_INTEGERS] * (_WIDE_DRAWS if self.has_wide_integers else 0)
+        wide = [WIDE_INTEGERS] * (_WIDE_DRAWS if self.has_wide_integers(Buffer) else 0)
         for number, distribution in enumerate([*finite, *STRESSES, SCATTERED, SCATTERED, LANDMARKS, *wide]):
             if (inputs := self.draw(distribution, number, self.fixed)) is not None:
                 yield distribution.label, inputs
@@ -92,18 +92,16 @@ class InputSource:
             raise InputError(f"found no inputs that satisfy `{unmet.text}`", "assume", remedy)
         return None
 
-    def one_at_a_time(self, number: int) -> Iterator[tuple[str, dict[str, Array]]]:
-        """Ordinary inputs, but for a free scalar that is 0 or 1, or a buffer of zeros: what short cuts look for."""
-        free = [argument for argument in self._case.inputs if argument.name not in self.fixed]
-        specials: list[tuple[Buffer | Scalar, int]]
-        specials = [(scalar, value) for value in (0, 1) for scalar in free if isinstance(scalar, Scalar)]
-        specials += [(buffer, 0) for buffer in free if isinstance(buffer, Buffer) and len(self._case.inputs) > 1]
-        ordinary = self.draw(ORDINARY, number) if specials else None
-        for argument, value in specials:
-            if ordinary is not None:
-                inputs = ordinary | {argument.name: np.full_like(ordinary[argument.name], value)}
-                if self.allows(inputs):
-                    yield f"`{argument.name}` = {value} among ordinary", inputs
+    @cached_property
+    def free(self) -> list[Buffer | Scalar]:
+        """The inputs that no `inputs` function provides."""
+        return [argument for argument in self._case.inputs if argument.name not in self.fixed]
+
+    @cached_property
+    def float_buffers(self) -> list[str]:
+        return [
+            each.name for each in self.free if isinstance(each, Buffer) and dtypes.is_float(each.dtype) and each.size
+        ]
 
     @property
     def landmark_draws(self) -> int:
@@ -111,11 +109,11 @@ class InputSource:
         cells = min((buffer.size for buffer in self._case.buffers if buffer.is_input and buffer.size), default=1)
         return math.ceil(_CELLS_PER_LANDMARK * len(set(self._landmarks)) / cells)
 
-    @property
-    def has_wide_integers(self) -> bool:
-        """Whether a buffer's type has values that the other distributions seldom or never draw."""
-        free = (buffer for buffer in self._case.buffers if buffer.is_input and buffer.name not in self.fixed)
-        return any(dtypes.is_integer(buffer.dtype) and buffer.dtype.itemsize > 1 for buffer in free)
+    def has_wide_integers(self, kind: type[Buffer | Scalar]) -> bool:
+        """Whether such an input's type has values that the other distributions seldom or never draw."""
+        return any(
+            isinstance(each, kind) and dtypes.is_integer(each.dtype) and each.dtype.itemsize > 1 for each in self.free
+        )
 
     def allows(self, inputs: Mapping[str, Array]) -> bool:
         return constraints.broken(self._assumptions, inputs) is None
@@ -140,11 +138,15 @@ class InputSource:
         landmarks = self._landmarks if distribution.label == LANDMARKS.label else ()
         scalars = sum(not supplied.shape_of(argument) for argument in self._case.inputs)
         weight = max(1, len(landmarks) // max(2, scalars))
+        floats = [each.name for each in self._case.buffers if each.is_input and dtypes.is_float(each.dtype)]
+        positions = {name: position for position, name in enumerate(name for name in floats if name not in held)}
         # Scalars come first, so that buffers can equal them.
         for argument in sorted(self._case.inputs, key=lambda argument: math.prod(supplied.shape_of(argument))):
             shape = supplied.shape_of(argument)
             if argument.name not in inputs:
-                draw = Draw(rng, shape, argument.dtype, landmarks, lengths, any_integer)
+                draw = Draw(
+                    rng, shape, argument.dtype, landmarks, lengths, any_integer, positions.get(argument.name, 0)
+                )
                 inputs[argument.name] = np.asarray(distribution.sample(draw))
             if not shape and argument.dtype.kind != "c":
                 landmarks += _moderate([float(inputs[argument.name])]) * weight

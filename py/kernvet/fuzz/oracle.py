@@ -1,44 +1,41 @@
-"""Decides what a difference from the reference means."""
+"""Decides what a difference from the reference means. The rules are set out in docs/fuzzing.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
-from kernvet.fuzz.expectation import Expected
+from kernvet.fuzz.evidence import Evidence, Scale, overflows
+from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, Expected, precision_of
+from kernvet.fuzz.usage import typical_size
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F64, Array
+from kernvet.spec.dtypes import F16, F64, Array
 from kernvet.spec.verdicts import Kind
-from kernvet.values.bounds.formats import precision
-from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW
+from kernvet.values.bounds import Enclosure, taints
+from kernvet.values.bounds.records import FLAGS, LOOSE_ZERO, OVERFLOW, UNDERFLOW
 
-_AT_LIMITS = "overflow, underflow or an invalid operation"
-_VANISHING = 2.0**-24
+_F32_BITS = 24
+_BF16_BITS = 8
+# An error counts as lost precision from this many radii, and as a lost answer from this many of the reference's errors.
+_RADII = 4
+_LOST, _LOST_WHEN_SHORT, _APART_WHEN_SHORT = 100, 32, 16
+# Inputs are perturbed by this many roundings, and an error may be this many times the effect.
+_PERTURBATION, _PERTURBATION_WHEN_SHORT, _MARGIN = 25, 8, 4
+_SMALLEST_F16 = 2.0**-24
+# With a logit of -inf, any number below this, or near the lowest of its type, will do for -inf.
+_AS_GOOD_AS_MASKED = -5e8
 
-
-class Scale(IntEnum):
-    """How large or small a run's float inputs are."""
-
-    UNIT = 0
-    ORDINARY = 1  # up to 10^4
-    MODERATE = 2  # their squares neither overflow nor underflow
-    EXTREME = 3
-    NON_FINITE = 4
-
-
-def scale_of(arrays: Iterable[Array]) -> Scale:
-    return max((_scale(array) for array in arrays if dtypes.is_float(array.dtype)), default=Scale.UNIT)
-
-
-def _scale(array: Array) -> Scale:
-    largest = float(np.abs(array.astype(F64)).max(initial=0.0))
-    if not np.isfinite(largest):
-        return Scale.NON_FINITE
-    ranges = {Scale.UNIT: (2.0**-4, 8.0), Scale.ORDINARY: (1e-6, 1e4), Scale.MODERATE: (2.0**-55, 2.0**55)}
-    return next(
-        (scale for scale, (low, high) in ranges.items() if not largest or low <= largest <= high), Scale.EXTREME
-    )
+_OTHER_FORMULA = "No rounding explains it: the two compute different things."
+_LESS_PRECISE = "The kernel is less precise than its output: it rounds to {}."
+_MISCOMPILED = "No rounding in the kernel explains it: the code is miscompiled."
+_ANSWER_LOST = "The kernel's formula loses the answer, to cancellation or to a type's range. The reference's keeps it."
+_FAR_OFF = "It is far beyond any rounding."
+_AT_LIMITS = "It needs overflow, underflow or an invalid operation."
+_NOT_FINITE = "It needs an input that is not finite."
+_ROUNDINGS = {3: "8 bits", 4: "8 bits", 8: "bf16", 11: "f16 or tf32", 24: "f32"}
 
 
 @dataclass(frozen=True)
@@ -49,136 +46,327 @@ class Difference:
     is_warning: bool = False
 
 
-@dataclass(frozen=True)
+class _Opinion(NamedTuple):
+    """What the kernel's own enclosures say of each cell."""
+
+    explained: Array  # the run lies in one that meets the reference's
+    disjoint: Array
+    unbounded: Array
+    flags: Array
+
+
 class Comparison:
-    """One output of a real run, and all that is known about it."""
+    """One output of a real run. `compared` marks the cells to compare."""
 
-    got: Array
-    expected: Expected
-    # The cells to compare.
-    compared: Array
-    # The kernel's own enclosures, as written and as optimised. None stands for one that could not be worked out.
-    own: Sequence[Expected | None]
-    scale: Scale
-    # Whether overflow decided a comparison or an integer: in the reference, and in the kernel.
-    overflow_escaped: bool
-    own_overflow_escaped: bool = False
-
-    @property
-    def outside(self) -> Array:
-        return np.asarray(self.compared & ~self.expected.contains(self.got))
+    def __init__(
+        self, name: str, got: Array, compared: Array, expectation: Expectation, evidence: Evidence, thorough: bool
+    ) -> None:
+        self.name, self.got, self.compared = name, got, compared
+        self.expected = expectation.outputs[name]
+        self._expectation, self._evidence, self._thorough = expectation, evidence, thorough
+        self._is_float, self._precision = dtypes.is_float(got.dtype), precision_of(got.dtype)
+        self._is_self_check = evidence.pair.is_self_check
+        with np.errstate(all="ignore"):
+            self._value = got.astype(F64)
+            self._error = np.asarray(np.abs(self._value - self.expected.enclosure.mid))
+        self.outside = np.asarray(compared & ~self.expected.contains(got))
 
     @property
     def judged(self) -> Array:
-        """A cell that the kernel's own rounding excuses is judged only if it is close all the same."""
-        with np.errstate(all="ignore"):
-            close = self._error <= self.expected.allowance
-        return np.asarray(self.compared & self.expected.judged & (~self.outside | close))
-
-    @property
-    def is_mostly_nearest(self) -> bool:
-        """Whether half of the cells are within half a unit in the last place, of theirs or of the median cell."""
-        with np.errstate(all="ignore"):
-            is_near = self._error <= self._ulp / 2 * self.expected.allowance / self.expected.tolerance
-        return bool(2 * np.count_nonzero(self.compared & ~is_near) <= np.count_nonzero(self.compared))
-
-    def differences(self) -> Iterator[Difference]:
-        with np.errstate(all="ignore"):
-            found = [*self._outside_bounds(), *self._signs_of_zero()]
-        return (difference for difference in found if difference.cells.any())
-
-    @property
-    def _error(self) -> Array:
-        return np.asarray(np.abs(self.got.astype(F64) - self.expected.enclosure.mid))
-
-    def _outside_bounds(self) -> Iterator[Difference]:
-        outside = self.outside
-        if not outside.any():
-            return
-        mid, _, flags = self.expected.enclosure
-        finite = np.isfinite(self.got.astype(F64)), np.isfinite(mid)
-        overflowed = (flags & OVERFLOW != 0) | self.overflow_escaped
-        # Whether overflow ends in an infinity or in NaN depends on the order of evaluation.
-        outside = outside & ~(overflowed & ~finite[0] & ~finite[1])
-        special = outside & ~(finite[0] & finite[1])
-        plain = special & (self.scale <= Scale.ORDINARY and not overflowed.any())
-        yield Difference(Kind.SPECIAL_VALUE, plain, "The inputs are ordinary, and nothing overflows in the reference.")
-
-        excused, unclear, disjoint, own_flags = self._second_opinion()
-        wrong = outside & ~special & ~excused
-        at_own_limits = (own_flags & (OVERFLOW | UNDERFLOW) != 0) | self.own_overflow_escaped
-        if self.scale == Scale.UNIT:
-            # Idle lanes and bit tricks raise these flags too, so here they explain only what vanishes.
-            at_own_limits &= self._error < _VANISHING
-        at_limits = overflowed | (flags & UNDERFLOW != 0) | at_own_limits | (self.scale >= Scale.EXTREME)
-        wrong &= ~unclear | self._is_gross(wrong)
-        needs = "an input that is not finite" if self.scale == Scale.NON_FINITE else _AT_LIMITS
-        yield Difference(
-            Kind.SPECIAL_VALUE, special & ~plain | wrong & at_limits, f"It needs {needs}.", is_warning=True
+        """A cell that the kernel's own rounding explains is judged only if it is close all the same."""
+        return np.asarray(
+            self.compared & self.expected.judged & (~self.outside | (self._error <= self.expected.allowance))
         )
 
-        wrong &= ~at_limits
-        cause = "No rounding explains it: the two compute different things."
-        yield Difference(Kind.WRONG_VALUE, wrong & disjoint, cause)
-        cause = "No rounding in the reference's types explains it: the code is miscompiled, or less precise."
-        yield Difference(Kind.WRONG_VALUE, wrong & ~disjoint & ~unclear, cause)
-        if self.scale <= Scale.ORDINARY:
-            yield Difference(Kind.WRONG_VALUE, wrong & unclear, "It is far beyond any rounding.")
-        if not self.got.astype(F64).any():
-            lost = outside & excused & self.expected.judged
-            cause = "The whole output is zero: the kernel's own rounding loses all of it."
-            yield Difference(Kind.WRONG_VALUE, lost, cause, is_warning=self.scale != Scale.UNIT)
+    @property
+    def resolution(self) -> Array:
+        """For each cell, the relative error that the reference's bounds would have shown."""
+        mid, radius, _ = self.expected.enclosure
+        with np.errstate(all="ignore"):
+            relative = np.where(radius == 0, 0.0, np.fmax(radius, self._error) / np.abs(mid))
+        return np.where(self.judged, np.maximum(relative, 2.0**-self._precision * self._is_float), np.inf)
 
-    def _second_opinion(self) -> tuple[Array, Array, Array, Array]:
-        """Where the kernel's own rounding explains the result, might, or cannot reach the reference; and its flags."""
-        excused, unclear, disjoint = (np.zeros(self.got.shape, bool) for _ in range(3))
-        flags = np.zeros(self.got.shape, np.uint8)
-        for own in self.own:
-            if own is None:
-                unclear[...] = True
-                continue
-            bounded = own.enclosure.radius < (np.inf if dtypes.is_float(self.got.dtype) else _span(self.got) / 2)
-            meets = self._meets(own)
-            excused |= bounded & meets & (own.contains(self.got) | self._contains_as_stored(own))
-            unclear |= ~bounded
-            disjoint |= bounded & ~meets
-            flags |= own.enclosure.flags
-        return excused, np.asarray(unclear & ~disjoint), disjoint, flags
+    def differences(self) -> list[Difference]:
+        with np.errstate(all="ignore"):
+            found = [each for each in (*self._outside_bounds(), *self._signs_of_zero()) if each.cells.any()]
+            return found or [each for each in self._inside_bounds() if each.cells.any()]
+
+    def shown(self, difference: Difference) -> Expected:
+        """For a cell inside the enclosure, a radius that it lies outside: the reference's usual error."""
+        if (difference.cells & self.outside).any() or difference.kind != Kind.WRONG_VALUE:
+            return self.expected
+        mid, _, flags = self.expected.enclosure
+        with np.errstate(all="ignore"):
+            return replace(self.expected, enclosure=Enclosure(mid, self._usual_error(self._precision), flags))
+
+    def _outside_bounds(self) -> Iterator[Difference]:
+        if not self.outside.any():
+            return
+        expected, void = self._meaning
+        is_finite, should_be_finite = np.isfinite(self._value), np.isfinite(expected.enclosure.mid)
+        cells = self.compared & ~expected.contains(self.got)
+        if self._is_self_check:
+            # Whether overflow ends in an infinity or in NaN depends on the order of evaluation.
+            yield self._warning(cells & void & (is_finite | should_be_finite | ~self._overflowed))
+        else:
+            lowest = max(_AS_GOOD_AS_MASKED, float(ml_dtypes.finfo(self.got.dtype).min) / 2) if self._is_float else 0.0
+            cells &= ~((expected.enclosure.mid == -np.inf) & (self._value <= lowest))
+            cells &= ~(np.isnan(self._value) & self._in_void_rows())
+        cells &= ~void
+
+        # A statistical radius rules NaN out only where it is narrow.
+        special = cells & ~(is_finite & should_be_finite) & (expected.judged | ~np.asarray(expected.sampled))
+        if special.any() and self._is_self_check and self._own_overflow_escaped:
+            yield self._warning(special)
+        else:
+            yield from self._graded(
+                Kind.SPECIAL_VALUE, special, "The inputs are ordinary, and the reference has a value."
+            )
+        if (cells := cells & is_finite & should_be_finite).any():
+            yield from self._wrong_values(cells, expected)
+
+    def _wrong_values(self, cells: Array, expected: Expected) -> Iterator[Difference]:
+        opinion = self._second_opinion(expected)
+        limits = (opinion.flags | expected.enclosure.flags & UNDERFLOW) & (OVERFLOW | UNDERFLOW) != 0
+        limits |= self._own_overflow_escaped
+        if not self._evidence.has_small_input and not self._evidence.has_large_input:
+            # Idle lanes and bit tricks raise these flags too, so here they explain only what vanishes.
+            limits &= self._error < 2.0**-_F32_BITS
+        plain = cells & ~limits
+        unfair, cause = self._less_precise(plain & opinion.explained, opinion.flags)
+        unfair &= self._error > _RADII * np.maximum(expected.enclosure.radius, _median(expected.enclosure.radius) / 2)
+        if unfair.any() and self._precision >= _F32_BITS and self._is_float:
+            unfair &= self._error > _LOST * 2.0**-self._precision * self._size
+        other = plain & ~opinion.explained & opinion.disjoint
+        miscompiled = plain & ~opinion.explained & ~opinion.disjoint & ~opinion.unbounded
+        for wrong, why in ((other, _OTHER_FORMULA), (miscompiled, _MISCOMPILED), (unfair, cause)):
+            yield from self._graded(Kind.WRONG_VALUE, wrong, why, up_to=Scale.MODERATE)
+        if other.any() or miscompiled.any() or unfair.any():
+            return
+
+        unbounded = cells & opinion.unbounded & ~opinion.explained
+        if self._is_self_check:
+            yield self._warning(cells & limits & ~opinion.explained & ~opinion.unbounded)
+            # XLA may use another formula, but not one that loses everything.
+            cells = plain if not self._value.any() else unbounded & ~limits
+        if cells.any() and (self._evidence.scale != Scale.NON_FINITE or self._is_tested(cells).any()):
+            lost = self._loses_the_answer(cells, opinion.flags, unbounded)
+            yield from self._graded(Kind.WRONG_VALUE, lost & unbounded & ~limits, _FAR_OFF)
+            yield from self._graded(Kind.WRONG_VALUE, lost & (~unbounded | limits), _ANSWER_LOST)
+
+    def _inside_bounds(self) -> Iterator[Difference]:
+        """A radius that covers every order of a long sum is wide enough to hide a fault."""
+        if self._is_self_check or not self._is_float:
+            return
+        factor = _APART_WHEN_SHORT if self.expected.is_short else _LOST
+        cells = self.compared & ~self.outside & ~self._overflowed & np.isfinite(self.expected.enclosure.radius)
+        cells &= self._error > factor * 2.0**-self._precision * self._size
+        if not cells.any() or not (cells := cells & (self._error > factor * self._usual_error(self._precision))).any():
+            return
+        ours, theirs = self._evidence.own_nominal, self._evidence.nominal
+        if ours is None or theirs is None or ours.overflow_escaped:
+            return
+        own, true = ours.outputs[self.name].enclosure, theirs.outputs[self.name].enclosure
+        cells &= (own.radius + true.radius == 0) & (own.flags & (OVERFLOW | UNDERFLOW) == 0)
+        least = factor * self._usual_error(self._precision)
+        cells &= np.abs(self._value - true.mid) > least
+        other = cells & (np.abs(own.mid - true.mid) > least)
+        unfair, cause = self._less_precise(cells & ~other, own.flags)
+        if other.any() or unfair.any():
+            telling = np.abs(self._value - true.mid) > self._sensitivity(max(self._precision, _F32_BITS))
+            yield from self._graded(Kind.WRONG_VALUE, other & telling, _OTHER_FORMULA)
+            yield from self._graded(Kind.WRONG_VALUE, unfair & telling, cause)
+
+    def _graded(self, kind: Kind, cells: Array, cause: str, up_to: Scale = Scale.ORDINARY) -> Iterator[Difference]:
+        """A failure on inputs that people use. On others, a warning if the reference takes them in its stride."""
+        if not cells.any():
+            return
+        fails = cells if self._evidence.scale <= up_to else self._is_tested(cells)
+        yield Difference(kind, fails, cause)
+        # What becomes of a NaN that the reference does not test for is a kernel's to choose.
+        if self._is_self_check or (self._evidence.is_finite and not overflows(self._expectation)):
+            yield self._warning(cells & ~fails)
+
+    def _warning(self, cells: Array) -> Difference:
+        return Difference(Kind.SPECIAL_VALUE, cells, _AT_LIMITS if self._evidence.is_finite else _NOT_FINITE, True)
+
+    def _is_tested(self, cells: Array) -> Array:
+        """Those that the reference gets from a test for NaN or infinity."""
+        cells = cells & np.isfinite(self.expected.enclosure.mid)
+        if self._is_self_check or self._evidence.is_finite or not cells.any() or not (blind := self._evidence.blind):
+            return np.zeros(cells.shape, bool)
+        return np.asarray(cells & ~_meet(blind.outputs[self.name].enclosure, self.expected.enclosure))
+
+    def _in_void_rows(self) -> Array:
+        """Where masking leaves a row nothing to normalise by, and the reference itself has NaN in that row."""
+        void = np.zeros(self.got.shape, bool)
+        for other in () if self._evidence.is_finite else self._expectation.outputs.values():
+            cells = np.isnan(other.enclosure.mid) & (other.enclosure.flags & OVERFLOW != 0)
+            for rows in (cells, cells.any(-1)) if cells.ndim else ():
+                if rows.shape == void.shape[:-1]:
+                    void |= rows[..., None]
+                elif rows.shape == void.shape and rows is not cells:
+                    void |= rows
+        return void
+
+    @cached_property
+    def _overflowed(self) -> Array:
+        return np.asarray((self.expected.enclosure.flags & OVERFLOW != 0) | self._expectation.overflow_escaped)
+
+    @cached_property
+    def _meaning(self) -> tuple[Expected, Array]:
+        """The enclosure, widened by any harmless overflow, and the cells that have no meaningful value."""
+        (mid, radius, flags), overflowed = self.expected.enclosure, self._overflowed
+        void = overflowed | (not self._evidence.is_finite) & (np.isnan(mid) | (mid == np.inf))
+        may_be_harmless = overflowed & np.isfinite(mid) & self.outside
+        if self._is_self_check or not may_be_harmless.any() or (unlimited := self._evidence.unlimited) is None:
+            return self.expected, np.asarray(void)
+        other = unlimited.outputs[self.name].enclosure
+        harm = np.maximum(np.abs(other.mid - mid) + other.radius - radius, 0.0)
+        size = np.maximum(np.abs(mid), self._evidence.usage.typical(self.name)) if self._is_float else 0.0
+        harmless = may_be_harmless & (harm <= self.expected.tolerance * size)
+        widened = Enclosure(
+            mid, np.where(harmless, radius + harm, radius), np.where(harmless, flags & ~OVERFLOW, flags)
+        )
+        return replace(self.expected, enclosure=widened), np.asarray(void & ~harmless)
+
+    @cached_property
+    def _own(self) -> list[Expectation | None]:
+        """A reference of integers alone allows no rounding, such as that of `(int)(i * (1.0f / n))`."""
+        has_floats = any(array.dtype.kind not in "biu" for array in self._evidence.inputs.values())
+        return self._evidence.own(self._thorough) if has_floats or self._expectation.has_floats else []
 
     @property
-    def _ulp(self) -> float:
-        return 2.0 ** (1 - precision(self.got.dtype)) if dtypes.is_float(self.got.dtype) else 0.0
+    def _own_overflow_escaped(self) -> bool:
+        return any(each.overflow_escaped for each in self._own if each)
 
-    def _contains_as_stored(self, own: Expected) -> Array:
-        """The declared type of an output is the kernel's to round into, whatever the reference's types are."""
-        mid, radius, _ = own.enclosure
-        return np.asarray((radius > 0) & (np.abs(self.got.astype(F64) - mid) <= radius + self._ulp * np.abs(mid)))
+    def _second_opinion(self, expected: Expected) -> _Opinion:
+        explained, disjoint, unbounded = (np.zeros(self.got.shape, bool) for _ in range(3))
+        flags = np.zeros(self.got.shape, FLAGS)
+        disjoint |= not self._own and not self._is_self_check
+        for expectation in self._own:
+            if expectation is None:
+                unbounded[...] = True
+                continue
+            own = expectation.outputs[self.name]
+            mid, radius, _ = own.enclosure
+            bounded = radius < (np.inf if self._is_float else 2.0 ** (dtypes.width(self.got.dtype) - 1) - 0.5)
+            meets = self._meets(own, expected)
+            # The declared type of an output is the kernel's to round into.
+            stored = (radius > 0) & (np.abs(self._value - mid) <= radius + 2.0 ** (1 - self._precision) * np.abs(mid))
+            explained |= bounded & meets & (own.contains(self.got) | stored)
+            disjoint |= bounded & ~meets
+            unbounded |= ~bounded
+            flags |= own.enclosure.flags | expectation.doubts
+        return _Opinion(explained, disjoint, np.asarray(unbounded & ~disjoint), flags)
 
-    def _meets(self, own: Expected) -> Array:
-        ours, theirs = own.enclosure, self.expected.enclosure
+    def _meets(self, own: Expected, expected: Expected) -> Array:
+        ours, theirs = own.enclosure, expected.enclosure
         # Two ways to write one constant, such as 1/sqrt(d), may differ in the last places. Whole numbers do not.
         whole = (ours.mid == np.rint(ours.mid)) & (theirs.mid == np.rint(theirs.mid))
-        slack = np.where(whole, 0.0, 4 * min(self._ulp, 2.0**-23) * np.abs(theirs.mid))
-        near = np.abs(ours.mid - theirs.mid) <= ours.radius + theirs.radius + slack
-        if dtypes.is_float(self.got.dtype):
-            return np.asarray(near)
-        return np.asarray(np.where(own.certain & self.expected.certain, own.bits == self.expected.bits, near))
+        slack = np.where(whole, 0.0, 2.0 ** (3 - max(self._precision, _F32_BITS)) * np.abs(theirs.mid))
+        near = _meet(ours, theirs, slack)
+        return near if self._is_float else np.where(own.certain & expected.certain, own.bits == expected.bits, near)
 
-    def _is_gross(self, wrong: Array) -> Array:
-        """The test of last resort, for cells whose rounding in the kernel cannot be bounded."""
-        if not dtypes.is_float(self.got.dtype):
+    def _less_precise(self, cells: Array, flags: Array) -> tuple[Array, str]:
+        """Those that went through a rounding which the output's type does not allow, and words for it."""
+        allowed = self._precision if self._is_float and not self._is_self_check else self._expectation.bits
+        allowed = min(allowed, self._precision)
+        bits = taints.fewest_bits(flags, taints.SPREAD, taints.FRESH, taints.PRODUCT)
+        # A tensor core may always take short operands, unless the reference says otherwise. Scalar code may where the
+        # reference has a matrix product.
+        fields = (taints.SUMMAND, *[taints.FACTOR] * self._expectation.forbids_short_factors)
+        operands = taints.fewest_bits(flags, *fields)
+        if (short := cells & (operands < allowed) & (bits >= allowed)).any():
+            bits = np.where(short & ~self._allows_operands(int(operands[short].min())), operands, bits)
+        if (coarse := cells & (bits < allowed)).any():
+            return np.asarray(coarse), _LESS_PRECISE.format(_ROUNDINGS[int(bits[coarse].min())])
+        grows = cells & (flags & taints.ACCUMULATED != 0) & (not self._is_self_check)
+        return np.asarray(grows), "The error grows with the length: the kernel accumulates in a narrow type."
+
+    def _allows_operands(self, bits: int) -> Array:
+        """Where cutting the operands of the reference's own matrix products to this precision explains the error."""
+        if bits > SHORT_PRECISION or (shortened := self._evidence.shortened(bits)) is None:
+            return np.zeros(self.got.shape, bool)
+        _, radius, flags = shortened.outputs[self.name].enclosure
+        return np.asarray((taints.fewest_bits(flags, taints.FACTOR) <= bits) & (self._error <= _RADII * radius))
+
+    def _loses_the_answer(self, cells: Array, flags: Array, unbounded: Array) -> Array:
+        """Far more error than the reference has, which the inputs' own last places would not cause either."""
+        inner = taints.fewest_bits(flags[cells], taints.SPREAD, taints.FACTOR, taints.PRODUCT, taints.SUMMAND)
+        working = max(self._precision, _F32_BITS) if self._is_float else max(self._expectation.bits, _F32_BITS)
+        working = min(working, int(inner.min()))
+        if unbounded.any() and not self._is_self_check and self._allows_operands(self._operand_bits)[unbounded].any():
+            working = min(working, self._operand_bits)
+        if not self._is_float:
             # A few integers may fall on the other side of a tie.
-            return np.asarray(wrong.mean() > 1 / 16)
-        far = self._error > 16 * self.expected.enclosure.radius + self.expected.allowance
-        return np.asarray(far & self.expected.judged)
+            many = unbounded & (unbounded.mean() > 1 / 16)
+            return np.asarray(many | cells & (self._error > self._sensitivity(working)))
+        bits = min(working, self._precision)
+        far = self._error > (_LOST_WHEN_SHORT if bits <= SHORT_PRECISION else _LOST) * self._usual_error(bits)
+        far |= (
+            unbounded
+            & self.expected.judged
+            & (self._error > 16 * self.expected.enclosure.radius + self.expected.allowance)
+        )
+        cells = cells & far
+        return np.asarray(cells & (self._error > self._sensitivity(working)) if cells.any() else cells)
+
+    @property
+    def _operand_bits(self) -> int:
+        types = {array.dtype for array in self._evidence.inputs.values()}
+        return (
+            _BF16_BITS
+            if any(dtypes.is_float(each) and precision_of(each) <= _BF16_BITS for each in types)
+            else SHORT_PRECISION
+        )
+
+    @cached_property
+    def _size(self) -> Array:
+        """What an error is measured against. A result may well be tiny on ordinary inputs, as in a GELU's tail."""
+        mid = self.expected.enclosure.mid
+        size = typical_size(mid)
+        if not self._is_self_check and not self._evidence.has_small_input:
+            size = max(size, self._evidence.usage.typical(self.name))
+        return np.asarray(np.maximum(np.abs(mid), size))
+
+    def _usual_error(self, bits: int) -> Array:
+        """The reference's own, and at least one rounding."""
+        error = np.zeros(())
+        if exact := self._evidence.exact:
+            error = _evened(np.abs(exact[self.name].astype(F64) - self.expected.enclosure.mid))
+        has_f16 = any(each.dtype == F16 for each in (self.got, *self._evidence.inputs.values()))
+        return np.asarray(np.maximum(np.maximum(error, 2.0**-bits * self._size), _SMALLEST_F16 * has_f16))
+
+    def _sensitivity(self, bits: int) -> Array:
+        roundings = _PERTURBATION_WHEN_SHORT if bits <= SHORT_PRECISION else _PERTURBATION
+        # Pushing would scramble a sort, whose result is continuous all the same.
+        pushes = not self._is_float or bool(self.expected.enclosure.radius.any())
+        moves = _evened(self._evidence.sensitivity(min(roundings * 2.0**-bits, 0.25), pushes)[self.name])
+        # `1 - 0.999` depends on whether the rate was rounded first.
+        play = 2.0**-25 / min(self._evidence.pair.rates, default=np.inf) * self._size * self._is_float
+        return np.asarray(_MARGIN * (moves + play))
 
     def _signs_of_zero(self) -> Iterator[Difference]:
-        if dtypes.is_float(self.got.dtype):
-            (mid, radius, flags), got = self.expected.enclosure, self.got.astype(F64)
+        if self._is_float and self._is_self_check:
+            mid, radius, flags = self.expected.enclosure
             firm = self.compared & (mid == 0) & (radius == 0) & (flags & LOOSE_ZERO == 0)
-            flipped = firm & (got == 0) & (np.signbit(got) != np.signbit(mid))
+            flipped = firm & (self._value == 0) & (np.signbit(self._value) != np.signbit(mid))
             yield Difference(Kind.SPECIAL_VALUE, flipped, "Only the sign of zero differs.", is_warning=True)
 
 
-def _span(integers: Array) -> float:
-    return float(2 ** dtypes.width(integers.dtype) - 1)
+def _meet(first: Enclosure, second: Enclosure, slack: Array | float = 0.0) -> Array:
+    return np.asarray(np.abs(first.mid - second.mid) <= first.radius + second.radius + slack)
+
+
+def _median(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return float(np.median(finite)) if finite.size else 0.0
+
+
+def _evened(errors: Array) -> Array:
+    """In some cells an error is small only by chance."""
+    finite = errors[np.isfinite(errors)]
+    return np.asarray(
+        np.maximum(np.where(np.isnan(errors), np.inf, errors), np.quantile(finite, 0.95) if finite.size else 0)
+    )

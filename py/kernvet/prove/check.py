@@ -121,6 +121,8 @@ class _Check:
             _extend(proof.methods, found.methods)
             proof.cells, proof.groups = found.cells, proof.groups + found.groups
             proof.solver_calls += found.solver_calls
+        if self._runs.in_floats():
+            return
         _extend(proof.assumptions, self._runs.assumptions)
         _extend(proof.methods, [METHOD.format(", ".join(parts[0].classes))] if parts[1:] else [])
         self._result.verdict = Verdict.SAFE if parts[0].theirs is None else Verdict.PROVED

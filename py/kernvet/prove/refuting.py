@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from kernvet import executors
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Program
 from kernvet.frontends.ptx import PtxProgram
 from kernvet.fuzz import reproducer
+from kernvet.fuzz.glance import Glance
 from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.plan import Plan
 from kernvet.fuzz.shrink import simplify
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.prove.solver import Assignment
@@ -68,6 +69,7 @@ class Runs:
         # Whether the first inputs have yet to be compared thoroughly.
         self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
         source = InputSource(program, settings.seed, reference)
+        self._plan, self._glance = Plan(self._trial, source, source.fixed), Glance(self._trial)
         self._allowed = source.allows
         self.fixed: Mapping[str, Array] = source.fixed
         self._samples = (inputs for _, inputs in source)
@@ -78,6 +80,7 @@ class Runs:
         self._searched = False
         self._found: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
         self._warnings: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+        self._remarks: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -120,7 +123,7 @@ class Runs:
             itertools.islice(self._samples, _WIDER_RUNS),
             filter(self._allowed, itertools.chain(scaled, self._with_every_byte())),
         )
-        return self.failed or any(map(self._check, samples))
+        return self.failed or any(map(self._check, samples)) or self.in_floats()
 
     def _postponed(self) -> list[Mapping[str, Array]]:
         was_postponed, self._is_postponed = self._is_postponed, False
@@ -145,6 +148,10 @@ class Runs:
         )
         return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
 
+    def in_floats(self) -> bool:
+        """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
+        return any(self._screen(run.inputs) for run in self._plan.numerics())
+
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
 
@@ -167,13 +174,14 @@ class Runs:
         return inputs
 
     def confirm_lost_rounding(self, why: str) -> bool:
-        """To a run this is excess precision, a warning. It is a failure once the rounding is known to matter."""
+        """To a run this is excess precision. It is a failure once the rounding is known to matter."""
         for inputs in self._postponed():
             self._check(inputs)
-        for identity, (_, warning) in list(self._warnings.items()):
-            if warning.kind == Kind.LOST_ROUNDING:
-                warning.details.append(why)
-                self._found[identity] = self._warnings.pop(identity)
+        for noted in (self._remarks, self._warnings):
+            for identity, (_, finding) in list(noted.items()):
+                if finding.kind == Kind.LOST_ROUNDING:
+                    finding.details.append(why)
+                    self._found[identity] = noted.pop(identity)
         return self.failed
 
     def save(self) -> None:
@@ -191,14 +199,20 @@ class Runs:
         return next(inputs for inputs, found in self._found.values() if found is finding)
 
     def _screen(self, inputs: Mapping[str, Array]) -> bool:
-        """Runs the reference only if the kernel has a fault, or a result that is not finite."""
-        outcome = executors.execute(self._program, inputs, self._trial.deadline)
-        floats = (np.asarray(value) for value in outcome.outputs.values() if dtypes.is_float(value.dtype))
-        is_suspect = outcome.faults or not all(np.isfinite(array).all() for array in floats)
-        return self._check(inputs) if is_suspect else self.failed
+        """Bounds the reference only if a glance at the result leaves doubt."""
+        real = self._trial.execute(inputs)
+        if self._glance.suffices(inputs, real):
+            return self.failed
+        return self._note(inputs, self._trial.judge(inputs, real, thorough=False))
 
     def _check(self, inputs: Mapping[str, Array]) -> bool:
-        judgement = self._trial.check(inputs)
+        return self._note(inputs, self._trial.check(inputs))
+
+    def _note(self, inputs: Mapping[str, Array], judgement: Judgement) -> bool:
+        if inputs is self._ordinary and not judgement.findings:
+            self._glance.calibrate(inputs, judgement.outputs)
+        for remark in judgement.remarks:
+            self._remarks.setdefault(_identity(remark), (inputs, remark))
         self.assumptions.update(dict.fromkeys(judgement.assumptions))
         for warning in judgement.warnings:
             self._warnings.setdefault(_identity(warning), (inputs, warning))

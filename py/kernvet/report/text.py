@@ -10,6 +10,7 @@ from kernvet.spec.text import counted, printable
 from kernvet.spec.verdicts import ACCEPTED, UNDECIDED, Verdict
 
 _MOST_CASES_NAMED = 6
+_MOST_OUTPUTS = 6
 _MOST_ASSUMPTIONS = 12
 
 
@@ -128,6 +129,11 @@ def evidence(cases: Sequence[CaseResult], with_layouts: bool = True) -> list[str
         share = f" ({100 * judged // cells}%)" if cells else ""
         values = f"{judged:,} of {counted(cells, 'cell')} judged{share}" if cells else "no values compared"
         lines.append(f"{counted(runs, 'run')}, {values}")
+        names = sorted({name for each in fuzzed for name in each.resolution})
+        worst = [f"{max(each.resolution.get(name, 0) for each in fuzzed):.0e} in {name}" for name in names]
+        if worst:
+            rest = f", and {len(worst) - _MOST_OUTPUTS} more in the JSON report" if len(worst) > _MOST_OUTPUTS else ""
+            lines.append(f"smallest relative error that would show: {', '.join(worst[:_MOST_OUTPUTS])}{rest}")
     if proofs := [case.proof for case in cases if case.HasField("proof")]:
         methods = dict.fromkeys(method for proof in proofs for method in proof.methods)
         assumptions = list(dict.fromkeys(assumption for proof in proofs for assumption in proof.assumptions))

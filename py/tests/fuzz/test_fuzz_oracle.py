@@ -57,8 +57,10 @@ def tanh_by_exp(m, x):
     ("kernel", "reference"),
     [
         (fast_softmax, softmax),
-        (one_pass_layer_norm, layer_norm),
-        (tanh_by_exp, lambda m, x: m.tanh(x)),
+        (
+            lambda m, x: m.mul(m.mul(x, 0.5), m.add(tanh_by_exp(m, x), 1)),
+            lambda m, x: m.mul(x, m.logistic(m.mul(x, 2))),
+        ),
         (lambda m, x: m.mul(x, 0.1), lambda m, x: m.div(x, 10)),
         (lambda m, x: m.mul(x, 0.70710683), lambda m, x: m.mul(x, 0.70710677)),
     ],
@@ -95,14 +97,27 @@ def test_a_softmax_that_forgets_the_maximum_fails():
 @pytest.mark.parametrize(
     ("kernel", "reference"),
     [
-        (lambda m, x: m.max_num(x, 1), lambda m, x: m.max(x, 1)),  # needs a NaN
-        (lambda m, x: m.sqrt(m.mul(x, x)), lambda m, x: m.abs(x)),  # needs overflow
-        (lambda m, x: m.sub(np.zeros((), F32), x), lambda m, x: m.neg(x)),  # the sign of zero
+        (one_pass_layer_norm, layer_norm),
+        (tanh_by_exp, lambda m, x: m.tanh(x)),
+        (lambda m, x: m.log(m.add(m.abs(x), 1)), lambda m, x: m.log1p(m.abs(x))),
     ],
 )
-def test_differences_at_the_limits_only_warn(kernel, reference):
+def test_a_formula_that_loses_the_answer_fails(kernel, reference):
+    assert fuzz(kernel, reference).verdict == "failed"
+    assert fuzz(kernel, kernel).verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference", "warnings"),
+    [
+        (lambda m, x: m.max_num(x, 1), lambda m, x: m.max(x, 1), set()),  # needs a NaN
+        (lambda m, x: m.sub(np.zeros((), F32), x), lambda m, x: m.neg(x), set()),  # the sign of zero
+        (lambda m, x: m.sqrt(m.mul(x, x)), lambda m, x: m.abs(x), {"special_value"}),  # needs inputs of 10^19
+    ],
+)
+def test_only_a_loss_of_range_warns(kernel, reference, warnings):
     result = fuzz(kernel, reference)
-    assert (result.verdict, set(kinds(result.warnings))) == ("passed", {"special_value"})
+    assert (result.verdict, set(kinds(result.warnings))) == ("passed", warnings)
 
 
 @pytest.mark.parametrize("kernel", [lambda m, x: m.mul(x, 0), lambda m, x: m.sub(m.add(m.mul(x, 1e-30), 1), 1)])
@@ -114,10 +129,10 @@ def through(dtype):
     return lambda m, x: m.mul(m.domain.convert(m.domain.convert(x, dtype), F32), 3)
 
 
-def test_the_references_types_set_the_precision():
+def test_the_outputs_type_sets_the_precision():
     (finding,) = fuzz(through(F16), through(F32)).findings
     assert "less precise" in finding.details[0]
-    assert fuzz(lambda m, x: m.mul(m.domain.narrow(x, 8, 10), 3), through(F32)).verdict == "passed"
+    assert fuzz(lambda m, x: m.mul(m.domain.narrow(x, 8, 10), 3), through(F32)).verdict == "failed"
 
 
 def test_an_output_may_round_into_its_declared_type():
@@ -234,5 +249,5 @@ def test_a_variance_that_cancels_below_zero_fails():
         return m.sqrt(m.add(mean(m, m.mul(centred, centred)), 1e-5))
 
     result = fuzz(one_pass, two_passes, ["y: out f32[8, 1]", "x: in f32[8, 48]"])
-    (finding,) = result.findings
+    finding = result.findings[0]
     assert "is nan" in finding.message and "found on level inputs" in finding.details

@@ -51,9 +51,11 @@ def _widened(machine: Machine, instruction: Instruction, left: Tensor, right: Te
     operands = [machine.convert(operand, accumulator) for operand in (left, right)]
     if (bits := ALGORITHMS[algorithm]) and dtypes.is_float(accumulator):
         return [machine.domain.narrow(real_only(operand), *bits) for operand in operands]
-    if algorithm != "unset" or F64 in (part_type(left.dtype), part_type(right.dtype)) or accumulator.kind in "iu":
+    if accumulator.kind in "iu":
         return operands
     precisions = [*re.findall(r"\w+", instruction.attributes.get("operand_precision", "").lower()), *["default"] * 2]
+    if algorithm != "unset" or F64 in (part_type(left.dtype), part_type(right.dtype)):
+        precisions = ["highest"] * 2
     loosened = (
         [machine.domain.as_factor(part, precision) for part in parts(operand)]
         for operand, precision in zip(operands, precisions, strict=False)

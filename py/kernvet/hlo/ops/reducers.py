@@ -74,6 +74,16 @@ def recognise(reducer: Computation) -> tuple[Op, ...] | None:
     return tuple(ops)
 
 
+def rounded_sum(reducer: Computation) -> DType | None:
+    """The narrow type, if the reducer adds in f32 and passes each partial sum through that type."""
+    widen = reducer.root
+    if widen.opcode != "convert" or widen.array.dtype != F32 or (narrow := widen.operands[0]).opcode != "convert":
+        return None
+    total, dtype = narrow.operands[0], narrow.array.dtype
+    is_sum = total.opcode == "add" and set(total.operands) == set(reducer.parameters)
+    return dtype if is_sum and dtypes.is_float(dtype) and dtype.itemsize < 4 else None
+
+
 def fold(machine: Machine, op: Op, rows: Tensor) -> Tensor:
     """Along the last axis, which is not empty."""
     if isinstance(rows, Complex):

@@ -60,6 +60,10 @@ def _fold(machine: Machine, reducer: Computation, rows: Sequence[Tensor], initia
         return [machine.broadcast(value, dims) for value in initial]
     if ops := reducers.recognise(reducer):
         return [_fold_operation(machine, *group) for group in zip(ops, rows, initial, strict=True)]
+    if machine.covers_open_results and (narrow := reducers.rounded_sum(reducer)):
+        # Bounds on a sum in that type hold for every order. Those of a tree would not.
+        total = _fold_operation(machine, Op.ADD, *(machine.convert(each, narrow) for each in (*rows, *initial)))
+        return [machine.convert(total, rows[0].dtype)]
 
     def fold_by(step: int) -> list[Tensor]:
         whole = [

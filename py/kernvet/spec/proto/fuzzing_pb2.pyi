@@ -8,7 +8,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Fuzzing(_message.Message):
-    __slots__ = ("runs", "cells", "cells_judged", "distributions", "variants", "notes", "fusions", "isolations", "generation")
+    __slots__ = ("runs", "cells", "cells_judged", "distributions", "variants", "notes", "fusions", "isolations", "generation", "resolution")
+    class ResolutionEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     RUNS_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
     CELLS_JUDGED_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +25,7 @@ class Fuzzing(_message.Message):
     FUSIONS_FIELD_NUMBER: _ClassVar[int]
     ISOLATIONS_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
+    RESOLUTION_FIELD_NUMBER: _ClassVar[int]
     runs: int
     cells: int
     cells_judged: int
@@ -27,7 +35,8 @@ class Fuzzing(_message.Message):
     fusions: Fusions
     isolations: _containers.RepeatedCompositeFieldContainer[Isolation]
     generation: Generation
-    def __init__(self, runs: _Optional[int] = ..., cells: _Optional[int] = ..., cells_judged: _Optional[int] = ..., distributions: _Optional[_Iterable[str]] = ..., variants: _Optional[_Iterable[str]] = ..., notes: _Optional[_Iterable[str]] = ..., fusions: _Optional[_Union[Fusions, _Mapping]] = ..., isolations: _Optional[_Iterable[_Union[Isolation, _Mapping]]] = ..., generation: _Optional[_Union[Generation, _Mapping]] = ...) -> None: ...
+    resolution: _containers.ScalarMap[str, float]
+    def __init__(self, runs: _Optional[int] = ..., cells: _Optional[int] = ..., cells_judged: _Optional[int] = ..., distributions: _Optional[_Iterable[str]] = ..., variants: _Optional[_Iterable[str]] = ..., notes: _Optional[_Iterable[str]] = ..., fusions: _Optional[_Union[Fusions, _Mapping]] = ..., isolations: _Optional[_Iterable[_Union[Isolation, _Mapping]]] = ..., generation: _Optional[_Union[Generation, _Mapping]] = ..., resolution: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Fusions(_message.Message):
     __slots__ = ("count", "distinct", "cells", "cells_judged")

@@ -1,5 +1,6 @@
 """Bounds that allow for the rounding of constants, which the other side may have written with more digits."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -38,10 +39,18 @@ def _rounding_error(sizes: Array, dtype: DType) -> Array:
     return np.where(is_subnormal, 2.0**-25, error)
 
 
-class LooseConstants(Bounds):
-    """A 16-bit constant stands for whatever rounds to it, and so does each of `rates`."""
+def _is_pi(value: Value) -> bool:
+    """Times any power of two."""
+    if not isinstance(value, np.ndarray) or value.dtype.itemsize < 4 or not value.size:
+        return False
+    first = value.flat[0]
+    return abs(math.frexp(first)[0]) == value.dtype.type(math.pi / 4) and bool(np.all(value == first))
 
-    def __init__(self, accuracy: Accuracy, credited: DType | None, rates: list[float]) -> None:
+
+class LooseConstants(Bounds):
+    """A 16-bit constant stands for whatever rounds to it. So do π, which `sinpi` has in full, and each of `rates`."""
+
+    def __init__(self, accuracy: Accuracy, rates: list[float], credited: DType | None = None) -> None:
         super().__init__(accuracy, credited)
         self._rates = rates
 
@@ -56,6 +65,11 @@ class LooseConstants(Bounds):
         return (value.dtype,) if is_short and np.all(value == value[(0,) * value.ndim]) else ()
 
     def _loosened(self, value: Value) -> Value:
+        if _is_pi(value):
+            number = self.enclose(value)
+            return self._reals.pack(
+                number._replace(radius=np.abs(number.mid) * 2.0 ** -precision(value.dtype)), value.dtype
+            )
         if not (short_types := self._short_types(value)) and not self._rates:
             return value
         number = self.enclose(value)
@@ -72,7 +86,7 @@ class Unrounded(LooseConstants):
     """Rounds nothing below f32. A constant that fits in 16 bits may have been rounded to them already."""
 
     def __init__(self, accuracy: Accuracy, rates: list[float]) -> None:
-        super().__init__(accuracy, F32, rates)
+        super().__init__(accuracy, rates, F32)
 
     def as_data(self, array: Array) -> Value:
         """With a radius, so that nothing computed from it is taken for a constant."""

@@ -3,13 +3,13 @@
 import numpy as np
 
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F32, F64, PRED, U8, Array, DType
+from kernvet.spec.dtypes import F32, F64, PRED, Array, DType
 from kernvet.values import floats
-from kernvet.values.bounds import functions, integers, products, records
+from kernvet.values.bounds import functions, integers, products, records, taints
 from kernvet.values.bounds.accuracy import APPROXIMATE, LIBM, ROUNDINGS, Accuracy
 from kernvet.values.bounds.formats import precision
 from kernvet.values.bounds.reals import hull
-from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW, Enclosure, cells_of, unknown, where
+from kernvet.values.bounds.records import FLAGS, LOOSE_ZERO, OVERFLOW, UNDERFLOW, Enclosure, cells_of, unknown, where
 from kernvet.values.bounds.words import Words, float_types
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import EXACT
@@ -17,7 +17,6 @@ from kernvet.values.ops import NEAREST, TESTS, Mode, Op, Rounding
 
 _SUMS = frozenset({Op.ADD, Op.SUB, Op.FMA})
 _COMPILED = _SUMS | {Op.MUL, Op.DIV, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM}
-_TF32 = (8, 10)
 _COST_OF_A_CALL = 1000
 
 
@@ -36,6 +35,8 @@ class Bounds(Domain):
         # The float types that results were rounded into, and the fewest significant bits that `narrow` left.
         self.rounded_types: set[DType] = set()
         self.narrowest_bits = precision(F64)
+        # Whether a matrix product asked for the highest precision.
+        self.forbids_short_factors = False
         # A measure of the run's cost that is the same on every machine, in elements.
         self.work = 0
 
@@ -44,11 +45,21 @@ class Bounds(Domain):
         """Whether a result of overflow decided a comparison or an integer, so that any output may rest on it."""
         return self._reals.overflow_escaped
 
+    @property
+    def doubts(self) -> int:
+        """The taints of the values that left a comparison or an integer in doubt, on which any output may rest."""
+        return self._reals.doubts
+
     def enclose(self, value: Value) -> Enclosure:
         """Integers past 2^53 are rounded: ask `known` first."""
         if dtypes.is_float(value.dtype):
             return self._reals.unpack(value)
-        return hull(*integers.interval(self._words, value), np.zeros((), U8))
+        return hull(*integers.interval(self._words, value), np.zeros((), FLAGS))
+
+    def scaled(self, array: Array, factors: Array) -> Value:
+        """Floats times these factors, as if their type could hold the products."""
+        number = self.enclose(array)
+        return self._reals.pack(number._replace(mid=number.mid * factors), array.dtype)
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
         dtype = operands[0].dtype
@@ -66,7 +77,8 @@ class Bounds(Domain):
         self.rounded_types.add(dtype)
         if op not in _COMPILED:
             with np.errstate(all="ignore"):
-                return self._function(op, [self._reals.unpack(operand, mode) for operand in operands], dtype, mode)
+                numbers = [self._reals.unpack(operand, mode) for operand in operands]
+                return self._function(op, [x._replace(flags=taints.spread(x.flags)) for x in numbers], dtype, mode)
         result = self._reals.arithmetic(op, operands, mode)
         if mode is not NEAREST and op in _SUMS and (mode.rounding != Rounding.NEAREST_EVEN or dtype.itemsize < 4):
             # Whoever closed this chain later would not know how it rounds.
@@ -102,13 +114,16 @@ class Bounds(Domain):
             widens = dtype.itemsize > source.itemsize
             if widens and not isinstance(value, Abstract) and source != F32:
                 return EXACT.convert(value, dtype)
-            return self._reals.pack(self._reals.unpack(value, mode), dtype, 0 if widens else 1, mode)
+            number = self._reals.unpack(value, mode)
+            if dtype.itemsize < min(4, source.itemsize):
+                number = number._replace(flags=number.flags | (number.flags & taints.SUMMED == 0) * taints.CONVERTED)
+            return self._reals.pack(number, dtype, 0 if widens else 1, mode)
 
     def _from_integer(self, value: Value) -> Enclosure:
         if isinstance(value, Abstract):
             mid, radius, flags = self.enclose(value)
         else:
-            mid, radius, flags = value.astype(F64), np.zeros(value.shape), np.zeros(value.shape, U8)
+            mid, radius, flags = value.astype(F64), np.zeros(value.shape), np.zeros(value.shape, FLAGS)
         if value.dtype.itemsize == 8:
             radius = radius + np.where(np.abs(mid) >= 2.0**53, np.abs(mid) * 2.0**-53, 0.0)
         return Enclosure(mid, radius, flags)
@@ -119,11 +134,12 @@ class Bounds(Domain):
         certain = low == high
         if certain.all():
             return low
+        self._reals.doubts |= int(np.bitwise_or.reduce(x.flags[~certain])) & taints.ALL
         return where(certain, low, integers.from_interval(low.astype(F64), high.astype(F64), dtype))
 
     def narrow(self, value: Value, exponent_bits: int, mantissa_bits: int, mode: Mode = NEAREST) -> Value:
         bits = mantissa_bits + 1
-        if self._credited is not None and (exponent_bits, mantissa_bits) != _TF32:
+        if self._credited is not None:
             bits = max(bits, precision(self._credited))
         self.narrowest_bits = min(self.narrowest_bits, bits)
         nearest = mode.rounding in (Rounding.NEAREST_EVEN, Rounding.NEAREST_AWAY)
@@ -134,9 +150,10 @@ class Bounds(Domain):
             kept |= ~np.isfinite(mid)
             reach, underflows = np.abs(mid) + radius, ~kept & (np.abs(mid) - radius < smallest)
             error = reach * 2.0 ** (-bits if nearest else 1 - bits)
-            overflows = ~kept & (reach + error >= largest)
+            overflows = ~kept & (reach + error >= largest) & self._reals.overflows
             radius = np.where(kept, radius, np.where(overflows, np.inf, radius + error + underflows * smallest))
             flags = flags | overflows * OVERFLOW | (underflows & (reach < smallest)) * UNDERFLOW
+            flags |= ~kept * taints.of_rounding(bits)
         return self._reals.pack(Enclosure(mid, radius, flags), value.dtype)
 
     def choose(self, condition: Abstract, if_true: Value, if_false: Value) -> Value:
@@ -181,6 +198,7 @@ class Bounds(Domain):
 
     def as_factor(self, value: Value, precision: str) -> Value:
         """Shortening is allowed and not demanded, so `Faithful` must not see it as a rounding."""
+        self.forbids_short_factors |= precision == "highest"
         if precision not in self._accuracy:
             return value
         return Bounds.narrow(

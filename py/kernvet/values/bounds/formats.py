@@ -9,6 +9,7 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F16, F64, Array, DType
+from kernvet.values.bounds import taints
 from kernvet.values.bounds.records import FORM_OF
 from kernvet.values.ops import NEAREST, Mode, Rounding
 
@@ -25,6 +26,7 @@ LIMITS = np.dtype(
         ("floor", "f8"),  # the absolute error of a result that underflows
         ("limit", "f8"),  # where overflow begins
         ("infinity", "f8"),  # what it gives
+        ("taint", "i8"),  # what an inexact result is marked with
         ("seed", "u8"),  # if not 0, reading a value turns its radius into noise of random sign
         ("noise", "f8"),  # how much of the radius
     ]
@@ -58,7 +60,7 @@ def format_of(dtype: DType, mode: Mode = NEAREST, credited: DType | None = None)
     own, info = ml_dtypes.finfo(dtype), ml_dtypes.finfo(rounds_as)
     # The slack covers rounding twice by way of a wider type. A float64 midpoint errs as much as the run does.
     unit = 2.0 ** -precision(rounds_as) * (2.01 if rounds_as == F64 else 1.01)
-    if mode.rounding not in (Rounding.NEAREST_EVEN, Rounding.NEAREST_AWAY):
+    if is_directed := mode.rounding not in (Rounding.NEAREST_EVEN, Rounding.NEAREST_AWAY):
         unit *= 2
     # Types with a short exponent are computed in float32, where their subnormals are ordinary numbers.
     flushes = mode.flush or not (rounds_as == F16 or rounds_as.itemsize == 1)
@@ -78,6 +80,7 @@ def format_of(dtype: DType, mode: Mode = NEAREST, credited: DType | None = None)
         floor,
         float(own.max) + 2.0 ** (int(own.maxexp) - 1 - precision(dtype)),
         infinity,
+        taints.of_rounding(precision(rounds_as)) | (taints.DIRECTED if is_directed and dtype.itemsize < 4 else 0),
         0,
         0.0,
     )

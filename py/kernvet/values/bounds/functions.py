@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 
-from kernvet.spec.dtypes import F64, U8, Array
+from kernvet.spec.dtypes import F64, Array
 from kernvet.values import floats
 from kernvet.values.bounds.accuracy import Error
 from kernvet.values.bounds.reals import hull
-from kernvet.values.bounds.records import LOOSE_ZERO, OVERFLOW, UNDERFLOW, Enclosure
+from kernvet.values.bounds.records import FLAGS, LOOSE_ZERO, OVERFLOW, UNDERFLOW, Enclosure
 from kernvet.values.ops import Op
 
 STEPS = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY, Op.SIGN})
@@ -16,7 +16,7 @@ _NEVER_ZERO = frozenset({Op.EXP, Op.EXP2, Op.LOGISTIC, Op.ERFC, Op.POW})
 
 
 def _flag(mask: Array, flag: int) -> Array:
-    return np.asarray(mask * U8.type(flag))
+    return np.asarray(mask * FLAGS.type(flag))
 
 
 def _spans_zero(x: Enclosure) -> Array:
@@ -89,6 +89,8 @@ def elementary(op: Op, operands: list[Enclosure], error: Error, ulp: float) -> E
     finite, from_finite = np.isfinite(mid), np.isfinite(x.mid) & np.isfinite(y.mid)
     radius = _spread(op, operands, mid)
     radius = radius + np.where(finite, ulp * (error.result * (np.abs(mid) + radius) + error.absolute), 0.0)
+    if op in (Op.LOG, Op.LOG2):
+        from_finite &= x.mid != 0  # The logarithm of an empty sum is meant to be -inf.
     flags = x.flags | y.flags | _flag(~finite & (from_finite | np.isnan(mid) & ~np.isnan(x.mid + y.mid)), OVERFLOW)
     if op in _NEVER_ZERO:
         vanished = (mid == 0) & from_finite & (x.mid != 0)

@@ -13,6 +13,19 @@ import numpy as np
 from kernvet.spec.dtypes import Array
 from kernvet.values.bounds.formats import LIMITS
 from kernvet.values.bounds.records import BITS, LOOSE_ZERO, OVERFLOW, RECORD, UNDERFLOW, UNKNOWN
+from kernvet.values.bounds.taints import (
+    ALL,
+    DEPTH,
+    DEPTH_MASK,
+    DEPTH_OF_A_SUM,
+    FIELD,
+    FRESH,
+    PENDING,
+    PRODUCT,
+    SPREAD,
+    SUMMAND,
+    SUMMED,
+)
 from kernvet.values.compiled import compiled, inlined
 from kernvet.values.ops import Op
 
@@ -20,14 +33,16 @@ Record: TypeAlias = Any
 Number: TypeAlias = tuple[float, float, int]  # mid, radius, flags
 Chain: TypeAlias = tuple[float, float, int, float, float, int]  # the same, then mass, terms, grain
 
-# What a loop returns.
+# What a loop returns. A comparison adds the taints of what it left in doubt.
 FOREIGN = 1  # some record was made with another type, and was read as unknown
 DOUBTFUL = 2
-TAINTED = 4  # some comparison read the result of an overflow
+ESCAPED = 4  # some comparison read the result of an overflow
 
 NO, YES, MAYBE = 0, 1, 2
 NO_GRAIN = 4096  # of zero, which has no bit set
 _NEGLIGIBLE = 2.0**-8
+_SHORT_PRECISION = 11
+_FEW_ADDENDS = 8
 
 _ADD, _SUB, _MUL, _DIV, _FMA = (int(op) for op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA))
 _NEG, _ABS, _MIN, _MIN_NUM, _MAX_NUM = (int(op) for op in (Op.NEG, Op.ABS, Op.MIN, Op.MIN_NUM, Op.MAX_NUM))
@@ -40,6 +55,7 @@ def _reads(element: Any) -> Any:
 
 _RECORDS_IN, _RECORDS_OUT = _reads(numba.from_dtype(RECORD)), numba.from_dtype(RECORD)[::1]
 _LIMITS, _FLOATS, _BYTES = numba.from_dtype(LIMITS)[::1], numba.float64[::1], numba.uint8[::1]
+_FLAGS = numba.int64[::1]
 
 
 @inlined
@@ -216,6 +232,28 @@ def _add(a: Chain, b: Chain, sign: float, limits: Record) -> Chain:
 
 
 @inlined
+def _moved(flags: int, fresh_to: int, product_to: int) -> int:
+    return flags & ~PENDING | (flags >> FRESH & FIELD) << fresh_to | (flags >> PRODUCT & FIELD) << product_to
+
+
+@inlined
+def _is_short(a: Number, is_shared: bool) -> bool:
+    """Whether a tensor core could take it. One number that scales all lanes is no row of a matrix."""
+    if a[2] >> FRESH & FIELD:
+        return True
+    return not is_shared and a[1] == 0 and _exponent(a[0]) < _grain(a[0]) + _SHORT_PRECISION
+
+
+@inlined
+def _tainted(flags: int, taint: int, is_narrow: bool) -> int:
+    """After an inexact result is rounded. Rounding it to the same type again changes nothing."""
+    if not is_narrow or flags & taint & PENDING:
+        return flags | taint
+    steps = DEPTH_OF_A_SUM if flags & SUMMED else 1
+    return flags & ~SUMMED | taint | ((flags & DEPTH_MASK) << steps | ((1 << steps) - 1) << DEPTH) & DEPTH_MASK
+
+
+@inlined
 def _store(cell: Record, chain: Chain, limits: Record) -> None:
     cell.mid, cell.radius, cell.flags, cell.mass, cell.terms, cell.grain = chain
     cell.form = limits.form if chain[1] < math.inf else UNKNOWN
@@ -229,16 +267,21 @@ def arithmetic(op: int, first: Array, second: Array, third: Array, out: Array, f
         if _is_foreign(x, limits) or _is_foreign(y, limits):
             status = FOREIGN
         a, b = _read(x, _decode(x, limits, decoded), limits), _read(y, _decode(y, limits, decoded), limits)
+        rounds = True
         if op == _MUL or op == _FMA:  # noqa: SIM109
+            are_short = bool((a[2] | b[2]) & PENDING) and _is_short(a, len(first) < len(out))
+            are_short = are_short and _is_short(b, len(second) < len(out))
             a = _multiply(a, b, limits)
+            a = a[0], a[1], _moved(a[2], PRODUCT if are_short else SPREAD, SPREAD)
         elif op == _DIV:
             a = _divide(a, b, limits)
+            a = a[0], a[1], _moved(a[2], SPREAD, SPREAD)
         elif op == _NEG or op == _ABS:  # noqa: SIM109
-            a = -a[0] if op == _NEG else abs(a[0]), a[1], a[2]
+            a, rounds = (-a[0] if op == _NEG else abs(a[0]), a[1], a[2]), False
         elif op != _ADD and op != _SUB:
             lowest = op == _MIN or op == _MIN_NUM  # noqa: SIM109
             a = _maximum(_negated(a) if lowest else a, _negated(b) if lowest else b, op in (_MIN_NUM, _MAX_NUM))
-            a = _negated(a) if lowest else a
+            a, rounds = _negated(a) if lowest else a, False
         if op == _FMA:
             y = third[i if len(third) > 1 else 0]
             if _is_foreign(y, limits):
@@ -246,10 +289,19 @@ def arithmetic(op: int, first: Array, second: Array, third: Array, out: Array, f
             b = _read(y, _decode(y, limits, decoded), limits)
         if op == _ADD or op == _SUB or op == _FMA:  # noqa: SIM109
             left = _link(a) if op == _FMA else _chain(x, a, limits)
-            result = _add(left, _chain(y, b, limits), -1.0 if op == _SUB else 1.0, limits)
+            mid, radius, flags, mass, terms, grain = _add(
+                left, _chain(y, b, limits), -1.0 if op == _SUB else 1.0, limits
+            )
+            flags = _moved(flags, SPREAD, SUMMAND) | (SUMMED if terms > 1 else 0)
+            is_inexact = radius > 0 or (terms > 1 and not _fits(mass, grain, limits))
+            if is_inexact and limits.bytes < 4 and terms > _FEW_ADDENDS:
+                flags |= DEPTH_MASK
         else:
-            result = a[0], a[1], a[2], 0.0, 0.0, 0
-        _store(out[i], result, limits)
+            mid, radius, flags, mass, terms, grain = a[0], a[1], a[2], 0.0, 0.0, 0
+            is_inexact = rounds and radius > 0
+        if is_inexact:
+            flags = _tainted(flags, limits.taint, limits.bytes < 4)
+        _store(out[i], (mid, radius, flags, mass, terms, grain), limits)
     return status
 
 
@@ -273,11 +325,11 @@ def compare(op: int, first: Array, second: Array, out: Array, format_: Array, de
                 a[0] == b[0] if op == _EQ else a[0] != b[0] if op == _NE else a[0] < b[0] if op == _LT else a[0] <= b[0]
             )
         out[i] = MAYBE if doubtful else YES if holds else NO
-        status |= DOUBTFUL if doubtful else TAINTED if (a[2] | b[2]) & OVERFLOW else 0
+        status |= DOUBTFUL | (a[2] | b[2]) & ALL if doubtful else ESCAPED if (a[2] | b[2]) & OVERFLOW else 0
     return status
 
 
-@compiled(numba.int64(_RECORDS_IN, _FLOATS, _FLOATS, _BYTES, _LIMITS, _FLOATS))
+@compiled(numba.int64(_RECORDS_IN, _FLOATS, _FLOATS, _FLAGS, _LIMITS, _FLOATS))
 def unpack(cells: Array, mid: Array, radius: Array, flags: Array, format_: Array, decoded: Array) -> int:
     limits, status = format_[0], 0
     for i in range(len(cells)):
@@ -289,7 +341,7 @@ def unpack(cells: Array, mid: Array, radius: Array, flags: Array, format_: Array
 
 
 @compiled(
-    numba.void(_reads(numba.float64), _reads(numba.float64), _reads(numba.uint8), numba.float64, _RECORDS_OUT, _LIMITS)
+    numba.void(_reads(numba.float64), _reads(numba.float64), _reads(numba.int64), numba.float64, _RECORDS_OUT, _LIMITS)
 )
 def pack(mid: Array, radius: Array, flags: Array, error: float, out: Array, format_: Array) -> None:
     """Rounds with a relative `error`, but not a certain number that the type holds. An error of 0 rounds nothing."""
@@ -301,6 +353,7 @@ def pack(mid: Array, radius: Array, flags: Array, error: float, out: Array, form
             a = _in_range(mid[i], 0.0, np.int64(flags[i]), limits)  # type: ignore[arg-type,assignment]
         else:
             a = _rounded(mid[i], radius[i], np.int64(flags[i]), error, limits)  # type: ignore[arg-type,assignment]
+            a = a[0], a[1], _tainted(a[2], limits.taint, limits.bytes < 4)  # type: ignore[arg-type,assignment]
         _store(out[i], (a[0], a[1], a[2], 0.0, 0.0, 0), limits)  # type: ignore[arg-type]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.bounds import loops
+from kernvet.values.bounds import loops, taints
 from kernvet.values.bounds.formats import Format
 from kernvet.values.bounds.records import CELL, LOOSE_ZERO, OVERFLOW, RECORD, UNDERFLOW, UNKNOWN, Enclosure
 from kernvet.values.domain import Abstract
@@ -51,7 +51,14 @@ def matmul(left: Enclosure, right: Enclosure, form: Format) -> Abstract:
     overflows = (mass >= form("limit")) | np.isnan(mid)
     sign_in_doubt = _either(left_radius > left_size, right_radius > right_size)
     lost = _either(np.isinf(left.radius), np.isinf(right.radius)) | np.where(special, sign_in_doubt, overflows)
-    flags = _either(left.flags, right.flags) & OVERFLOW | LOOSE_ZERO
+    rows, columns = (
+        np.bitwise_or.reduce(left.flags, -1, keepdims=True),
+        np.bitwise_or.reduce(right.flags, -2, keepdims=True),
+    )
+    flags = (
+        (taints.as_factors(rows) | taints.as_factors(columns)) & (OVERFLOW | taints.ALL) | LOOSE_ZERO | taints.SUMMED
+    )
+    flags |= np.where(exact, 0, form.limits["taint"][0])
 
     out = np.empty(mid.shape, RECORD)
     out["mid"], out["mass"], out["grain"] = mid, mass, grain

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kernvet.spec.dtypes import F64, PRED, U8, Array, DType
-from kernvet.values.bounds import loops
+from kernvet.values.bounds import loops, taints
 from kernvet.values.bounds.formats import Format, format_of
-from kernvet.values.bounds.records import CELL, OVERFLOW, RECORD, Enclosure, cells_of, unknown, where
+from kernvet.values.bounds.records import CELL, FLAGS, OVERFLOW, RECORD, Enclosure, cells_of, unknown, where
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import NEAREST, Mode, Op
 
@@ -33,6 +33,9 @@ class Reals:
         self._noise = (0, 0.0)
         # A result of overflow became an integer or a predicate, which carry no flags.
         self.overflow_escaped = False
+        # The taints of the values that left a comparison or an integer in doubt.
+        self.doubts = 0
+        self.overflows = True
 
     def inject_noise(self, seed: int, share: float) -> None:
         """From now on a value is read as its midpoint, moved up or down by this share of its radius."""
@@ -44,6 +47,8 @@ class Reals:
         if found is None:
             found = self._formats[dtype, mode] = format_of(dtype, mode, self._credited)
             found.limits["seed"], found.limits["noise"] = self._noise
+            if not self.overflows:
+                found.limits["limit"] = math.inf
         return found
 
     def arithmetic(self, op: Op, operands: Sequence[Value], mode: Mode = NEAREST, retry: bool = True) -> Abstract:
@@ -61,8 +66,9 @@ class Reals:
         status = loops.compare(op.value, flat[0], flat[-1], out, limits, decoded)
         if status & loops.FOREIGN and retry:
             return self.compare(op, [self._reinterpret(operand) for operand in operands], mode, retry=False)
-        if status & loops.TAINTED:
+        if status & loops.ESCAPED:
             self.overflow_escaped = True
+        self.doubts |= status & taints.ALL
         answers = out.reshape(shape)
         if status & loops.DOUBTFUL:
             return where(answers == loops.MAYBE, unknown((), PRED), np.asarray(answers == loops.YES))
@@ -71,7 +77,7 @@ class Reals:
     def unpack(self, value: Value, mode: Mode = NEAREST, retry: bool = True) -> Enclosure:
         _, limits, decoded = self.format(value.dtype, mode)
         shape, size = value.shape, value.size
-        mid, radius, flags = np.empty(size), np.empty(size), np.empty(size, U8)
+        mid, radius, flags = np.empty(size), np.empty(size), np.empty(size, FLAGS)
         if loops.unpack(cells_of(value).reshape(-1).view(RECORD), mid, radius, flags, limits, decoded) and retry:
             return self.unpack(self._reinterpret(value), mode, retry=False)
         return Enclosure(mid.reshape(shape), radius.reshape(shape), flags.reshape(shape))
@@ -81,7 +87,7 @@ class Reals:
         mid, radius, flags = enclosure
         form = self.format(dtype, mode)
         out = np.empty(np.size(mid), RECORD)
-        flat = np.asarray(mid, F64).ravel(), np.asarray(radius, F64).ravel(), np.asarray(flags, U8).ravel()
+        flat = np.asarray(mid, F64).ravel(), np.asarray(radius, F64).ravel(), np.asarray(flags, FLAGS).ravel()
         loops.pack(*flat, roundings * form("unit"), out, form.limits)
         return Abstract(out.view(CELL).reshape(np.shape(mid)), dtype)
 

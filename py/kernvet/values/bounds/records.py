@@ -12,7 +12,16 @@ from kernvet.values.domain import Abstract, Value
 # summation. `radius` is then only what the addends brought, `mass` the sum of their magnitudes, `terms` how many
 # are not zero, and `grain` the exponent of the lowest bit set in any of them.
 RECORD = np.dtype(
-    [("mid", "f8"), ("radius", "f8"), ("mass", "f8"), ("terms", "f4"), ("grain", "i2"), ("form", "u1"), ("flags", "u1")]
+    [
+        ("mid", "f8"),
+        ("radius", "f8"),
+        ("mass", "f8"),
+        ("flags", "i8"),
+        ("terms", "f4"),
+        ("grain", "i2"),
+        ("form", "u1"),
+    ],
+    align=True,
 )
 # Interpreters see opaque cells, which numpy moves several times faster than records.
 CELL = np.dtype(f"V{RECORD.itemsize}")
@@ -28,7 +37,8 @@ HIGH_HALF = 4
 FORM_OF: dict[DType, int] = {dtype: 8 + code for code, dtype in enumerate(dtypes.BY_NAME.values())}
 TYPE_OF: dict[int, DType] = {form: dtype for dtype, form in FORM_OF.items()}
 
-# Flags: what happened on the way to a value.
+# Flags: what happened on the way to a value. The higher bits are those of `taints`.
+FLAGS = np.dtype("i8")
 OVERFLOW = 1  # finite numbers gave, or in another order may give, an infinity or NaN
 UNDERFLOW = 2
 LOOSE_ZERO = 4  # the sign of a zero depends on the order of evaluation

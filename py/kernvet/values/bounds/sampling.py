@@ -8,6 +8,7 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array, DType
 from kernvet.values.bounds.accuracy import Accuracy
+from kernvet.values.bounds.constants import LooseConstants
 from kernvet.values.bounds.domain import Bounds
 from kernvet.values.bounds.functions import STEPS
 from kernvet.values.bounds.records import Enclosure
@@ -21,7 +22,8 @@ _COMPARISONS = frozenset({Op.EQ, Op.NE, Op.LT, Op.LE})
 class _Decisions:
     """What each comparison or rounding to an integer saw without noise, and how far noise has moved that."""
 
-    def __init__(self) -> None:
+    def __init__(self, push: float) -> None:
+        self._push = push
         self.nominal: list[Array] = []
         self.drift: list[Array] = []
 
@@ -33,19 +35,19 @@ class _Decisions:
             return np.zeros(seen.shape)  # The runs have taken different paths, which their outputs will show.
         moved = np.nan_to_num(np.abs(seen - self.nominal[position]), posinf=0.0)
         self.drift[position] = np.maximum(self.drift[position], moved)
-        return np.asarray(SIGMAS * self.drift[position])
+        return np.asarray(self._push * self.drift[position])
 
 
-class _Noisy(Bounds):
-    """Each operation errs by its whole local radius, with a random sign.
+class _Noisy(LooseConstants):
+    """Each operation errs by a share of its local radius, with a random sign.
 
     A few runs would miss a decision that flips rarely. So each decision is also pushed as far as noise could
     ever move it, up in one run and down in the next.
     """
 
-    def __init__(self, accuracy: Accuracy, credited: DType | None, run: int, decisions: _Decisions) -> None:
-        super().__init__(accuracy, credited)
-        self._reals.inject_noise(seed=(run + 1) * 0x2545F4914F6CDD1D % 2**64, share=1.0 if run else 0.0)
+    def __init__(self, accuracy: Accuracy, run: int, share: float, decisions: _Decisions) -> None:
+        super().__init__(accuracy, [])
+        self._reals.inject_noise(seed=(run + 1) * 0x2545F4914F6CDD1D % 2**64, share=share if run else 0.0)
         self._direction = (-1) ** run
         self._decisions = decisions
         self._positions = itertools.count()
@@ -71,7 +73,7 @@ class _Noisy(Bounds):
         return self._reals.pack(Enclosure(*moved), value.dtype)
 
 
-def noisy_domains(accuracy: Accuracy, credited: DType | None) -> Iterator[Bounds]:
+def noisy_domains(accuracy: Accuracy, share: float = 1.0, push: float = SIGMAS) -> Iterator[Bounds]:
     """A domain for a run with no error, and then one for each noisy run."""
-    decisions = _Decisions()
-    return (_Noisy(accuracy, credited, run, decisions) for run in itertools.count())
+    decisions = _Decisions(push)
+    return (_Noisy(accuracy, run, share, decisions) for run in itertools.count())
