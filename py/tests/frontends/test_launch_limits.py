@@ -36,6 +36,15 @@ def test_shared_memory_is_the_targets(tmp_path, arch, most):
         run(tmp_path, SHARED, arch=arch, shared_bytes=(most - 1) * 1024 + 1)
 
 
+@pytest.mark.parametrize(
+    "copts", [["-arch=compute_80", "-code=sm_86"], ["-gencode", "arch=compute_80,code=[sm_80,sm_86,compute_80]"]]
+)
+def test_each_gpu_that_the_ptx_is_assembled_for_must_have_room(tmp_path, copts):
+    assert run(tmp_path, SHARED, copts=copts, shared_bytes=98 * 1024) == 3
+    with pytest.raises(kernvet.InputError, match="on sm_86 has 99 KB"):
+        run(tmp_path, SHARED, copts=copts, shared_bytes=99 * 1024)
+
+
 def test_static_shared_memory_is_limited_in_relocatable_code_too(tmp_path):
     source = SHARED.replace("256", "16384")
     assert run(tmp_path, source, arch="sm_90a", shared_bytes=4) == 3

@@ -1,5 +1,7 @@
 """CUDA C++ to PTX, with no GPU and no driver."""
 
+from dataclasses import replace
+
 from kernvet.frontends import ptxas
 from kernvet.frontends.cuda.build import Build
 from kernvet.frontends.ptx import PtxProgram, parse
@@ -11,5 +13,6 @@ def load(kernel: Kernel, case: Case) -> PtxProgram:
     build = Build(kernel, case.sizes)
     module = parse(build.ptx, f"{kernel.name}.ptx")
     program = PtxProgram(kernel, case, module, build.symbol, build.marked_ptx)
-    ptxas.check(module, build.symbol, case, build.nvcc.options.ptxas)
+    for machine in build.nvcc.options.machines:
+        ptxas.check(replace(module, target=machine), build.symbol, case, build.nvcc.options.ptxas)
     return program

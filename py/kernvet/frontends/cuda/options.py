@@ -14,6 +14,7 @@ DEFAULT_ARCH = "sm_80"
 VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 _TARGETS = ("-arch", "--gpu-architecture", "-gencode", "--gencode", "--generate-code")
+_MACHINES = ("-code", "--gpu-code")
 _FOR_PTXAS = ("-Xptxas", "--ptxas-options")
 _REGISTERS = ("-maxrregcount", "--maxrregcount")
 _RELOCATABLE = ("-rdc", "--relocatable-device-code")
@@ -24,19 +25,19 @@ _OUTPUT = (
     *("-c", "--compile", "-dw", "--device-w", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin"),
     *("-shared", "--shared", "-lib", "--lib", "-dlto", "--dlink-time-opt", "-MD", "-MMD", "-MP"),
 )
-_OUTPUT_WITH_VALUE = (
-    *("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir"),
-    *("-MF", "-MT", "-code", "--gpu-code"),
-)
+_OUTPUT_WITH_VALUE = ("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir", "-MF", "-MT")
 _PASSED_ON = ("-Xcompiler", "--compiler-options", "-Xlinker", "--linker-options", "-Xcudafe", "-Xfatbin", "-Xnvlink")
 _WITH_VALUE = frozenset(
-    _TARGETS + _FOR_PTXAS + _REGISTERS + _RELOCATABLE + _HOST_COMPILER + _OPTION_FILES + _OUTPUT_WITH_VALUE + _PASSED_ON
+    (_TARGETS + _MACHINES + _FOR_PTXAS + _REGISTERS + _RELOCATABLE)
+    + (_HOST_COMPILER + _OPTION_FILES + _OUTPUT_WITH_VALUE + _PASSED_ON)
 )
 
 
 @dataclass(frozen=True)
 class Options:
     arch: str
+    # The GPUs that the PTX is assembled for, which `code=` may name apart from `arch`.
+    machines: tuple[str, ...]
     # Empty if none is named.
     host_compiler: str
     is_relocatable: bool
@@ -47,12 +48,15 @@ class Options:
 def options_of(kernel: Kernel) -> Options:
     before, after = (shlex.split(os.environ.get(name, "")) for name in VARIABLES)
     host, is_relocatable = os.environ.get("NVCC_CCBIN", ""), False
-    targets, nvcc, ptxas = [], [], []
+    targets, codes, nvcc, ptxas = [], [], [], []
     for name, value in _named([*before, *kernel.copts, *after]):
         if name in _OPTION_FILES:
             raise InputError(f"`{name}` hides options from kernvet", "copts", "List the file's options in `copts`.")
         if name in _TARGETS:
             targets.append(match[1] if (match := re.search(r"arch=(\w+)", value)) else value)
+            codes.append((_as_sm(targets[-1]), value.partition("code=")[2]))
+        elif name in _MACHINES:
+            codes.append(("", value))
         elif name in _HOST_COMPILER:
             host = os.path.join(value, "gcc") if os.path.isdir(value) else value
         elif name in (*_RELOCATABLE, "-dc", "--device-c"):
@@ -65,7 +69,9 @@ def options_of(kernel: Kernel) -> Options:
     if is_relocatable:
         nvcc.append("-rdc=true")
         ptxas.append("--compile-only")
-    return Options(_arch(kernel.arch, targets), host, is_relocatable, tuple(nvcc), tuple(ptxas))
+    arch = _arch(kernel.arch, targets)
+    machines = re.findall(r"sm_\w+", " ".join(code for target, code in codes if target in (arch, "")))
+    return Options(arch, tuple(dict.fromkeys(machines or [arch])), host, is_relocatable, tuple(nvcc), tuple(ptxas))
 
 
 def _named(words: list[str]) -> Iterator[tuple[str, str]]:
@@ -79,9 +85,13 @@ def _named(words: list[str]) -> Iterator[tuple[str, str]]:
             yield word, ""
 
 
+def _as_sm(target: str) -> str:
+    return re.sub(r"^(compute|lto)_", "sm_", target)
+
+
 def _arch(declared: str, targets: list[str]) -> str:
     """One declaration checks one target, and it must be one that the options build."""
-    declared, *named = (re.sub(r"^(compute|lto)_", "sm_", each) for each in (declared, *targets))
+    declared, *named = map(_as_sm, (declared, *targets))
     built = list(dict.fromkeys(each for each in named if each not in ("native", "all", "all-major")))
     if declared and built and declared not in built:
         remedy = "Set `arch` to one of those, or leave the option out."

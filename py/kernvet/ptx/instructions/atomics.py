@@ -147,4 +147,6 @@ class _Atomic:
 
 @decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
+    if "async" in decoder.modifiers:
+        raise decoder.unsupported()
     return _Atomic(decoder)

@@ -122,6 +122,8 @@ def _load(decoder: Decoder) -> Step:
 
 @decodes("st")
 def _store(decoder: Decoder) -> Step:
+    if "async" in decoder.modifiers:
+        raise decoder.unsupported()
     releases, block_only = "release" in decoder.modifiers, "cta" in decoder.modifiers
     access, dtype, operands = _access(decoder)
     address, offset = decoder.address(operands[0])
