@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kernvet import Unsupported
 from support.rewrites.judging import Judge, Judgement, Outcome
 from support.rewrites.sample import Sampler, Specimen, Truth
 from support.rewrites.subjects import Subject
@@ -37,7 +38,11 @@ class Campaign:
 
     def add(self, subject: Subject) -> None:
         sampler = Sampler(subject, self.seed, self.out)
-        original = sampler.original()
+        try:
+            original = sampler.original()
+        except Unsupported as error:
+            self.log(f"left out: {subject.name}, since {error.message}")
+            return
         if original.truth == Truth.WRONG:
             self.log(f"wrong as written: {original.name} {original.evidence}")
         judgement = self._count(original)

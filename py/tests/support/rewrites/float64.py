@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from kernvet import Unsupported
+
 _CALLS = {"jit": "jaxpr", "pjit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _SUMS = {"reduce_sum", "dot_general", "cumsum", "conv_general_dilated"}
 _ROUNDING = _SUMS | {
@@ -62,7 +64,7 @@ def _evaluated(traced: core.ClosedJaxpr, arguments: Sequence[Any], noisy: Callab
         if name in _CALLS:
             results = _evaluated(equation.params[_CALLS[name]], operands, noisy)
         elif any(isinstance(each, core.Jaxpr | core.ClosedJaxpr) for each in equation.params.values()):
-            raise NotImplementedError(f"`{name}` cannot be widened")
+            raise Unsupported(f"the reference's `{name}` cannot be widened to float64")
         else:
             dtype = equation.outvars[0].aval.dtype
             if name in _SUMS and jnp.issubdtype(dtype, jnp.floating):

@@ -75,8 +75,7 @@ class GroundTruth:
             try:
                 outputs = _run(program, inputs)
             except _Fault as fault:
-                self.original = fault.error(name, inputs)
-                break
+                raise kernvet.Unsupported(f"it faults as written ({name}: {fault})") from None
             self.original = _worse(self.original, name, inputs, expected, outputs)
             for output, cells in expected.items():
                 own = _distance(outputs[output], cells.value)
@@ -93,7 +92,7 @@ class GroundTruth:
             try:
                 error = _worse(error, name, inputs, expected, _run(program, inputs), only_rounds)
             except _Fault as fault:
-                return fault.error(name, inputs)
+                return Error(math.inf, math.inf, f"{name}: {fault}", inputs)
             if error.meaningful >= WRONG_FROM:
                 break
         return error
@@ -101,9 +100,6 @@ class GroundTruth:
 
 class _Fault(Exception):
     """A race, a stray access or a crash."""
-
-    def error(self, name: str, inputs: Inputs) -> Error:
-        return Error(math.inf, math.inf, f"{name}: {self}", inputs)
 
 
 def _run(program: Program, inputs: Inputs) -> Outputs:
