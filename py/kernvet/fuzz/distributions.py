@@ -7,8 +7,10 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F32, F64, PRED, S64, Array, DType
+from kernvet.spec.dtypes import F16, F32, F64, PRED, S64, Array, DType
 from kernvet.values.exact import EXACT
+
+_MOST_VAST = 8
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,16 @@ def _opposed(size: float, bit: int) -> Callable[[Draw], Array]:
     def values(draw: Draw) -> Array:
         sign = -1 if draw.position >> bit & 1 else 1
         return sign * size * (1 + draw.between(0, 3) / 64) if draw.shape else np.asarray(draw.rng.uniform(0.25, 1))
+
+    return values
+
+
+def _vast(position: int) -> Callable[[Draw], Array]:
+    """One buffer is beyond the range of f16, unless that is its type."""
+
+    def values(draw: Draw) -> Array:
+        is_chosen = draw.shape and draw.position == position
+        return _large(draw) * (1 if draw.dtype == F16 else 128) if is_chosen else draw.normal()
 
     return values
 
@@ -258,17 +270,17 @@ CANCELLING = (
     Distribution("offset", _offset_rows, _indices, vouches=False),
     LEVEL_ROWS,
     Distribution("nearly tied", _near_ties, _indices, vouches=False),
-    Distribution("vast", lambda draw: 128 * _large(draw), _indices, vouches=False),
     Distribution("faint", lambda draw: 1e-8 * draw.normal(), _indices, vouches=False),
 )
 SCATTERED = Distribution("scattered", _scattered, _ordinary_integers, vouches=False)
 
 
-def opposed(buffers: int) -> list[Distribution]:
-    """Enough for any two of this many float buffers to have opposite signs once at each size."""
-    bits = range(max(0, buffers - 1).bit_length())
+def for_buffers(count: int) -> list[Distribution]:
+    """Each of this many float buffers is vast once, and any two have opposite signs once at each size."""
+    bits = range(max(0, count - 1).bit_length())
     return [
-        Distribution("opposed", _opposed(size, bit), _indices, vouches=False) for size in (16, 1024) for bit in bits
+        *(Distribution("opposed", _opposed(size, bit), _indices, vouches=False) for size in (16, 1024) for bit in bits),
+        *(Distribution("vast", _vast(each), _indices, vouches=False) for each in range(min(count, _MOST_VAST))),
     ]
 
 

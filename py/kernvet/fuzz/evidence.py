@@ -12,7 +12,7 @@ from kernvet.fuzz.nan_tests import Blind
 from kernvet.fuzz.pair import Pair
 from kernvet.fuzz.usage import Usage
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F64, Array
+from kernvet.spec.dtypes import F16, F64, Array
 from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.values.bounds.accuracy import Error
 from kernvet.values.bounds.constants import LooseConstants
@@ -22,6 +22,7 @@ from kernvet.values.bounds.unlimited import Unlimited
 
 _SMALL, _LARGE = 2.0**-4, 8.0
 _ORDINARY = (2.0**-30, 2.0**23)
+_ORDINARY_IN_F16 = 1e4
 # XLA may reorder a module into one that overflows sooner. A kernel's author answers for its order.
 _ORDINARY_FOR_XLA = (1e-6, 1e4)
 _MODERATE = (2.0**-55, 2.0**55)
@@ -77,22 +78,33 @@ class Evidence:
         scale = self._scale_of(free)
         if scale > Scale.ORDINARY and not self.pair.is_self_check:
             for name in {name for group in self.usage.logits for name in group}:
-                is_masked = (free[name] == -np.inf) | (free[name] >= _LOWEST_MASK) & (free[name] < -_ORDINARY[1])
+                is_masked = (free[name] == -np.inf) | (free[name] >= _LOWEST_MASK) & (free[name] < -_ORDINARY_IN_F16)
                 free[name] = np.where(is_masked, 0.0, free[name])
             if self._scale_of(free) > Scale.ORDINARY:
                 free |= {name: free[name][~cells] for name, cells in self.usage.ignored(self.inputs).items()}
         return min(scale, self._scale_of(free))
 
     def _scale_of(self, arrays: Mapping[str, Array]) -> Scale:
-        sizes = [size for each in arrays.values() if (size := np.abs(each).max(initial=0.0))]
+        largest = {name: np.abs(each).max(initial=0.0) for name, each in arrays.items()}
+        sizes = [size for size in largest.values() if size]
         if not np.isfinite(sizes).all():
             return Scale.NON_FINITE
+        if any(size > _ORDINARY_IN_F16 and self.inputs[name].dtype == F16 for name, size in largest.items()):
+            sizes.append(_MODERATE[1])
         ranges = _ORDINARY_FOR_XLA if self.pair.is_self_check else _ORDINARY, _MODERATE, (0, np.inf)
         return Scale(next(n for n, (low, high) in enumerate(ranges) if all(low <= size <= high for size in sizes)))
 
     @cached_property
     def exact(self) -> dict[str, Array] | None:
         return self.pair.exact(self.inputs)
+
+    @cached_property
+    def with_other_signs(self) -> dict[str, Array] | None:
+        """The reference's result if the inputs keep their sizes, and take random signs."""
+        rng = np.random.default_rng(0)
+        free = {name: self.inputs[name] for name in self._floats if name not in self._fixed}
+        signed = {name: np.where(rng.random(each.shape) < 0.5, each, -each) for name, each in free.items()}
+        return self.pair.exact({**self.inputs, **signed})
 
     @cached_property
     def unlimited(self) -> Expectation | None:

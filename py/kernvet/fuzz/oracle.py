@@ -24,6 +24,7 @@ _RADII = 4
 _LOST, _LOST_WHEN_SHORT, _APART_WHEN_SHORT = 100, 32, 16
 # Inputs are perturbed by this many roundings, and an error may be this many times the effect.
 _PERTURBATION, _PERTURBATION_WHEN_SHORT, _MARGIN = 25, 8, 4
+_VANISHING = 2.0**-10
 _SMALLEST_F16 = 2.0**-24
 # With a logit of -inf, any number below this, or near the lowest of its type, will do for -inf.
 _AS_GOOD_AS_MASKED = -5e8
@@ -113,6 +114,9 @@ class Comparison:
             cells &= ~((expected.enclosure.mid == -np.inf) & (self._value <= lowest))
             cells &= ~(np.isnan(self._value) & self._in_void_rows())
         cells &= ~void
+        if (fragile := cells & expected.sampled).any() and self._evidence.has_large_input and not self._is_self_check:
+            # Some way of rounding the reference may overflow here too, as when scores of 10^9 are fused into exp.
+            cells &= ~fragile | self._is_off_without_rounding()
 
         # A statistical radius rules NaN out only where it is narrow.
         special = cells & ~(is_finite & should_be_finite) & (expected.judged | ~np.asarray(expected.sampled))
@@ -196,6 +200,12 @@ class Comparison:
         if self._is_self_check or self._evidence.is_finite or not cells.any() or not (blind := self._evidence.blind):
             return np.zeros(cells.shape, bool)
         return np.asarray(cells & ~_meet(blind.outputs[self.name].enclosure, self.expected.enclosure))
+
+    def _is_off_without_rounding(self) -> Array:
+        if (nominal := self._evidence.own_nominal) is None:
+            return np.zeros(self.got.shape, bool)
+        own, (mid, radius, _) = nominal.outputs[self.name].enclosure, self.expected.enclosure
+        return np.asarray(~(np.abs(own.mid - mid) <= radius + own.radius + self.expected.allowance))
 
     def _in_void_rows(self) -> Array:
         """Where masking leaves a row nothing to normalise by, and the reference itself has NaN in that row."""
@@ -331,12 +341,16 @@ class Comparison:
         return np.asarray(np.maximum(np.abs(mid), size))
 
     def _usual_error(self, bits: int) -> Array:
-        """The reference's own, and at least one rounding."""
+        """The reference's own, and at least one rounding. Where a ReLU leaves 0, that of what it might have left."""
         error = np.zeros(())
         if exact := self._evidence.exact:
             error = _evened(np.abs(exact[self.name].astype(F64) - self.expected.enclosure.mid))
         has_f16 = any(each.dtype == F16 for each in (self.got, *self._evidence.inputs.values()))
-        return np.asarray(np.maximum(np.maximum(error, 2.0**-bits * self._size), _SMALLEST_F16 * has_f16))
+        size = self._size
+        vanishes = np.abs(self.expected.enclosure.mid) <= _VANISHING * size
+        if vanishes.any() and not self._is_self_check and (other := self._evidence.with_other_signs):
+            size = np.where(vanishes, np.maximum(size, typical_size(other[self.name])), size)
+        return np.asarray(np.maximum(np.maximum(error, 2.0**-bits * size), _SMALLEST_F16 * has_f16))
 
     def _sensitivity(self, bits: int) -> Array:
         roundings = _PERTURBATION_WHEN_SHORT if bits <= SHORT_PRECISION else _PERTURBATION

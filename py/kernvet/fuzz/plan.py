@@ -56,7 +56,7 @@ class Plan:
         yield from (Run(label, inputs, number=0, vouches=True) for label, inputs in self._source.corpus())
         yield from self._drawn(self._distributions(), 0)
         if self._has_reference:
-            yield from self._stresses([*kinds.CANCELLING, *kinds.opposed(len(self._source.float_buffers))])
+            yield from self._stresses([*kinds.CANCELLING, *kinds.for_buffers(len(self._source.float_buffers))])
             yield from self._small_in_turn()
         for run in itertools.islice(self._short_cuts(), _MOST_SHORT_CUTS):
             yield run
@@ -66,8 +66,8 @@ class Plan:
         """The part of `runs` on which sides that are equal over the reals can differ."""
         if self._has_reference:
             far = (_BY_LABEL[label] for label in ("tiny", "large", "far below zero"))
-            opposed = kinds.opposed(len(self._source.float_buffers))
-            yield from self._stresses([*far, *kinds.STRESSES, *kinds.CANCELLING, *opposed, *kinds.NOT_FINITE])
+            in_turn = kinds.for_buffers(len(self._source.float_buffers))
+            yield from self._stresses([*far, *kinds.STRESSES, *kinds.CANCELLING, *in_turn, *kinds.NOT_FINITE])
 
     def _distributions(self) -> list[Distribution]:
         plan, source = list(kinds.DISTRIBUTIONS), self._source
