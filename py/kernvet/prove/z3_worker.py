@@ -117,10 +117,29 @@ def _sort(width: int) -> Any:
     return z3.RealSort() if width == REAL else z3.BoolSort() if width == TRUTH else z3.BitVecSort(width)
 
 
+def _divides_words(step: Step, steps: tuple[Step, ...]) -> bool:
+    """By a variable, which z3 turns into a circuit that it cannot see through."""
+    return step.op in (Op.DIV, Op.REM) and step.width != REAL and steps[step.args[1]].op != Node.CONSTANT
+
+
+def _opaque_division(op: int, is_signed: bool, a: Any, b: Any) -> Any:
+    """Any function that keeps the identities by which compilers and libraries rewrite a division."""
+    width = a.size()
+    result = z3.Function(f"division {op} {is_signed} {width}", a.sort(), a.sort(), a.sort())(a, b)
+    if is_signed:
+        result = z3.If(z3.And(a >= 0, b > 0), _opaque_division(op, False, a, b), result)
+        result = z3.If(b == -1, -a if op == Op.DIV else z3.BitVecVal(0, width), result)
+    elif width == 64:
+        short = z3.ZeroExt(32, _opaque_division(op, False, z3.Extract(31, 0, a), z3.Extract(31, 0, b)))
+        result = z3.If(z3.And(z3.Extract(63, 32, a | b) == 0, b != 0), short, result)
+    return z3.If(b == 1, a if op == Op.DIV else z3.BitVecVal(0, width), result)
+
+
 class _Encoding:
     """What z3 has no theory of is an uninterpreted function, with a few true facts about it."""
 
-    def __init__(self, steps: tuple[Step, ...]) -> None:
+    def __init__(self, steps: tuple[Step, ...], hides_division: bool = False) -> None:
+        self._hides_division = hides_division
         self.terms: list[Any] = []
         self.truths: list[Any] = []
         self._steps = steps
@@ -140,6 +159,8 @@ class _Encoding:
             if step.width == REAL:
                 return _real(step.data)
             return z3.BoolVal(bool(step.data)) if step.width == TRUTH else z3.BitVecVal(step.data, step.width)
+        if self._hides_division and _divides_words(step, self._steps):
+            return _opaque_division(step.op, step.data is True, *args)
         reads = self._steps[step.args[-1]].width
         on_words = _ON_SIGNED if step.data is True else _ON_UNSIGNED
         if rule := (_ON_REALS if reads == REAL else _ON_TRUTHS if reads == TRUTH else on_words).get(step.op):
@@ -177,14 +198,17 @@ class _Encoding:
 
 
 class _Search:
-    def __init__(self, query: Query, seconds: float) -> None:
+    def __init__(self, query: Query, seconds: float, hides_division: bool = False) -> None:
         self._end = time.monotonic() + seconds
-        encoding = _Encoding(query.steps)
+        encoding = _Encoding(query.steps, hides_division)
         self._terms = encoding.terms
         self._truths = encoding.truths + [encoding.terms[truth] for truth in query.truths]
         self._apart = [encoding.terms[side] for side in query.apart]
         self._inputs = {at: step for at, step in enumerate(query.steps) if step.op == Node.INPUT and step.data}
         self._models: list[dict[int, int | float]] = []
+
+    def is_impossible(self) -> bool:
+        return bool(self._check([], 1.0)[0] == z3.unsat)
 
     def answer(self) -> Answer:
         status, model = self._check([], 1.0)
@@ -243,6 +267,9 @@ class _Search:
 
 def solve(query: Query, seconds: float) -> Answer:
     try:
+        divides = any(_divides_words(step, query.steps) for step in query.steps)
+        if divides and _Search(query, seconds / 4, hides_division=True).is_impossible():
+            return Answer(impossible=True)
         return _Search(query, seconds).answer()
     except z3.Z3Exception:  # such as running out of memory
         return Answer()
