@@ -1,9 +1,11 @@
 """Picks the front end for a kernel, importing only the one that is needed."""
 
 import importlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kernvet.frontends import platforms
+from kernvet.frontends.nvcc_options import TARGET_SIZE, options_of
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
 from kernvet.spec import sizes
@@ -35,10 +37,24 @@ def configured(kernel: Kernel) -> Kernel:
 
 def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
     if kernel.language is not Language.TRITON:
-        return sizes.cases(kernel, seed)
+        return sizes.cases(_at_each_target(kernel), seed)
     from kernvet.frontends import triton
 
     return triton.cases(kernel, seed)
+
+
+def _at_each_target(kernel: Kernel) -> Kernel:
+    """CUDA that is compiled for several GPUs has a case for each, as its code may differ between them."""
+    targets = tuple(dict.fromkeys(_several_targets(kernel)))
+    grids = ({**grid, TARGET_SIZE: grid.get(TARGET_SIZE, targets)} for grid in kernel.sizes or ({},))
+    return replace(kernel, sizes=tuple(grids)) if targets else kernel
+
+
+def _several_targets(kernel: Kernel) -> Iterator[str]:
+    if kernel.language is Language.CUDA and len(targets := options_of(kernel, {}).targets) > 1:
+        yield from targets
+    for step in kernel.steps:
+        yield from _several_targets(step.kernel)
 
 
 def load(kernel: Kernel, case: Case, fold: bool = True) -> Program:

@@ -104,8 +104,9 @@ def matching(entry: str, symbols: Sequence[str]) -> list[str]:
     if entry in symbols or not entry:
         return [entry] if entry else list(symbols)
     if entry.startswith("_Z"):
-        # Each compilation has its own name for an anonymous namespace.
-        return [symbol for symbol in symbols if demangle(symbol) == demangle(entry)]
+        # Each compilation has its own name for an anonymous namespace, and `int64_t` may be `long long` or `long`.
+        same = [symbol for symbol in symbols if demangle(symbol) == demangle(entry)]
+        return same or [each for each in symbols if demangle(each) == demangle(entry).replace("long long", "long")]
     wanted = _plain(entry)
     names = {symbol: _plain(source_name(symbol)) for symbol in symbols}
     if GAP in wanted:

@@ -74,11 +74,7 @@ DECLARATIONS = {
     "too many arguments": ({"args": [*ARGS, "n: s32 = 1"]}, r"2 parameters"),
     "option": ({"copts": ["--no-such-option"]}, r"no-such-option.*\n.*`copts`"),
     "arch": ({"arch": "sm_13"}, r"`arch`"),
-    "two targets": (
-        {"copts": ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]},
-        r"no single target: sm_80, sm_90",
-    ),
-    "the machine's target": ({"copts": ["-arch=native"]}, r"no single target: native\n.*`arch`"),
+    "the machine's target": ({"copts": ["-arch=native"]}, r"`-arch=native` names no one GPU\n.*`arch`"),
     "another target": ({"arch": "sm_80", "copts": ["-arch=sm_90"]}, r"`arch` is sm_80, but `copts` compiles for sm_90"),
     "options in a file": ({"copts": ["--options-file", "flags"]}, r"List the file's options"),
     "ptxas' option": ({"copts": ["-Xptxas", "--no-such-option"]}, r"ptxas refuses .*no-such-option"),

@@ -1,6 +1,7 @@
 """CUDA files as people write them: host code, libraries, templates and macros around the kernel."""
 
 import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 
 import kernvet
 from kernvet import workers
+from kernvet.api.driver import replay
 from kernvet.frontends.cuda import markers
 from kernvet.frontends.cuda.build import Build
+from kernvet.spec.settings import Settings
 
 X = np.arange(32, dtype=np.float32) - 8
 KERNEL = "__global__ void k(float *y, const float *x) { float v = x[threadIdx.x]; y[threadIdx.x] = %s; }\n"
@@ -217,6 +220,25 @@ def test_a_definition_reaches_the_compiler_whole(tmp_path):
 def test_the_target(tmp_path, attributes, version):
     source = "#ifndef __CUDA_ARCH__\n#error only the device's pass is run\n#endif\n" + KERNEL % "__CUDA_ARCH__"
     assert result(tmp_path, source, **attributes)[0] == version
+
+
+def test_each_target_of_the_options_is_a_case(tmp_path):
+    copts = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in (90, 80)]
+    (tmp_path / "same.py").write_text("def same(x):\n    return x\n")
+    reference = kernvet.jax_kernel(tmp_path / "same.py", "same")
+    kernel = declare(tmp_path, KERNEL % "__CUDA_ARCH__ == 900 ? 0 : v", copts=copts)
+    for each in (kernel, kernvet.kernel_sequence(steps=[kernel], args=kernel.args)):
+        report = kernvet.fuzz(each, reference, out=tmp_path / "out")
+        assert {case.name: case.verdict for case in report.cases} == {
+            "gencode=sm_90": "failed",
+            "gencode=sm_80": "passed",
+        }
+        assert replay(Path(report.findings[0].reproducer), Settings()).verdict == "failed"
+
+
+def test_a_symbol_from_a_compiler_whose_int64_t_is_long_long(tmp_path):
+    source = "#include <cstdint>\n__global__ void k(float *y, const float *x, int64_t n) { y[threadIdx.x] = n; }"
+    assert result(tmp_path, source, "_Z1kPfPKfx", args=["y: out f32[32]", "x: in f32[32]", "n: s64 = 5"])[0] == 5
 
 
 def test_nvccs_variables_count_as_options(tmp_path, monkeypatch):

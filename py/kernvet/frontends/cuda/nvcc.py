@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from kernvet import workers
 from kernvet.frontends import artifacts, cuda_toolkit, line_tables
 from kernvet.frontends.cuda import diagnostics, libraries, outline
-from kernvet.frontends.cuda.options import VARIABLES, options_of
+from kernvet.frontends.nvcc_options import VARIABLES, options_of
 from kernvet.frontends.sources import alias, gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.errors import InputError, Undecided
@@ -62,7 +62,7 @@ class Nvcc:
         for path in self.sources.paths:
             if b"\0" in read_bytes(path):
                 raise InputError("nvcc does not read UTF-16 or UTF-32", shown(path), "Save the file as UTF-8.")
-        self.options = options_of(kernel)
+        self.options = options_of(kernel, sizes)
         self._host = _host_compiler(self.options.host_compiler)
         self._includes = kernel.includes
         # Headers are also found by their name, or as under Bazel by their path from the working directory.

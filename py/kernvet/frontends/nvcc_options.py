@@ -6,10 +6,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kernvet.spec.case import Sizes
 from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
 
 DEFAULT_ARCH = "sm_80"
+# The size that tells cases apart where `copts` names several targets.
+TARGET_SIZE = "gencode"
 # nvcc would add these to its command line unseen.
 VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
@@ -35,6 +38,8 @@ _WITH_VALUE = frozenset(
 
 @dataclass(frozen=True)
 class Options:
+    # Each is to be checked, and `arch` is the one at these sizes.
+    targets: tuple[str, ...]
     arch: str
     # The GPUs that the PTX is assembled for, which `code=` may name apart from `arch`.
     machines: tuple[str, ...]
@@ -45,7 +50,7 @@ class Options:
     ptxas: tuple[str, ...]
 
 
-def options_of(kernel: Kernel) -> Options:
+def options_of(kernel: Kernel, sizes: Sizes) -> Options:
     before, after = (shlex.split(os.environ.get(name, "")) for name in VARIABLES)
     host, is_relocatable = os.environ.get("NVCC_CCBIN", ""), False
     targets, codes, nvcc, ptxas = [], [], [], []
@@ -69,9 +74,12 @@ def options_of(kernel: Kernel) -> Options:
     if is_relocatable:
         nvcc.append("-rdc=true")
         ptxas.append("--compile-only")
-    arch = _arch(kernel.arch, targets)
+    checked = _checked(kernel.arch, targets)
+    arch = next(each for each in (str(sizes.get(TARGET_SIZE)), DEFAULT_ARCH, *checked) if each in checked)
     machines = re.findall(r"sm_\w+", " ".join(code for target, code in codes if target in (arch, "")))
-    return Options(arch, tuple(dict.fromkeys(machines or [arch])), host, is_relocatable, tuple(nvcc), tuple(ptxas))
+    return Options(
+        checked, arch, tuple(dict.fromkeys(machines or [arch])), host, is_relocatable, tuple(nvcc), tuple(ptxas)
+    )
 
 
 def _named(words: list[str]) -> Iterator[tuple[str, str]]:
@@ -89,14 +97,14 @@ def _as_sm(target: str) -> str:
     return re.sub(r"^(compute|lto)_", "sm_", target)
 
 
-def _arch(declared: str, targets: list[str]) -> str:
-    """One declaration checks one target, and it must be one that the options build."""
+def _checked(declared: str, targets: list[str]) -> tuple[str, ...]:
+    """All that the options build, unless the declaration picks one of them."""
     declared, *named = map(_as_sm, (declared, *targets))
-    built = list(dict.fromkeys(each for each in named if each not in ("native", "all", "all-major")))
+    vague = [each for each in named if each in ("native", "all", "all-major")]
+    built = tuple(dict.fromkeys(each for each in named if each not in vague))
     if declared and built and declared not in built:
         remedy = "Set `arch` to one of those, or leave the option out."
         raise InputError(f"`arch` is {declared}, but `copts` compiles for {', '.join(built)}", "copts", remedy)
-    if not declared and named and len(built) != 1:
-        remedy = "Set `arch` to the one to check, and declare the kernel again for each other."
-        raise InputError(f"`copts` names no single target: {', '.join(dict.fromkeys(named))}", "copts", remedy)
-    return declared or next(iter(built), DEFAULT_ARCH)
+    if vague and not declared:
+        raise InputError(f"`-arch={vague[0]}` names no one GPU", "copts", "Set `arch` to the one to check.")
+    return (declared,) if declared else built or (DEFAULT_ARCH,)
