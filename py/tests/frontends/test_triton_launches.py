@@ -63,6 +63,17 @@ def test_a_proof_covers_each_class_that_is_allowed(entry, dtype, assume, verdict
     assert [each.kind for each in report.findings] == ["wrong_value"] * (verdict == "failed")
 
 
+@pytest.mark.parametrize(("entry", "verdict"), [("narrow_product", "failed"), ("wide_product", "passed")])
+def test_fuzzing_draws_values_that_overflow_only_when_narrowed(entry, verdict):
+    assert kernvet.fuzz(products(entry), multiples).verdict == verdict
+
+
+@pytest.mark.parametrize("assume", [[], ["0 <= stride <= 1"], ["stride >= 2**31"]])
+def test_one_build_is_laid_out_for_all_the_values_drawn(assume):
+    report = kernvet.layout(products("wide_product", assume=assume))
+    assert report.ok, str(report)
+
+
 def test_an_annotation_keeps_a_parameter_wide():
     assert kernvet.equiv(products("annotated_product"), multiples).verdict == "proved"
 
