@@ -12,6 +12,11 @@ from kernvet.spec.sizes import substitute
 from kernvet.spec.text import read_code, shown
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+# A macro that `#include NAME` may use.
+_HEADER_MACRO = re.compile(
+    r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+(?:"(.+?\.(?:cu)?h\w*)"|<(.+?\.(?:cu)?h\w*)>)', re.MULTILINE
+)
+_PRE_INCLUDE = re.compile(r"(?:-include|--pre-include)(?:=(.+))?")
 _FOLDER_OPTIONS = ("--include-path=", "-isystem", "-iquote", "-I")
 
 
@@ -58,7 +63,9 @@ def gather(kernel: Kernel, sizes: Sizes) -> Sources:
     # Headers are found by their name, or as under Bazel by their path from the working directory.
     header_folders = [*(header.parent for header in kernel.hdrs), Path()]
     folders = tuple(dict.fromkeys([*kernel.includes, *extra_folders, *header_folders]))
-    paths = list({os.path.abspath(path): path for path in (kernel.src, *kernel.hdrs)}.values())
+    cuda = kernel.language == Language.CUDA
+    options, forced = _split_pre_includes(options, folders) if cuda else (options, [])
+    paths = list({os.path.abspath(path): path for path in (kernel.src, *kernel.hdrs, *forced)}.values())
     numbers = {os.path.abspath(path): number for number, path in enumerate(paths)}
     texts, links = [], []
     for path in paths:  # Grows as headers are found.
@@ -68,13 +75,12 @@ def gather(kernel: Kernel, sizes: Sizes) -> Sources:
             if number == len(paths):
                 paths.append(header)
             links.append(f"{len(texts) - 1}>{number}")
-    cuda = kernel.language == Language.CUDA
     defines = [f"-D{substitute(define, sizes, cuda) if '=' in define else define}" for define in kernel.defines]
     return Sources(tuple(paths), tuple(texts), folders, (*defines, *options), " ".join(links))
 
 
 def _included(text: str, beside: Path, folders: tuple[Path, ...]) -> Iterator[Path]:
-    for quoted, angled in _INCLUDE.findall(text):
+    for quoted, angled in (*_INCLUDE.findall(text), *_HEADER_MACRO.findall(text)):
         for folder in (beside, *folders) if quoted else folders:
             candidate = Path(os.path.normpath(folder / (quoted or angled)))
             if os.path.isfile(candidate):
@@ -92,3 +98,18 @@ def _split_options(copts: tuple[str, ...]) -> tuple[list[str], list[Path]]:
         else:
             folders.append(Path(word.removeprefix(prefix) or next(words, ".")))
     return options, folders
+
+
+def _split_pre_includes(options: list[str], folders: tuple[Path, ...]) -> tuple[list[str], list[Path]]:
+    """The options keep only the name of each such header, by which it is found among `hdrs` on any machine."""
+    kept, headers = list[str](), list[Path]()
+    words = iter(options)
+    for word in words:
+        if match := _PRE_INCLUDE.fullmatch(word):
+            name = match[1] or next(words, "")
+            found = list(_included(f'#include "{name}"', Path(), folders))
+            kept += ["-include", found[0].name if found else name]
+            headers += found
+        else:
+            kept.append(word)
+    return kept, headers

@@ -265,6 +265,16 @@ def test_an_edit_to_any_file_that_was_read_is_seen(tmp_path, before, copts):
         np.testing.assert_array_equal(got, gain * X)
 
 
+@pytest.mark.parametrize("way", ["-include", "--pre-include", "a name from a macro"])
+def test_a_reproducer_holds_a_header_that_no_include_line_names(tmp_path, way):
+    (before, copts), header = READS[way], tmp_path / "gain.h"
+    header.write_text("#define GAIN 32\n")
+    kernel = declare(tmp_path, before + KERNEL % "x[GAIN]", copts=[word.format(header) for word in copts])
+    (finding,) = kernvet.fuzz(kernel, out=tmp_path / "out").findings
+    header.unlink()
+    assert replay(Path(finding.reproducer), Settings()).verdict == "failed"
+
+
 def test_equal_sources_in_two_folders_keep_their_own_headers(tmp_path):
     for gain in (2, 3):
         (folder := tmp_path / str(gain)).mkdir()
