@@ -128,7 +128,9 @@ class Campaign:
             judgement = Judgement(findings=[Finding(kind=Kind.TIMEOUT)])
         kinds, is_scalar = {each.kind for each in judgement.findings}, run.distribution in WIDE_SCALARS
         self._scalars_are_counts |= is_scalar and Kind.TIMEOUT in kinds
-        return judgement if kinds <= {*_VALUE_KINDS, *[Kind.UNDEFINED_VALUE] * is_scalar} else None
+        # In C an overflow stops the run before it can give a wrong value.
+        may_overflow = is_scalar or self._trial.program.kernel.language == Language.CC
+        return judgement if kinds <= {*_VALUE_KINDS, *[Kind.UNDEFINED_VALUE] * may_overflow} else None
 
     def _check(self, run: Run, variant: str, thorough: bool) -> Judgement:
         trial, real = self._trial, self._trial.execute(run.inputs, variant)
