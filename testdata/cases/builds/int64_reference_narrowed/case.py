@@ -6,6 +6,7 @@ Expected: wrong_value (1.0 * 1.0 in Q16.16 gives 0, not 65536).
 from pathlib import Path
 
 import jax.numpy as jnp
+
 import kernvet
 
 HERE = Path(__file__).parent

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+
 import kernvet
 
 HERE = Path(__file__).parent
