@@ -16,6 +16,7 @@ void log_sum_exp(float *y, const float *x, int rows, int cols) {
   for (int row = 0; row < rows; row++, x += cols) {
     float peak = -INFINITY;
     for (int i = 0; i < cols; i++) peak = fmaxf(peak, x[i]);
+    if (isinf(peak)) peak = 0.f;  // A row that is masked whole would give NaN.
     float sum = 0.f;
     for (int i = 0; i < cols; i++) sum += expf(x[i] - peak);
     y[row] = peak + logf(sum);

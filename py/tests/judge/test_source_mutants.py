@@ -6,10 +6,11 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from support.rewrites import c_source, float64, python_source
 from support.rewrites.campaign import Campaign
-from support.rewrites.judging import Judgement, Outcome
+from support.rewrites.judging import Judge, Judgement, Outcome
 from support.rewrites.sample import Truth
 from support.rewrites.subjects import subjects
 from support.rewrites.truth import RIGHT_UP_TO, WRONG_FROM, GroundTruth
@@ -24,6 +25,15 @@ def subject(name):
 
 def total(campaign, row):
     return sum(count for (family, each), count in campaign.tally.items() if each == row and family != "original")
+
+
+@pytest.mark.parametrize("name", ["cuda_softplus", "c_normalize", "triton_rms_norm", "jax_layer_norm"])
+def test_wrong_mutants_fail_and_right_rewrites_pass(name, tmp_path):
+    campaign = Campaign(tmp_path, Judge(proof_seconds=0), wrong=3, right=1)
+    campaign.add(subject(name))
+    assert campaign.mistakes == []
+    assert total(campaign, Outcome.CAUGHT_BY_FUZZ) >= 3
+    assert total(campaign, Outcome.CLEAN) == 1
 
 
 def test_a_judge_that_passes_everything_misses_every_wrong_mutant(tmp_path):
