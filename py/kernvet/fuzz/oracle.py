@@ -10,33 +10,26 @@ import numpy as np
 
 from kernvet.fuzz.evidence import Evidence, Scale, overflows
 from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, Expected, precision_of
-from kernvet.fuzz.usage import typical_size
+from kernvet.fuzz.precision import RADII, Precision
+from kernvet.fuzz.yardstick import Yardstick
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import F16, F64, Array
+from kernvet.spec.dtypes import F64, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.values.bounds import Enclosure, taints
 from kernvet.values.bounds.records import FLAGS, LOOSE_ZERO, OVERFLOW, UNDERFLOW
 
 _F32_BITS = 24
-_BF16_BITS = 8
-# An error counts as lost precision from this many radii, and as a lost answer from this many of the reference's errors.
-_RADII = 4
+# An answer is lost from this many times the reference's error.
 _LOST, _LOST_WHEN_SHORT, _APART_WHEN_SHORT = 100, 32, 16
-# Inputs are perturbed by this many roundings, and an error may be this many times the effect.
-_PERTURBATION, _PERTURBATION_WHEN_SHORT, _MARGIN = 25, 8, 4
-_VANISHING = 2.0**-10
-_SMALLEST_F16 = 2.0**-24
 # With a logit of -inf, any number below this, or near the lowest of its type, will do for -inf.
 _AS_GOOD_AS_MASKED = -5e8
 
 _OTHER_FORMULA = "No rounding explains it: the two compute different things."
-_LESS_PRECISE = "The kernel is less precise than its output: it rounds to {}."
 _MISCOMPILED = "No rounding in the kernel explains it: the code is miscompiled."
 _ANSWER_LOST = "The kernel's formula loses the answer, to cancellation or to a type's range. The reference's keeps it."
 _FAR_OFF = "It is far beyond any rounding."
 _AT_LIMITS = "It needs overflow, underflow or an invalid operation."
 _NOT_FINITE = "It needs an input that is not finite."
-_ROUNDINGS = {3: "8 bits", 4: "8 bits", 8: "bf16", 11: "f16 or tf32", 24: "f32"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +63,8 @@ class Comparison:
         with np.errstate(all="ignore"):
             self._value = got.astype(F64)
             self._error = np.asarray(np.abs(self._value - self.expected.enclosure.mid))
+        self._yardstick = Yardstick(name, got.dtype, self.expected, evidence)
+        self._roundings = Precision(name, got.dtype, self._error, expectation, evidence)
         self.outside = np.asarray(compared & ~self.expected.contains(got))
 
     @property
@@ -98,7 +93,7 @@ class Comparison:
             return self.expected
         mid, _, flags = self.expected.enclosure
         with np.errstate(all="ignore"):
-            return replace(self.expected, enclosure=Enclosure(mid, self._usual_error(self._precision), flags))
+            return replace(self.expected, enclosure=Enclosure(mid, self._yardstick.usual_error(self._precision), flags))
 
     def _outside_bounds(self) -> Iterator[Difference]:
         if not self.outside.any():
@@ -137,10 +132,10 @@ class Comparison:
             # Idle lanes and bit tricks raise these flags too, so here they explain only what vanishes.
             limits &= self._error < 2.0**-_F32_BITS
         plain = cells & ~limits
-        unfair, cause = self._less_precise(plain & opinion.explained, opinion.flags)
-        unfair &= self._error > _RADII * np.maximum(expected.enclosure.radius, _median(expected.enclosure.radius) / 2)
+        unfair, cause = self._roundings.less_precise(plain & opinion.explained, opinion.flags)
+        unfair &= self._error > RADII * np.maximum(expected.enclosure.radius, _median(expected.enclosure.radius) / 2)
         if unfair.any() and self._precision >= _F32_BITS and self._is_float:
-            unfair &= self._error > _LOST * 2.0**-self._precision * self._size
+            unfair &= self._error > _LOST * 2.0**-self._precision * self._yardstick.size
         other = plain & ~opinion.explained & opinion.disjoint
         miscompiled = plain & ~opinion.explained & ~opinion.disjoint & ~opinion.unbounded
         for wrong, why in ((other, _OTHER_FORMULA), (miscompiled, _MISCOMPILED), (unfair, cause)):
@@ -164,20 +159,23 @@ class Comparison:
             return
         factor = _APART_WHEN_SHORT if self.expected.is_short else _LOST
         cells = self.compared & ~self.outside & ~self._overflowed & np.isfinite(self.expected.enclosure.radius)
-        cells &= self._error > factor * 2.0**-self._precision * self._size
-        if not cells.any() or not (cells := cells & (self._error > factor * self._usual_error(self._precision))).any():
+        cells &= self._error > factor * 2.0**-self._precision * self._yardstick.size
+        if (
+            not cells.any()
+            or not (cells := cells & (self._error > factor * self._yardstick.usual_error(self._precision))).any()
+        ):
             return
         ours, theirs = self._evidence.own_nominal, self._evidence.nominal
         if ours is None or theirs is None or ours.overflow_escaped:
             return
         own, true = ours.outputs[self.name].enclosure, theirs.outputs[self.name].enclosure
         cells &= (own.radius + true.radius == 0) & (own.flags & (OVERFLOW | UNDERFLOW) == 0)
-        least = factor * self._usual_error(self._precision)
+        least = factor * self._yardstick.usual_error(self._precision)
         cells &= np.abs(self._value - true.mid) > least
         other = cells & (np.abs(own.mid - true.mid) > least)
-        unfair, cause = self._less_precise(cells & ~other, own.flags)
+        unfair, cause = self._roundings.less_precise(cells & ~other, own.flags)
         if other.any() or unfair.any():
-            telling = np.abs(self._value - true.mid) > self._sensitivity(max(self._precision, _F32_BITS))
+            telling = np.abs(self._value - true.mid) > self._yardstick.sensitivity(max(self._precision, _F32_BITS))
             yield from self._graded(Kind.WRONG_VALUE, other & telling, _OTHER_FORMULA)
             yield from self._graded(Kind.WRONG_VALUE, unfair & telling, cause)
 
@@ -278,88 +276,30 @@ class Comparison:
         near = _meet(ours, theirs, slack)
         return near if self._is_float else np.where(own.certain & expected.certain, own.bits == expected.bits, near)
 
-    def _less_precise(self, cells: Array, flags: Array) -> tuple[Array, str]:
-        """Those that went through a rounding which the output's type does not allow, and words for it."""
-        allowed = self._precision if self._is_float and not self._is_self_check else self._expectation.bits
-        allowed = min(allowed, self._precision)
-        bits = taints.fewest_bits(flags, taints.SPREAD, taints.FRESH, taints.PRODUCT)
-        # A tensor core may always take short operands, unless the reference says otherwise. Scalar code may where the
-        # reference has a matrix product.
-        fields = (taints.SUMMAND, *[taints.FACTOR] * self._expectation.forbids_short_factors)
-        operands = taints.fewest_bits(flags, *fields)
-        if (short := cells & (operands < allowed) & (bits >= allowed)).any():
-            bits = np.where(short & ~self._allows_operands(int(operands[short].min())), operands, bits)
-        if (coarse := cells & (bits < allowed)).any():
-            return np.asarray(coarse), _LESS_PRECISE.format(_ROUNDINGS[int(bits[coarse].min())])
-        grows = cells & (flags & taints.ACCUMULATED != 0) & (not self._is_self_check)
-        return np.asarray(grows), "The error grows with the length: the kernel accumulates in a narrow type."
-
-    def _allows_operands(self, bits: int) -> Array:
-        """Where cutting the operands of the reference's own matrix products to this precision explains the error."""
-        if bits > SHORT_PRECISION or (shortened := self._evidence.shortened(bits)) is None:
-            return np.zeros(self.got.shape, bool)
-        _, radius, flags = shortened.outputs[self.name].enclosure
-        return np.asarray((taints.fewest_bits(flags, taints.FACTOR) <= bits) & (self._error <= _RADII * radius))
-
     def _loses_the_answer(self, cells: Array, flags: Array, unbounded: Array) -> Array:
         """Far more error than the reference has, which the inputs' own last places would not cause either."""
         inner = taints.fewest_bits(flags[cells], taints.SPREAD, taints.FACTOR, taints.PRODUCT, taints.SUMMAND)
         working = max(self._precision, _F32_BITS) if self._is_float else max(self._expectation.bits, _F32_BITS)
         working = min(working, int(inner.min()))
-        if unbounded.any() and not self._is_self_check and self._allows_operands(self._operand_bits)[unbounded].any():
-            working = min(working, self._operand_bits)
+        if (
+            unbounded.any()
+            and not self._is_self_check
+            and self._roundings.allows_operands(self._roundings.operand_bits)[unbounded].any()
+        ):
+            working = min(working, self._roundings.operand_bits)
         if not self._is_float:
             # A few integers may fall on the other side of a tie.
             many = unbounded & (unbounded.mean() > 1 / 16)
-            return np.asarray(many | cells & (self._error > self._sensitivity(working)))
+            return np.asarray(many | cells & (self._error > self._yardstick.sensitivity(working)))
         bits = min(working, self._precision)
-        far = self._error > (_LOST_WHEN_SHORT if bits <= SHORT_PRECISION else _LOST) * self._usual_error(bits)
+        far = self._error > (_LOST_WHEN_SHORT if bits <= SHORT_PRECISION else _LOST) * self._yardstick.usual_error(bits)
         far |= (
             unbounded
             & self.expected.judged
             & (self._error > 16 * self.expected.enclosure.radius + self.expected.allowance)
         )
         cells = cells & far
-        return np.asarray(cells & (self._error > self._sensitivity(working)) if cells.any() else cells)
-
-    @property
-    def _operand_bits(self) -> int:
-        types = {array.dtype for array in self._evidence.inputs.values()}
-        return (
-            _BF16_BITS
-            if any(dtypes.is_float(each) and precision_of(each) <= _BF16_BITS for each in types)
-            else SHORT_PRECISION
-        )
-
-    @cached_property
-    def _size(self) -> Array:
-        """What an error is measured against. A result may well be tiny on ordinary inputs, as in a GELU's tail."""
-        mid = self.expected.enclosure.mid
-        size = typical_size(mid)
-        if not self._is_self_check and not self._evidence.has_small_input:
-            size = max(size, self._evidence.usage.typical(self.name))
-        return np.asarray(np.maximum(np.abs(mid), size))
-
-    def _usual_error(self, bits: int) -> Array:
-        """The reference's own, and at least one rounding. Where a ReLU leaves 0, that of what it might have left."""
-        error = np.zeros(())
-        if exact := self._evidence.exact:
-            error = _evened(np.abs(exact[self.name].astype(F64) - self.expected.enclosure.mid))
-        has_f16 = any(each.dtype == F16 for each in (self.got, *self._evidence.inputs.values()))
-        size = self._size
-        vanishes = np.abs(self.expected.enclosure.mid) <= _VANISHING * size
-        if vanishes.any() and not self._is_self_check and (other := self._evidence.with_other_signs):
-            size = np.where(vanishes, np.maximum(size, typical_size(other[self.name])), size)
-        return np.asarray(np.maximum(np.maximum(error, 2.0**-bits * size), _SMALLEST_F16 * has_f16))
-
-    def _sensitivity(self, bits: int) -> Array:
-        roundings = _PERTURBATION_WHEN_SHORT if bits <= SHORT_PRECISION else _PERTURBATION
-        # Pushing would scramble a sort, whose result is continuous all the same.
-        pushes = not self._is_float or bool(self.expected.enclosure.radius.any())
-        moves = _evened(self._evidence.sensitivity(min(roundings * 2.0**-bits, 0.25), pushes)[self.name])
-        # `1 - 0.999` depends on whether the rate was rounded first.
-        play = 2.0**-25 / min(self._evidence.pair.rates, default=np.inf) * self._size * self._is_float
-        return np.asarray(_MARGIN * (moves + play))
+        return np.asarray(cells & (self._error > self._yardstick.sensitivity(working)) if cells.any() else cells)
 
     def _signs_of_zero(self) -> Iterator[Difference]:
         if self._is_float and self._is_self_check:
@@ -376,11 +316,3 @@ def _meet(first: Enclosure, second: Enclosure, slack: Array | float = 0.0) -> Ar
 def _median(values: Array) -> float:
     finite = values[np.isfinite(values)]
     return float(np.median(finite)) if finite.size else 0.0
-
-
-def _evened(errors: Array) -> Array:
-    """In some cells an error is small only by chance."""
-    finite = errors[np.isfinite(errors)]
-    return np.asarray(
-        np.maximum(np.where(np.isnan(errors), np.inf, errors), np.quantile(finite, 0.95) if finite.size else 0)
-    )

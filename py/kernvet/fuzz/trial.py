@@ -11,12 +11,12 @@ from kernvet import executors
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.fuzz import wording
+from kernvet.fuzz.closer_look import CloserLook
 from kernvet.fuzz.evidence import Evidence, Scale
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Comparison, Difference
 from kernvet.fuzz.pair import Pair
-from kernvet.fuzz.roundings import CloserLook
 from kernvet.fuzz.usage import Usage, typical_size
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer

@@ -1,0 +1,89 @@
+"""What the reference shows about a kernel's use, and the inputs that follow from it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import kernvet
+from kernvet import frontends
+from kernvet.fuzz import campaign
+from kernvet.fuzz.distributions import ORDINARY
+from kernvet.fuzz.trial import Trial
+from kernvet.spec.settings import Deadline
+
+ROWS = ["y: out f32[4, 16]", "x: in f32[4, 16]"]
+
+
+def declare(function, reference, args=ROWS):
+    return kernvet.jax_kernel(function, args=args, reference=reference)
+
+
+def trial_of(reference, args=ROWS):
+    kernel = declare(reference, reference, args)
+    program = frontends.load(kernel, frontends.cases(kernel)[0])
+    return Trial(program, frontends.load_reference(program), Deadline())
+
+
+@pytest.mark.parametrize(
+    ("reference", "has_logits"),
+    [
+        (lambda x: jax.nn.softmax(x), True),
+        (lambda x: jax.nn.log_softmax(x, axis=0), True),
+        (lambda x: jnp.broadcast_to(x.max(-1, keepdims=True), x.shape), True),
+        (lambda x: jax.nn.standardize(x), False),
+        (lambda x: jax.nn.relu(x), False),
+        (lambda x: x + 1, False),
+    ],
+)
+def test_logits_are_told_from_other_inputs(reference, has_logits):
+    assert trial_of(reference).usage.logits == [("x",)] * has_logits
+
+
+def test_padding_is_ignored_and_what_a_relu_drops_is_not():
+    def reference(x, g):
+        return jnp.where(jnp.arange(16) < 10, jnp.where(x > 0, g, 0), 0)
+
+    trial = trial_of(reference, [*ROWS, "g: in f32[4, 16]"])
+    ignored = trial.usage.ignored(trial.source.draw(ORDINARY, 0))
+    assert np.array_equal(ignored["g"], np.broadcast_to(np.arange(16) >= 10, (4, 16)))
+
+
+def test_an_online_softmax_must_survive_a_masked_start():
+    def online(start):
+        def kernel(x):
+            first = jnp.maximum(x[:, :8].max(-1, keepdims=True), start)
+            top = jnp.maximum(first, x.max(-1, keepdims=True))
+            weights = jnp.concatenate([jnp.exp(x[:, :8] - first) * jnp.exp(first - top), jnp.exp(x[:, 8:] - top)], -1)
+            return weights / weights.sum(-1, keepdims=True)
+
+        return kernvet.fuzz(declare(kernel, lambda x: jax.nn.softmax(x)))
+
+    assert "found on partly masked inputs" in online(-jnp.inf).findings[0].details
+    assert (report := online(-3e38)).verdict == "passed" and not report.warnings, report
+
+
+def test_nan_counts_where_the_reference_tests_for_it_and_not_in_argmax():
+    assert kernvet.fuzz(declare(lambda x: x, lambda x: jnp.where(jnp.isnan(x), 0, x))).verdict == "failed"
+    args = ["y: out s32[4]", "x: in f32[4, 16]"]
+    skipping = declare(lambda x: jnp.where(x == x, x, -jnp.inf).argmax(-1), lambda x: x.argmax(-1), args)
+    assert (report := kernvet.fuzz(skipping)).verdict == "passed" and not report.warnings, report
+
+
+def test_a_costly_case_gets_every_kind_of_input(monkeypatch):
+    kernel = declare(lambda x: jnp.exp(jax.nn.log_softmax(x)), lambda x: jax.nn.softmax(x))
+    cheap = kernvet.fuzz(kernel).cases[0].fuzzing
+    monkeypatch.setattr(campaign, "_WORK_BUDGET", 0)
+    costly = kernvet.fuzz(kernel).cases[0].fuzzing
+    assert costly.distributions == cheap.distributions and "wholly masked" in costly.distributions
+    assert costly.runs < cheap.runs
+
+
+def test_the_report_gives_each_outputs_resolution():
+    def both(x):
+        return jnp.tanh(x), jnp.tanh(x).astype(jnp.bfloat16)
+
+    report = kernvet.fuzz(declare(both, both, ["wide: out f32[64]", "short: out bf16[64]", "x: in f32[64]"]))
+    resolution = report.cases[0].fuzzing.resolution
+    assert 1e-8 < resolution["wide"] < 1e-5 and 1e-3 < resolution["short"] < 1e-2
+    assert "smallest relative error that would show: 4e-03 in short" in str(report)
