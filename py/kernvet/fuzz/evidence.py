@@ -109,7 +109,11 @@ class Evidence:
     @cached_property
     def unlimited(self) -> Expectation | None:
         """The reference, in types that never overflow."""
-        return self.pair.attempt(self.pair.reference, Unlimited(self.pair.accuracy), self.inputs)
+        return self.pair.attempt(self.pair.reference, Unlimited(self.pair.accuracy, []), self.inputs)
+
+    @cached_property
+    def own_unlimited(self) -> Expectation | None:
+        return self.pair.attempt(self.pair.program, Unlimited(self.pair.accuracy, self.pair.rates), self.inputs)
 
     @cached_property
     def blind(self) -> Expectation | None:

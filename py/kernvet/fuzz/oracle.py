@@ -23,6 +23,7 @@ _F32_BITS = 24
 _LOST, _LOST_WHEN_SHORT, _APART_WHEN_SHORT = 100, 32, 16
 # With a logit of -inf, any number below this, or near the lowest of its type, will do for -inf.
 _AS_GOOD_AS_MASKED = -5e8
+_NEGLIGIBLE = 2.0**-100
 
 _OTHER_FORMULA = "No rounding explains it: the two compute different things."
 _MISCOMPILED = "No rounding in the kernel explains it: the code is miscompiled."
@@ -121,7 +122,11 @@ class Comparison:
             yield from self._graded(
                 Kind.SPECIAL_VALUE, special, "The inputs are ordinary, and the reference has a value."
             )
-        if (cells := cells & is_finite & should_be_finite).any():
+        cells &= is_finite & should_be_finite
+        if self._is_float and not self._is_self_check and cells.any():
+            # A fast exponential stops at the smallest normal number, and not at 0.
+            cells &= self._error > _NEGLIGIBLE * self._yardstick.size
+        if cells.any():
             yield from self._wrong_values(cells, expected)
 
     def _wrong_values(self, cells: Array, expected: Expected) -> Iterator[Difference]:
@@ -137,11 +142,19 @@ class Comparison:
         if unfair.any() and self._precision >= _F32_BITS and self._is_float:
             unfair &= self._error > _LOST * 2.0**-self._precision * self._yardstick.size
         other = plain & ~opinion.explained & opinion.disjoint
+        if (flagged := cells & limits & ~opinion.explained & opinion.disjoint).any() and not self._is_self_check:
+            other |= flagged & self._differs_without_overflow(expected)
         miscompiled = plain & ~opinion.explained & ~opinion.disjoint & ~opinion.unbounded
         for wrong, why in ((other, _OTHER_FORMULA), (miscompiled, _MISCOMPILED), (unfair, cause)):
             yield from self._graded(Kind.WRONG_VALUE, wrong, why, up_to=Scale.MODERATE)
         if other.any() or miscompiled.any() or unfair.any():
             return
+
+        if (flushed := cells & self._roundings.underflows_in_f16(opinion.flags)).any():
+            flushed &= self._error > np.maximum(RADII * expected.enclosure.radius, np.abs(expected.enclosure.mid) / 2)
+            if flushed.any() and self._evidence.scale == Scale.ORDINARY:
+                yield Difference(Kind.WRONG_VALUE, flushed, _ANSWER_LOST)
+                return
 
         unbounded = cells & opinion.unbounded & ~opinion.explained
         if self._is_self_check:
@@ -160,17 +173,14 @@ class Comparison:
         factor = _APART_WHEN_SHORT if self.expected.is_short else _LOST
         cells = self.compared & ~self.outside & ~self._overflowed & np.isfinite(self.expected.enclosure.radius)
         cells &= self._error > factor * 2.0**-self._precision * self._yardstick.size
-        if (
-            not cells.any()
-            or not (cells := cells & (self._error > factor * self._yardstick.usual_error(self._precision))).any()
-        ):
+        least = factor * self._yardstick.usual_error(self._precision) if cells.any() else np.inf
+        if not (cells := cells & (self._error > least)).any():
             return
         ours, theirs = self._evidence.own_nominal, self._evidence.nominal
         if ours is None or theirs is None or ours.overflow_escaped:
             return
         own, true = ours.outputs[self.name].enclosure, theirs.outputs[self.name].enclosure
         cells &= (own.radius + true.radius == 0) & (own.flags & (OVERFLOW | UNDERFLOW) == 0)
-        least = factor * self._yardstick.usual_error(self._precision)
         cells &= np.abs(self._value - true.mid) > least
         other = cells & (np.abs(own.mid - true.mid) > least)
         unfair, cause = self._roundings.less_precise(cells & ~other, own.flags)
@@ -198,6 +208,12 @@ class Comparison:
         if self._is_self_check or self._evidence.is_finite or not cells.any() or not (blind := self._evidence.blind):
             return np.zeros(cells.shape, bool)
         return np.asarray(cells & ~_meet(blind.outputs[self.name].enclosure, self.expected.enclosure))
+
+    def _differs_without_overflow(self, expected: Expected) -> Array:
+        if (unlimited := self._evidence.own_unlimited) is None:
+            return np.zeros(self.got.shape, bool)
+        own = unlimited.outputs[self.name]
+        return np.asarray(np.isfinite(own.enclosure.mid + own.enclosure.radius) & ~self._meets(own, expected))
 
     def _is_off_without_rounding(self) -> Array:
         if (nominal := self._evidence.own_nominal) is None:
@@ -281,12 +297,10 @@ class Comparison:
         inner = taints.fewest_bits(flags[cells], taints.SPREAD, taints.FACTOR, taints.PRODUCT, taints.SUMMAND)
         working = max(self._precision, _F32_BITS) if self._is_float else max(self._expectation.bits, _F32_BITS)
         working = min(working, int(inner.min()))
-        if (
-            unbounded.any()
-            and not self._is_self_check
-            and self._roundings.allows_operands(self._roundings.operand_bits)[unbounded].any()
-        ):
-            working = min(working, self._roundings.operand_bits)
+        if unbounded.any() and not self._is_self_check:
+            # Its roundings cannot be seen, so it is given those that the reference allows.
+            operands = self._roundings.operand_bits
+            working = min(working, operands) if self._roundings.allows_operands(operands)[unbounded].any() else working
         if not self._is_float:
             # A few integers may fall on the other side of a tie.
             many = unbounded & (unbounded.mean() > 1 / 16)

@@ -109,7 +109,8 @@ class Plan:
             yield Run(label, changed, is_stress=True)
 
     def _masked(self) -> Iterator[Run]:
-        names = dict.fromkeys(name for group in self._trial.usage.logits for name in group)
+        usage = self._trial.usage
+        names = dict.fromkeys(name for group in usage.logits for name in group)
         inputs = self._ordinary() if names else {}
         for low, extent in itertools.product((-np.inf, -1e9), ("partly", "row by row", "wholly")) if inputs else ():
             masks = {name: _mask(inputs[name].shape, extent, position) for position, name in enumerate(names)}
@@ -117,6 +118,13 @@ class Plan:
             for run in self._changed(f"{extent} masked", inputs, changes):
                 yield run
                 yield from self._with_garbage(run) if low == -np.inf else ()
+            zeroed = {
+                name: np.where(masks[group[0]], 0, inputs[name].astype(F64))
+                for group in usage.logits
+                for name in usage.companions(group)
+            }
+            if zeroed.keys() - changes.keys() and (low, extent) == (-np.inf, "partly"):
+                yield from self._changed("masked and zeroed", inputs, zeroed | changes)
 
     def _with_garbage(self, run: Run) -> Iterator[Run]:
         ignored = self._trial.usage.ignored(run.inputs)

@@ -5,12 +5,14 @@ import numpy as np
 from kernvet.fuzz.evidence import Evidence
 from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, precision_of
 from kernvet.spec import dtypes
-from kernvet.spec.dtypes import Array, DType
+from kernvet.spec.dtypes import F16, Array, DType
 from kernvet.values.bounds import taints
+from kernvet.values.bounds.records import UNDERFLOW
 
 # An error shows a loss of precision from this many radii.
 RADII = 4
 _BF16_BITS = 8
+_F16 = 1 << taints.PRECISIONS.index(SHORT_PRECISION)
 _LESS_PRECISE = "The kernel is less precise than its output: it rounds to {}."
 _ROUNDINGS = {3: "8 bits", 4: "8 bits", 8: "bf16", 11: "f16 or tf32", 24: "f32"}
 
@@ -38,6 +40,16 @@ class Precision:
             return np.asarray(coarse), _LESS_PRECISE.format(_ROUNDINGS[int(bits[coarse].min())])
         grows = cells & (flags & taints.ACCUMULATED != 0) & (not self._is_self_check)
         return np.asarray(grows), "The error grows with the length: the kernel accumulates in a narrow type."
+
+    def underflows_in_f16(self, flags: Array) -> Array:
+        """Where that type's range is lost, although no buffer has it and the reference does not use it."""
+        pair = self._evidence.pair
+        has_f16 = any(each.dtype == F16 or each.dtype.itemsize == 1 for each in pair.program.case.buffers)
+        ours, theirs = (
+            (each >> taints.SPREAD | each >> taints.FRESH | each >> taints.PRODUCT) & _F16 != 0
+            for each in (flags, self._expectation.outputs[self._name].enclosure.flags)
+        )
+        return np.asarray(ours & ~theirs & (flags & UNDERFLOW != 0) & (not has_f16 and not pair.is_self_check))
 
     def allows_operands(self, bits: int) -> Array:
         """Where cutting the operands of the reference's own matrix products to this precision explains the error."""

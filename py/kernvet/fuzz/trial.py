@@ -169,7 +169,7 @@ class Trial:
                 finding = wording.wrong_cell(buffer, difference, real, got, comparison.shown(difference))
                 (judgement.warnings if difference.is_warning else judgement.findings).append(finding)
             judged, resolution = comparison.judged, comparison.resolution
-            judgement.judged[name] = judged.all(-1) if buffer.dtype.kind == "c" else judged
+            judgement.judged[name] = np.asarray(judged.all(-1)) if buffer.dtype.kind == "c" else judged
             judgement.resolution[name] = resolution.max(-1) if buffer.dtype.kind == "c" else resolution
             if buffer.partial and not _starts_defined(buffer):
                 self._compare_written(buffer, real, expectation, judgement, evidence)

@@ -96,9 +96,22 @@ class Usage:
     @np.errstate(all="ignore")
     def _survives_masking(self, group: tuple[str, ...], outputs: list[str], sign: int) -> bool:
         values = {name: self._ordinary[name].astype(F64) for name in group}
-        after = self._after({name: np.where(sign * each > 0, -np.inf, each) for name, each in values.items()})
-        changed = (np.isfinite(after[name]) & (after[name] != self._results[name]) for name in outputs if after)
-        return any(each.mean() >= 1 / 4 for each in changed)
+        masked = {name: np.where(sign * each > 0, -np.inf, each) for name, each in values.items()}
+        cells = sign * values[group[0]] > 0
+        zeroed = {name: np.where(cells, 0, self._ordinary[name].astype(F64)) for name in self.companions(group)}
+        for changes in [{}, zeroed][: 1 + bool(zeroed)]:
+            before, after = self._after(changes) if changes else self._results, self._after(changes | masked)
+            changed = (np.isfinite(after[name]) & (after[name] != before[name]) for name in outputs if after and before)
+            if any(each.mean() >= 1 / 4 for each in changed):
+                return True
+        return False
+
+    def companions(self, group: tuple[str, ...]) -> list[str]:
+        """The other buffers of its shape, such as targets, which are 0 where a logit is masked."""
+        shape = self._ordinary[group[0]].shape
+        return [
+            name for name in self._source.float_buffers if name not in group and self._ordinary[name].shape == shape
+        ]
 
     def ignored(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """By free float buffer, the cells that no output depends on, whatever the floats are.

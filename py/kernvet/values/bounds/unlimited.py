@@ -5,7 +5,7 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
 from kernvet.values.bounds.accuracy import Accuracy
-from kernvet.values.bounds.domain import Bounds
+from kernvet.values.bounds.constants import LooseConstants
 from kernvet.values.bounds.records import OVERFLOW, unknown, where
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import NEAREST, Mode, Op
@@ -13,11 +13,11 @@ from kernvet.values.ops import NEAREST, Mode, Op
 _ORDERINGS = frozenset({Op.LT, Op.LE, Op.MIN_NUM, Op.MAX_NUM})
 
 
-class Unlimited(Bounds):
+class Unlimited(LooseConstants):
     """The NaN of an invalid operation has no place in an order and is no integer, so those results are unknown."""
 
-    def __init__(self, accuracy: Accuracy) -> None:
-        super().__init__(accuracy)
+    def __init__(self, accuracy: Accuracy, rates: list[float]) -> None:
+        super().__init__(accuracy, rates)
         self._reals.overflows = False
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value:
