@@ -270,6 +270,7 @@ CANCELLING = (
     Distribution("offset", _offset_rows, _indices, vouches=False),
     LEVEL_ROWS,
     Distribution("nearly tied", _near_ties, _indices, vouches=False),
+    Distribution("hundreds", lambda draw: np.rint(64 * draw.normal()) * 2, _indices, vouches=False),
     Distribution("faint", lambda draw: 1e-8 * draw.normal(), _indices, vouches=False),
 )
 SCATTERED = Distribution("scattered", _scattered, _ordinary_integers, vouches=False)

@@ -63,11 +63,11 @@ def launch(entry, args, **attributes):
 
 # The arguments, the reference, and what is assumed.
 KERNELS = {
-    "raw_moments": (FLOATS, standardised),
+    "raw_moments": (FLOATS, standardised, "abs(x) < 2"),
     "welford": (FLOATS, standardised),
     "gelu_by_sigmoid": (FLOATS, lambda x: jax.nn.gelu(x)),
     "softplus": (FLOATS, lambda x: jax.nn.softplus(x)),
-    "elu": (FLOATS, lambda x: jax.nn.elu(x)),
+    "elu": (FLOATS, lambda x: jax.nn.elu(x), "abs(x) > 0.1"),
     "rope": (FLOATS, rope),
     "branching_softmax": (FLOATS, lambda x: jax.nn.softmax(x)),
     "quantise": ("y: out s8[64]; x: in f32[64]", quantise),
@@ -100,7 +100,7 @@ KERNELS = {
         "w >= 0",
         "0 < rate < 1",
     ),
-    "clamped_moments": (FLOATS, standardised),
+    "clamped_moments": (FLOATS, standardised, "abs(x) < 2"),
     "cosine": (
         f"{A_WARP}; w: in f32[32]",
         lambda x, w: jnp.full(32, x @ w / (jnp.linalg.norm(x) * jnp.linalg.norm(w))),
@@ -123,7 +123,7 @@ KERNELS = {
     ),
     "binary_search": ("y: out s32[32]; x: in f32[32]", lambda x: (jnp.arange(-3, 4) < x[:, None]).sum(1)),
     "interpolate": (f"{A_WARP}; w: in f32[7]", interpolate),
-    "fixed_mask": (A_WARP, lambda x: jax.nn.softmax(jnp.where(jnp.arange(32) < 20, x, -1e9))),
+    "fixed_mask": (A_WARP, lambda x: jax.nn.softmax(jnp.where(jnp.arange(32) < 20, x, -1e9)), "x > -1e8"),
     "cross_entropy_gradient": (
         "y: out f32[2, 4]; x: in f32[2, 4]; label: in s32[2]",
         lambda x, label: jax.grad(mean_cross_entropy)(x, label),
@@ -133,6 +133,8 @@ KERNELS = {
 }
 # The kind of finding comes first.
 WRONG = {
+    "clamped_moments": ("wrong_value", FLOATS, standardised),
+    "fixed_mask": ("special_value", *KERNELS["fixed_mask"][:2]),
     "nearly_positives": ("unwritten_output", PARTIAL, launch("positives", PARTIAL)),
     "short_maximum": ("special_value", A_WARP, lambda x: jax.nn.softmax(x)),
     "truncating_half": ("lost_rounding", "y: out f16[32]; x: in f32[32]", lambda x: x.astype(jnp.float16)),

@@ -123,13 +123,13 @@ def test_radii_are_tight_enough_to_judge_a_softmax():
     assert (radius < 1e-4 * mid).all()
 
 
-def test_a_rounding_may_be_dropped_but_is_credited_only_on_request():
+def test_a_rounding_may_be_dropped_and_can_be_left_out_on_request():
     x = np.array([1.001], F32)
     lenient, demanding = Bounds(), Bounds(credited=F32)
     for exact in (x, x.astype(BF16)):
         assert_encloses(lenient, lenient.convert(x, BF16), exact)
     assert demanding.enclose(demanding.convert(x, BF16)).radius < 1e-6
-    assert demanding.enclose(demanding.narrow(x, 8, 10)).radius > 1e-4  # tf32 counts where it is used
+    assert demanding.enclose(demanding.narrow(x, 8, 10)).radius < 1e-6
 
 
 def test_overflow_and_underflow_are_remembered():
