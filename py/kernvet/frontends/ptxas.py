@@ -13,6 +13,8 @@ from kernvet.spec.errors import InputError, Undecided
 _SECONDS = 600.0
 # ptxas makes code for nothing older, but reads PTX that was written for it.
 _OLDEST = 75
+_VERSION = re.compile(r"\.version[ \t]+[\d.]+")
+_NEWEST = re.compile(r"Unsupported \.version .*; current version is '([\d.]+)'")
 _COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
 
 
@@ -32,7 +34,7 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
     # The file table holds paths, which a key must not.
     text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
 
-    def assembled() -> bytes:
+    def assembled(text: str = text) -> bytes:
         with workers.scratch.folder() as folder:
             (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
             try:
@@ -43,6 +45,9 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
         if done.returncode < 0:
             raise InputError("ptxas crashed on this kernel", module.path, "Simplify the kernel.")
         log = done.stderr + done.stdout
+        # PTX from a later toolkit seldom uses what is new in it.
+        if (known := _NEWEST.search(log)) and (older := _VERSION.sub(f".version {known[1]}", text)) != text:
+            return assembled(older)
         if done.returncode:
             return json.dumps([log or "no reason is given", 0]).encode()
         return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()

@@ -87,7 +87,7 @@ def test_faulty_declarations(tmp_path, attributes, message):
     assert re.search(message, error := error_for(tmp_path, GOOD, **attributes)), error
 
 
-def test_a_file_in_utf_16(tmp_path):
+def test_a_header_in_utf_16(tmp_path):
     (tmp_path / "gain.h").write_text("#define GAIN 2", encoding="utf-16")
     assert re.search(r"gain.h: .*UTF-16.*\n.*UTF-8", error_for(tmp_path, '#include "gain.h"\n' + GOOD))
 

@@ -162,7 +162,7 @@ def test_data_that_the_host_fills(tmp_path):
     assert "gain" in str(kernvet.fuzz(declare(tmp_path, source)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1", "utf-16"])
 def test_findings_keep_their_place_in_any_file(tmp_path, encoding):
     folder = tmp_path / 'a "folder" é'
     folder.mkdir()

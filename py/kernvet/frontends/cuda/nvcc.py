@@ -59,9 +59,10 @@ class Nvcc:
     def __init__(self, kernel: Kernel, sizes: Sizes) -> None:
         self._tool = cuda_toolkit.nvcc()
         self.sources = gather(kernel, sizes)
-        for path in self.sources.paths:
-            if b"\0" in read_bytes(path):
-                raise InputError("nvcc does not read UTF-16 or UTF-32", shown(path), "Save the file as UTF-8.")
+        self._is_wide, *wide_headers = (b"\0" in read_bytes(path) for path in self.sources.paths)
+        if any(wide_headers):
+            place = self.sources.names[1 + wide_headers.index(True)]
+            raise InputError("nvcc does not read a header in UTF-16 or UTF-32", place, "Save the file as UTF-8.")
         self.options = options_of(kernel, sizes)
         self._host = _host_compiler(self.options.host_compiler)
         self._includes = kernel.includes
@@ -155,7 +156,8 @@ class Nvcc:
 
     def _run(self, phase: str, additions: Additions, folder: Path) -> None:
         source, main = os.path.abspath(self.sources.paths[0]), folder / _MAIN
-        included = f"<{source}>" if '"' in source else f'"{source}"'
+        path = str(self._as_utf_8(source, folder)) if self._is_wide else source
+        included = f"<{path}>" if '"' in path else f'"{path}"'
         main.write_bytes(os.fsencode(f"{additions.prelude}\n#include {included}\n{additions.epilogue}\n"))
         (folder / "include").mkdir()
         for name, text in additions.headers.items():
@@ -177,6 +179,12 @@ class Nvcc:
         if done.returncode or not output.is_file():
             raise diagnostics.error_from(done.stderr + done.stdout, self.sources, str(main))
 
+    def _as_utf_8(self, source: str, folder: Path) -> Path:
+        """A copy of a file in UTF-16 or UTF-32, which nvcc reads only on Windows."""
+        name = re.sub(r'["\\]', r"\\\g<0>", source)
+        (copy := folder / "source.cu").write_bytes(os.fsencode(f'#line 1 "{name}"\n{self.sources.texts[0]}'))
+        return copy
+
     def _host_options(self, folder: Path) -> list[str]:
         last_resorts = list(map(os.path.abspath, self._last_resorts))
         toolkit = self._roots["<toolkit>"] / "include"
@@ -184,6 +192,7 @@ class Nvcc:
         installed = [each for each in libraries.folders_for(self.sources.texts) if each.resolve() != toolkit]
         return [
             *(f"-D{define}" for define in self._defines),
+            *([f"-iquote{os.path.abspath(self.sources.paths[0].parent)}"] if self._is_wide else []),
             *(f"-I{os.path.abspath(each)}" for each in (folder / "include", *self._includes)),
             *(f"-isystem{each}" for each in installed),
             # These come after the system's headers, lest a file called `version` or `math.h` hide one.
