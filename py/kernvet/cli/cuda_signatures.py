@@ -70,8 +70,9 @@ def _add_template_sizes(signature: Signature, template: Definition, instance: st
         for position, parameter in enumerate(template.template_parameters):
             name, argument = re.findall(r"\w+", parameter.partition("=")[0])[-1], arguments[position]
             number, dtype = re.fullmatch(r"(-?\d+)[ul]*", argument), find_type(argument)
-            if name != parameter and (number or dtype is not None):
-                signature.sizes[name] = [int(number[1]) if number else dtypes.name_of(dtype)]
+            value = int(number[1]) if number else None if dtype is None else dtypes.name_of(dtype)
+            if name != parameter and value is not None:
+                signature.sizes[name] = [value]
                 arguments[position] = name
     signature.entry += f"<{', '.join(arguments)}>"
 
