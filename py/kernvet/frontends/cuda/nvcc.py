@@ -169,7 +169,7 @@ class Nvcc:
         output = folder / ("kernvet.ptx" if phase == "-ptx" else "kernvet.cpp1.ii")
         argv: list[str | Path] = [self._tool, phase, f"-arch={arch}", "-lineinfo", "-ccbin", self._host, *_ALWAYS]
         # That shell expands the folder's name, whatever is in it.
-        argv += ["-Xcompiler", r'\"@$TMPDIR/options\"', *self.options.nvcc, *additions.options]
+        argv += ["-Xcompiler", r"\"@$TMPDIR/options\"", *self.options.nvcc, *additions.options]
         argv += ["--keep", "--keep-dir", folder, main, "-o", output]
         environment = dict.fromkeys(VARIABLES, "") | {"TMPDIR": str(folder), "LC_ALL": "C"}
         try:
