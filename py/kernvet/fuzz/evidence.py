@@ -46,7 +46,7 @@ class Evidence:
         self._fixed = fixed
         self._own: dict[bool, list[Expectation | None]] = {}
         self._shortened: dict[int, Expectation | None] = {}
-        self._sensitivities: dict[tuple[float, bool], dict[str, Array]] = {}
+        self._sensitivities: dict[tuple[tuple[float, float], bool], dict[str, Array]] = {}
 
     @cached_property
     def _floats(self) -> dict[str, Array]:
@@ -148,24 +148,27 @@ class Evidence:
     def own_nominal(self) -> Expectation | None:
         return self.pair.attempt(self.pair.program, next(noisy_domains(self.pair.accuracy)), self.inputs)
 
-    def sensitivity(self, sigma: float, pushes: bool) -> dict[str, Array]:
-        """By output, how far each cell moves when every float input is off by about this share of itself.
+    def sensitivity(self, sigmas: tuple[float, float], pushes: bool) -> dict[str, Array]:
+        """By output, how far each cell moves when every float input is off by about a share of itself.
 
-        With `pushes`, close decisions are also made to fall each way.
+        The first share is for types of 16 bits or fewer. With `pushes`, close decisions are also made to fall each way.
         """
-        if (sigma, pushes) not in self._sensitivities:
-            self._sensitivities[sigma, pushes] = self._sensitivity(sigma, _PUSH * pushes)
-        return self._sensitivities[sigma, pushes]
+        if (sigmas, pushes) not in self._sensitivities:
+            self._sensitivities[sigmas, pushes] = self._sensitivity(sigmas, _PUSH * pushes)
+        return self._sensitivities[sigmas, pushes]
 
     @np.errstate(all="ignore")
-    def _sensitivity(self, sigma: float, push: float) -> dict[str, Array]:
+    def _sensitivity(self, sigmas: tuple[float, float], push: float) -> dict[str, Array]:
         pair, rng = self.pair, np.random.default_rng(0)
         domains = noisy_domains(pair.accuracy, share=0.0, push=push)
         centre = pair.attempt(pair.reference, next(domains), self.inputs)
         floats = {name: array for name, array in self.inputs.items() if dtypes.is_float(array.dtype)}
         moves = {buffer.name: np.zeros(()) for buffer in pair.program.case.outputs}
         for _ in range(_PERTURBED_PAIRS if centre else 0):
-            errors = {name: np.asarray(sigma * rng.standard_normal(array.shape)) for name, array in floats.items()}
+            errors = {
+                name: np.asarray(sigmas[array.dtype.itemsize >= 4] * rng.standard_normal(array.shape))
+                for name, array in floats.items()
+            }
             for sign, domain in zip((1, -1), domains, strict=False):
                 changed = {name: domain.scaled(array, 1 + sign * errors[name]) for name, array in floats.items()}
                 run = pair.attempt(pair.reference, domain, {**self.inputs, **changed})

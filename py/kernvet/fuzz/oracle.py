@@ -161,6 +161,9 @@ class Comparison:
             yield self._warning(cells & limits & ~opinion.explained & ~opinion.unbounded)
             # XLA may use another formula, but not one that loses everything.
             cells = plain if not self._value.any() else unbounded & ~limits
+        else:
+            # Attention's backward pass cancels what its tensor cores have rounded, and that is the price of them.
+            cells = cells & ~(opinion.explained & (taints.fewest_bits(opinion.flags, taints.FACTOR) <= SHORT_PRECISION))
         if cells.any() and (self._evidence.scale != Scale.NON_FINITE or self._is_tested(cells).any()):
             lost = self._loses_the_answer(cells, opinion.flags, unbounded)
             yield from self._graded(Kind.WRONG_VALUE, lost & unbounded & ~limits, _FAR_OFF)
@@ -185,7 +188,9 @@ class Comparison:
         other = cells & (np.abs(own.mid - true.mid) > least)
         unfair, cause = self._roundings.less_precise(cells & ~other, own.flags)
         if other.any() or unfair.any():
-            telling = np.abs(self._value - true.mid) > self._yardstick.sensitivity(max(self._precision, _F32_BITS))
+            telling = np.abs(self._value - true.mid) > self._yardstick.sensitivity(
+                *[max(self._precision, _F32_BITS)] * 2
+            )
             yield from self._graded(Kind.WRONG_VALUE, other & telling, _OTHER_FORMULA)
             yield from self._graded(Kind.WRONG_VALUE, unfair & telling, cause)
 
@@ -196,8 +201,10 @@ class Comparison:
         fails = cells if self._evidence.scale <= up_to else self._is_tested(cells)
         yield Difference(kind, fails, cause)
         # What becomes of a NaN that the reference does not test for is a kernel's to choose.
-        if self._is_self_check or (self._evidence.is_finite and not overflows(self._expectation)):
+        if self._is_self_check:
             yield self._warning(cells & ~fails)
+        elif self._evidence.is_finite and not overflows(self._expectation) and (cells & ~fails).any():
+            yield self._warning(cells & ~fails & self._is_off_without_rounding())
 
     def _warning(self, cells: Array) -> Difference:
         return Difference(Kind.SPECIAL_VALUE, cells, _AT_LIMITS if self._evidence.is_finite else _NOT_FINITE, True)
@@ -242,13 +249,14 @@ class Comparison:
         """The enclosure, widened by any harmless overflow, and the cells that have no meaningful value."""
         (mid, radius, flags), overflowed = self.expected.enclosure, self._overflowed
         void = overflowed | (not self._evidence.is_finite) & (np.isnan(mid) | (mid == np.inf))
-        may_be_harmless = overflowed & np.isfinite(mid) & self.outside
+        is_masked = (mid == -np.inf) & (flags & OVERFLOW == 0)
+        may_be_harmless = overflowed & (np.isfinite(mid) | is_masked) & self.outside
         if self._is_self_check or not may_be_harmless.any() or (unlimited := self._evidence.unlimited) is None:
             return self.expected, np.asarray(void)
         other = unlimited.outputs[self.name].enclosure
-        harm = np.maximum(np.abs(other.mid - mid) + other.radius - radius, 0.0)
+        harm = np.maximum(np.where(other.mid == mid, 0.0, np.abs(other.mid - mid)) + other.radius - radius, 0.0)
         size = np.maximum(np.abs(mid), self._evidence.usage.typical(self.name)) if self._is_float else 0.0
-        harmless = may_be_harmless & (harm <= self.expected.tolerance * size)
+        harmless = may_be_harmless & (harm <= self.expected.tolerance * np.where(is_masked, 0.0, size))
         widened = Enclosure(
             mid, np.where(harmless, radius + harm, radius), np.where(harmless, flags & ~OVERFLOW, flags)
         )
@@ -294,17 +302,19 @@ class Comparison:
 
     def _loses_the_answer(self, cells: Array, flags: Array, unbounded: Array) -> Array:
         """Far more error than the reference has, which the inputs' own last places would not cause either."""
-        inner = taints.fewest_bits(flags[cells], taints.SPREAD, taints.FACTOR, taints.PRODUCT, taints.SUMMAND)
-        working = max(self._precision, _F32_BITS) if self._is_float else max(self._expectation.bits, _F32_BITS)
-        working = min(working, int(inner.min()))
+        wide = max(self._precision if self._is_float else self._expectation.bits, _F32_BITS)
+        operands = min(wide, int(taints.fewest_bits(flags[cells], taints.FACTOR, taints.SUMMAND).min()))
         if unbounded.any() and not self._is_self_check:
             # Its roundings cannot be seen, so it is given those that the reference allows.
-            operands = self._roundings.operand_bits
-            working = min(working, operands) if self._roundings.allows_operands(operands)[unbounded].any() else working
+            short = self._roundings.operand_bits
+            operands = min(operands, short) if self._roundings.allows_operands(short)[unbounded].any() else operands
+        working = min(operands, int(taints.fewest_bits(flags[cells], taints.SPREAD, taints.PRODUCT).min()))
+        # Short arithmetic suits inputs that are short themselves. It is no excuse for losing an f32 angle or logit.
+        of_wide_inputs = working if self._is_self_check or working > SHORT_PRECISION else operands
         if not self._is_float:
             # A few integers may fall on the other side of a tie.
             many = unbounded & (unbounded.mean() > 1 / 16)
-            return np.asarray(many | cells & (self._error > self._yardstick.sensitivity(working)))
+            return np.asarray(many | cells & (self._error > self._yardstick.sensitivity(working, of_wide_inputs)))
         bits = min(working, self._precision)
         far = self._error > (_LOST_WHEN_SHORT if bits <= SHORT_PRECISION else _LOST) * self._yardstick.usual_error(bits)
         far |= (
@@ -313,7 +323,9 @@ class Comparison:
             & (self._error > 16 * self.expected.enclosure.radius + self.expected.allowance)
         )
         cells = cells & far
-        return np.asarray(cells & (self._error > self._yardstick.sensitivity(working)) if cells.any() else cells)
+        return np.asarray(
+            cells & (self._error > self._yardstick.sensitivity(working, of_wide_inputs)) if cells.any() else cells
+        )
 
     def _signs_of_zero(self) -> Iterator[Difference]:
         if self._is_float and self._is_self_check:

@@ -42,14 +42,19 @@ class Yardstick:
             size = np.where(vanishes, np.maximum(size, typical_size(other[self._name])), size)
         return np.asarray(np.maximum(np.maximum(error, 2.0**-bits * size), _SMALLEST_F16 * has_f16))
 
-    def sensitivity(self, bits: int) -> Array:
-        roundings = _PERTURBATION_WHEN_SHORT if bits <= SHORT_PRECISION else _PERTURBATION
+    def sensitivity(self, short_bits: int, wide_bits: int) -> Array:
+        """To roundings at these precisions: of the inputs that have 16 bits or fewer, and of the others."""
+        sigmas = _perturbation(short_bits), _perturbation(wide_bits)
         # Pushing would scramble a sort, whose result is continuous all the same.
         pushes = not self._is_float or bool(self._expected.enclosure.radius.any())
-        moves = _evened(self._evidence.sensitivity(min(roundings * 2.0**-bits, 0.25), pushes)[self._name])
+        moves = _evened(self._evidence.sensitivity(sigmas, pushes)[self._name])
         # `1 - 0.999` depends on whether the rate was rounded first.
         play = 2.0**-25 / min(self._evidence.pair.rates, default=np.inf) * self.size * self._is_float
         return np.asarray(_MARGIN * (moves + play))
+
+
+def _perturbation(bits: int) -> float:
+    return min((_PERTURBATION_WHEN_SHORT if bits <= SHORT_PRECISION else _PERTURBATION) * 2.0**-bits, 0.25)
 
 
 def _evened(errors: Array) -> Array:
