@@ -96,7 +96,10 @@ class Campaign:
         if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
             return
         repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0
-        variants = executors.variants(self._trial.program) if run.number < _DRAWS_PER_VARIANT else ("",)
+        # What ptxas fuses shows on ties and large values, so a GPU kernel's variants get every draw.
+        is_for_gpu = not self._trial.runs_on_xla and self._trial.program.kernel.language is not Language.CC
+        tries_all = is_for_gpu or run.number < _DRAWS_PER_VARIANT
+        variants = executors.variants(self._trial.program) if tries_all else ("",)
         first: Judgement | None = None
         for variant in itertools.chain([""] * repeats, variants):
             if (judgement := self._judge(run, variant, thorough)) is None:

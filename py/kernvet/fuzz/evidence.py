@@ -71,6 +71,10 @@ class Evidence:
     def has_large_input(self) -> bool:
         return max(self._largest, default=1.0) > _LARGE
 
+    @property
+    def has_masks(self) -> bool:
+        return any(_are_masks(each).any() for each in self._floats.values())
+
     @cached_property
     def scale(self) -> Scale:
         """Masked logits, garbage that the reference ignores and whatever `inputs` provides are all ordinary."""
@@ -78,8 +82,7 @@ class Evidence:
         scale = self._scale_of(free)
         if scale > Scale.ORDINARY and not self.pair.is_self_check:
             for name in {name for group in self.usage.logits for name in group}:
-                is_masked = (free[name] == -np.inf) | (free[name] >= _LOWEST_MASK) & (free[name] < -_ORDINARY_IN_F16)
-                free[name] = np.where(is_masked, 0.0, free[name])
+                free[name] = np.where(_are_masks(free[name]), 0.0, free[name])
             if self._scale_of(free) > Scale.ORDINARY:
                 free |= {name: free[name][~cells] for name, cells in self.usage.ignored(self.inputs).items()}
         return min(scale, self._scale_of(free))
@@ -178,6 +181,10 @@ class Evidence:
                     move = np.where(np.isfinite(after.radius + before.radius), move + after.radius, 0.0)
                     moves[name] = np.maximum(moves[name], np.where(np.isnan(move), np.inf, move))
         return moves
+
+
+def _are_masks(logits: Array) -> Array:
+    return np.asarray((logits == -np.inf) | (logits >= _LOWEST_MASK) & (logits < -_ORDINARY_IN_F16))
 
 
 def overflows(expectation: Expectation) -> bool:

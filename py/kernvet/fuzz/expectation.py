@@ -153,6 +153,9 @@ def _narrowed(sound: Expectation, nominal: Expectation, samples: list[Expectatio
         typical = np.median(sigma[np.isfinite(sigma)]) if np.isfinite(sigma).any() else 0.0
         radius = SIGMAS * np.maximum(sigma, typical)
         better = ~expected.judged & (radius < expected.enclosure.radius)
+        if dtypes.is_float(expected.bits.dtype):
+            # Noise that float64 itself absorbs does not show that there is none.
+            better &= (radius > 0) | np.isinf(expected.enclosure.radius)
         flags = np.bitwise_or.reduce([each.flags for each in (centre, *noisy)])
         parts = zip((centre.mid, radius, flags), expected.enclosure, strict=True)
         enclosure = Enclosure(*(np.where(better, new, old) for new, old in parts))

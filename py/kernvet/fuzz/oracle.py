@@ -226,7 +226,8 @@ class Comparison:
         if (nominal := self._evidence.own_nominal) is None:
             return np.zeros(self.got.shape, bool)
         own, (mid, radius, _) = nominal.outputs[self.name].enclosure, self.expected.enclosure
-        return np.asarray(~(np.abs(own.mid - mid) <= radius + own.radius + self.expected.allowance))
+        is_near = np.abs(own.mid - mid) <= radius + own.radius + self.expected.allowance
+        return np.where(np.isinf(own.radius), own.flags & OVERFLOW != 0, ~is_near)
 
     def _in_void_rows(self) -> Array:
         """Where masking leaves a row nothing to normalise by, and the reference itself has NaN in that row."""
@@ -322,10 +323,14 @@ class Comparison:
             & self.expected.judged
             & (self._error > 16 * self.expected.enclosure.radius + self.expected.allowance)
         )
-        cells = cells & far
-        return np.asarray(
-            cells & (self._error > self._yardstick.sensitivity(working, of_wide_inputs)) if cells.any() else cells
-        )
+        if not (cells := cells & far).any():
+            return np.asarray(cells)
+        lost = cells & (self._error > self._yardstick.sensitivity(working, of_wide_inputs))
+        underflows = cells & ((flags & UNDERFLOW != 0) | self._evidence.has_masks) & self.expected.judged
+        if underflows.any() and not lost.any() and not self._is_self_check:
+            # No rounding is to blame for what happens without any.
+            return np.asarray(underflows & self._is_off_without_rounding())
+        return np.asarray(lost)
 
     def _signs_of_zero(self) -> Iterator[Difference]:
         if self._is_float and self._is_self_check:

@@ -14,6 +14,7 @@ _EXPECTED = {
     "numerics/bf16_mma_f32_out": (),
     "numerics/bf16_through_f16": ("wrong_value", "to a type's range"),
     "numerics/doubled_gradient": ("wrong_value", "different things"),
+    "numerics/flash_backward": (),
     "numerics/found_inf_misses_nan": ("wrong_value", "on NaN inputs"),
     "numerics/master_weights_rounded": ("wrong_value", "rounds to bf16"),
     "numerics/merge_empty_states": ("special_value", "masked inputs"),

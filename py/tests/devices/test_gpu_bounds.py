@@ -7,6 +7,7 @@ import pytest
 
 import kernvet
 from kernvet import executors, frontends
+from kernvet.fuzz.pair import Pair
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
@@ -25,7 +26,7 @@ def judge(monkeypatch, name, executor="gpu", change=lambda output: output):
     outputs = {name: change(array) for name, array in arrays(program.case.outputs).items()}
     monkeypatch.setattr(executors, "execute", lambda *_: Outcome(outputs))
     # The bounds of the module as written must do alone.
-    monkeypatch.setattr(Trial, "_optimized", ())
+    monkeypatch.setattr(Pair, "optimized", None)
     return Trial(program, None, Deadline.after(600), executor).check(arrays(program.case.inputs))
 
 

@@ -251,3 +251,15 @@ def test_a_variance_that_cancels_below_zero_fails():
     result = fuzz(one_pass, two_passes, ["y: out f32[8, 1]", "x: in f32[8, 48]"])
     finding = result.findings[0]
     assert "is nan" in finding.message and "found on level inputs" in finding.details
+
+
+@pytest.mark.parametrize(("dtype", "verdict"), [("f32", "failed"), ("bf16", "passed")])
+def test_short_arithmetic_is_no_excuse_for_losing_a_wide_input(dtype, verdict):
+    def cosine(through):
+        def formula(m, x):
+            angle = m.domain.convert(m.mul(m.domain.convert(x, F32), 3), through)
+            return m.domain.convert(m.cos(m.domain.convert(angle, F32)), BF16)
+
+        return formula
+
+    assert fuzz(cosine(BF16), cosine(F32), ["y: out bf16[64]", f"x: in {dtype}[64]"]).verdict == verdict

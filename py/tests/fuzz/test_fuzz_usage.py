@@ -87,3 +87,36 @@ def test_the_report_gives_each_outputs_resolution():
     resolution = report.cases[0].fuzzing.resolution
     assert 1e-8 < resolution["wide"] < 1e-5 and 1e-3 < resolution["short"] < 1e-2
     assert "smallest relative error that would show: 4e-03 in short" in str(report)
+
+
+def _guarded_softmax(x):
+    weights = jnp.exp(x - jnp.maximum(x.max(-1, keepdims=True), -1e4))
+    total = weights.sum(-1, keepdims=True)
+    return jnp.where(total > 0, weights / total, 0)
+
+
+def _unguarded_merge(a, b):
+    top = jnp.maximum(a, b)
+    return top + jnp.log(jnp.exp(a - top) + jnp.exp(b - top))
+
+
+def _loss(select):
+    return lambda x, t: select(t, t * jax.nn.log_softmax(x)).sum(-1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference", "args"),
+    [
+        (_guarded_softmax, lambda x: jax.nn.softmax(x), ROWS),
+        (_unguarded_merge, lambda a, b: jnp.logaddexp(a, b), ["y: out f32[16]", "a: in f32[16]", "b: in f32[16]"]),
+        (
+            _loss(lambda t, terms: terms),
+            _loss(lambda t, terms: jnp.where(t != 0, terms, 0)),
+            ["y: out f32[4]", "x: in f32[4, 16]", "t: in f32[4, 16]"],
+        ),
+    ],
+    ids=["a maximum that starts too high", "a merge of two empty parts", "a zero target"],
+)
+def test_a_fault_on_masked_logits_fails(kernel, reference, args):
+    report = kernvet.fuzz(declare(kernel, reference, args))
+    assert report.verdict == "failed" and "masked" in report.findings[0].details[-1], report

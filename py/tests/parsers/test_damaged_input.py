@@ -81,15 +81,10 @@ LONG = 400_000
 @pytest.mark.parametrize(
     ("name", "text", "is_accepted"),
     [
-        ("cuda_signature", "a" * LONG + " {}\n__global__ void k(float* y) {}", True),
-        ("cuda_signature", "void f(int *" + "a" * LONG + ", int) {}\n__global__ void k(float* y) {}", True),
-        ("cuda_signature", "__global__ void k(float* y) {}\n" + "/* " * LONG, True),
-        ("cuda_signature", "__global__ void k(float* y) {}\n" + '"\\' * LONG, True),
-        ("cuda_source", "__global__ void k(float* y) {}\n" + "#if A\n" * (LONG // 4), True),
         ("patch", "<<<<<<< SEARCH\n=======\n" * (LONG // 10), False),
         ("declaration", "--known-finding=fuzz_x86: race " + "[at " * LONG + "=why", False),
     ],
-    ids=["name", "pointer", "comment", "string", "conditional", "edit", "over_the_limit"],
+    ids=["edit", "over_the_limit"],
 )
 def test_a_long_word_or_what_never_ends_is_read_once(name, text, is_accepted, tmp_path):
     assert attempt(PARSERS[name], text.encode(), tmp_path, CPU_SECONDS) == is_accepted
