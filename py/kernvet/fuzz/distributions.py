@@ -266,8 +266,9 @@ STRESSES = (
 )
 # For those that equal it over the reals, and lose the answer in floats.
 LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
+OFFSET_ROWS = Distribution("offset", _offset_rows, _indices, vouches=False)
 CANCELLING = (
-    Distribution("offset", _offset_rows, _indices, vouches=False),
+    OFFSET_ROWS,
     LEVEL_ROWS,
     Distribution("nearly tied", _near_ties, _indices, vouches=False),
     Distribution("hundreds", lambda draw: np.rint(64 * draw.normal()) * 2, _indices, vouches=False),

@@ -69,6 +69,12 @@ class Plan:
             in_turn = kinds.for_buffers(len(self._source.float_buffers))
             yield from self._stresses([*far, *kinds.STRESSES, *kinds.CANCELLING, *in_turn, *kinds.NOT_FINITE])
 
+    def cancellations(self) -> Iterator[Run]:
+        """The part of `numerics` that matters to polynomials in wide types."""
+        if self._has_reference and self._has_floats:
+            yield from self._drawn([kinds.OFFSET_ROWS], 2 * _BASES)
+            yield from self._garbage()
+
     def _distributions(self) -> list[Distribution]:
         plan, source = list(kinds.DISTRIBUTIONS), self._source
         if not self._trial.runs_on_xla:
@@ -95,10 +101,13 @@ class Plan:
     def _stresses(self, plan: Iterable[Distribution]) -> Iterator[Run]:
         if self._has_floats:
             yield from (run._replace(is_stress=True, vouches=False) for run in self._drawn(plan, 2 * _BASES))
-            # The second has integers that are indices and lengths.
-            for run in self._drawn([kinds.ORDINARY, _BY_LABEL["positive"]], _BASES):
-                yield from self._with_garbage(run)
+            yield from self._garbage()
             yield from self._masked()
+
+    def _garbage(self) -> Iterator[Run]:
+        # The second has integers that are indices and lengths.
+        for run in self._drawn([kinds.ORDINARY, _BY_LABEL["positive"]], _BASES):
+            yield from self._with_garbage(run)
 
     def _ordinary(self) -> dict[str, Array]:
         return self._source.draw(kinds.ORDINARY, _BASES, self._held) or {}

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from kernvet import frontends
 from kernvet.frontends.program import Program
+from kernvet.prove import polynomials
 from kernvet.prove.algebra import EXPONENTIAL
 from kernvet.prove.explaining import explain
 from kernvet.prove.field import TooLarge
-from kernvet.prove.goals import Goals
+from kernvet.prove.goals import SYMBOLIC, Goals
 from kernvet.prove.refuting import Runs
 from kernvet.prove.specializations import METHOD, Specialization, WithinClasses, at_inputs, specializations
 from kernvet.prove.symbolic import SymbolicRun, run_both
@@ -121,12 +122,18 @@ class _Check:
             _extend(proof.methods, found.methods)
             proof.cells, proof.groups = found.cells, proof.groups + found.groups
             proof.solver_calls += found.solver_calls
-        if self._runs.in_floats():
+        if self._runs.in_floats(only_cancels=self._is_wide_polynomial(proof)):
             return
         _extend(proof.assumptions, self._runs.assumptions)
         _extend(proof.methods, [METHOD.format(", ".join(parts[0].classes))] if parts[1:] else [])
         self._result.verdict = Verdict.SAFE if parts[0].theirs is None else Verdict.PROVED
         self._result.proof.CopyFrom(proof)
+
+    def _is_wide_polynomial(self, proof: Proof) -> bool:
+        """Such as a matrix product in f32, which has no logits and no range to lose."""
+        is_wide = all(buffer.dtype.itemsize >= 4 for buffer in self._program.case.buffers)
+        is_polynomial = set(proof.methods) == {SYMBOLIC, polynomials.METHOD}
+        return is_wide and is_polynomial and not any("roundings to" in text for text in proof.assumptions)
 
     def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
         run, refuter = self._symbolic(part, deadline), WithinClasses(self._runs, part.classes)

@@ -148,9 +148,10 @@ class Runs:
         )
         return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
 
-    def in_floats(self) -> bool:
+    def in_floats(self, only_cancels: bool = False) -> bool:
         """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
-        return any(self._screen(run.inputs) for run in self._plan.numerics())
+        runs = self._plan.cancellations() if only_cancels else self._plan.numerics()
+        return any(self._screen(run.inputs) for run in runs)
 
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
