@@ -227,7 +227,7 @@ class Comparison:
             return np.zeros(self.got.shape, bool)
         own, (mid, radius, _) = nominal.outputs[self.name].enclosure, self.expected.enclosure
         is_near = np.abs(own.mid - mid) <= radius + own.radius + self.expected.allowance
-        return np.where(np.isinf(own.radius), own.flags & OVERFLOW != 0, ~is_near)
+        return np.asarray(np.where(np.isinf(own.radius), own.flags & OVERFLOW != 0, ~is_near))
 
     def _in_void_rows(self) -> Array:
         """Where masking leaves a row nothing to normalise by, and the reference itself has NaN in that row."""

@@ -84,7 +84,7 @@ class Tally:
 
     @property
     def is_enough(self) -> bool:
-        shares = (mask.mean() for mask in self._judged.values() if mask.size)
+        shares = (float(mask.mean()) for mask in self._judged.values() if mask.size)
         return self._cells_judged >= JUDGED_SHARE * self._cells and min(shares, default=1) >= _LEAST_SHARE_OF_AN_OUTPUT
 
     @property
