@@ -23,7 +23,7 @@ _PACKAGE = Path(kernvet.__file__).parent
 _SECONDS_TO_PROBE = 60
 _MOST_LINKS = 8
 # Compiled loops are found again only under the processor's name that they were compiled for.
-_INHERITED = ("PATH", "XLA_FLAGS", "OMP_NUM_THREADS", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
+_INHERITED = ("PATH", "NVCC_CCBIN", "XLA_FLAGS", "OMP_NUM_THREADS", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
 
 
 class Confinement(StrEnum):
