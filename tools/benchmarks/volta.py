@@ -125,7 +125,10 @@ def main() -> None:
         for name, *sides in (pair for pair in _pairs() if re.search(options.only, pair[0])):
             reference, kernel = (_kernel(side, options.checkout, Path(scratch)) for side in sides)
             start = time.process_time()
-            verdict = kernvet.equiv(kernel, reference=reference, seconds=options.seconds).verdict
+            try:
+                verdict = str(kernvet.equiv(kernel, reference=reference, seconds=options.seconds).verdict)
+            except kernvet.InputError as error:
+                verdict = f"refused: {error.message}"
             print(f"| {name} | {verdict} | {time.process_time() - start:.1f} s | {published[name]:.3g} s |", flush=True)
         print("\n| Racy kernel | Findings | Under `strict` |\n|---|---|---|")
         for side in (side for side in _RACY if re.search(options.only, side.file)):

@@ -267,14 +267,20 @@ STRESSES = (
 # For those that equal it over the reals, and lose the answer in floats.
 LEVEL_ROWS = Distribution("level", _level_rows, _small_integers, vouches=False)
 OFFSET_ROWS = Distribution("offset", _offset_rows, _indices, vouches=False)
+HUNDREDS = Distribution("hundreds", lambda draw: np.rint(64 * draw.normal()) * 2, _indices, vouches=False)
+FAINT = Distribution("faint", lambda draw: 1e-8 * draw.normal(), _indices, vouches=False)
 CANCELLING = (
     OFFSET_ROWS,
     LEVEL_ROWS,
     Distribution("nearly tied", _near_ties, _indices, vouches=False),
-    Distribution("hundreds", lambda draw: np.rint(64 * draw.normal()) * 2, _indices, vouches=False),
-    Distribution("faint", lambda draw: 1e-8 * draw.normal(), _indices, vouches=False),
+    HUNDREDS,
+    FAINT,
 )
 SCATTERED = Distribution("scattered", _scattered, _ordinary_integers, vouches=False)
+
+
+def vast(count: int) -> list[Distribution]:
+    return [Distribution("vast", _vast(each), _indices, vouches=False) for each in range(min(count, _MOST_VAST))]
 
 
 def for_buffers(count: int) -> list[Distribution]:
@@ -282,7 +288,7 @@ def for_buffers(count: int) -> list[Distribution]:
     bits = range(max(0, count - 1).bit_length())
     return [
         *(Distribution("opposed", _opposed(size, bit), _indices, vouches=False) for size in (16, 1024) for bit in bits),
-        *(Distribution("vast", _vast(each), _indices, vouches=False) for each in range(min(count, _MOST_VAST))),
+        *vast(count),
     ]
 
 

@@ -69,10 +69,15 @@ class Plan:
             in_turn = kinds.for_buffers(len(self._source.float_buffers))
             yield from self._stresses([*far, *kinds.STRESSES, *kinds.CANCELLING, *in_turn, *kinds.NOT_FINITE])
 
-    def cancellations(self) -> Iterator[Run]:
-        """The part of `numerics` that matters to polynomials in wide types."""
+    def for_polynomials(self, is_narrow: bool) -> Iterator[Run]:
+        """The part of `numerics` that matters to them. They have no logits, and lose range only in narrow types."""
+        plan = [kinds.OFFSET_ROWS, *[kinds.HUNDREDS] * is_narrow]
+        if is_narrow and any(
+            each.dtype != F16 for each in self._source.free if each.name in self._source.float_buffers
+        ):
+            plan += [kinds.FAINT, *kinds.vast(len(self._source.float_buffers))]
         if self._has_reference and self._has_floats:
-            yield from self._drawn([kinds.OFFSET_ROWS], 2 * _BASES)
+            yield from self._drawn(plan, 2 * _BASES)
             yield from self._garbage()
 
     def _distributions(self) -> list[Distribution]:

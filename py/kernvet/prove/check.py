@@ -122,18 +122,17 @@ class _Check:
             _extend(proof.methods, found.methods)
             proof.cells, proof.groups = found.cells, proof.groups + found.groups
             proof.solver_calls += found.solver_calls
-        if self._runs.in_floats(only_cancels=self._is_wide_polynomial(proof)):
+        if self._fails_in_floats(proof):
             return
         _extend(proof.assumptions, self._runs.assumptions)
         _extend(proof.methods, [METHOD.format(", ".join(parts[0].classes))] if parts[1:] else [])
         self._result.verdict = Verdict.SAFE if parts[0].theirs is None else Verdict.PROVED
         self._result.proof.CopyFrom(proof)
 
-    def _is_wide_polynomial(self, proof: Proof) -> bool:
-        """Such as a matrix product in f32, which has no logits and no range to lose."""
-        is_wide = all(buffer.dtype.itemsize >= 4 for buffer in self._program.case.buffers)
-        is_polynomial = set(proof.methods) == {SYMBOLIC, polynomials.METHOD}
-        return is_wide and is_polynomial and not any("roundings to" in text for text in proof.assumptions)
+    def _fails_in_floats(self, proof: Proof) -> bool:
+        has_narrow_buffer = any(buffer.dtype.itemsize < 4 for buffer in self._program.case.buffers)
+        is_narrow = has_narrow_buffer or any("roundings to" in text for text in proof.assumptions)
+        return self._runs.in_floats(set(proof.methods) == {SYMBOLIC, polynomials.METHOD}, is_narrow)
 
     def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
         run, refuter = self._symbolic(part, deadline), WithinClasses(self._runs, part.classes)

@@ -148,9 +148,9 @@ class Runs:
         )
         return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
 
-    def in_floats(self, only_cancels: bool = False) -> bool:
+    def in_floats(self, is_polynomial: bool = False, is_narrow: bool = True) -> bool:
         """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
-        runs = self._plan.cancellations() if only_cancels else self._plan.numerics()
+        runs = self._plan.for_polynomials(is_narrow) if is_polynomial else self._plan.numerics()
         return any(self._screen(run.inputs) for run in runs)
 
     def replay(self, assignment: Assignment) -> bool:
