@@ -318,3 +318,4 @@ DISTRIBUTIONS = (
     Distribution("minute", _spread(-0.3, -0.25), _indices, vouches=False),
     Distribution("huge", _spread(0.25, 1), _extreme_integers, vouches=False),
 )
+BY_LABEL = {distribution.label: distribution for distribution in DISTRIBUTIONS}

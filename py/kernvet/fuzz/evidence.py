@@ -80,11 +80,13 @@ class Evidence:
         """Masked logits, garbage that the reference ignores and whatever `inputs` provides are all ordinary."""
         free = {name: each for name, each in self._floats.items() if name not in self._fixed}
         scale = self._scale_of(free)
-        if scale > Scale.ORDINARY and not self.pair.is_self_check:
-            for name in {name for group in self.usage.logits for name in group}:
-                free[name] = np.where(_are_masks(free[name]), 0.0, free[name])
-            if self._scale_of(free) > Scale.ORDINARY:
-                free |= {name: free[name][~cells] for name, cells in self.usage.ignored(self.inputs).items()}
+        if scale == Scale.ORDINARY or self.pair.is_self_check:
+            return scale
+        for name in {name for group in self.usage.logits for name in group}:
+            free[name] = np.where(_are_masks(free[name]), 0.0, free[name])
+        if self._scale_of(free) == Scale.ORDINARY:
+            return Scale.ORDINARY
+        free |= {name: free[name][~cells] for name, cells in self.usage.ignored(self.inputs).items()}
         return min(scale, self._scale_of(free))
 
     def _scale_of(self, arrays: Mapping[str, Array]) -> Scale:

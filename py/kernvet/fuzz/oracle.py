@@ -68,7 +68,7 @@ class Comparison:
         self._roundings = Precision(name, got.dtype, self._error, expectation, evidence)
         self.outside = np.asarray(compared & ~self.expected.contains(got))
 
-    @property
+    @cached_property
     def judged(self) -> Array:
         """A cell that the kernel's own rounding explains is judged only if it is close all the same."""
         return np.asarray(

@@ -23,7 +23,6 @@ _MOST_SHORT_CUTS = 8
 _MOST_SMALL_IN_TURN = 32
 _MOST_FOR_ALL_BUT_ONE = 8
 _SMALL, _SMALL_IN_F16 = 2.0**-20, 2.0**-10
-_BY_LABEL = {each.label: each for each in kinds.DISTRIBUTIONS}
 # Draws that are changed afterwards are numbered from here.
 _BASES = 1000
 
@@ -65,7 +64,7 @@ class Plan:
     def numerics(self) -> Iterator[Run]:
         """The part of `runs` on which sides that are equal over the reals can differ."""
         if self._has_reference:
-            far = (_BY_LABEL[label] for label in ("tiny", "large", "far below zero"))
+            far = (kinds.BY_LABEL[label] for label in ("tiny", "large", "far below zero"))
             in_turn = kinds.for_buffers(len(self._source.float_buffers))
             yield from self._stresses([*far, *kinds.STRESSES, *kinds.CANCELLING, *in_turn, *kinds.NOT_FINITE])
 
@@ -111,7 +110,7 @@ class Plan:
 
     def _garbage(self) -> Iterator[Run]:
         # The second has integers that are indices and lengths.
-        for run in self._drawn([kinds.ORDINARY, _BY_LABEL["positive"]], _BASES):
+        for run in self._drawn([kinds.ORDINARY, kinds.BY_LABEL["positive"]], _BASES):
             yield from self._with_garbage(run)
 
     def _ordinary(self) -> dict[str, Array]:
@@ -132,12 +131,14 @@ class Plan:
             for run in self._changed(f"{extent} masked", inputs, changes):
                 yield run
                 yield from self._with_garbage(run) if low == -np.inf else ()
+            if (low, extent) != (-np.inf, "partly"):
+                continue
             zeroed = {
                 name: np.where(masks[group[0]], 0, inputs[name].astype(F64))
                 for group in usage.logits
                 for name in usage.companions(group)
             }
-            if zeroed.keys() - changes.keys() and (low, extent) == (-np.inf, "partly"):
+            if zeroed.keys() - changes.keys():
                 yield from self._changed("masked and zeroed", inputs, zeroed | changes)
 
     def _with_garbage(self, run: Run) -> Iterator[Run]:

@@ -16,6 +16,7 @@ from kernvet import hlo
 from kernvet.executors import targets, xla
 from kernvet.frontends.hlo_program import HloProgram
 from kernvet.fuzz import xla_inputs
+from kernvet.fuzz.distributions import BY_LABEL
 from kernvet.fuzz.expectation import expect
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.isolation.example import Example, Failure, named, portable
@@ -34,9 +35,9 @@ _SECONDS_FOR_A_MODULE = 10.0
 _SECONDS_FOR_A_BATCH = 40.0
 _DEFINED = re.compile(r"%(m\d+v\d+)[.\d]* = ")
 LARGE = 1 << 14
-_ON_SMALL = (xla_inputs.BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
-_ON_LARGE = (xla_inputs.BY_LABEL["signs"],)
-_WHEN_STRICT = (xla_inputs.BY_LABEL["NaN"], xla_inputs.BY_LABEL["infinite"])
+_ON_SMALL = (BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
+_ON_LARGE = (BY_LABEL["signs"],)
+_WHEN_STRICT = (BY_LABEL["NaN"], BY_LABEL["infinite"])
 
 
 @dataclass(eq=False)

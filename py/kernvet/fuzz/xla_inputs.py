@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.fuzz.distributions import DISTRIBUTIONS, Distribution, Draw
+from kernvet.fuzz.distributions import BY_LABEL, DISTRIBUTIONS, Distribution, Draw
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array
 
-BY_LABEL = {distribution.label: distribution for distribution in DISTRIBUTIONS}
 _FINITE = ("ordinary", "signs", "tiny", "large", "negative", "small integers", "positive", "sparse", "tied", "constant")
 
 
