@@ -13,8 +13,8 @@ from pathlib import Path
 
 import kernvet
 from kernvet import ptx
-from kernvet.frontends.routines.samples import BINARY
-from kernvet.frontends.routines.signatures import TABLE, numbers_in
+from kernvet.frontends.ptx.routines.samples import BINARY
+from kernvet.frontends.ptx.routines.signatures import TABLE, numbers_in
 from kernvet.values.ops import Op
 
 _NAMES = "exp exp2 expm1 log log2 log1p tanh sinh cosh erf erfc asin acos atan atan2 asinh acosh atanh"

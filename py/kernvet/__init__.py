@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kernvet.api.checks import equiv, fuzz, layout
     from kernvet.api.generating import xla_fuzz_test
-    from kernvet.api.running import run
+    from kernvet.api.running import KernelFault, run
     from kernvet.report.model import Report
     from kernvet.spec.declare import (
         cc_kernel,
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
         ptx_kernel,
         triton_kernel,
     )
-    from kernvet.spec.errors import InputError, InternalError, KernelFault, KernvetError, Undecided, Unsupported
     from kernvet.spec.kernel import Kernel
+    from kernvet.support.errors import InputError, InternalError, KernvetError, Undecided, Unsupported
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,7 +53,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "api.checks": ("equiv", "fuzz", "layout"),
     "api.generating": ("xla_fuzz_test",),
-    "api.running": ("run",),
+    "api.running": ("KernelFault", "run"),
     "report.model": ("Report",),
     "spec.declare": (
         "cc_kernel",
@@ -64,7 +64,7 @@ _NAMES_BY_MODULE = {
         "ptx_kernel",
         "triton_kernel",
     ),
-    "spec.errors": ("InputError", "InternalError", "KernelFault", "KernvetError", "Undecided", "Unsupported"),
+    "support.errors": ("InputError", "InternalError", "KernvetError", "Undecided", "Unsupported"),
     "spec.kernel": ("Kernel",),
 }
 _ALSO_SUBPACKAGES = ("fuzz", "layout")

@@ -11,8 +11,8 @@ sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 from kernvet.cli.exits import Status, guarded  # noqa: E402
 from kernvet.executors.devices import access  # noqa: E402
 from kernvet.executors.devices.cuda_driver import DriverError  # noqa: E402
-from kernvet.spec.errors import InputError  # noqa: E402
-from kernvet.spec.settings import Deadline  # noqa: E402
+from kernvet.support.deadlines import Deadline  # noqa: E402
+from kernvet.support.errors import InputError  # noqa: E402
 from support.form_comparison import all_forms, difference, on_gpu, operands_of  # noqa: E402
 from support.forms import Form  # noqa: E402
 

@@ -20,9 +20,9 @@ from kernvet.layout.policies import load_policy
 from kernvet.layout.programs import compiling, tuning
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.steps import Compiled
-from kernvet.spec.files import write_atomically
-from kernvet.spec.settings import Deadline
-from kernvet.workers import scratch
+from kernvet.support.deadlines import Deadline
+from kernvet.support.files import write_atomically
+from kernvet.support.workers import scratch
 
 SCRIPTS = Path(__file__).with_name("lua")
 # Bytes, ways and bytes a line.

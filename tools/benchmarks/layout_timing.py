@@ -7,8 +7,8 @@ from pathlib import Path
 from kernvet.layout import timing
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.steps import Compiled
-from kernvet.spec.settings import Deadline
-from kernvet.workers import scratch
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import scratch
 
 # The slower build does 3% more of the same work.
 SOURCE = """

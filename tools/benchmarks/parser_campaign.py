@@ -24,8 +24,8 @@ sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 
 import kernvet  # noqa: E402
 from kernvet.api import garbage  # noqa: E402
-from kernvet.spec.files import write_atomically  # noqa: E402
-from kernvet.workers import scratch  # noqa: E402
+from kernvet.support.files import write_atomically  # noqa: E402
+from kernvet.support.workers import scratch  # noqa: E402
 from support import damage  # noqa: E402
 from support.parsers import PARSERS, Hang, attempt  # noqa: E402
 

@@ -15,13 +15,14 @@ import numpy as np
 import kernvet
 from kernvet import executors, frontends, prove
 from kernvet.fuzz.inputs import InputSource
+from kernvet.prove.counterexample.refuting import Runs
 from kernvet.prove.goals import Goals
-from kernvet.prove.refuting import Runs
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.case import Buffer
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.outcome import Outcome
 
 _HERE = Path(__file__).parent

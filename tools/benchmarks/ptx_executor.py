@@ -13,10 +13,10 @@ import numpy as np
 
 import kernvet
 from kernvet import frontends, ptx
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.spec.dtypes import Array
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
 _SOURCE = Path(__file__).with_name("simulated.cu")

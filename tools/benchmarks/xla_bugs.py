@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import kernvet
-from kernvet.frontends import jax_worker
+from kernvet.frontends.jax import worker as jax_worker
 
 FOLDER = Path(__file__).parents[2] / "testdata/hlo_bugs"
 

@@ -11,15 +11,16 @@ import numpy as np
 
 import kernvet
 from kernvet import hlo
-from kernvet.frontends import jax_worker
-from kernvet.frontends.hlo import from_module
+from kernvet.compilers.isolation.example import named
+from kernvet.compilers.programs import batch, campaign
+from kernvet.frontends.hlo.modules import from_module
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.fuzz.expectation import as_real
-from kernvet.fuzz.isolation.example import named
-from kernvet.fuzz.programs import batch, campaign
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.proto.fuzzing_pb2 import Campaign
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.workers import run_tool
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import run_tool
 
 
 class Enough(Exception):

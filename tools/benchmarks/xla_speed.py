@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from kernvet import hlo
+from kernvet.compilers import screening
+from kernvet.compilers.isolation.example import Example, named
+from kernvet.compilers.programs import batch, feedback
+from kernvet.compilers.programs.choices import Choices
+from kernvet.compilers.programs.templates import TEMPLATES, generate
 from kernvet.executors import xla
-from kernvet.frontends import jax_worker
-from kernvet.fuzz import screening
-from kernvet.fuzz.isolation.example import Example, named
-from kernvet.fuzz.programs import batch, feedback
-from kernvet.fuzz.programs.choices import Choices
-from kernvet.fuzz.programs.templates import TEMPLATES, generate
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.spec.proto.fuzzing_pb2 import Campaign
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 SUM = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
 MODULES = {

@@ -7,11 +7,12 @@ from pathlib import Path
 from kernvet.api.driver import DEFAULT_SECONDS, drive, require_runnable
 from kernvet.report.model import Report
 from kernvet.spec.declare import PathLike, Reference, as_kernel
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.spec.text import require_unicode
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.text import require_unicode
 
 REPORT_FILE = "report.json"
 

@@ -2,9 +2,9 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InputError
 
 
 def device_for(kernel: Kernel, check: str, executor: str) -> str:

@@ -14,12 +14,12 @@ from kernvet.api.excuses import Excuses
 from kernvet.api.garbage import collect_if_grown
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
-from kernvet.frontends import artifacts, jax_worker, symbols
+from kernvet.frontends import artifacts, symbols
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.report.model import FORMAT_VERSION, Report
 from kernvet.spec import sizes
 from kernvet.spec.case import ONLY_CASE, Case
 from kernvet.spec.declare import check_executor
-from kernvet.spec.errors import InputError, InternalError, Undecided, Unsupported
 from kernvet.spec.expectations import name_of_test, reason_for
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto import report_pb2
@@ -27,17 +27,18 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED, Verdict, case_is_ok
-from kernvet.workers import Crashed
+from kernvet.support.errors import InputError, InternalError, Undecided, Unsupported
+from kernvet.support.workers import Crashed
 
 DEFAULT_SECONDS = 300.0
 
 Checker = Callable[[Kernel, Case, Settings], CaseResult]
 
 _PACKAGES = {
-    "fuzz": "kernvet.fuzz",
+    "fuzz": "kernvet.compilers.fuzzing",
     "equiv": "kernvet.prove",
     "layout": "kernvet.layout",
-    "validate": "kernvet.prove.devices",
+    "validate": "kernvet.compilers.validation",
 }
 _WORST_FIRST = (Verdict.FAILED, Verdict.UNSUPPORTED, Verdict.UNKNOWN, Verdict.PASSED, Verdict.SAFE, Verdict.PROVED)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kernvet.spec.errors import InternalError, KernvetError, Undecided
-from kernvet.spec.text import abridged
+from kernvet.support.errors import InternalError, KernvetError, Undecided
+from kernvet.support.text import abridged
 
 
 class OutOfTime(BaseException):

@@ -10,12 +10,12 @@ from kernvet.api.checks import save_report, settings_for
 from kernvet.api.endings import our_bugs_named
 from kernvet.report.model import Report
 from kernvet.spec.declare import PathLike
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.fuzzing_pb2 import Campaign
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
-from kernvet.spec.text import counted, require_file
+from kernvet.support.errors import InputError
+from kernvet.support.text import counted, require_file
 
 DEFAULT_SECONDS = 60.0
 _SHARE_FOR_THE_CORPUS = 0.5
@@ -80,7 +80,7 @@ def generate(
     resume: bool = False,
     progress: Callable[[str], None] = lambda words: None,
 ) -> Report:
-    from kernvet.fuzz.programs import campaign
+    from kernvet.compilers.programs import campaign
 
     def show_progress(state: Campaign, outcome: object) -> None:
         causes = sum(not cause.form_of for cause in state.causes)

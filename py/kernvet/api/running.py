@@ -1,6 +1,6 @@
 """Running a kernel once, on the caller's arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,26 @@ from kernvet.api.checks import settings_for
 from kernvet.api.driver import DEFAULT_SECONDS, release_in_force, require_runnable
 from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
-from kernvet.frontends import artifacts, platforms
+from kernvet.frontends import artifacts
+from kernvet.frontends.jax import platforms
 from kernvet.report import findings
 from kernvet.spec import attributes, dtypes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case, Scalar
 from kernvet.spec.declare import check_executor
 from kernvet.spec.dtypes import Array, DType
-from kernvet.spec.errors import InputError, KernelFault
 from kernvet.spec.evaluate import placed
 from kernvet.spec.infer import infer_sizes
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.sizes import case_at
-from kernvet.spec.text import suggest
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.text import suggest
+
+
+class KernelFault(KernvetError):
+    """`kernvet.run` met a race, a stray access or another fault, so it has no outputs to give."""
+
+    findings: Sequence[Finding] = ()
 
 
 def run(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from kernvet.spec.case import Case
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import abridged
+from kernvet.support.errors import InputError
+from kernvet.support.text import abridged
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.text import read_source, shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_source, shown
 
 
 class Sources:

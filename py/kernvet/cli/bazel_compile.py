@@ -11,11 +11,11 @@ from kernvet.api.driver import cases_of
 from kernvet.cli.exits import Status, guarded
 from kernvet.frontends import artifacts
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.expectations import reason_for
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.serialize import from_spec, read_spec
-from kernvet.workers import Crashed
+from kernvet.support.errors import Undecided, Unsupported
+from kernvet.support.workers import Crashed
 
 
 def compile_kernel(spec: Path, out: Path) -> Status:

@@ -12,7 +12,8 @@ from kernvet.cli import bazel_protocol as bazel
 from kernvet.cli.bazel_test import add_test_flags, as_bazel_test
 from kernvet.cli.exits import guarded
 from kernvet.report.model import Report
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
 
 
 def _check(options: argparse.Namespace, settings: Settings) -> Report:

@@ -17,9 +17,10 @@ from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.result import Failure, Result
 from kernvet.report.model import Report
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.workers import scratch
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.workers import scratch
 
 _PATHS = {
     "compile": ("out",),

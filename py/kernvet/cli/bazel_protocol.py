@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from kernvet.api.selection import Selection
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
 
 _SECONDS_BY_DEFAULT = 300
 

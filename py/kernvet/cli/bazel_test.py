@@ -14,9 +14,9 @@ from kernvet.frontends import artifacts
 from kernvet.report import junit, text
 from kernvet.report.model import Report
 from kernvet.spec.declare import EXECUTORS
-from kernvet.spec.errors import InternalError, KernvetError, NoDevice
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InternalError, KernvetError, NoDevice
 
 
 def add_test_flags(parser: argparse.ArgumentParser) -> None:

@@ -21,8 +21,8 @@ from kernvet.cli.kernels import kernel_from
 from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.case import Case
-from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InputError
 
 _CHECKS = {
     "fuzz": "run a kernel on generated inputs, and judge it against its reference; or XLA, with --generate",

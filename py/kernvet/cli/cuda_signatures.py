@@ -12,11 +12,11 @@ from kernvet.frontends.cuda.build import Build
 from kernvet.frontends.cuda.debug_info import Field, Type
 from kernvet.frontends.cuda.nvcc import Nvcc
 from kernvet.frontends.cuda.outline import Definition
-from kernvet.frontends.ptx import parse
+from kernvet.frontends.ptx.program import parse
 from kernvet.spec import dtypes
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.type_names import find_type
+from kernvet.support.errors import InputError
 
 _IS_TYPE = re.compile(r"(typename|class)\b[\s.]*(\w*\s*(=.*)?)$")
 

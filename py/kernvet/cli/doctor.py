@@ -13,10 +13,10 @@ from typing import Any
 
 import kernvet
 from kernvet.cli.exits import Status
-from kernvet.spec.errors import InputError, KernvetError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
-from kernvet.workers import tools
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.files import write_atomically
+from kernvet.support.workers import tools
 
 _SECONDS = 120
 _ARGS = ["y: out f32[1]", "x: in f32[1]"]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from kernvet.spec.declare import declare
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
-from kernvet.spec.text import read_code, read_source, shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_code, read_source, shown
 
 COMPILER_SETTINGS = ("hdrs", "includes", "defines", "copts", "arch")
 
@@ -82,7 +82,7 @@ def to_compile(path: Path, language: Language, attributes: Mapping[str, Any]) ->
 
 def _compiled_functions(path: Path, language: Language, attributes: Mapping[str, Any]) -> list[str]:
     if language is Language.PTX:
-        from kernvet.frontends.ptx import parse
+        from kernvet.frontends.ptx.program import parse
 
         return [name for name, function in parse(read_source(path), shown(path)).functions.items() if function.is_entry]
     kernel = to_compile(path, language, attributes)

@@ -8,7 +8,7 @@ from kernvet.cli.flags import add_declaration_flags
 from kernvet.hunt import state
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import choose_confinement
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 _ROLES = ("evolver",)
 _SECONDS = 3600.0

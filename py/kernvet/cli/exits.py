@@ -13,8 +13,8 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from kernvet.api.endings import OutOfTime, our_bugs_named
-from kernvet.spec.errors import InputError, InternalError, KernvetError, Unsupported
-from kernvet.spec.text import printable
+from kernvet.support.errors import InputError, InternalError, KernvetError, Unsupported
+from kernvet.support.text import printable
 
 if TYPE_CHECKING:
     from kernvet.report.model import Report

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
 from kernvet.spec.sizes import split_list
+from kernvet.support.errors import InputError
 
 
 def _last(values: list[str]) -> str:

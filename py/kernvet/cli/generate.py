@@ -7,8 +7,8 @@ from pathlib import Path
 from kernvet.api.generating import generate
 from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
-from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InputError
 
 
 def add_flags(command: argparse.ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from kernvet.hunt.coordinator import ROLES, Context, Options, Quarry, pursue
 from kernvet.hunt.focus import Focus
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import Sandbox, choose_confinement
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.support.errors import InputError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

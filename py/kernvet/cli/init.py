@@ -14,8 +14,8 @@ from kernvet.cli.exits import Status
 from kernvet.cli.kernels import language_of
 from kernvet.cli.signatures import TODO, Signature
 from kernvet.spec.declare import constructor_name
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Language
+from kernvet.support.errors import InputError
 
 _HINTS = {
     "args": '"NAME: ROLE TYPE[SHAPE]" for a buffer, where ROLE is in, out, inout or scratch. Check the guesses too.',

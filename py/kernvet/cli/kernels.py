@@ -8,10 +8,10 @@ from typing import Any
 from kernvet.cli.entries import is_triton, lone_entry
 from kernvet.cli.flags import FLAGS, attributes_of, spelling
 from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.serialize import from_spec, read_spec
-from kernvet.spec.text import require_file, shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import require_file, shown
 
 _SUFFIXES = {
     Language.HLO: (".hlo", ".mlir", ".pb", ".mlirbc", ".stablehlo", ".txt"),

@@ -10,13 +10,13 @@ from kernvet.cli.flags import attributes_of, spelling
 from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.attributes import CONVERTERS
-from kernvet.spec.errors import InputError, Undecided, Unsupported
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
-from kernvet.workers import scratch
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.files import write_atomically
+from kernvet.support.workers import scratch
 
 if TYPE_CHECKING:
     from collections.abc import Callable

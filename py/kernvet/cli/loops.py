@@ -16,9 +16,9 @@ from kernvet.cli.exits import Status, cut_off_after
 from kernvet.cli.progress import progress_line
 from kernvet.hunt import state
 from kernvet.hunt.models import Endpoint
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import suggest
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
 
 _KEY_VARIABLE = "KERNVET_API_KEY"
 _GRACE_SECONDS = 15.0

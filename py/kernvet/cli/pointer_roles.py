@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kernvet.ptx.syntax import Address, Function, Register, Symbol, parts_of
-from kernvet.spec import graphs
+from kernvet.support import graphs
 
 # The position of a parameter, and an offset in it.
 Slot = tuple[int, int]

@@ -8,9 +8,9 @@ from kernvet.cli.exits import Status
 from kernvet.presubmit import gate, sarif, summary
 from kernvet.presubmit.bazel import Bazel, find_program, workspace_around
 from kernvet.presubmit.changes import change_since
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.verdicts import Verdict
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
 
 _STATUSES = {Verdict.FAILED: Status.FAILED, Verdict.UNKNOWN: Status.UNDECIDED}
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from kernvet.spec.text import abridged, printable
+from kernvet.support.text import abridged, printable
 
 _CLEAR_LINE = "\r\x1b[K"
 _TICK_SECONDS = 1.0

@@ -11,9 +11,10 @@ from typing import Any
 
 import pytest
 
-# pytest loads this in every project where kernvet is installed, so the checkers are imported late.
-from kernvet.spec.errors import KernvetError
 from kernvet.spec.kernel import Kernel
+
+# pytest loads this in every project where kernvet is installed, so the checkers are imported late.
+from kernvet.support.errors import KernvetError
 
 
 class KernelWarning(UserWarning):

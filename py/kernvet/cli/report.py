@@ -10,11 +10,11 @@ from kernvet.api.checks import REPORT_FILE
 from kernvet.cli.exits import Status
 from kernvet.report import pages, text
 from kernvet.report.model import Report
-from kernvet.spec.archives import read_members
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.stored import parse_object
-from kernvet.spec.text import MAX_TEXT_BYTES, counted, decode, read_source, shown
+from kernvet.support.archives import read_members
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import parse_object
+from kernvet.support.text import MAX_TEXT_BYTES, counted, decode, read_source, shown
 
 _BAZELS_ARCHIVE = "outputs.zip"
 

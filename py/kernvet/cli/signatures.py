@@ -12,8 +12,8 @@ from kernvet.cli.entries import python_functions
 from kernvet.frontends import symbols
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import read_code, read_source, shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_code, read_source, shown
 
 TODO = "TODO"
 _LONGEST_CHAIN = 20

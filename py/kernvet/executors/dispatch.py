@@ -6,13 +6,13 @@ from typing import cast
 
 from kernvet.executors import targets
 from kernvet.executors.devices.access import on
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Composite, Program
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.kernel import Language
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
@@ -67,7 +67,7 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
 
 
 def _contractions(program: Program) -> Sequence[Program]:
-    from kernvet.frontends.ptx import PtxProgram
+    from kernvet.frontends.ptx.program import PtxProgram
 
     return program.contractions() if isinstance(program, PtxProgram) else ()
 

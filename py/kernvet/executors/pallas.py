@@ -8,17 +8,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kernvet import workers
 from kernvet.executors import targets
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.program import Program
 from kernvet.hlo import tensors
 from kernvet.spec.dtypes import PRED, Array, DType
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import shown
 from kernvet.spec.verdicts import Kind
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
+from kernvet.support.text import shown
 from kernvet.values.exact import EXACT, Exact
 from kernvet.values.outcome import Outcome
 

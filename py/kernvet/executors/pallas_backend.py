@@ -11,14 +11,15 @@ import jax
 import numpy as np
 from jax.experimental.pallas import tpu
 
-from kernvet.frontends import jax_pallas, jax_tracing
-from kernvet.frontends.jax_arguments import Call, Request
+from kernvet.frontends.jax import pallas as jax_pallas
+from kernvet.frontends.jax import tracing as jax_tracing
+from kernvet.frontends.jax.arguments import Call, Request
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import abridged
-from kernvet.spec.user_code import load_function
+from kernvet.support.errors import Unsupported
+from kernvet.support.text import abridged
+from kernvet.support.user_code import load_function
 
 # Two, so that the steps of a `parallel` dimension can race.
 _CORES = 2

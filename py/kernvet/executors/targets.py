@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernvet.executors.xla_variants import REPEATED, Options
-from kernvet.frontends import jax_worker, platforms
+from kernvet.frontends.jax import platforms
+from kernvet.frontends.jax import worker as jax_worker
 
 # Tells a worker which of the targets below it serves.
 TARGET_VARIABLE = "KERNVET_TARGET"

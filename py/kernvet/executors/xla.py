@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from kernvet import hlo, workers
+from kernvet import hlo
 from kernvet.executors import targets
 from kernvet.executors.devices import dialects
 from kernvet.executors.xla_plan import Plan, Rejected, plans_for
@@ -22,16 +22,18 @@ from kernvet.executors.xla_variants import (
     VARIANTS,
     options_of,
 )
-from kernvet.frontends import artifacts, jax_worker
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends import artifacts
+from kernvet.frontends.hlo.program import HloProgram
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.frontends.program import Program
 from kernvet.hlo import survey, tensors
 from kernvet.hlo.module import TRIP_COUNT
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Undecided, Unsupported
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged
 from kernvet.spec.verdicts import Kind
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.text import abridged
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 

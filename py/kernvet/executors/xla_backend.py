@@ -18,10 +18,10 @@ from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 from kernvet.executors.devices import pjrt
 from kernvet.executors.xla_plan import Plan, Rejected
 from kernvet.executors.xla_variants import Options
-from kernvet.frontends.stablehlo_export import to_text
+from kernvet.frontends.hlo.stablehlo_export import to_text
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Undecided, Unsupported
-from kernvet.spec.text import abridged
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.text import abridged
 
 _NOT_IMPLEMENTED = ("UNIMPLEMENTED", "NOT_FOUND", "not supported", "nsupported", "not implemented")
 _DUMPED_AFTER = re.compile(r".*\.(\d{4,})\.([^.]+)\.after_([^.]+).*\.txt")

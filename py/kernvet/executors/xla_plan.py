@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from kernvet import hlo
 from kernvet.executors.xla_variants import Options
-from kernvet.frontends.hlo_program import HloProgram, parameter_arrays, result_arrays
+from kernvet.frontends.hlo.program import HloProgram, parameter_arrays, result_arrays
 from kernvet.hlo import printer
 from kernvet.hlo.ops.custom_calls import ANNOTATIONS, TARGETS
 from kernvet.hlo.shapes import arrays_in
 from kernvet.spec import dtypes
-from kernvet.spec.errors import KernvetError, Unsupported
+from kernvet.support.errors import KernvetError, Unsupported
 
 _NEED_OTHER_DEVICES = (
     *("all-gather", "all-reduce", "all-to-all", "collective-", "ragged-all-to-all", "reduce-scatter"),

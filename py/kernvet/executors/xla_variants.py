@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import suggest
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
 
 Options: TypeAlias = tuple[tuple[str, str | int | bool], ...]
 

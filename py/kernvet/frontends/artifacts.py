@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from kernvet.spec.files import write_atomically
+from kernvet.support.files import write_atomically
 
 _VERSION = "kernvet artifacts 1"
 # In the environment, so that workers started later use the same folder.

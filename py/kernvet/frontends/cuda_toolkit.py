@@ -4,8 +4,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from kernvet import workers
-from kernvet.spec.errors import InputError
+from kernvet.support import workers
+from kernvet.support.errors import InputError
 
 
 def installed(name: str) -> list[Path]:

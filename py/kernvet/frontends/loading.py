@@ -4,25 +4,25 @@ import importlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kernvet.frontends import platforms
+from kernvet.frontends.jax import platforms
 from kernvet.frontends.nvcc_options import TARGET_SIZE, options_of
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
 from kernvet.spec import sizes
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Undecided
 from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.support.errors import Undecided
 
 _FOLDABLE = (Language.CUDA, Language.PTX, Language.TRITON)
 _FRONT_ENDS = {
     Language.CUDA: "kernvet.frontends.cuda",
-    Language.PTX: "kernvet.frontends.ptx",
+    Language.PTX: "kernvet.frontends.ptx.program",
     Language.CC: "kernvet.frontends.cc",
-    Language.JAX: "kernvet.frontends.hlo",
-    Language.HLO: "kernvet.frontends.hlo",
+    Language.JAX: "kernvet.frontends.hlo.modules",
+    Language.HLO: "kernvet.frontends.hlo.modules",
     Language.TRITON: "kernvet.frontends.triton",
-    Language.SEQUENCE: "kernvet.frontends.sequence",
+    Language.SEQUENCE: "kernvet.frontends.sequence.program",
 }
 
 
@@ -75,11 +75,11 @@ def load_reference(program: Program) -> Program | None:
         message = f"`{huge[0].name}` has {huge[0].size:,} cells, too many for a reference that is not a GPU kernel"
         raise Undecided(message, remedy="Declare with `strides` just the cells that the kernel uses.")
     if reference.language in (Language.JAX, Language.HLO):
-        from kernvet.frontends import hlo
+        from kernvet.frontends.hlo import modules
 
         # It is only ever interpreted, and the interpreter knows the CPU's library calls.
         with platforms.of_executor("x86"):
-            return hlo.load_as_reference(reference, program.case, program.kernel.bind)
+            return modules.load_as_reference(reference, program.case, program.kernel.bind)
     if reference.language is Language.CC:
         from kernvet.frontends.cc.sanitizers import SWITCHED_OFF
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernvet.spec.case import Sizes
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
+from kernvet.support.errors import InputError
 
 DEFAULT_ARCH = "sm_80"
 # The size that tells cases apart where `copts` names several targets.

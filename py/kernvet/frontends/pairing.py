@@ -12,14 +12,14 @@ from kernvet.spec import dtypes
 from kernvet.spec.arguments import parse_arguments, walk
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Sizes, Struct, leaves
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.expressions import names_in, parse
 from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import case_at
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from kernvet.frontends.scalar_classes import Classes
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Outcome
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import MAX_CODE_BYTES, read_bytes
+from kernvet.support.text import MAX_CODE_BYTES, read_bytes
 
 
 def package_of(file: Path) -> tuple[Path, str]:

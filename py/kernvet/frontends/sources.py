@@ -9,7 +9,7 @@ from pathlib import Path
 from kernvet.spec.case import Sizes
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.sizes import substitute
-from kernvet.spec.text import read_code, shown
+from kernvet.support.text import read_code, shown
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 # A macro that `#include NAME` may use.

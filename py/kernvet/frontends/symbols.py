@@ -5,7 +5,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 # In an `entry`, it stands for any template arguments.
 GAP = "..."

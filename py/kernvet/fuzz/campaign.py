@@ -4,10 +4,10 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from kernvet import executors, frontends
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.program import Program
 from kernvet.fuzz import reproducer, shrink, wording
 from kernvet.fuzz.distributions import LEVEL_ROWS, ORDINARY, WIDE_INTEGERS, WIDE_SCALARS
 from kernvet.fuzz.glance import Glance
@@ -17,13 +17,14 @@ from kernvet.fuzz.plan import Plan, Run
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.spec.case import Case
-from kernvet.spec.errors import InputError, Undecided
+from kernvet.spec.dtypes import Array
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError, Undecided
 from kernvet.values.outcome import Outcome
 
 # Work is counted in elements computed, so that a seed makes the same runs on any machine.
@@ -41,19 +42,19 @@ _PATIENCE_FOR_WIDE_INTEGERS = 10
 _MIN_SECONDS_FOR_WIDE_INTEGERS = 2
 
 
-def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
-    if kernel.language in (Language.HLO, Language.JAX) and kernel.reference is None and settings.executor == "x86":
-        from kernvet.fuzz import graphs
+# Traces a failing run to its cause in the compiler, if that is where it lies.
+Isolator = Callable[[Program, Mapping[str, Array], str, Finding, Settings], Isolation | None]
 
-        return graphs.check_case(kernel, case, settings)
+
+def check_case(kernel: Kernel, case: Case, settings: Settings, isolate: Isolator | None = None) -> CaseResult:
     program = frontends.load(kernel, case)
     trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
-    return Campaign(trial, settings).run()
+    return Campaign(trial, settings, isolate).run()
 
 
 class Campaign:
-    def __init__(self, trial: Trial, settings: Settings) -> None:
-        self._trial, self._settings = trial, settings
+    def __init__(self, trial: Trial, settings: Settings, isolate: Isolator | None = None) -> None:
+        self._trial, self._settings, self._isolate = trial, settings, isolate
         self._plan = Plan(trial, InputSource(trial.program, settings.seed, trial.reference))
         self._glance = Glance(trial)
         self._tally = Tally(trial)
@@ -201,10 +202,6 @@ class Campaign:
         if run.distribution is LEVEL_ROWS and finding.kind == Kind.SPECIAL_VALUE:
             finding.details.append("A variance taken in one pass can round to below zero.")
         reproducer.save(self._settings.out, trial.program, inputs, finding)
-        if isinstance(trial.program, HloProgram):
-            from kernvet.fuzz import isolation
-
-            failure = isolation.Failure(trial.program, inputs, variant, finding)
-            if found := isolation.report_if_miscompiled(failure, self._settings):
-                self._isolations.append(found)
+        if self._isolate and (found := self._isolate(trial.program, inputs, variant, finding, self._settings)):
+            self._isolations.append(found)
         self._tally.findings.append(finding)

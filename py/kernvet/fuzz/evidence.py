@@ -13,7 +13,7 @@ from kernvet.fuzz.pair import Pair
 from kernvet.fuzz.usage import Usage
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F16, F64, Array
-from kernvet.spec.errors import Undecided, Unsupported
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.bounds.accuracy import Error
 from kernvet.values.bounds.constants import LooseConstants
 from kernvet.values.bounds.records import OVERFLOW

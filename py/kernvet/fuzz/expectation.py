@@ -10,8 +10,8 @@ import numpy as np
 from kernvet.frontends.program import Program
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, Array, DType
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.bounds import Bounds, Enclosure, taints
 from kernvet.values.bounds.accuracy import Accuracy
 from kernvet.values.bounds.formats import precision

@@ -23,10 +23,10 @@ from kernvet.spec import dtypes
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.folding import MAX_DENSE_CELLS
 from kernvet.spec.kernel import Language
-from kernvet.spec.text import shown
+from kernvet.support.errors import InputError, Undecided
+from kernvet.support.text import shown
 
 # Sentinels such as -FLT_MAX are no thresholds, and as inputs they would only overflow.
 _LANDMARK_RANGE = (2.0**-50, 2.0**50)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Program
 from kernvet.spec import dtypes

@@ -8,9 +8,9 @@ from typing import cast
 from kernvet.frontends.program import Program
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.spec.kernel import Language
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.values.bounds import Bounds
 from kernvet.values.bounds.accuracy import Accuracy
 from kernvet.values.bounds.constants import LooseConstants, decay_rates

@@ -17,8 +17,6 @@ from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.case import Sizes
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
@@ -26,8 +24,10 @@ from kernvet.spec.proto.reproducer_pb2 import Reproducer, Size
 from kernvet.spec.serialize import from_spec
 from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import case_at, cases
-from kernvet.spec.stored import parse_json
-from kernvet.spec.text import read_source, shown
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import parse_json
+from kernvet.support.text import read_source, shown
 
 FORMAT_VERSION = 1
 _MANIFEST = "reproducer.json"
@@ -94,7 +94,7 @@ def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:
     sizes = {size.name: getattr(size, size.WhichOneof("value") or "integer") for size in manifest.sizes}
     if not kernel.jaxlib:
         return kernel, _rerun(kernel, sizes, manifest.target, directory, settings)
-    from kernvet.frontends import jax_worker
+    from kernvet.frontends.jax import worker as jax_worker
 
     with jax_worker.release(kernel.jaxlib[0]):
         return kernel, _rerun(kernel, sizes, manifest.target, directory, settings)

@@ -12,11 +12,11 @@ from kernvet.fuzz.trial import Trial
 from kernvet.spec import dtypes
 from kernvet.spec.case import Sizes
 from kernvet.spec.dtypes import F64, Array
-from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import case_at
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import KernvetError
 
 _MAX_ATTEMPTS = 24
 _MIN_ATTEMPTS = 4

@@ -7,11 +7,11 @@ from pathlib import Path
 from kernvet.frontends import python_files
 from kernvet.frontends.sources import gather
 from kernvet.spec.case import Sizes
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.kernel_pb2 import KernelSpec
 from kernvet.spec.serialize import to_spec
-from kernvet.spec.text import read_bytes
+from kernvet.support.files import write_atomically
+from kernvet.support.text import read_bytes
 
 
 def copy_kernel(kernel: Kernel, sizes: Sizes, folder: Path) -> KernelSpec:

@@ -13,13 +13,13 @@ import numpy as np
 
 from kernvet.frontends import artifacts
 from kernvet.spec import dtypes
-from kernvet.spec.archives import STAMP, read_arrays
 from kernvet.spec.case import Buffer, Case, Scalar
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import shown, suggest
-from kernvet.spec.user_code import forgetting_imports, load_function, split_location, user_error
+from kernvet.support.archives import STAMP, read_arrays
+from kernvet.support.errors import InputError
+from kernvet.support.text import shown, suggest
+from kernvet.support.user_code import forgetting_imports, load_function, split_location, user_error
 
 INPUTS_FILE = "inputs.npz"
 

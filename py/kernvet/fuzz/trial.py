@@ -21,11 +21,11 @@ from kernvet.fuzz.usage import Usage, typical_size
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import F64, Array
-from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided
 from kernvet.values.bounds.accuracy import LIBM, OF_XLA
 from kernvet.values.outcome import Outcome
 

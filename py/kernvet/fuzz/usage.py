@@ -12,7 +12,7 @@ from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.pair import Pair
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F64, Array
-from kernvet.spec.errors import InputError, Undecided, Unsupported
+from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.values.dependence import Dependence
 
 _SHIFT = 2.0

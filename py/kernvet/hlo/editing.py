@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernvet.hlo import building
 from kernvet.hlo.module import Computation, Instruction, Module
 from kernvet.hlo.shapes import ArrayShape, Shape
-from kernvet.spec import graphs
+from kernvet.support import graphs
 
 _CALLS = ("call", "fusion")
 

@@ -26,8 +26,8 @@ from kernvet.hlo.ops import (
 )
 from kernvet.hlo.shapes import arrays_in
 from kernvet.hlo.tensors import Tensor, Tree
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Domain
 
 HANDLERS: dict[str, Handler] = {

@@ -11,8 +11,8 @@ from kernvet.hlo.module import Computation
 from kernvet.hlo.opcodes import ON_PREDICATES
 from kernvet.hlo.tensors import Complex, Tensor, Tree, from_array, parts, real_only
 from kernvet.spec.dtypes import F32, F64, PRED, S64, Array, DType
-from kernvet.spec.errors import Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import EXACT, Exact
 from kernvet.values.ops import Op

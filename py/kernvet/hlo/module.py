@@ -7,7 +7,7 @@ from functools import cached_property
 
 from kernvet.hlo.shapes import ArrayShape, Shape, arrays_in, spell
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.domain import Place
 
 # The opcode of a constant whose values a dump left out.

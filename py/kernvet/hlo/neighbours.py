@@ -5,7 +5,7 @@ from collections import defaultdict
 from kernvet.hlo.module import Instruction, Module
 from kernvet.hlo.shapes import spell
 from kernvet.spec.proto.figures_pb2 import Node
-from kernvet.spec.text import abridged
+from kernvet.support.text import abridged
 
 _MOST_NODES, _MOST_OF_ONE = 14, 4
 _LONGEST_SHAPE = 60

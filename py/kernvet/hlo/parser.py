@@ -8,7 +8,7 @@ from kernvet.hlo.module import ELIDED, Computation, Instruction, Module
 from kernvet.hlo.scanner import BLANK, COMMENT, MAX_TUPLE_DEPTH, NAME, Scanner
 from kernvet.hlo.shapes import ArrayShape
 from kernvet.hlo.sources import SourceTables
-from kernvet.spec.text import fitting_in_memory
+from kernvet.support.text import fitting_in_memory
 from kernvet.values.domain import Place
 
 _HEADER = re.compile(r"HloModule\b")

@@ -14,7 +14,7 @@ from kernvet.hlo.ops import indices, reducers
 from kernvet.hlo.shapes import other_axes
 from kernvet.hlo.tensors import Complex, Tensor, real_only
 from kernvet.spec.dtypes import PRED, S64, Array
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 

@@ -4,8 +4,8 @@ import math
 import re
 
 from kernvet.hlo.shapes import ArrayShape, Shape
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import LineCounter
+from kernvet.support.errors import InputError
+from kernvet.support.text import LineCounter
 
 # These two take in the rest of the text if they are never closed. Otherwise each opening would be a new search.
 COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)

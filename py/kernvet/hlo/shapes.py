@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 
 COMPLEX_PARTS = {"c64": "f32", "c128": "f64"}
 

@@ -18,9 +18,9 @@ from kernvet.hunt.sandbox import Sandbox
 from kernvet.hunt.state import FINDINGS, WORK, TimeUp
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Hunt, Lead, Source
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.support.deadlines import Deadline
+from kernvet.support.text import abridged
 
 PROPOSER, FIXER, REVIEWER = ROLES = ("proposer", "fixer", "reviewer")
 MODEL, MECHANICAL = "model", "mechanical"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kernvet.hunt.patches import changed_lines
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import read_source
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_source
 
 _LONGEST_QUOTE = 6000
 

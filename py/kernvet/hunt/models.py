@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from kernvet.hunt import state
 from kernvet.hunt.forms import Form
 from kernvet.hunt.state import TimeUp
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.hunt_pb2 import Reply
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.text import abridged
 
 if TYPE_CHECKING:
     import openai

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from kernvet.hunt import forms
 from kernvet.hunt.models import Wasted
-from kernvet.spec.files import write_atomically
-from kernvet.spec.text import LineCounter, abridged, read_bytes
+from kernvet.support.files import write_atomically
+from kernvet.support.text import LineCounter, abridged, read_bytes
 
 _INSTRUCTIONS = """Answer with JSON alone, like
 {"summary": "what the patch does", "edits": [{"file": "its/name", "old": "whole lines", "new": "their new text"}]}"""

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernvet.report.model import as_json
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.hunt_pb2 import Evolution, Hunt, Reply
-from kernvet.spec.stored import parse_json
-from kernvet.spec.text import read_source, shown
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import parse_json
+from kernvet.support.text import read_source, shown
 
 FORMAT_VERSION = 1
 _STATE = "report.json"

@@ -6,7 +6,7 @@ from pathlib import Path
 from kernvet.report import findings
 from kernvet.spec.case import ONLY_CASE
 from kernvet.spec.proto.hunt_pb2 import Hunt, Lead
-from kernvet.spec.text import abridged, counted, printable
+from kernvet.support.text import abridged, counted, printable
 
 _COLUMNS = ("tries", "tests", "confirmed", "duplicates", "dismissed", "wasted")
 

@@ -10,7 +10,7 @@ from kernvet.layout import binary, propeller
 from kernvet.layout.binary import Binary
 from kernvet.layout.build import clang, link
 from kernvet.layout.graph import Order
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 # Gives instructions to put at the start of a block, by its function's name and its id.
 Hook: TypeAlias = Callable[[str, int], str]

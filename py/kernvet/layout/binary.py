@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.workers import run_tool, tools
 
 
 @dataclass(frozen=True, slots=True)

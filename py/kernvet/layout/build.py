@@ -13,9 +13,9 @@ from kernvet.frontends.cc.build import clang_version
 from kernvet.layout import binary, propeller
 from kernvet.layout.binary import Binary
 from kernvet.layout.graph import Order
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.workers import run_tool, tools
 
 # For the compiler that makes the bitcode, too.
 CODE_FLAGS = ("-ffunction-sections", "-fno-pie", "-fno-pic")

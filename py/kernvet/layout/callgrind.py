@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kernvet.layout.profile import Profile
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.proto.layout_pb2 import Simulation
-from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.workers import Crashed, tools
 
 _NEEDED = ("--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes")
 _OPTIONS = (

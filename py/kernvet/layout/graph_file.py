@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
-from kernvet.spec.archives import read_arrays
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.stored import check_version
-from kernvet.spec.text import require_file, shown
+from kernvet.support.archives import read_arrays
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import check_version
+from kernvet.support.text import require_file, shown
 
 _VERSION = 1
 _NO_WAY = -1

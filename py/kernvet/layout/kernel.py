@@ -17,16 +17,16 @@ from kernvet.layout import driver, pipeline
 from kernvet.layout.driver import Inputs
 from kernvet.layout.result import Failure, Result
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided, Unsupported
+from kernvet.support.workers import scratch, tools
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
-from kernvet.workers import scratch, tools
 
 _XLA = (Language.JAX, Language.HLO)
 _NATIVE_TOOLS = ("clang", "ld.lld", "llvm-readobj", "valgrind")

@@ -7,9 +7,9 @@ from pathlib import Path
 from kernvet.layout import perf_data
 from kernvet.layout.profile import Profile
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed, TimedOut, run_tool, scratch
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.workers import Crashed, TimedOut, run_tool, scratch
 
 CYCLES = "cycles"
 _EVENTS = (CYCLES, "stalled-cycles-frontend", "L1-icache-load-misses", "iTLB-load-misses")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from kernvet.layout.elf import Elf
 from kernvet.layout.profile import Profile
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import read_bytes, shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_bytes, shown
 
 MAGIC = b"PERFILE2"
 _RECORD_AGAIN = "Record it with `perf record -e cycles:u -j any,u -o FILE -- PROGRAM ...`, without -z."

@@ -17,9 +17,9 @@ from kernvet.layout.verify import departures
 from kernvet.layout.workload import Workload
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.layout_pb2 import Layout
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
-from kernvet.workers import Crashed, TimedOut
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import Crashed, TimedOut
 
 # A run that is cut off sooner than this says more about the deadline than about the program.
 _SHORTEST_HANG_SECONDS = 1.0

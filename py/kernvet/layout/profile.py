@@ -11,7 +11,7 @@ from kernvet.layout import jumps
 from kernvet.layout.binary import Binary
 from kernvet.layout.elf import Elf
 from kernvet.layout.graph import Block, Edge, Function, Graph, Transfer
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 
 @dataclass

@@ -6,9 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from kernvet.layout.graph import LINE_BYTES, Order, Piece
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.text import read_source
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.text import read_source
 
 CLUSTERS = "cc_profile.txt"
 SYMBOLS = "ld_profile.txt"

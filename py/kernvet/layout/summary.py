@@ -2,7 +2,7 @@
 
 from kernvet.layout.gain import gain_of, interval
 from kernvet.spec.proto.layout_pb2 import Layout, Simulation, Timing
-from kernvet.spec.text import counted, shown
+from kernvet.support.text import counted, shown
 
 _METHODS = {"CPU time": "sharing one core", "cycles": "on one core", "GPU time": "on the device"}
 

@@ -18,9 +18,9 @@ from typing import NamedTuple
 from kernvet.layout import perf
 from kernvet.layout.workload import Workload
 from kernvet.spec.proto.layout_pb2 import Timing
-from kernvet.spec.settings import Deadline
-from kernvet.workers import Crashed
-from kernvet.workers.group import Group
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import Crashed
+from kernvet.support.workers.group import Group
 
 CONFIDENCE = 0.99
 # With fewer, not even the whole range of the gains holds their median with that confidence.

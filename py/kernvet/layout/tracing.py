@@ -10,7 +10,7 @@ from kernvet.layout.assembly import Assembly
 from kernvet.layout.build import helper
 from kernvet.layout.graph import Graph
 from kernvet.layout.workload import Workload
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 # A block is recorded again only after this many others, which fill a tenth of an instruction cache.
 _RECENT = 128

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
-from kernvet.workers import Crashed, run_tool, scratch
+from kernvet.support.workers import Crashed, run_tool, scratch
 
 STANDARD_OUTPUT = "standard output"
 # Replaced, in a workload's arguments, by the number of times that the program should repeat its work.

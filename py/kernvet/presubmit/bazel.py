@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 # An interrupted Bazel stops its tests and finishes its event file.

@@ -10,10 +10,10 @@ from kernvet.presubmit.changes import Change
 from kernvet.presubmit.graph import QUERY, Graph, Test
 from kernvet.presubmit.results import Result, State, read_results
 from kernvet.report import findings as wording
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Verdict
-from kernvet.workers import scratch
+from kernvet.support.errors import InputError
+from kernvet.support.workers import scratch
 
 _TEST_FLAGS = (
     "--keep_going",

@@ -12,9 +12,9 @@ from urllib.parse import unquote, urlparse
 
 from kernvet.presubmit.graph import Test
 from kernvet.report.model import Report
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import UNDECIDED
+from kernvet.support.errors import InputError
 
 _TAIL_LINES = 20
 _OUR_FAULTS = ("REMOTE_FAILURE", "TOOL_HALTED_BEFORE_TESTING")

@@ -12,7 +12,7 @@ from kernvet.presubmit.gate import Fault, Gate
 from kernvet.presubmit.graph import Test
 from kernvet.presubmit.results import Result, State
 from kernvet.report import findings
-from kernvet.spec.text import below
+from kernvet.support.text import below
 
 _Json = dict[str, Any]
 

@@ -10,8 +10,8 @@ from google.protobuf import json_format
 from kernvet.presubmit.gate import Fault, Gate
 from kernvet.presubmit.results import State
 from kernvet.report import findings
-from kernvet.spec.text import counted
 from kernvet.spec.verdicts import Verdict
+from kernvet.support.text import counted
 
 FORMAT_VERSION = 1
 

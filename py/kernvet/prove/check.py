@@ -9,27 +9,28 @@ from typing import TYPE_CHECKING
 
 from kernvet import frontends
 from kernvet.frontends.program import Program
-from kernvet.prove import polynomials
-from kernvet.prove.algebra import EXPONENTIAL
-from kernvet.prove.explaining import explain
-from kernvet.prove.field import TooLarge
+from kernvet.prove.algebra.comparing import EXPONENTIAL
+from kernvet.prove.algebra.field import TooLarge
+from kernvet.prove.batch import polynomials
+from kernvet.prove.counterexample.explaining import explain
+from kernvet.prove.counterexample.refuting import Runs
 from kernvet.prove.goals import SYMBOLIC, Goals
-from kernvet.prove.refuting import Runs
-from kernvet.prove.specializations import METHOD, Specialization, WithinClasses, at_inputs, specializations
+from kernvet.prove.sizes.specializations import METHOD, Specialization, WithinClasses, at_inputs, specializations
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.proto.report_pb2 import CaseResult
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.terms import MAX_NODES
 
 if TYPE_CHECKING:
-    from kernvet.prove.passes import Culprit
+    from kernvet.prove.counterexample.passes import Culprit
 
 _ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
 _SHARE_FOR_PROVING = 0.8
@@ -150,7 +151,7 @@ class _Check:
 
     def _blame_passes(self) -> list[tuple[Finding, "Culprit"]]:
         from kernvet.executors import xla
-        from kernvet.prove.passes import find_culprit
+        from kernvet.prove.counterexample.passes import find_culprit
 
         deadline, found = self._settings.deadline, []
         with contextlib.suppress(Undecided, Unsupported):

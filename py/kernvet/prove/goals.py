@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernvet.prove import polynomials
-from kernvet.prove.bitcasts import float_format
-from kernvet.prove.expressions import Expr, Node
-from kernvet.prove.facts import Facts
-from kernvet.prove.floats import Special, Split
-from kernvet.prove.grouping import compact, leaders, tape_for
-from kernvet.prove.overflow import left_out_of_maxima
+from kernvet.prove.analysis.facts import Facts
+from kernvet.prove.analysis.overflow import left_out_of_maxima
+from kernvet.prove.analysis.roundings import too_coarse
+from kernvet.prove.batch import polynomials
+from kernvet.prove.batch.grouping import compact, leaders, tape_for
+from kernvet.prove.ir.expressions import Expr, Node
+from kernvet.prove.ir.reading import Reader
 from kernvet.prove.prover import IDENTICAL, Prover, Refuter
-from kernvet.prove.reading import Reader
-from kernvet.prove.roundings import too_coarse
+from kernvet.prove.simplify.bitcasts import float_format
+from kernvet.prove.simplify.floats import Special, Split
 from kernvet.prove.symbolic import SymbolicRun
 from kernvet.spec import dtypes
 from kernvet.spec.assume import Assumption
@@ -24,7 +24,7 @@ from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import F16, PRED, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.proof_pb2 import Proof
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Abstract
 from kernvet.values.outcome import Outcome
 from kernvet.values.terms import INLINED

@@ -4,29 +4,19 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from kernvet.prove.algebra import RATIONAL, Algebra, Constants
-from kernvet.prove.cases import Cases
-from kernvet.prove.definedness import Definedness
-from kernvet.prove.expressions import (
-    JUMPS,
-    PARTIAL,
-    QUANTIZES,
-    REAL,
-    TRUTH,
-    Expr,
-    Node,
-    flatten,
-    walk,
-)
-from kernvet.prove.facts import Facts
-from kernvet.prove.field import TooLarge
-from kernvet.prove.floats import Special, Split
-from kernvet.prove.normal_form import NormalForm
-from kernvet.prove.printing import format_name
-from kernvet.prove.reading import Reader
-from kernvet.prove.roundings import Formats, Roundings, too_coarse
-from kernvet.prove.solver import Assignment, Solver
-from kernvet.spec.settings import Deadline
+from kernvet.prove.algebra.comparing import RATIONAL, Algebra, Constants
+from kernvet.prove.algebra.field import TooLarge
+from kernvet.prove.algebra.normal_form import NormalForm
+from kernvet.prove.analysis.definedness import Definedness
+from kernvet.prove.analysis.facts import Facts
+from kernvet.prove.analysis.roundings import Formats, Roundings, too_coarse
+from kernvet.prove.ir.expressions import JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
+from kernvet.prove.ir.printing import format_name
+from kernvet.prove.ir.reading import Reader
+from kernvet.prove.simplify.floats import Special, Split
+from kernvet.prove.smt.cases import Cases
+from kernvet.prove.smt.solver import Assignment, Solver
+from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import TESTS, Op
 
 IDENTICAL = "identical expressions"

@@ -8,12 +8,12 @@ import numpy as np
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.frontends.scalar_classes import Classes
-from kernvet.prove.feasibility import Feasibility
-from kernvet.prove.printing import cell_text
+from kernvet.prove.analysis.feasibility import Feasibility
+from kernvet.prove.ir.printing import cell_text
 from kernvet.spec.assume import Assumption
 from kernvet.spec.case import Buffer, Case, Null, Scalar, with_leaves
 from kernvet.spec.dtypes import Array
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Value
 from kernvet.values.outcome import Outcome
 from kernvet.values.terms import Terms

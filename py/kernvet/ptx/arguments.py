@@ -15,9 +15,9 @@ from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Role, Scalar, Struct
 from kernvet.spec.cell_maps import cell_map
 from kernvet.spec.dtypes import PRED, U8, U64, Array
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Unsupported
 from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op

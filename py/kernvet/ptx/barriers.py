@@ -12,9 +12,9 @@ from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.machine import Fault, Machine
 from kernvet.ptx.syntax import Instruction
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.domain import Abstract
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Hazard

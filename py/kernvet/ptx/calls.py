@@ -26,9 +26,9 @@ from kernvet.ptx.syntax import (
     encode,
 )
 from kernvet.spec.dtypes import unsigned_of
-from kernvet.spec.errors import InputError, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError, Unsupported
 
 _MAX_DEPTH = 256
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernvet.ptx.lanes import Lanes, pick, spread
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 from kernvet.values.terms import Terms

@@ -11,9 +11,9 @@ from kernvet.ptx.memory.region import Region
 from kernvet.ptx.syntax import Address, Instruction, Register
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op

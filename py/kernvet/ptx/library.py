@@ -9,9 +9,9 @@ from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.syntax import Call, Instruction, Operand, Register, Symbol
 from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Value
 from kernvet.values.ops import Op
 

@@ -19,9 +19,9 @@ from kernvet.ptx.syntax import CARRY, Instruction, Module
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Hazard

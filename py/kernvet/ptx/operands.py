@@ -10,7 +10,7 @@ from kernvet.ptx.locations import Locations
 from kernvet.ptx.scopes import Scope
 from kernvet.ptx.syntax import Address, Group, Immediate, Name, Negated, Operand, Register, Sink, Symbol, Variable
 from kernvet.ptx.tokens import Tokens
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Place
 
 _OPERATORS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {

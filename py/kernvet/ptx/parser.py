@@ -17,8 +17,8 @@ from kernvet.ptx.syntax import (
 )
 from kernvet.ptx.tokens import Tokens
 from kernvet.spec.dtypes import U8
-from kernvet.spec.errors import InputError, Unsupported
-from kernvet.spec.text import fitting_in_memory
+from kernvet.support.errors import InputError, Unsupported
+from kernvet.support.text import fitting_in_memory
 from kernvet.values.domain import Place
 
 _LINKAGE = (".visible", ".extern", ".weak", ".common")

@@ -5,7 +5,7 @@ import math
 from kernvet.ptx.grid import WARP
 from kernvet.ptx.syntax import Module
 from kernvet.spec.case import Case
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 MOST_SHARED_BYTES = 227 << 10
 # By compute capability, where it is less. Any older target is a compiler's default, and names no GPU in use.

@@ -17,10 +17,10 @@ from kernvet.ptx.signature import check_launch
 from kernvet.ptx.suspects import GARBAGE_BYTES, Suspects, Suspicion
 from kernvet.ptx.syntax import Module
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Domain, Value
 from kernvet.values.exact import Exact
 from kernvet.values.outcome import Outcome

@@ -17,10 +17,10 @@ from kernvet.ptx.loops import LoopWatch, Progress
 from kernvet.ptx.machine import Fault, Machine
 from kernvet.ptx.syntax import Function, Register
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.domain import Abstract
 
 _NOWHERE = (1 << 62,)

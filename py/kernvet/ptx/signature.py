@@ -6,7 +6,7 @@ from kernvet.ptx.grid import MAX_BLOCKS
 from kernvet.ptx.syntax import Function, Module, Variable
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Struct
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 
 _MAX_THREADS = 1024
 _POINTER = 8

@@ -7,8 +7,8 @@ import numpy as np
 from kernvet.ptx.operands import OperandParser
 from kernvet.ptx.syntax import TYPES, Formal, Group, Immediate, Name, Register, Symbol, Variable
 from kernvet.spec.dtypes import U8, DType
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.parameters import MAX_BUFFER_BYTES, MAX_RANK
+from kernvet.support.errors import Unsupported
 
 SPACES = (".reg", ".global", ".const", ".shared", ".local", ".param")
 # Declaring one of the opaque types is harmless; an instruction that uses it is unsupported.

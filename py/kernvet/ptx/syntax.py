@@ -9,7 +9,7 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array, DType
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 from kernvet.values.domain import Place
 
 # Packed types map to the word that holds them.

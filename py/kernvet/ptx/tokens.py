@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import LineCounter
+from kernvet.support.errors import InputError
+from kernvet.support.text import LineCounter
 
 _TOKEN = re.compile(
     r"""(?:\s+|//[^\n]*|/\*.*?\*/)*+

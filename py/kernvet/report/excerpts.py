@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from kernvet.report import findings
 from kernvet.report.markup import Content, Markup, tag
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Site
-from kernvet.spec.text import read_source
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_source
 
 _CONTEXT_LINES = 2
 _LONGEST_LINE, _LONGEST_ROLE = 400, 20

@@ -9,7 +9,7 @@ from kernvet.spec import cell_maps
 from kernvet.spec.proto.figures_pb2 import BlockMap
 from kernvet.spec.proto.finding_pb2 import CellMap
 from kernvet.spec.proto.layout_pb2 import Timing
-from kernvet.spec.text import abridged
+from kernvet.support.text import abridged
 
 _TILE, _MARGIN = 12, 56
 _CLASSES = {cell_maps.SOME: "some", cell_maps.ALL: "all"}

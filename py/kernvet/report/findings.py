@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.text import abridged
+from kernvet.support.text import abridged
 
 _LONGEST_SOURCE_LINE = 160
 

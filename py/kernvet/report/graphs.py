@@ -7,10 +7,10 @@ from statistics import fmean
 
 from kernvet.report.figures import figure
 from kernvet.report.markup import Markup, tag
-from kernvet.spec.errors import KernvetError
 from kernvet.spec.proto.figures_pb2 import Node
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
-from kernvet.spec.text import abridged
+from kernvet.support.errors import KernvetError
+from kernvet.support.text import abridged
 
 _MOST_NODES, _MOST_LETTERS = 40, 44
 _LETTER, _PADDING, _HEIGHT, _GAP = 7.3, 10, 40, 22

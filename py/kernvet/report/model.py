@@ -7,11 +7,11 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from kernvet.report import pages, text
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto import report_pb2
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.stored import parse_json
 from kernvet.spec.verdicts import Verdict
+from kernvet.support.errors import InputError
+from kernvet.support.stored import parse_json
 
 FORMAT_VERSION = 1
 

@@ -13,8 +13,8 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.layout_pb2 import Layout
 from kernvet.spec.proto.report_pb2 import Report
-from kernvet.spec.text import abridged, counted
 from kernvet.spec.verdicts import ACCEPTED, Verdict, case_is_ok
+from kernvet.support.text import abridged, counted
 
 _LONGEST_LINE = 400
 

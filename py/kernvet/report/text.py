@@ -6,8 +6,8 @@ from kernvet.report import findings
 from kernvet.spec.case import ONLY_CASE
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult, Report
-from kernvet.spec.text import counted, printable
 from kernvet.spec.verdicts import ACCEPTED, UNDECIDED, Verdict
+from kernvet.support.text import counted, printable
 
 _MOST_CASES_NAMED = 6
 _MOST_OUTPUTS = 6

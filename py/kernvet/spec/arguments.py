@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from kernvet.spec.case import Role
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
 from kernvet.spec.expressions import NAME, Constant, Expression, Tokens, read_expression, read_list
-from kernvet.spec.text import did_you_mean, suggest
+from kernvet.support.errors import InputError
+from kernvet.support.text import did_you_mean, suggest
 
 _EXAMPLES = 'Write "x: in f32[rows, cols]", "y: out f32[n]" or "n: s32 = cols".'
 _ROLES = tuple(role.value for role in Role)

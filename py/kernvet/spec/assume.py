@@ -14,12 +14,12 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, OPERATORS, Scope, evaluate, placed
 from kernvet.spec.expressions import COMPARISONS, Apply, Constant, Expression, Name, names_in, parse
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import suggest
 from kernvet.spec.type_names import find_type
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
 
 __all__ = ["Apply", "Assumption", "Constant", "Expression", "Name", "assumptions", "broken_by_sizes"]
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from kernvet.spec import expectations, ranges
 from kernvet.spec.arguments import parse_arguments
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import SizeValue, placed
 from kernvet.spec.expressions import names_in, parse
 from kernvet.spec.kernel import Kernel, SizeChoices, Step
 from kernvet.spec.sizes import size_value
-from kernvet.spec.text import abridged, is_unicode, require_unicode, suggest
 from kernvet.spec.type_names import find_type
-from kernvet.spec.user_code import split_location
+from kernvet.support.errors import InputError
+from kernvet.support.text import abridged, is_unicode, require_unicode, suggest
+from kernvet.support.user_code import split_location
 
 _TRITON_TYPES = {"fp8e4nv": "f8e4m3fn", "fp8e5": "f8e5m2", "int1": "pred"}
 _LONGEST_TEXT = 10_000

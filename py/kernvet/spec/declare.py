@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from kernvet.spec.attributes import CONVERTERS
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.sizes import derived_constants
-from kernvet.spec.text import MAX_TEXT_BYTES, did_you_mean, require_file, suggest
+from kernvet.support.errors import InputError
+from kernvet.support.text import MAX_TEXT_BYTES, did_you_mean, require_file, suggest
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Dimensions: TypeAlias = Sequence[int | str] | int | str

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from kernvet.spec.dtypes import DType, name_of
-from kernvet.spec.errors import InputError
 from kernvet.spec.expressions import Constant, Expression, Name
-from kernvet.spec.text import abridged, suggest
 from kernvet.spec.type_names import find_type, type_named
+from kernvet.support.errors import InputError
+from kernvet.support.text import abridged, suggest
 
 SizeValue: TypeAlias = int | float | str
 Scope: TypeAlias = Mapping[str, SizeValue]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import placed
-from kernvet.spec.text import suggest
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
 
 # `fuzz` and `layout` stand for that check on every executor.
 TESTS = (

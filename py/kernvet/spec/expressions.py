@@ -10,8 +10,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import NoReturn, TypeAlias
 
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import suggest
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
 
 MAX_TOKENS = 2000
 MAX_DEPTH = 100

@@ -10,11 +10,11 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.arguments import Argument, Form, parse_arguments, walk
 from kernvet.spec.case import Sizes
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, SizeValue, evaluate, number
 from kernvet.spec.expressions import Apply, Expression, Name, names_in, parse
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.type_names import find_type
+from kernvet.support.errors import InputError
 
 _SEARCHED = range(1 << 40)
 _MOST_EXPANSIONS = 1000

@@ -9,9 +9,9 @@ from kernvet.spec import dtypes
 from kernvet.spec.arguments import Argument, Form, walk
 from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.dtypes import DType
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import Scope, SizeValue, element_type, integer, number, placed
 from kernvet.spec.expressions import Expression
+from kernvet.support.errors import InputError
 
 MAX_BUFFER_BYTES = 1 << 40
 MAX_RANK = 32

@@ -6,9 +6,9 @@ import random
 import re
 from collections.abc import Iterator
 
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import integer
 from kernvet.spec.expressions import parse
+from kernvet.support.errors import InputError
 
 _RANGE = re.compile(r"(.*?)\.\.(.*?)(?:\bstep\b(.*))?", re.DOTALL)
 _VECTORS, _WARPS, _TILES = (2, 4, 8), (32,), (16, 64, 128, 256, 512, 1024)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from kernvet.spec.declare import declare, plain_function
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel, Language, SizeChoices
 from kernvet.spec.proto.kernel_pb2 import Binding, KernelSpec, SequenceStep, SizeAxis, SizeGrid, TritonConfig
 from kernvet.spec.ranges import format_range
-from kernvet.spec.stored import check_version, parse_json
-from kernvet.spec.text import read_source, shown, suggest
-from kernvet.spec.user_code import split_location
+from kernvet.support.errors import InputError
+from kernvet.support.stored import check_version, parse_json
+from kernvet.support.text import read_source, shown, suggest
+from kernvet.support.user_code import split_location
 
 FORMAT_VERSION = 1
 

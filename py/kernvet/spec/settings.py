@@ -1,40 +1,11 @@
 """How one case is to be checked."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
-
-
-@dataclass(frozen=True)
-class Deadline:
-    """A moment on the monotonic clock."""
-
-    moment: float = float("inf")
-    # The seconds after which one run of a compiled loop counts as endless, however much time is left.
-    patience: float = float("inf")
-
-    @staticmethod
-    def after(seconds: float) -> "Deadline":
-        return Deadline(time.monotonic() + seconds)
-
-    @property
-    def seconds_left(self) -> float:
-        return max(0.0, self.moment - time.monotonic())
-
-    def share(self, fraction: float) -> "Deadline":
-        """An earlier deadline, which leaves the rest of the time to later work."""
-        return Deadline(time.monotonic() + fraction * self.seconds_left, self.patience)
-
-    def within(self, seconds: float) -> "Deadline":
-        return Deadline(min(self.moment, time.monotonic() + seconds), self.patience)
-
-    def check(self, doing: str) -> None:
-        if time.monotonic() > self.moment:
-            raise Undecided(f"ran out of time while {doing}", remedy="Use smaller sizes, or allow more time.")
+from kernvet.support.deadlines import Deadline
 
 
 @dataclass(frozen=True)

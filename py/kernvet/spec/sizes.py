@@ -12,14 +12,14 @@ from kernvet.spec import assume
 from kernvet.spec.arguments import parse_arguments
 from kernvet.spec.case import ONLY_CASE, Case, Sizes
 from kernvet.spec.constants import as_size, constant_value
-from kernvet.spec.errors import InputError
 from kernvet.spec.evaluate import NAMED_NUMBERS, Scope, SizeValue, evaluate, integer, placed
 from kernvet.spec.expressions import Name, parse
 from kernvet.spec.kernel import Kernel, Language, SizeChoices
 from kernvet.spec.parameters import parameters_at, with_fixed_scalars
 from kernvet.spec.ranges import telling_values
-from kernvet.spec.text import shown
 from kernvet.spec.type_names import find_type, in_source
+from kernvet.support.errors import InputError
+from kernvet.support.text import shown
 
 MAX_CASES = 10_000
 _SAMPLES, _FEWEST_SAMPLES, _TRIES_PER_SAMPLE = 8, 4, 100

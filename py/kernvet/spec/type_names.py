@@ -2,8 +2,8 @@
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import did_you_mean
+from kernvet.support.errors import InputError
+from kernvet.support.text import did_you_mean
 
 _INTEGER_WIDTHS = (8, 16, 32, 64)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 
 HUGE_BYTES = 1 << 28
 # Below this, clearing memory that the allocator already has is cheaper than asking for new pages.

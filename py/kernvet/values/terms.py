@@ -11,7 +11,7 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F64, PRED, Array, DType
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 from kernvet.values import magic_sums
 from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT

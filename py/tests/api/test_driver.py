@@ -11,8 +11,9 @@ from kernvet.api.selection import Selection
 from kernvet.frontends import artifacts
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.proto.report_pb2 import CaseResult
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.workers import Crashed
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import Crashed
 from support.declarations import declared, failed, finding, script_checks
 
 SIZES = {"n": [1, 2, 3, 12]}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kernvet
-from kernvet.spec.files import write_atomically
+from kernvet.support.files import write_atomically
 from support.processes import python_environment
 
 

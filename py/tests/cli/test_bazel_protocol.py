@@ -11,10 +11,10 @@ import kernvet
 from kernvet import frontends
 from kernvet.cli import bazel_compile, bazel_protocol, bazel_test, warm_cache
 from kernvet.frontends import artifacts
-from kernvet.spec.errors import NoDevice
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.serialize import to_spec
-from kernvet.workers import Crashed
+from kernvet.support.errors import NoDevice
+from kernvet.support.workers import Crashed
 from support.declarations import declared, failed, finding, script_checks
 
 FILES = {

@@ -10,9 +10,9 @@ import kernvet
 from kernvet.api import driver
 from kernvet.executors import targets
 from kernvet.executors.devices import absent
-from kernvet.frontends import jax_worker
-from kernvet.spec.errors import InputError, NoDevice
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InputError, NoDevice
 
 TESTDATA = Path(__file__).parents[3] / "testdata"
 PACKAGES = {"gpu": "jax_cuda13_plugin", "tpu": "libtpu"}

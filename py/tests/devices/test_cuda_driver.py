@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import kernvet
-from kernvet import executors, frontends, ptx, workers
+from kernvet import executors, frontends, ptx
 from kernvet.executors.devices import cuda
-from kernvet.frontends.ptx import PtxProgram
-from kernvet.spec.errors import InputError, NoDevice, Undecided, Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.spec.sizes import cases
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, NoDevice, Undecided, Unsupported
 from support.mock_gpu import mock_gpu  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("mock_gpu")

@@ -9,12 +9,12 @@ import pytest
 
 import kernvet
 from kernvet import hlo
+from kernvet.compilers.programs import batch
 from kernvet.executors import targets
 from kernvet.executors.devices import dialects
-from kernvet.fuzz.programs import batch
 from kernvet.hlo import tiles
 from kernvet.hlo.shapes import ArrayShape
-from kernvet.spec.errors import NoDevice
+from kernvet.support.errors import NoDevice
 from kernvet.values.exact import EXACT
 from support.mock_gpu import mock_gpu  # noqa: F401
 

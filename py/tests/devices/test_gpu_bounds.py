@@ -9,8 +9,8 @@ import kernvet
 from kernvet import executors, frontends
 from kernvet.fuzz.pair import Pair
 from kernvet.fuzz.trial import Trial
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.outcome import Outcome
 
 RECORDED = Path(__file__).parents[3] / "testdata" / "h200" / "xla"

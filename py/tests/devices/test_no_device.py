@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import kernvet
-from kernvet import workers
 from kernvet.executors.devices import access
-from kernvet.spec.errors import NoDevice
+from kernvet.support import workers
+from kernvet.support.errors import NoDevice
 from support.processes import python_environment
 
 MODULE = Path(__file__).parents[3] / "testdata" / "hlo_bugs" / "ds_of_ds.hlo"

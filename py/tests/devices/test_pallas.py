@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernvet
-from kernvet.spec.errors import KernelFault
+from kernvet import KernelFault
 
 SOURCE = Path(__file__).parents[3] / "testdata" / "devices" / "pallas_kernels.py"
 X = np.arange(16 * 128, dtype=np.float32).reshape(16, 128)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import kernvet
-from kernvet import workers
 from kernvet.api.driver import replay
 from kernvet.frontends.cuda import markers
 from kernvet.frontends.cuda.build import Build
 from kernvet.spec.settings import Settings
+from kernvet.support import workers
 
 X = np.arange(32, dtype=np.float32) - 8
 KERNEL = "__global__ void k(float *y, const float *x) { float v = x[threadIdx.x]; y[threadIdx.x] = %s; }\n"

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import kernvet
-from kernvet import frontends, workers
+from kernvet import frontends
 from kernvet.cli.main import main
 from kernvet.frontends import artifacts
+from kernvet.support import workers
 
 SOURCE = Path(__file__).parents[3] / "testdata" / "triton" / "kernels.py"
 SCALE = ["y: out f32[n]", "x: in f32[n]", "n: s32 = n", "factor: f32"]

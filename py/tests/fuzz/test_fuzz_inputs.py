@@ -5,7 +5,7 @@ from kernvet.fuzz import supplied
 from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, LEVEL_ROWS, SCATTERED, STRESSES, WIDE_INTEGERS
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME
-from kernvet.spec.errors import InputError, Undecided
+from kernvet.support.errors import InputError, Undecided
 from support.formulas import Formula
 from support.memory import allocating_less_than
 

@@ -6,8 +6,9 @@ import pytest
 from kernvet.fuzz.campaign import Campaign
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.dtypes import BF16, F16, F32, F64, S32, U32
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 from support.formulas import Formula

@@ -10,8 +10,8 @@ import pytest
 import kernvet
 from kernvet.fuzz import check_case, reproducer
 from kernvet.spec import sizes
-from kernvet.spec.errors import InputError
 from kernvet.spec.settings import Settings
+from kernvet.support.errors import InputError
 
 DATA = Path(__file__).parents[3] / "testdata" / "fuzz"
 

@@ -10,7 +10,7 @@ from kernvet import frontends
 from kernvet.fuzz import campaign
 from kernvet.fuzz.distributions import ORDINARY
 from kernvet.fuzz.trial import Trial
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 ROWS = ["y: out f32[4, 16]", "x: in f32[4, 16]"]
 

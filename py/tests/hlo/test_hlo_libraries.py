@@ -7,10 +7,10 @@ import pytest
 from jax.scipy.linalg import solve_triangular
 
 from kernvet import hlo
-from kernvet.frontends.hlo_formats import stablehlo_to_text
-from kernvet.fuzz.isolation.example import named, portable
+from kernvet.compilers.isolation.example import named, portable
+from kernvet.frontends.hlo.formats import stablehlo_to_text
 from kernvet.fuzz.trial import Trial
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 
 def values(shape, dtype):

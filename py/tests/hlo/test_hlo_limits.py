@@ -6,8 +6,8 @@ import pytest
 from kernvet import hlo
 from kernvet.hlo.ops import control
 from kernvet.spec.dtypes import S32
-from kernvet.spec.errors import Undecided, Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.exact import EXACT
 from kernvet.values.terms import Terms
 from support.hlo_tools import entry

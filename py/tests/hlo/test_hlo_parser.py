@@ -10,7 +10,7 @@ import pytest
 from kernvet import hlo
 from kernvet.hlo import printer, tensors
 from kernvet.hlo.shapes import arrays_in
-from kernvet.spec.errors import InputError, KernvetError
+from kernvet.support.errors import InputError, KernvetError
 from kernvet.values.exact import EXACT
 from support.hlo_tools import TESTDATA, entry
 

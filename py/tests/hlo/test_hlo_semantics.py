@@ -7,8 +7,8 @@ import pytest
 
 from kernvet import executors, hlo
 from kernvet.executors import xla
-from kernvet.spec.errors import Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Abstract
 from kernvet.values.exact import EXACT
 from kernvet.values.terms import Terms

@@ -6,10 +6,11 @@ import pytest
 import kernvet
 from kernvet import executors, frontends
 from kernvet.executors import xla
-from kernvet.frontends import artifacts, jax_worker
+from kernvet.frontends import artifacts
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.spec.declare import hlo_module, jax_kernel
-from kernvet.spec.errors import InputError, Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.exact import EXACT
 from support.hlo_tools import TESTDATA, interpret, load, recorded, small_inputs
 

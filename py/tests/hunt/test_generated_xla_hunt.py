@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from kernvet import hlo
-from kernvet.frontends import jax_worker
-from kernvet.fuzz.isolation.example import Example
-from kernvet.fuzz.programs import batch, campaign
+from kernvet.compilers.isolation.example import Example
+from kernvet.compilers.programs import batch, campaign
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.hunt.xla import XlaQuarry
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from support.generating import small_batches  # noqa: F401
 from support.hunting import report_of
 

@@ -2,8 +2,8 @@ import pytest
 
 from kernvet.hunt import patches
 from kernvet.hunt.models import Endpoint, Models, Spent, Wasted
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 from support.hunting import command
 from support.scripted import Scripted, completion
 

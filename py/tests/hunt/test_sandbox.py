@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kernvet.hunt.sandbox import Confinement, Sandbox, Stopped, choose_confinement, confinement
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 
 @pytest.fixture(params=[Confinement.BUBBLEWRAP, Confinement.NAMESPACES])

@@ -5,7 +5,7 @@ import pytest
 
 import kernvet
 from kernvet import hlo
-from kernvet.fuzz.programs import batch
+from kernvet.compilers.programs import batch
 from support.generating import small_batches  # noqa: F401
 from support.hlo_tools import TESTDATA, planted
 

@@ -9,7 +9,7 @@ from kernvet.layout.graph import Order, Piece, Transfer
 from kernvet.layout.policies import EXT_TSP, Policy, chains
 from kernvet.layout.policies.ext_tsp import within_functions
 from kernvet.layout.policies.score import Objective
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 from support import layout_graphs
 from support.layout_graphs import graph_from, one_function, spelt
 

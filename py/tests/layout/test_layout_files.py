@@ -4,7 +4,7 @@ import pytest
 
 from kernvet.layout import callgrind, propeller
 from kernvet.layout.graph import Order, Piece
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 RECORDING = """# callgrind format
 positions: instr line

@@ -10,9 +10,10 @@ from kernvet.frontends import artifacts
 from kernvet.layout import kernel as kernel_check
 from kernvet.layout import propeller
 from kernvet.spec.declare import cc_kernel
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 
 DATA = Path(__file__).parents[3] / "testdata" / "layout"
 MISJUDGED = {"entry": "misjudged", "args": ["y: out s32[n]", "x: in u8[n]", "count: s32 = n"], "sizes": {"n": [500]}}

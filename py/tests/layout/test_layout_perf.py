@@ -14,8 +14,8 @@ from kernvet.layout.profile import graph_of
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 from support.memory import allocating_less_than
 from support.parsers import cpu_limit
 

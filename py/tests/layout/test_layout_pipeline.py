@@ -13,9 +13,9 @@ from kernvet.layout.policies import EXT_TSP
 from kernvet.layout.profile import graph_of
 from kernvet.layout.verify import departures
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.workers import run_tool, tools
 
 SOURCE = Path(__file__).parents[3] / "testdata" / "layout" / "program.c"
 TRAINING = Workload("600 steps", ("600",))

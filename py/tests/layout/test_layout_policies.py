@@ -12,7 +12,7 @@ from kernvet.layout.policies.sets import spread
 from kernvet.layout.policies.tables import Tables
 from kernvet.layout.policies.walks import guess_trace
 from kernvet.layout.policies.windows import Windows
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 from support import layout_graphs
 from support.layout_graphs import graph_from, spelt
 

@@ -16,8 +16,8 @@ from kernvet.layout.policies import EXT_TSP, load_policy, with_parameters
 from kernvet.layout.programs import tuning
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.steps import Compiled
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 
 DATA = Path(__file__).parents[3] / "testdata" / "layout"
 CALCULATOR = {

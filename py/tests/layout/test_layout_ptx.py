@@ -6,10 +6,10 @@ import pytest
 
 import kernvet
 from kernvet import frontends, ptx
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.layout.ptx import blocks
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 from support import recordings
 from support.mock_gpu import mock_gpu  # noqa: F401

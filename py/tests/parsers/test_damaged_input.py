@@ -10,8 +10,8 @@ from kernvet.hlo import printer
 from kernvet.layout import propeller
 from kernvet.layout.graph import Piece
 from kernvet.report.findings import headline
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.support.errors import Unsupported
 from support import damage
 from support.parsers import PARSERS, attempt, cpu_limit
 

@@ -9,10 +9,11 @@ import pytest
 import kernvet
 from kernvet import prove
 from kernvet.fuzz import reproducer
-from kernvet.prove.refuting import Runs
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.prove.counterexample.refuting import Runs
+from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 
 TESTDATA = Path(__file__).parents[3] / "testdata"
 FLOATS = ("y: out f32[32]", "x: in f32[32]")

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from kernvet.prove import polynomials
-from kernvet.prove.grouping import tape_for
-from kernvet.prove.reading import Reader
+from kernvet.prove.batch import polynomials
+from kernvet.prove.batch.grouping import tape_for
+from kernvet.prove.ir.reading import Reader
 from kernvet.spec.dtypes import F32, F64, S8
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values import magic_sums
 from kernvet.values.domain import Domain
 from kernvet.values.exact import EXACT

@@ -8,7 +8,7 @@ import pytest
 
 import kernvet
 from kernvet import frontends, ptx
-from kernvet.frontends.routines import with_markers
+from kernvet.frontends.ptx.routines import with_markers
 from kernvet.spec.sizes import cases
 from support.recordings import H200, launch
 

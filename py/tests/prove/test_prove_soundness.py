@@ -7,20 +7,21 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from kernvet.prove import polynomials, z3_worker
-from kernvet.prove.expanding import Expanding
-from kernvet.prove.exponentials import Exponentials
-from kernvet.prove.expressions import TRUTH, Node
-from kernvet.prove.field import Field, TooLarge
-from kernvet.prove.normal_form import NormalForm
-from kernvet.prove.query import Query, Step
-from kernvet.prove.ranges import ANYTHING
-from kernvet.prove.reading import Reader
-from kernvet.prove.rescaling import Rescaling
-from kernvet.prove.rings import Rationals
+from kernvet.prove.algebra.expanding import Expanding
+from kernvet.prove.algebra.exponentials import Exponentials
+from kernvet.prove.algebra.field import Field, TooLarge
+from kernvet.prove.algebra.normal_form import NormalForm
+from kernvet.prove.algebra.rescaling import Rescaling
+from kernvet.prove.algebra.rings import Rationals
+from kernvet.prove.analysis.ranges import ANYTHING
+from kernvet.prove.batch import polynomials
+from kernvet.prove.ir.expressions import TRUTH, Node
+from kernvet.prove.ir.reading import Reader
+from kernvet.prove.smt import z3_worker
+from kernvet.prove.smt.query import Query, Step
 from kernvet.spec.dtypes import F64, S8, U8
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op

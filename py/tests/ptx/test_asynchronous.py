@@ -8,8 +8,8 @@ import pytest
 
 import kernvet
 from kernvet import frontends
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
 SOURCE = Path(__file__).parents[3] / "testdata" / "instructions" / "asynchronous.cu"

@@ -5,7 +5,7 @@ import pytest
 
 import kernvet
 from kernvet import executors, frontends
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 
 # The square of A is 1 + 2^-11 + 2^-24, whose last term is lost when it is rounded to B.
 A, B, LOST = 1 + 2**-12, 1 + 2**-11, 2**-24

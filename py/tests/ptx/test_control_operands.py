@@ -7,8 +7,8 @@ import pytest
 from kernvet import ptx
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.dtypes import U32
-from kernvet.spec.errors import InputError, Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.exact import EXACT
 
 LIBRARY = ("__nv_expf", "pow", "fmaf", "vprintf", "malloc", "free", "memcpy", "memset", "abort")

@@ -6,9 +6,9 @@ import pytest
 
 import kernvet
 from kernvet import frontends
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
 SOURCES = sorted((Path(__file__).parents[3] / "testdata" / "diagnostics").glob("*.cu"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 from support.recordings import run_instruction
 
 ONE, TWO, NAN = 0x3F800000, 0x40000000, 0x7FFFFFFF

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from kernvet import ptx
 from kernvet.spec.case import Buffer, Case, Role, Scalar
 from kernvet.spec.dtypes import F32, S32, U32
-from kernvet.spec.errors import InputError, KernvetError, Unsupported
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, KernvetError, Unsupported
 from kernvet.values.exact import EXACT
 
 TEMPLATE = """.version 8.0

@@ -9,7 +9,7 @@ import pytest
 
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.dtypes import U8
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 from support.recordings import launch, module_at
 
 FOLDER = Path(os.environ.get("KERNVET_PUBLIC_DATA", "absent")) / "ptx"

@@ -11,7 +11,7 @@ import pytest
 
 from kernvet.report import pages
 from kernvet.report.model import Report
-from kernvet.workers import run_tool
+from kernvet.support.workers import run_tool
 
 SAMPLES = Path(__file__).parents[3] / "testdata" / "stored" / "reports"
 HOSTILE = "</title><img src=x><script>top.hit=1</script>"

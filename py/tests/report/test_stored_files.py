@@ -11,21 +11,21 @@ import pytest
 
 import kernvet
 from kernvet.api import driver
-from kernvet.frontends import jax_worker
+from kernvet.compilers.programs import state as campaigns
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.fuzz import supplied
-from kernvet.fuzz.programs import state as campaigns
 from kernvet.hunt import state
 from kernvet.hunt import text as hunt_text
 from kernvet.layout import graph_file, propeller
 from kernvet.layout.policies import load_policy, with_parameters
 from kernvet.report.model import Report
 from kernvet.spec import dtypes, sizes
-from kernvet.spec.archives import read_arrays
 from kernvet.spec.case import Buffer, Case, Role, Scalar
-from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.hunt_pb2 import Evolution, Hunt, Reply
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.spec.settings import Settings
+from kernvet.support.archives import read_arrays
+from kernvet.support.files import write_atomically
 
 CORPUS_CASE = Case("", (Buffer("x", Role.IN, dtypes.BY_NAME["bf16"], (4,)), Scalar("scale", dtypes.F32)))
 SAMPLES = Path(__file__).parents[3] / "testdata" / "stored"

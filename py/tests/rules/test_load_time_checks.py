@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from kernvet.spec import declare, evaluate, expectations, expressions, sizes, type_names
-from kernvet.spec.errors import InputError
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError
 
 RULES = Path(__file__).parents[3] / "rules"
 # These two files are valid Python as well.

@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from kernvet import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.text import read_source
-from kernvet.spec.user_code import load_function
+from kernvet.support.files import write_atomically
+from kernvet.support.text import read_source
+from kernvet.support.user_code import load_function
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernvet.fuzz.programs import campaign
+from kernvet.compilers.programs import campaign
 
 
 class _ThisProcess:

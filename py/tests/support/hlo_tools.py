@@ -8,8 +8,8 @@ import numpy as np
 from kernvet import frontends, hlo
 from kernvet.spec import dtypes
 from kernvet.spec.declare import hlo_module
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Abstract, Domain
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import NEAREST

@@ -15,7 +15,7 @@ import numpy as np
 from kernvet import ptx
 from kernvet.spec.case import Buffer, Case, Role, Scalar, Struct
 from kernvet.spec.dtypes import U8
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
 INVALID_VALUE, UNSUPPORTED_PTX_VERSION, ILLEGAL_ADDRESS = 1, 222, 700

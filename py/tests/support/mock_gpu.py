@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kernvet import workers
+from kernvet.support import workers
 
 SOURCE = Path(__file__).parents[3] / "testdata" / "devices" / "libcuda.c"
 

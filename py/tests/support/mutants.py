@@ -14,15 +14,15 @@ import numpy as np
 
 import kernvet
 from kernvet import frontends, hlo, ptx
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.fuzz.distributions import ORDINARY
 from kernvet.fuzz.inputs import InputSource
 from kernvet.prove.goals import Goals
 from kernvet.prove.symbolic import run_both
 from kernvet.spec.assume import assumptions
-from kernvet.spec.errors import InputError, KernvetError, Undecided, Unsupported
-from kernvet.spec.settings import Deadline
 from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.values.exact import EXACT
 
 SOURCE = Path(__file__).parents[3] / "testdata/prove/tiny.cu"

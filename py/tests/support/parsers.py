@@ -21,8 +21,8 @@ import numpy as np
 from kernvet import hlo, ptx
 from kernvet.api import driver
 from kernvet.cli import flags, init
-from kernvet.frontends import hlo as hlo_front_end
 from kernvet.frontends import python_files, sources
+from kernvet.frontends.hlo import modules as hlo_front_end
 from kernvet.fuzz import supplied
 from kernvet.hlo import printer
 from kernvet.hunt import patches, state
@@ -37,18 +37,20 @@ from kernvet.layout.policies import load_policy, with_parameters
 from kernvet.layout.programs import declaration
 from kernvet.report import junit
 from kernvet.report.model import Report
-from kernvet.spec import assume, dtypes, sizes, stored
+from kernvet.spec import assume, dtypes, sizes
 from kernvet.spec.case import Buffer, Case, Role, Scalar
 from kernvet.spec.declare import cc_kernel, cuda_kernel, declare
-from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.evaluate import evaluate
 from kernvet.spec.expressions import parse
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.fuzzing_pb2 import Campaign
 from kernvet.spec.proto.hunt_pb2 import Evolution, Hunt
 from kernvet.spec.serialize import from_spec, read_spec, to_spec
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.spec.text import decode
+from kernvet.spec.settings import Settings
+from kernvet.support import stored
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.text import decode
 from kernvet.values.exact import EXACT
 
 REFUSALS = (InputError, Unsupported, Undecided, Wasted, patches.Rejected)

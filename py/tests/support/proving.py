@@ -11,7 +11,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.kernel import Kernel, Language
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Outcome

@@ -9,7 +9,7 @@ import numpy as np
 from kernvet import ptx
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Role, Scalar
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
 H200 = Path(__file__).parents[3] / "testdata" / "h200"

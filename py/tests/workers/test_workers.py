@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from kernvet.spec.errors import InputError
-from kernvet.workers import Crashed, TimedOut, Worker, run_tool, tools
+from kernvet.support.errors import InputError
+from kernvet.support.workers import Crashed, TimedOut, Worker, run_tool, tools
 from support.processes import eventually, has_ended, python_environment
 
 
@@ -60,7 +60,7 @@ def test_a_childs_temporary_files_go_when_it_crashes(worker):
 
 def test_no_child_and_no_temporary_folder_outlives_a_parent_that_is_killed(tmp_path):
     script = (
-        "import os, time; from kernvet.workers import Worker; worker = Worker(); "
+        "import os, time; from kernvet.support.workers import Worker; worker = Worker(); "
         "worker.call('tempfile:mkdtemp', seconds=60); "
         "print(worker.call(os.getpid, seconds=60), flush=True); worker.call(time.sleep, 600, seconds=600)"
     )

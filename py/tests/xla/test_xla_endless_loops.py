@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from kernvet import hlo, workers
+from kernvet import hlo
+from kernvet.compilers.isolation.example import Failure, Probe, named, portable
+from kernvet.compilers.isolation.tracing import trace
 from kernvet.executors import xla
 from kernvet.executors.xla_variants import without_pass
-from kernvet.fuzz.isolation.example import Failure, Probe, named, portable
-from kernvet.fuzz.isolation.tracing import trace
 from kernvet.fuzz.trial import Trial
-from kernvet.spec.settings import Deadline
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
 
 # XLA counts this loop's rounds wrongly. The steps after it are there to be cut away.
 MISCOUNTED = """

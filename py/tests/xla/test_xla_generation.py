@@ -7,14 +7,15 @@ import pytest
 import kernvet
 from kernvet import hlo
 from kernvet.cli.main import main
-from kernvet.fuzz import screening
+from kernvet.compilers import screening
+from kernvet.compilers.isolation.example import named
+from kernvet.compilers.programs import campaign
+from kernvet.compilers.programs.choices import Choices, mutated
+from kernvet.compilers.programs.templates import TEMPLATES, generate
 from kernvet.fuzz.expectation import expect
-from kernvet.fuzz.isolation.example import named
-from kernvet.fuzz.programs import campaign
-from kernvet.fuzz.programs.choices import Choices, mutated
-from kernvet.fuzz.programs.templates import TEMPLATES, generate
 from kernvet.hlo import printer
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
 from kernvet.values.bounds import Bounds
 from support.generating import small_batches  # noqa: F401
 

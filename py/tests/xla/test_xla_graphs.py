@@ -7,11 +7,11 @@ import pytest
 
 import kernvet
 from kernvet import hlo
+from kernvet.compilers.graphs import dumps, pieces
+from kernvet.compilers.isolation.example import Example
 from kernvet.executors import xla
-from kernvet.fuzz.graphs import dumps, pieces
-from kernvet.fuzz.isolation.example import Example
 from kernvet.hlo import editing
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from support.hlo_tools import TESTDATA, load, planted
 from support.processes import python_environment
 

@@ -3,13 +3,14 @@ import pytest
 
 import kernvet
 from kernvet import hlo
+from kernvet.compilers.graphs import regions
+from kernvet.compilers.isolation.example import Example, portable
 from kernvet.executors import xla
-from kernvet.fuzz.graphs import regions
-from kernvet.fuzz.isolation.example import Example, portable
 from kernvet.hlo import printer, resizing, survey
 from kernvet.hlo.shapes import arrays_in
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 from kernvet.values.exact import EXACT
 from support.hlo_tools import TESTDATA, load
 

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 from kernvet.executors import targets, xla
 from kernvet.executors.devices.dumps import Emitted
 from kernvet.executors.devices.emitted import EmittedProgram, with_kernels
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.program import Program
 from kernvet.spec.dtypes import Array
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 

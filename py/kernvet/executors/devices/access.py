@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernvet import workers
 from kernvet.executors import targets
-from kernvet.frontends import jax_worker
-from kernvet.spec.errors import InputError, NoDevice
-from kernvet.spec.settings import Deadline
+from kernvet.frontends.jax import worker as jax_worker
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, NoDevice
 
 _SECONDS_TO_START = 120.0
 _POLL_SECONDS = 0.05

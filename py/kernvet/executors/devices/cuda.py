@@ -9,19 +9,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from kernvet import workers
 from kernvet.executors.devices.cuda_driver import DriverError
 from kernvet.executors.devices.cuda_launches import KERNEL_FAULTS, arena_of, call, image_of, launch_of
 from kernvet.executors.native.arena import from_bytes
 from kernvet.frontends.program import Program
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Role
 from kernvet.spec.dtypes import PRED, Array
-from kernvet.spec.errors import Undecided, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 

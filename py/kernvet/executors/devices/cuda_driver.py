@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernvet.spec.dtypes import U8, U64, Array
-from kernvet.spec.errors import KernvetError, NoDevice
+from kernvet.support.errors import KernvetError, NoDevice
 
 _INSTALL = "Use a machine with an NVIDIA GPU and its driver, and run `pip install 'kernvet[gpu]'`."
 _PTX_VERSION = re.compile(r"^\s*\.version\s+\d+\.(\d)\b", re.MULTILINE)

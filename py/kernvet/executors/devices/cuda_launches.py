@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from kernvet import workers
 from kernvet.executors.devices.cuda_driver import DriverError, Launch, Parameter
 from kernvet.executors.native.arena import Arena, to_bytes
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.ptx.signature import layout, named_variables
 from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import U8, U64, Array
-from kernvet.spec.errors import InputError, KernvetError, NoDevice, Undecided, Unsupported
+from kernvet.support import workers
+from kernvet.support.errors import InputError, KernvetError, NoDevice, Undecided, Unsupported
 
 _MAX_ARENA_BYTES = 1 << 30
 # Errors that say nothing against the kernel's code.

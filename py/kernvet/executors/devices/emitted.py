@@ -9,8 +9,8 @@ import numpy as np
 
 from kernvet import hlo, ptx
 from kernvet.executors.devices.dumps import Emitted, Launch
-from kernvet.frontends.hlo_program import HloProgram
-from kernvet.frontends.ptx import parse
+from kernvet.frontends.hlo.program import HloProgram
+from kernvet.frontends.ptx.program import parse
 from kernvet.hlo import tensors
 from kernvet.hlo.machine import Machine
 from kernvet.hlo.shapes import ArrayShape, arrays_in
@@ -18,7 +18,7 @@ from kernvet.hlo.tensors import Tree, real_only
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Hazard, Outcome
 

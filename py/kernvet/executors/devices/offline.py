@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernvet.spec.errors import NoDevice
+from kernvet.support.errors import NoDevice
 
 _NEW_USER, _NEW_NETWORK = 0x1000_0000, 0x4000_0000
 

@@ -12,8 +12,8 @@ from jaxlib.mlir import ir
 
 from kernvet.executors import targets
 from kernvet.executors.devices.a100 import A100
-from kernvet.spec.errors import NoDevice
-from kernvet.spec.text import abridged
+from kernvet.support.errors import NoDevice
+from kernvet.support.text import abridged
 
 _TPU_TOPOLOGY = "v5e:2x2"
 _EXTRAS = {"gpu": "cuda13", "tpu": "tpu"}

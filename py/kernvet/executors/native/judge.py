@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from kernvet import workers
 from kernvet.executors.native import library
 from kernvet.executors.native.arena import Arena, from_bytes, to_bytes
 from kernvet.executors.native.process import AFTER_FREE, BAD_ACCESS, DEAD_END, OVERRUN, Run, Stop, run
@@ -19,12 +18,13 @@ from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.program import Program
 from kernvet.spec.case import Buffer, Role
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support import workers
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
+from kernvet.support.workers.errors import signal_name
 from kernvet.values.outcome import Outcome
-from kernvet.workers.errors import signal_name
 
 # A NaN or -1, and then a small positive number: between them they show through sums, products and maxima.
 _POISONS = (0xFF, 0x3C)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from kernvet import workers
 from kernvet.frontends import artifacts
 from kernvet.frontends.cc import native_objects
 from kernvet.frontends.cc.build import Build
 from kernvet.frontends.sources import number_of
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.finding_pb2 import Site
-from kernvet.workers import scratch
+from kernvet.support import workers
+from kernvet.support.errors import InputError
+from kernvet.support.workers import scratch
 
 _SECONDS = 120.0
 # Code that the entry does not reach may call what it likes: it is dropped before symbols are resolved.

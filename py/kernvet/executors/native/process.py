@@ -16,7 +16,7 @@ from kernvet.frontends.cc.build import ENTRY_POINTER
 from kernvet.frontends.cc.signature import MOST_IN_REGISTERS, WORD, CType, Signature, Sort, pack
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 BAD_ACCESS = -1
 # Of an array that is no argument.

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
-from kernvet import workers
 from kernvet.frontends import artifacts, symbols
 from kernvet.frontends.cc import debug_info, sanitizers
 from kernvet.frontends.cc.signature import Signature
 from kernvet.frontends.sources import alias, entry_at, gather
 from kernvet.spec.case import Sizes
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import shown
+from kernvet.support import workers
+from kernvet.support.errors import InputError
+from kernvet.support.text import shown
 
 # A constant that points to the entry. It reaches static functions, and instantiates templates.
 ENTRY_POINTER = "kernvet_entry"

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from kernvet import workers
 from kernvet.frontends import artifacts
 from kernvet.frontends.cc import sanitizers
 from kernvet.frontends.cc.build import Build, clang_version
-from kernvet.spec.errors import InputError
+from kernvet.support import workers
+from kernvet.support.errors import InputError
 
 # Undefined behaviour often shows as a difference between optimisation levels.
 VARIANTS = {"": (), "O0": ("-O0",)}

@@ -9,10 +9,10 @@ from kernvet.frontends.cc import native_objects, retarget, sanitizers, signature
 from kernvet.frontends.cc.build import Build
 from kernvet.frontends.program import Program
 from kernvet.spec.case import Case
-from kernvet.spec.errors import Unsupported
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.settings import Deadline
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Outcome
 from kernvet.values.terms import Terms
@@ -31,7 +31,7 @@ class CcProgram(Program):
         return self._launching(retarget.to_ptx(self.build))
 
     def _launching(self, text: str) -> Program:
-        from kernvet.frontends.ptx import PtxProgram, parse
+        from kernvet.frontends.ptx.program import PtxProgram, parse
 
         module = parse(text, f"{self.kernel.name}.ptx")
         case = dataclasses.replace(self.case, parameters=signature.as_passed(self.signature, self.case))

@@ -7,11 +7,12 @@ This way `char`, `long`, `#ifdef __SSE2__` and the standard library are those of
 import re
 from collections.abc import Sequence
 
-from kernvet import workers
-from kernvet.frontends import artifacts, line_tables
+from kernvet.frontends import artifacts
 from kernvet.frontends.cc import debug_info, stand_ins
 from kernvet.frontends.cc.build import ENTRY_POINTER, Build
-from kernvet.spec.errors import Unsupported
+from kernvet.frontends.ptx import line_tables
+from kernvet.support import workers
+from kernvet.support.errors import Unsupported
 
 ENTRY = "kernvet_function"
 

@@ -9,7 +9,7 @@ import numpy as np
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 
 WORD = 8
 # The x86-64 ABI passes a struct of up to two words in registers, one word each.

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from kernvet.frontends import ptxas
 from kernvet.frontends.cuda.build import Build
-from kernvet.frontends.ptx import PtxProgram, parse
+from kernvet.frontends.ptx import ptxas
+from kernvet.frontends.ptx.program import PtxProgram, parse
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 

@@ -1,13 +1,13 @@
 """The two builds of a CUDA kernel: the real one, and one with markers for elementary functions."""
 
-from kernvet.frontends import line_tables
 from kernvet.frontends.cuda import entries, markers, trimming
 from kernvet.frontends.cuda.nvcc import Additions, Compiled, Nvcc
+from kernvet.frontends.ptx import line_tables
 from kernvet.frontends.sources import entry_at
 from kernvet.spec.case import Sizes
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import shown
 
 
 class Build:

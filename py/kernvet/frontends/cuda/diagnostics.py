@@ -5,8 +5,8 @@ import re
 
 from kernvet.frontends.cuda import libraries
 from kernvet.frontends.sources import Sources
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import shown
+from kernvet.support.errors import InputError
+from kernvet.support.text import shown
 
 _ERROR = re.compile(
     r"^(?:(?P<file>\S.*?)(?:\((?P<line>\d+)\)|:(?P<host_line>\d+)(?::\d+)?): |\S.*?)??"

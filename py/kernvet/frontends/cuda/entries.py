@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kernvet.frontends import symbols
 from kernvet.frontends.cuda.diagnostics import EpilogueError
 from kernvet.frontends.cuda.nvcc import Additions, Compiled, Nvcc
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 # A variable that points to the kernel. It instantiates a template, and its initial value is the symbol.
 POINTER = "kernvet_entry"

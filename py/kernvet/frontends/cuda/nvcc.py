@@ -11,16 +11,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernvet import workers
-from kernvet.frontends import artifacts, cuda_toolkit, line_tables
+from kernvet.frontends import artifacts, cuda_toolkit
 from kernvet.frontends.cuda import diagnostics, libraries, outline
 from kernvet.frontends.nvcc_options import VARIABLES, options_of
+from kernvet.frontends.ptx import line_tables
 from kernvet.frontends.sources import alias, gather
 from kernvet.spec.case import Sizes
-from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.sizes import substitute
-from kernvet.spec.text import read_bytes, shown
+from kernvet.support import workers
+from kernvet.support.errors import InputError, Undecided
+from kernvet.support.text import read_bytes, shown
 
 _SECONDS = 600.0
 _MAIN = "kernvet.cu"

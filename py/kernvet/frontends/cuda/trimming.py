@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from kernvet.frontends.cuda.entries import POINTER
-from kernvet.spec import graphs
+from kernvet.support import graphs
 
 _HEAD = re.compile(r"^(?:\.\w+ +)*\.(?:entry|func)\s+(?:\([^()]*\)\s*)?([\w$]+)[^;{]*[;{]", re.MULTILINE)
 _BRACE = re.compile(r"//.*|/\*(?s:.*?)\*/|[{}]")

@@ -15,7 +15,7 @@ from unittest import mock
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
-from kernvet.spec.text import read_bytes
+from kernvet.support.text import read_bytes
 
 _TORCH_RELEASE = "2.9.0"
 

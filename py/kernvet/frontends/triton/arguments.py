@@ -11,7 +11,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.constants import ConstantValue, TypeName
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 
 # The name, and for a scalar the type that it is passed as and its value, unless it is free.
 Compiled: TypeAlias = tuple[str, str, int | float | None]

@@ -14,9 +14,9 @@ from kernvet.frontends.triton.request import Call, Source
 from kernvet.spec import attributes
 from kernvet.spec.case import Buffer, Parameter, leaves
 from kernvet.spec.constants import ConstantValue, constant_value
-from kernvet.spec.errors import InputError, KernvetError, Unsupported
-from kernvet.spec.text import counted, shown, suggest
-from kernvet.spec.user_code import user_error
+from kernvet.support.errors import InputError, KernvetError, Unsupported
+from kernvet.support.text import counted, shown, suggest
+from kernvet.support.user_code import user_error
 
 _OPTIONS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz"),

@@ -8,13 +8,13 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from kernvet import workers
 from kernvet.frontends import artifacts, cuda_toolkit, python_files
 from kernvet.frontends.triton.request import Source
 from kernvet.spec.declare import plain_function
-from kernvet.spec.errors import InputError
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import read_bytes, shown
+from kernvet.support import workers
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_bytes, shown
 
 DEFAULT_ARCH = "sm_80"
 _FORMAT = "triton 2"

@@ -10,13 +10,13 @@ from typing import Any
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompilationError, make_backend
 
-from kernvet.frontends import line_tables
+from kernvet.frontends.ptx import line_tables
 from kernvet.frontends.sources import alias
 from kernvet.frontends.triton import absent_gpu, importing, markers
 from kernvet.frontends.triton.binding import Binding, Entry
 from kernvet.frontends.triton.request import Call, Source
-from kernvet.spec.errors import InputError, KernvetError, Unsupported
-from kernvet.spec.text import abridged, shown
+from kernvet.support.errors import InputError, KernvetError, Unsupported
+from kernvet.support.text import abridged, shown
 
 _FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*', re.MULTILINE)
 _INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)

@@ -13,9 +13,9 @@ from typing import Any
 from kernvet.frontends.python_files import package_of
 from kernvet.frontends.triton import absent_gpu
 from kernvet.frontends.triton.request import Source
-from kernvet.spec.errors import InputError
-from kernvet.spec.text import read_source, shown, suggest
-from kernvet.spec.user_code import forgetting_imports, user_error
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_source, shown, suggest
+from kernvet.support.user_code import forgetting_imports, user_error
 
 _MUTATORS = ("append", "extend", "insert", "update", "add", "setdefault", "pop", "remove", "clear", "sort")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

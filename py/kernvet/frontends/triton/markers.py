@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernvet.frontends.cuda.markers import occur_in
-from kernvet.workers import scratch
+from kernvet.support.workers import scratch
 
 __all__ = ["are_needed", "library", "occur_in"]
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from kernvet import ptx
-from kernvet.frontends import line_tables, ptxas
 from kernvet.frontends.program import Composite, Launcher, Program
-from kernvet.frontends.ptx import PtxProgram, parse
+from kernvet.frontends.ptx import line_tables, ptxas
+from kernvet.frontends.ptx.program import PtxProgram, parse
 from kernvet.frontends.scalar_classes import DIVISOR, Classes, class_of, classes_of
 from kernvet.frontends.triton.build import Build, assembler
 from kernvet.frontends.triton.request import Call
@@ -19,12 +19,12 @@ from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, leave
 from kernvet.spec.constants import ConstantValue, constant_value
 from kernvet.spec.declare import check_names_differ
 from kernvet.spec.dtypes import S64, U32, U64
-from kernvet.spec.errors import InputError, Undecided
 from kernvet.spec.evaluate import Scope, integer, placed
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.parameters import with_fixed_scalars
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError, Undecided
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.outcome import Outcome
 

@@ -9,7 +9,7 @@ from kernvet.hlo.machine import Handler, Machine, constant
 from kernvet.hlo.module import TRIP_COUNT, Instruction
 from kernvet.hlo.tensors import Tree, real_only
 from kernvet.spec.dtypes import PRED, S32, Array
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
 

@@ -12,8 +12,8 @@ from kernvet.hunt.sandbox import Confinement, Sandbox, Stopped
 from kernvet.hunt.state import TimeUp
 from kernvet.layout.graph import Graph, Order, Piece
 from kernvet.layout.policies import Parameter, Policy
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 
 _MOST_PARAMETERS = 64
 _LARGEST_VALUE = 1 << 53

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernvet.layout import graph_file
 from kernvet.layout.policies import load_policy
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 _FILE = "candidate.py"
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.chmod", "os.symlink", "os.link")

@@ -20,13 +20,13 @@ from kernvet.layout.policies import Policy, load_policy, loading, save_parameter
 from kernvet.layout.programs import steps, tuning
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.result import Failure
-from kernvet.spec.errors import KernvetError, Undecided
-from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.hunt_pb2 import Candidate, Evolution
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged, read_source
 from kernvet.spec.verdicts import Kind, Verdict
-from kernvet.workers import scratch
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import KernvetError, Undecided
+from kernvet.support.files import write_atomically
+from kernvet.support.text import abridged, read_source
+from kernvet.support.workers import scratch
 
 EVOLVER = "evolver"
 # The rest of the time is for the held-out workload.

@@ -4,7 +4,7 @@ import itertools
 from html import escape
 
 from kernvet.spec.proto.hunt_pb2 import Evolution
-from kernvet.spec.text import printable
+from kernvet.support.text import printable
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 360, 80, 620, 50, 280
 _REJECTED_AT = _BOTTOM + 22

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from kernvet.hunt.models import INSTALL, Wasted
 from kernvet.layout import graph
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.hunt_pb2 import Candidate
+from kernvet.support.errors import InputError
 
 try:
     from openevolve.config import Config

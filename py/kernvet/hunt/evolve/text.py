@@ -2,7 +2,7 @@
 
 from kernvet.report import findings
 from kernvet.spec.proto.hunt_pb2 import Evolution
-from kernvet.spec.text import abridged, counted, printable, shown
+from kernvet.support.text import abridged, counted, printable, shown
 
 _MOST_REJECTIONS = 5
 

@@ -19,10 +19,10 @@ from kernvet.hunt.kernels.running import at_sizes
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import InputError, KernvetError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
-from kernvet.spec.text import abridged
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.files import write_atomically
+from kernvet.support.text import abridged
 
 _CELLS_ALWAYS_ALLOWED = 1 << 20
 GROWTH_ALLOWED = 8

@@ -13,10 +13,10 @@ from kernvet.hunt.kernels.verifier import Verifier
 from kernvet.hunt.kernels.workspace import Workspace
 from kernvet.hunt.state import WORK
 from kernvet.report.model import Report
-from kernvet.spec.errors import KernvetError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.verdicts import UNDECIDED
+from kernvet.support.errors import KernvetError
 
 _SYSTEM = (
     "You test compute kernels. Choose sizes and inputs on which the kernel silently gives wrong numbers: "

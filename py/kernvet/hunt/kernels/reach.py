@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kernvet.hunt.kernels.scanning import without_comments, words_in
 from kernvet.hunt.kernels.statements import DIRECTIVE, bare, bodies
-from kernvet.spec import graphs
-from kernvet.spec.text import LineCounter
+from kernvet.support import graphs
+from kernvet.support.text import LineCounter
 
 _CALLED = re.compile(r"\b(?!__launch_bounds__|__attribute__|__align__|__cluster_dims__)(\w+)\s*\(")
 _DECLARED = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[=\[;,{(]|:(?!:))")

@@ -16,12 +16,12 @@ from kernvet.hunt.models import Spent, Wasted
 from kernvet.hunt.patches import Change, Rejected
 from kernvet.report.findings import headline
 from kernvet.report.model import Report
-from kernvet.spec.errors import KernvetError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Lead, Patch
-from kernvet.spec.text import abridged, counted
 from kernvet.spec.verdicts import Verdict
+from kernvet.support.errors import KernvetError
+from kernvet.support.text import abridged, counted
 
 _SYSTEM = (
     "You review patches to compute kernels as an adversary. Find sizes and inputs on which the patched kernel is wrong."

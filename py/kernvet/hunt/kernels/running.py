@@ -11,14 +11,15 @@ from kernvet.hunt.sandbox import Stopped
 from kernvet.hunt.state import TimeUp
 from kernvet.report.model import Report
 from kernvet.spec import serialize
-from kernvet.spec.errors import InputError, KernvetError
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto import report_pb2
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.kernel_pb2 import KernelSpec
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.spec.stored import parse_json
+from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind, Verdict, case_is_ok
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.stored import parse_json
 
 _GRACE_SECONDS = 30.0
 _FEWEST_SECONDS = 120.0

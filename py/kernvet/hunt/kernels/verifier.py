@@ -15,15 +15,15 @@ from kernvet.hunt.kernels.workspace import Workspace, spec_json
 from kernvet.hunt.state import TimeUp
 from kernvet.report import findings
 from kernvet.report.model import Report
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.proto.reproducer_pb2 import Reproducer
 from kernvet.spec.settings import Settings
-from kernvet.spec.stored import parse_json
-from kernvet.spec.text import read_source
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import parse_json
+from kernvet.support.text import read_source
 
 # The kernel may never have been meant for such sizes.
 _PENALTY_FOR_UNDECLARED_SIZES = 30

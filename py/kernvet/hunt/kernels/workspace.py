@@ -21,8 +21,8 @@ from kernvet.hunt.patches import Change, Rejected
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.serialize import from_spec, to_spec
-from kernvet.spec.text import below
-from kernvet.spec.user_code import split_location
+from kernvet.support.text import below
+from kernvet.support.user_code import split_location
 
 _COMPILED = (Language.CUDA, Language.CC)
 # With these, a patch in Python could reach the checker that judges it.

@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 
 import kernvet
-from kernvet.spec.errors import InputError, KernvetError
-from kernvet.spec.text import abridged
-from kernvet.workers import run_tool
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.text import abridged
+from kernvet.support.workers import run_tool
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),

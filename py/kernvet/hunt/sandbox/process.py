@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from kernvet.hunt.sandbox.confinement import Confinement, confined, share_compiled_loops
-from kernvet.spec.errors import KernvetError
-from kernvet.spec.text import abridged
-from kernvet.workers.group import Group
-from kernvet.workers.scratch import new_folder
+from kernvet.support.errors import KernvetError
+from kernvet.support.text import abridged
+from kernvet.support.workers.group import Group
+from kernvet.support.workers.scratch import new_folder
 
 DEFAULT_MEMORY = 4 << 30
 _MOST_PROCESSES = 256

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from kernvet.frontends import jax_worker
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.report import findings
 from kernvet.spec.proto.hunt_pb2 import Lead
 

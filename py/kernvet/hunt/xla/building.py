@@ -6,9 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged
-from kernvet.workers import TimedOut, run_tool
+from kernvet.support.deadlines import Deadline
+from kernvet.support.text import abridged
+from kernvet.support.workers import TimedOut, run_tool
 
 _COPY, _PATCHED = Path("tree").absolute(), Path("patched.json").absolute()
 _DRAWS = 3
@@ -40,15 +40,15 @@ def further_tests(text: str, workaround: str) -> list[str]:
 
     Only those count on which the installed XLA is right with the workaround, since the rest show some other fault.
     """
-    from kernvet.fuzz import xla_inputs
+    from kernvet.compilers import xla_inputs
+    from kernvet.compilers.isolation import folder
+    from kernvet.compilers.isolation.example import Example, portable
+    from kernvet.compilers.isolation.tracing import Trace
     from kernvet.fuzz.inputs import InputSource
-    from kernvet.fuzz.isolation import folder
-    from kernvet.fuzz.isolation.example import Example, portable
-    from kernvet.fuzz.isolation.tracing import Trace
     from kernvet.fuzz.trial import Trial
     from kernvet.hunt.xla.proposals import parsed
-    from kernvet.spec.files import write_atomically
     from kernvet.spec.proto.finding_pb2 import Finding
+    from kernvet.support.files import write_atomically
 
     program, folders = portable(parsed(text)), []
     trial, source = Trial(program, None, Deadline.after(_SECONDS_FOR_A_TEST)), InputSource(program, seed=1)

@@ -14,8 +14,8 @@ from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Unsupported
-from kernvet.spec.text import abridged
+from kernvet.support.errors import Unsupported
+from kernvet.support.text import abridged
 
 _CONVOLUTION = (
     r"(%\w+) = stablehlo\.convolution\((%[\w#]+), (%[\w#]+)\) dim_numbers = \[(.*?)\]x\[(.*?)\]->\[(.*?)\](.*)"

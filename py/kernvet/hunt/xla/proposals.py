@@ -10,8 +10,9 @@ from kernvet.api import driver
 from kernvet.hunt import forms
 from kernvet.hunt.models import Wasted
 from kernvet.spec.declare import hlo_module
-from kernvet.spec.errors import InputError
-from kernvet.spec.settings import Deadline, Settings
+from kernvet.spec.settings import Settings
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
 
 _INSTRUCTIONS = """Answer with JSON alone, with at most three small, valid HLO modules, like
 {"modules": [{"entry": ["x = f32[8] parameter(0)", "i = s32[] parameter(1)", \

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernvet.api import driver
-from kernvet.frontends import jax_worker
-from kernvet.fuzz.programs import campaign
-from kernvet.fuzz.programs import state as campaign_state
-from kernvet.fuzz.programs.templates import opcodes_made
+from kernvet.compilers.programs import campaign
+from kernvet.compilers.programs import state as campaign_state
+from kernvet.compilers.programs.templates import opcodes_made
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry, lead_for
 from kernvet.hunt.sandbox import Stopped
 from kernvet.hunt.state import TimeUp
@@ -21,17 +21,18 @@ from kernvet.hunt.xla import bug_report, proposals, verifier
 from kernvet.hunt.xla.tree import Tree, TreeFixer
 from kernvet.report.findings import headline
 from kernvet.report.model import Report
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.serialize import to_spec
-from kernvet.spec.settings import Deadline, Settings
-from kernvet.spec.text import counted, read_source
+from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.text import counted, read_source
 
 _SYSTEM = (
     "You test the XLA compiler. Write programs that it will compile to silently wrong numbers: patterns that its "

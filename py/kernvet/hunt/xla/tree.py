@@ -17,9 +17,9 @@ from kernvet.hunt.sandbox import Stopped
 from kernvet.hunt.state import TimeUp
 from kernvet.hunt.xla import building, proposals
 from kernvet.report import findings
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.hunt_pb2 import Lead, Patch
-from kernvet.spec.text import abridged, counted
+from kernvet.support.errors import InputError
+from kernvet.support.text import abridged, counted
 
 _FIXER = "You mend the XLA compiler. Make the smallest change that removes the cause for every program. Change no test."
 _REVIEWER = "You review patches to the XLA compiler as an adversary. Write programs that it still gets wrong, or newly."

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import TypedDict
 
-from kernvet.frontends import jax_worker
-from kernvet.spec.errors import KernvetError
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import abridged, read_source
-from kernvet.workers import TimedOut, run_tool
+from kernvet.frontends.jax import worker as jax_worker
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import KernvetError
+from kernvet.support.text import abridged, read_source
+from kernvet.support.workers import TimedOut, run_tool
 
 _IN_JAX = "kernvet.hunt.xla.in_jax"
 _SECONDS_FOR_STABLEHLO = 15.0

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from kernvet.layout.graph import Graph, Order
 from kernvet.layout.policies.policy import Parameter, Policy
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.stored import check_version, parse_object
-from kernvet.spec.text import read_source, shown, suggest
-from kernvet.spec.user_code import load_function, user_error
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import check_version, parse_object
+from kernvet.support.text import read_source, shown, suggest
+from kernvet.support.user_code import load_function, user_error
 
 # The first is the default for a whole program.
 BUILT_IN = ("interprocedural", "ext_tsp", "cdsort", "hot_cold")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kernvet.layout.graph import Graph, Order
 from kernvet.layout.propeller import MOST_GAP
-from kernvet.spec.errors import InputError
+from kernvet.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from kernvet.layout.build import CODE_FLAGS, Target, clang, link
 from kernvet.layout.programs.declaration import Declaration
-from kernvet.spec.errors import InputError
-from kernvet.spec.files import write_atomically
-from kernvet.spec.settings import Deadline
-from kernvet.spec.stored import check_version, parse_object
-from kernvet.spec.text import read_bytes, read_source, require_file, shown
-from kernvet.workers import Crashed, run_tool, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.files import write_atomically
+from kernvet.support.stored import check_version, parse_object
+from kernvet.support.text import read_bytes, read_source, require_file, shown
+from kernvet.support.workers import Crashed, run_tool, tools
 
 PLAIN = "plain"
 _MANIFEST = "target.json"

@@ -9,9 +9,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kernvet.layout.workload import STANDARD_OUTPUT, Workload
-from kernvet.spec.errors import InputError
-from kernvet.spec.stored import parse_object
-from kernvet.spec.text import abridged, read_source, require_file, shown, suggest
+from kernvet.support.errors import InputError
+from kernvet.support.stored import parse_object
+from kernvet.support.text import abridged, read_source, require_file, shown, suggest
 
 PROFILERS = ("callgrind", "perf")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kernvet.layout.assembly import OPPOSITE, UNWINDING, Assembly, Chunk, Routine, Unit
 from kernvet.layout.build import Target
-from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.workers import run_tool, tools
 
 _STRING_OR_PART = re.compile(r"\t\.asci[iz].*|(?<![\w$.])(?=[\w$.]+\.(?:__part\.\d+|eh)(?![\w$.]))")
 _SECTION = re.compile(r"^(?=\t\.(?:section\t|text$|data$|bss$))", re.MULTILINE)

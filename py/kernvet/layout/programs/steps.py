@@ -17,11 +17,11 @@ from kernvet.layout.programs import compiling
 from kernvet.layout.programs.declaration import Declaration
 from kernvet.layout.programs.listing import assembly_of
 from kernvet.layout.result import Result, count_blocks
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.layout_pb2 import Layout
-from kernvet.spec.settings import Deadline
-from kernvet.spec.text import require_file
-from kernvet.workers import Crashed
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError
+from kernvet.support.text import require_file
+from kernvet.support.workers import Crashed
 
 # Callgrind would take half a day over a workload that runs for longer.
 _PATIENCE_SECONDS = 600.0

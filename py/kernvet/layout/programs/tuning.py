@@ -14,9 +14,9 @@ from kernvet.layout.graph import Graph, Order
 from kernvet.layout.policies import Parameter, Policy
 from kernvet.layout.programs.steps import Compiled
 from kernvet.layout.workload import Workload
-from kernvet.spec.errors import InputError
 from kernvet.spec.proto.layout_pb2 import Simulation
-from kernvet.spec.text import read_bytes
+from kernvet.support.errors import InputError
+from kernvet.support.text import read_bytes
 
 COSTS = ("simulated", "time")
 # Rough delays of a core's front end, in instructions that it could have issued.

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernvet import executors, ptx
 from kernvet.frontends.program import Program
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.layout import timing
 from kernvet.layout.block_map import block_map
 from kernvet.layout.gain import shortfall
@@ -17,12 +17,12 @@ from kernvet.layout.ptx import blocks
 from kernvet.layout.ptx.counting import Counts
 from kernvet.layout.result import Failure, Result, count_blocks
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
-from kernvet.spec.files import write_atomically
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.layout_pb2 import Layout
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
+from kernvet.support.files import write_atomically
 from kernvet.values.outcome import Outcome
 
 Inputs = Mapping[str, Array]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from kernvet import ptx
-from kernvet.frontends.ptx import PtxProgram
+from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.layout.graph import Block, Edge, Function, Graph
 from kernvet.layout.ptx.blocks import Body, bodies_of, never_falls_through
 from kernvet.ptx import flow
@@ -17,7 +17,7 @@ from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import Immediate, Instruction
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.layout_pb2 import Simulation
-from kernvet.spec.settings import Deadline
+from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 

@@ -17,9 +17,9 @@ from kernvet.layout.xla.executables import Executable
 from kernvet.layout.xla.launches import ALIGNMENT, Launch
 from kernvet.layout.xla.lifting import lift
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
-from kernvet.spec.settings import Deadline
-from kernvet.workers import scratch
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
+from kernvet.support.workers import scratch
 
 _LAUNCHES_A_KERNEL = 16
 _MOST_BYTES = 256 << 20

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from kernvet.executors import xla
 from kernvet.executors.xla_plan import Rejected
-from kernvet.frontends import jax_worker
-from kernvet.frontends.hlo_program import HloProgram
+from kernvet.frontends.hlo.program import HloProgram
+from kernvet.frontends.jax import worker as jax_worker
 from kernvet.frontends.program import Program
 from kernvet.layout import driver, pipeline
 from kernvet.layout.assembly import Assembly
@@ -22,11 +22,11 @@ from kernvet.layout.result import Result
 from kernvet.layout.workload import ROUNDS, Workload, first_difference
 from kernvet.layout.xla.launches import Launch
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
-from kernvet.workers import Crashed
+from kernvet.support.errors import Undecided
+from kernvet.support.workers import Crashed
 
 Inputs = Mapping[str, Array]
 

@@ -5,7 +5,7 @@ It is a header after its length, and then a message whose field 1 is XLA's Compi
 
 from collections.abc import Iterator, Sequence
 
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 
 _RESULT, _SYMBOLS, _OBJECTS = 1, 7, 8
 _SYMBOL_TYPE, _SYMBOL_NAME, _KERNEL = 1, 2, b"\x01"

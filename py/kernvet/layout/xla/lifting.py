@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from kernvet.layout import elf
 from kernvet.layout.assembly import OPPOSITE, Chunk, Routine, Unit
-from kernvet.spec.errors import Unsupported
-from kernvet.spec.settings import Deadline
-from kernvet.workers import run_tool, scratch, tools
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Unsupported
+from kernvet.support.workers import run_tool, scratch, tools
 
 _LINE = re.compile(
     r"^(?:Disassembly of section (.*):| *([0-9a-f]+):((?: [0-9a-f]{2})+)\s*\t(\S+)[ \t]*(.*))$", re.MULTILINE

@@ -23,7 +23,7 @@ from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registe
 from kernvet.ptx.instructions.decoder import DECODERS, Decoder, Step, predicate
 from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.syntax import Instruction, Module, Negated, Register
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Abstract, Domain
 from kernvet.values.terms import Terms
 

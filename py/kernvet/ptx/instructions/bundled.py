@@ -13,7 +13,7 @@ from kernvet.ptx.instructions.decoder import Step, predicate
 from kernvet.ptx.lanes import Lanes, MustRunAlone
 from kernvet.ptx.syntax import Address, Group, Immediate, Negated, Operand, Register, encode
 from kernvet.spec.dtypes import S32, S64, U64, Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.terms import Terms
 

@@ -26,9 +26,9 @@ from kernvet.ptx.syntax import (
 )
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
-from kernvet.spec.errors import InputError, Undecided, Unsupported
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import Exact
 from kernvet.values.ops import NEAREST, Mode, Op, Rounding

@@ -13,8 +13,8 @@ from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.phases import Cargo, PhasedBarrier
 from kernvet.ptx.syntax import Immediate, Operand
 from kernvet.spec.dtypes import PRED, S64, U32, U64, Array
-from kernvet.spec.errors import Undecided
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
 
 # What a valid object holds in shared memory. Every use reads it, so using one in a race with `init` is a race.
 _VALID = constant(0x7265_6972_7261_626D, U64)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernvet.ptx.memory.region import Region
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Unsupported
+from kernvet.support.errors import Unsupported
 
 # Shared, local and constant addresses may be held in 32 bits. A generic address is the same number as the specific one.
 _NEAR_SLOT = 1 << 20

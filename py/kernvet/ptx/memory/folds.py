@@ -6,8 +6,8 @@ import numpy as np
 
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
-from kernvet.spec.errors import Undecided
 from kernvet.spec.folding import CELLS_PER_RUN, RUNS
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Domain
 from kernvet.values.terms import Terms
 

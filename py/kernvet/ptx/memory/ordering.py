@@ -10,7 +10,7 @@ from kernvet.ptx.grid import BLOCK_SHIFT, WARP, Batch
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.syntax import Instruction
 from kernvet.spec.dtypes import PRED, Array
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 
 _MAX_ACCESSES = 1 << (63 - shadow.TIME_SHIFT)
 

@@ -8,7 +8,7 @@ from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.resources import MOST_SHARED_BYTES
 from kernvet.ptx.syntax import Immediate, Name, Symbol, Variable, encode
 from kernvet.spec.dtypes import U64, Array
-from kernvet.spec.errors import InputError, Unsupported
+from kernvet.support.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
     from kernvet.ptx.machine import Machine

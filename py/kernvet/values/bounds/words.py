@@ -6,7 +6,7 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F32, PRED, Array, DType
-from kernvet.spec.errors import Undecided
+from kernvet.support.errors import Undecided
 from kernvet.values.bounds import records
 from kernvet.values.bounds.reals import Reals
 from kernvet.values.bounds.records import (

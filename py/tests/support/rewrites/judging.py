@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 import kernvet
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel
+from kernvet.support.files import write_atomically
 from support.rewrites.sample import Specimen, Truth
 
 _FUZZ_SECONDS = 60

@@ -16,8 +16,8 @@ import numpy as np
 
 import kernvet
 from kernvet.frontends.program import Composite, Program
-from kernvet.spec.files import write_atomically
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.support.files import write_atomically
 from support.rewrites.mutant import Mutant
 from support.rewrites.subjects import Subject
 from support.rewrites.truth import RIGHT_UP_TO, WRONG_FROM, Error, GroundTruth

@@ -12,13 +12,13 @@ import numpy as np
 
 import kernvet
 from kernvet import executors
-from kernvet.frontends.jax_arguments import Call, Request, results_by_name
+from kernvet.frontends.jax.arguments import Call, Request, results_by_name
 from kernvet.frontends.program import Program
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
 from kernvet.spec.kernel import Language
-from kernvet.spec.settings import Deadline
-from kernvet.spec.user_code import load_function
+from kernvet.support.deadlines import Deadline
+from kernvet.support.user_code import load_function
 from support.rewrites import float64
 from support.rewrites.inputs import Inputs, draws
 from support.rewrites.subjects import Subject, with_text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernvet.hunt.kernels.statements import Statement, after_brackets, bare, bodies, parse
-from kernvet.spec.text import LineCounter
+from kernvet.support.text import LineCounter
 
 # The start and the end of the text to replace, and its replacement.
 Splice = tuple[int, int, str]

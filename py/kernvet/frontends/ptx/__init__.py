@@ -1,0 +1,1 @@
+"""Ready-made PTX, and what the front ends that produce PTX share."""

@@ -1,0 +1,72 @@
+"""Has ptxas assemble a kernel, since one that it refuses runs on no GPU."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernvet import ptx
+from kernvet.frontends import artifacts, cuda_toolkit, symbols
+from kernvet.spec.case import Case
+from kernvet.support import workers
+from kernvet.support.errors import InputError, Undecided
+
+_SECONDS = 600.0
+# ptxas makes code for nothing older, but reads PTX that was written for it.
+_OLDEST = 75
+_VERSION = re.compile(r"\.version[ \t]+[\d.]+")
+_NEWEST = re.compile(r"Unsupported \.version .*; current version is '([\d.]+)'")
+_COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
+
+
+def check(module: ptx.Module, entry: str, case: Case, options: Sequence[str] = ()) -> None:
+    """Raises InputError if ptxas refuses the kernel, or if what it makes is too large to launch."""
+    tool = cuda_toolkit.find("ptxas")
+    # Ready-made PTX needs no toolkit.
+    ptx.check_resources(module, entry, case, registers_used(tool, module, entry, options) if tool else 0)
+
+
+def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence[str] = ()) -> int:
+    """Raises InputError if ptxas refuses the kernel."""
+    arch = module.target if module.capability >= _OLDEST else f"sm_{_OLDEST}"
+    flags = [f"-arch={arch}", "--verbose", *options]
+    if module.functions[entry].is_entry:
+        flags.append(f"--entry={entry}")
+    # The file table holds paths, which a key must not.
+    text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
+
+    def assembled(text: str = text) -> bytes:
+        with workers.scratch.folder() as folder:
+            (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
+            try:
+                done = workers.run_tool([tool, *flags, "kernel.ptx"], _SECONDS, cwd=folder)
+            except workers.TimedOut:
+                message = f"ptxas was still compiling after {_SECONDS:.0f} s"
+                raise Undecided(message, module.path, "Use smaller tiles, or unroll less.") from None
+        if done.returncode < 0:
+            raise InputError("ptxas crashed on this kernel", module.path, "Simplify the kernel.")
+        log = done.stderr + done.stdout
+        # PTX from a later toolkit seldom uses what is new in it.
+        if (known := _NEWEST.search(log)) and (older := _VERSION.sub(f".version {known[1]}", text)) != text:
+            return assembled(older)
+        if done.returncode:
+            return json.dumps([log or "no reason is given", 0]).encode()
+        return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()
+
+    log, registers = json.loads(artifacts.cached(("ptxas 2", cuda_toolkit.version(tool), *flags, text), assembled))
+    if log:
+        first = _COMPLAINT.search(log)
+        line, message = first.groups("") if first else ("", log.strip()[:300])
+        remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
+        raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
+    return int(registers)
+
+
+def _place(module: ptx.Module, entry: str, line: str) -> str:
+    """Of the source that a line of PTX came from."""
+    if not line:
+        return str(module.functions[entry].place)
+    start = sum(len(each) + 1 for each in module.text.split("\n")[: int(line) - 1])
+    end = module.text.find("\n", start)
+    places = (each.place for each in module.instructions(entry) if start < each.span[1] and each.span[0] <= end)
+    return str(next(places, f"{module.path}:{line}"))

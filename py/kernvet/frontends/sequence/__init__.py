@@ -1,0 +1,1 @@
+"""Kernels launched one after another over the same memory."""

@@ -1,0 +1,1 @@
+"""Normal forms, which show two expressions equal without a solver."""

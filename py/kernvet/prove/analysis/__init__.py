@@ -1,0 +1,1 @@
+"""What can be told about an expression without changing it: its range, and where it is defined."""

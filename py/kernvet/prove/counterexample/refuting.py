@@ -1,0 +1,225 @@
+"""Real runs, the only source of findings."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from kernvet.frontends.pairing import PairedReference
+from kernvet.frontends.program import Program
+from kernvet.frontends.ptx.program import PtxProgram
+from kernvet.fuzz import reproducer
+from kernvet.fuzz.glance import Glance
+from kernvet.fuzz.inputs import InputSource
+from kernvet.fuzz.plan import Plan
+from kernvet.fuzz.shrink import simplify
+from kernvet.fuzz.trial import Judgement, Trial
+from kernvet.prove.smt.solver import Assignment
+from kernvet.spec import dtypes
+from kernvet.spec.dtypes import S8, U8, Array
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.settings import Settings
+from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
+
+_FIRST_RUNS = 2
+_SHARE_FOR_FIRST_RUNS = 0.25
+# From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
+_LARGE = 1 << 14
+_WARP = 32
+_RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
+_WIDER_RUNS = 24
+_BYTES = 256
+_LARGE_INPUT = 1000.0
+_STRESSES = (partial(np.multiply, 512.0), partial(np.add, -_LARGE_INPUT), partial(np.add, _LARGE_INPUT))
+_SCALES = (2.0**-7, 2.0**7, 2.0**-14, 2.0**11, 2.0**-22, 2.0**-32)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.kind, finding.buffer, *((site.file, site.line) for site in finding.sites)
+
+
+class _RationedTrial(Trial):
+    runs_left = math.inf
+    is_hasty = False
+
+    def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
+        if self.runs_left < math.inf and not any(array.any() for array in inputs.values()):
+            raise Undecided("zeros seldom keep a fault, and are not worth one of a few runs")
+        self.runs_left -= 1
+        if self.runs_left < 0:
+            raise Undecided("no more runs are allowed")
+        return super().check(inputs, variant, thorough and not self.is_hasty)
+
+
+def _is_serial(program: Program | None) -> bool:
+    own = program.inner if isinstance(program, PairedReference) else program
+    return isinstance(own, PtxProgram) and math.prod(own.case.grid + own.case.block) <= _WARP
+
+
+class Runs:
+    def __init__(self, program: Program, reference: Program | None, settings: Settings) -> None:
+        self._program = program
+        self._settings = settings
+        self._trial = _RationedTrial(program, reference, settings.deadline)
+        self._is_large = sum(buffer.size for buffer in program.case.buffers if buffer.is_input) >= _LARGE
+        self._is_slow = self._is_large and _is_serial(reference)
+        # Whether the first inputs have yet to be compared thoroughly.
+        self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
+        source = InputSource(program, settings.seed, reference)
+        self._plan, self._glance = Plan(self._trial, source, source.fixed), Glance(self._trial)
+        self._allowed = source.allows
+        self.fixed: Mapping[str, Array] = source.fixed
+        self._samples = (inputs for _, inputs in source)
+        self._ordinary = next(self._samples)
+        free = {name: array for name, array in self._ordinary.items() if name not in self.fixed}
+        self._floats = [name for name, array in free.items() if dtypes.is_float(array.dtype)]
+        self.assumptions: dict[str, None] = {}
+        self._searched = False
+        self._found: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+        self._warnings: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+        self._remarks: dict[tuple[object, ...], tuple[Mapping[str, Array], Finding]] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for _, finding in self._found.values()]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [warning for _, warning in self._warnings.values()]
+
+    @property
+    def failed(self) -> bool:
+        """A known finding does not count, lest it hide another."""
+        return not all(map(self._settings.excused, self.findings))
+
+    def start(self) -> bool:
+        """Runs that are too slow wait until the proof has been tried."""
+        more = itertools.islice(self._samples, 0 if self._is_large else _FIRST_RUNS - 1)
+        self._trial.deadline = self._settings.deadline.share(_SHARE_FOR_FIRST_RUNS)
+        self._trial.is_hasty = self._is_postponed
+        try:
+            return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))
+        except Undecided:
+            if self._trial.deadline.seconds_left:
+                raise
+            self._is_postponed = True
+            return self.failed
+        finally:
+            self._trial.deadline, self._trial.is_hasty = self._settings.deadline, False
+
+    def search(self) -> bool:
+        """The other distributions, then each float input scaled, for what ordinary inputs hide inside rounding."""
+        if self._searched:
+            return self.failed
+        self._searched = True
+        floats = self._floats
+        choices = [floats] + ([[name] for name in floats[:4]] if len(floats) > 1 else [])
+        scaled = (self._changed(names, partial(np.multiply, scale)) for names in choices if names for scale in _SCALES)
+        samples = itertools.chain(
+            self._postponed(),
+            itertools.islice(self._samples, _WIDER_RUNS),
+            filter(self._allowed, itertools.chain(scaled, self._with_every_byte())),
+        )
+        return self.failed or any(map(self._check, samples)) or self.in_floats()
+
+    def _postponed(self) -> list[Mapping[str, Array]]:
+        was_postponed, self._is_postponed = self._is_postponed, False
+        return [self._ordinary] if was_postponed else []
+
+    def _with_every_byte(self) -> Iterator[dict[str, Array]]:
+        for name, array in self._ordinary.items():
+            if name not in self.fixed and array.dtype in (S8, U8) and array.size >= 4:
+                for start in range(0, _BYTES, array.size):
+                    values = np.arange(start, start + array.size).astype(array.dtype).reshape(array.shape)
+                    yield {**self._ordinary, name: values}
+
+    def stress(self, exposed: Sequence[tuple[str, int]] = ()) -> bool:
+        """Large inputs of each sign, and a large one alone in cells that an exponential is `exposed` to."""
+        spikes = [
+            {cell: size}
+            for cell in dict.fromkeys([*exposed[:1], *exposed[-1:]])
+            for size in (_LARGE_INPUT, -_LARGE_INPUT)
+        ]
+        samples = itertools.chain(
+            map(self._assigned, spikes), (self._changed(self._floats, change) for change in _STRESSES)
+        )
+        return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
+
+    def in_floats(self, is_polynomial: bool = False, is_narrow: bool = True) -> bool:
+        """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
+        runs = self._plan.for_polynomials(is_narrow) if is_polynomial else self._plan.numerics()
+        return any(self._screen(run.inputs) for run in runs)
+
+    def replay(self, assignment: Assignment) -> bool:
+        """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
+
+        A model's floats are often alike, which can hide a wrong index, so its integers are also tried alone.
+        """
+        whole = {cell: value for cell, value in assignment.items() if cell[0] in self._ordinary}
+        integers = {cell: value for cell, value in whole.items() if cell[0] not in self._floats}
+        for cells in (whole, integers) if integers and integers != whole else (whole,):
+            inputs = next(filter(self._allowed, (self._assigned(cells, fills) for fills in (False, True))), None)
+            if inputs is not None and self._check(inputs):
+                break
+        return self.failed
+
+    def _assigned(self, assignment: Assignment, fills: bool = False) -> dict[str, Array]:
+        inputs = {name: np.array(array) for name, array in self._ordinary.items()}
+        for name, value in {name: value for (name, _), value in assignment.items()}.items() if fills else ():
+            inputs[name][...] = value
+        for (name, flat_index), value in assignment.items():
+            inputs[name].flat[flat_index] = value
+        return inputs
+
+    def confirm_lost_rounding(self, why: str) -> bool:
+        """To a run this is excess precision. It is a failure once the rounding is known to matter."""
+        for inputs in self._postponed():
+            self._check(inputs)
+        for noted in (self._remarks, self._warnings):
+            for identity, (_, finding) in list(noted.items()):
+                if finding.kind == Kind.LOST_ROUNDING:
+                    finding.details.append(why)
+                    self._found[identity] = noted.pop(identity)
+        return self.failed
+
+    def save(self) -> None:
+        for inputs, finding in self._found.values():
+            reproducer.save(self._settings.out, self._program, inputs, finding)
+
+    def _changed(self, names: Sequence[str], change: Callable[[Array], Array]) -> dict[str, Array]:
+        inputs = dict(self._ordinary)
+        with np.errstate(over="ignore", under="ignore"):
+            for name in names:
+                inputs[name] = np.asarray(change(inputs[name].astype(np.float64))).astype(inputs[name].dtype)
+        return inputs
+
+    def inputs_for(self, finding: Finding) -> Mapping[str, Array]:
+        return next(inputs for inputs, found in self._found.values() if found is finding)
+
+    def _screen(self, inputs: Mapping[str, Array]) -> bool:
+        """Bounds the reference only if a glance at the result leaves doubt."""
+        real = self._trial.execute(inputs)
+        if self._glance.suffices(inputs, real):
+            return self.failed
+        return self._note(inputs, self._trial.judge(inputs, real, thorough=False))
+
+    def _check(self, inputs: Mapping[str, Array]) -> bool:
+        return self._note(inputs, self._trial.check(inputs))
+
+    def _note(self, inputs: Mapping[str, Array], judgement: Judgement) -> bool:
+        if inputs is self._ordinary and not judgement.findings:
+            self._glance.calibrate(inputs, judgement.outputs)
+        for remark in judgement.remarks:
+            self._remarks.setdefault(_identity(remark), (inputs, remark))
+        self.assumptions.update(dict.fromkeys(judgement.assumptions))
+        for warning in judgement.warnings:
+            self._warnings.setdefault(_identity(warning), (inputs, warning))
+        for finding in judgement.findings:
+            if _identity(finding) not in self._found:
+                self._trial.runs_left = _RUNS_TO_SIMPLIFY_A_LARGE_CASE if self._is_large else math.inf
+                self._found[_identity(finding)] = simplify(self._trial, inputs, finding)
+                self._trial.runs_left = math.inf
+        return self.failed

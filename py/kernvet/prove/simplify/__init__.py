@@ -1,0 +1,1 @@
+"""Rewrites that are applied as each expression is made."""

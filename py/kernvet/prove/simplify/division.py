@@ -1,0 +1,47 @@
+"""Compilers divide by a constant by multiplying with a large one, and shifting. This finds the division again."""
+
+from kernvet.prove.analysis.spans import Spans
+from kernvet.prove.ir.expressions import Expr, signed_value
+from kernvet.prove.simplify.wires import Wires
+from kernvet.values.ops import Op
+
+
+def _by_constant(product: Expr) -> tuple[Expr, int] | None:
+    other, factor = sorted(product.args, key=lambda arg: arg.is_constant)
+    return (other, factor.data) if factor.is_constant else None
+
+
+def unsigned_quotient(op: Op, a: Expr, constant: int, spans: Spans) -> tuple[Expr, int] | None:
+    """The dividend and divisor of `a op constant`, a high product or a shift of one. A plain product never wraps."""
+    width, is_wide = a.width, op is Op.SHIFT_RIGHT and a.op is Op.MUL
+    if op is Op.MUL_HIGH:
+        dividend, multiplier, shift = a, constant, width
+    elif a.op in (Op.MUL, Op.MUL_HIGH) and not a.data and (factors := _by_constant(a)):
+        (dividend, multiplier), shift = factors, constant + (0 if is_wide else width)
+    else:
+        return None
+    largest = spans.read_as(dividend, False)[1]
+    if not multiplier or shift >= 2 * width or (is_wide and (largest * multiplier >> width or largest >> width // 2)):
+        return None
+    divisor = -(-(1 << shift) // multiplier)
+    is_exact = 1 < divisor <= largest and (multiplier * divisor - (1 << shift)) * largest < 1 << shift
+    return (dividend, divisor) if is_exact else None
+
+
+def signed_quotient(floor: Expr, sign: Expr, wires: Wires) -> tuple[Expr, int] | None:
+    """The dividend and divisor of `floor + sign`, by Granlund and Montgomery's theorem 5.1."""
+    width, high, shift = floor.width, floor, 0
+    if floor.op is Op.SHIFT_RIGHT and floor.data and floor.args[1].is_constant:
+        high, shift = floor.args[0], floor.args[1].data
+    product = next((arg for arg in high.args if arg.op is Op.MUL_HIGH), high) if high.op is Op.ADD else high
+    if product.op is not Op.MUL_HIGH or not product.data or shift >= width or not (factors := _by_constant(product)):
+        return None
+    dividend, multiplier = factors[0], signed_value(factors[1], width)
+    if product is not high:
+        multiplier = multiplier + (1 << width) if set(high.args) == {product, dividend} and multiplier < 0 else 0
+    lowest, *rest = wires.of(sign)
+    if multiplier <= 0 or any(rest) or lowest not in (wires.of(dividend)[-1], wires.of(high)[-1]):
+        return None
+    divisor = -(-(1 << width + shift) // multiplier)
+    is_exact = divisor < 1 << width - 1 and 0 < multiplier * divisor - (1 << width + shift) <= 2 << shift
+    return (dividend, divisor) if is_exact else None

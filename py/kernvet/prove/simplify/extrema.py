@@ -1,0 +1,158 @@
+"""Selects that keep the larger of two values, or its index, however their tests are written."""
+
+from typing import NamedTuple
+
+from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node, signed_value
+from kernvet.prove.ir.graph import Graph
+from kernvet.prove.simplify.reals import Reals
+from kernvet.prove.simplify.words import Words
+from kernvet.values.ops import Op
+
+_DEEPEST = 8
+_COMPARISONS = (Op.LT, Op.LE, Op.EQ)
+_CONNECTIVES = (Op.NOT, Op.AND, Op.OR, Node.SELECT)
+
+
+class _Contest(NamedTuple):
+    """An index is that of the best of some values. Constant ones are kept apart, since they may drop out later."""
+
+    best: Expr
+    variables: Expr | None
+    constants: tuple[Expr, ...]
+    lowest: int
+    highest: int
+    # The candidate that wins all its ties.
+    favourite: Expr
+
+
+class _Rule(NamedTuple):
+    op: Op
+    signed: bool | None
+    ties_go_low: bool
+
+
+class Extrema:
+    def __init__(self, graph: Graph, reals: Reals, words: Words) -> None:
+        self._graph = graph
+        self._reals = reals
+        self._words = words
+        self._contests: dict[Expr, dict[_Rule, _Contest]] = {}
+
+    def select(self, condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
+        graph, width = self._graph, if_true.width
+        if if_true is if_false or width == TRUTH or condition.is_constant:
+            return graph.select(condition, if_true, if_false)
+        tests = _comparisons(condition)
+        if (own := [test for test in tests if if_true in test.args and if_false in test.args]) and (
+            found := self._between(condition, if_true, if_false, own)
+        ):
+            return found
+        plain = graph.select(condition, if_true, if_false)
+        if width != REAL and all(arm.is_constant or arm in self._contests for arm in (if_true, if_false)):
+            for test in tests:
+                if test.op is Op.LT and (found := self._winner(condition, if_true, if_false, test, plain)):
+                    return found
+        return plain
+
+    def _between(self, condition: Expr, a: Expr, b: Expr, tests: list[Expr]) -> Expr | None:
+        """It does not matter which is taken when they are equal."""
+        signed = next((test.data for test in tests if test.op is not Op.EQ), None)
+        outcomes = [self._given(condition, *pair, signed) for pair in ((a, b), (b, a))]
+        if not all(outcome.is_constant for outcome in outcomes) or condition.traits & PARTIAL:
+            return None
+        if outcomes[0] is outcomes[1]:
+            return a if outcomes[0].data else b
+        return self._best(_Rule(Op.MIN if outcomes[0].data else Op.MAX, signed, True), a, b)
+
+    def _best(self, rule: _Rule, a: Expr, b: Expr) -> Expr:
+        return (
+            self._reals.apply(rule.op, a, b) if a.width == REAL else self._words.apply(rule.op, bool(rule.signed), a, b)
+        )
+
+    def _given(self, condition: Expr, low: Expr, high: Expr, signed: bool | None, tied: bool = False) -> Expr:
+        """The condition where `low < high`, or where they are tied."""
+        graph = self._graph
+
+        def reduce(expr: Expr, depth: int) -> Expr:
+            if expr.op in _COMPARISONS and {low, high} == set(expr.args) and (expr.op is Op.EQ or expr.data == signed):
+                return graph.truth(expr.op is not Op.LT if tied else expr.op is not Op.EQ and expr.args[0] is low)
+            if expr.op not in _CONNECTIVES or depth == _DEEPEST:
+                return expr
+            parts = [reduce(arg, depth + 1) for arg in expr.args]
+            build = {Op.NOT: graph.negation, Op.AND: graph.both, Op.OR: graph.either}.get(expr.op, graph.select)  # type: ignore[call-overload]
+            return build(*parts)  # type: ignore[no-any-return]
+
+        return reduce(condition, 0)
+
+    def _winner(self, condition: Expr, first: Expr, second: Expr, test: Expr, plain: Expr) -> Expr | None:
+        if test.traits & PARTIAL:
+            return None
+        low, high = test.args
+        outcomes = [self._given(condition, *pair, test.data) for pair in ((low, high), (high, low))]
+        if set(outcomes) != {self._graph.true, self._graph.false}:
+            return None
+        on_tie, found = self._given(condition, low, high, test.data, tied=True), {}
+        for op in (Op.MAX, Op.MIN):
+            values = (high, low) if bool(outcomes[0].data) == (op is Op.MAX) else (low, high)
+            for rule in (_Rule(op, test.data, True), _Rule(op, test.data, False)):
+                ours, theirs = (self._entrant(*each, rule) for each in zip((first, second), values, strict=True))
+                if ours and theirs and self._breaks_ties(on_tie, (first, ours), (second, theirs), rule):
+                    found[rule] = self._merged(ours, theirs, rule)
+        if found and not (first.is_constant and second.is_constant):
+            # Two constants can be read in two ways, and are best left to arithmetic.
+            rule, contest = next(iter(found.items()))
+            members = filter(None, (contest.variables, *contest.constants))
+            plain = self._graph.make(Node.WINNER, plain.width, (plain, *members), rule)
+        if found:
+            self._contests.setdefault(plain, {}).update(found)
+        return plain if found else None
+
+    def _entrant(self, index: Expr, value: Expr, rule: _Rule) -> _Contest | None:
+        if index.is_constant:
+            number = signed_value(index.data, index.width)
+            candidate = self._graph.make(Node.CANDIDATE, index.width, (value,), number)
+            if value.is_constant:
+                return _Contest(value, None, (candidate,), number, number, candidate)
+            return _Contest(value, candidate, (), number, number, candidate)
+        contest = self._contests[index].get(rule)
+        return contest if contest and contest.best is value else None
+
+    def _breaks_ties(
+        self, on_tie: Expr, first: tuple[Expr, _Contest], second: tuple[Expr, _Contest], rule: _Rule
+    ) -> bool:
+        """Whether `on_tie` holds just when the first index is the one that the rule prefers."""
+        (a, before), (b, after) = (first, second) if rule.ties_go_low else (second, first)
+        if on_tie.is_constant:
+            return before.highest <= after.lowest if on_tie.data else after.highest <= before.lowest
+        less, graph = self._words.apply, self._graph
+        signs = (True, False) if min(before.lowest, after.lowest) >= 0 else (True,)
+        return any(on_tie in (less(Op.LT, sign, a, b), graph.negation(less(Op.LT, sign, b, a))) for sign in signs)
+
+    def _merged(self, a: _Contest, b: _Contest, rule: _Rule) -> _Contest:
+        def rank(candidate: Expr) -> tuple[int, bool]:
+            return candidate.data if rule.ties_go_low else -candidate.data, candidate.args[0].is_constant
+
+        favourite = min(a.favourite, b.favourite, key=rank)
+        value = favourite.args[0]
+        # A starting value such as -FLT_MAX never wins once the favourite is at least as good.
+        constants = tuple(
+            member
+            for member in dict.fromkeys(a.constants + b.constants)
+            if value.is_constant or self._best(rule, value, member.args[0]) is not value
+        )
+        variables = a.variables or b.variables
+        if a.variables and b.variables:
+            variables = self._graph.make(Node.CONTEST, favourite.width, (a.variables, b.variables), rule)
+        lowest, highest = min(a.lowest, b.lowest), max(a.highest, b.highest)
+        return _Contest(self._best(rule, a.best, b.best), variables, constants, lowest, highest, favourite)
+
+
+def _comparisons(condition: Expr) -> list[Expr]:
+    """Those near the top, the nearest first."""
+    found, layer = [], [condition]
+    for _ in range(_DEEPEST):
+        found += [expr for expr in layer if expr.op in _COMPARISONS]
+        layer = list(dict.fromkeys(arg for expr in layer if expr.op in _CONNECTIVES for arg in expr.args))
+        if not layer:
+            break
+    return found

@@ -1,0 +1,1 @@
+"""Proofs that cover many values of a size or a free integer."""

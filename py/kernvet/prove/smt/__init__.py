@@ -1,0 +1,1 @@
+"""The questions that go to z3."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of kernels: errors, text, files, deadlines and child processes."""

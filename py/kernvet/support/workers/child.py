@@ -1,0 +1,61 @@
+"""The child's side of a Worker: answers calls on a socket of its own until that closes."""
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import resource
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+from kernvet.support.errors import KernvetError, Undecided
+
+HEADER = struct.Struct("<Q")
+
+
+def frame(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return HEADER.pack(len(body)) + body
+
+
+def serve(descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Importing jax makes so many objects that the default threshold spends a third of the time collecting.
+    gc.set_threshold(20_000)
+    os.set_inheritable(descriptor, False)
+    with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
+        while header := requests.read(HEADER.size):
+            channel.sendall(_answer(requests.read(HEADER.unpack(header)[0])))
+
+
+def _answer(request: bytes) -> bytes:
+    """The reply is a result and an error to raise, one of which is None."""
+    try:
+        return frame((_call(*pickle.loads(request)), None))
+    except KernvetError as error:
+        return frame((None, error))
+    except MemoryError:
+        return frame((None, Undecided("ran out of memory", remedy="Use smaller sizes.")))
+    except Exception:
+        # As text, since the exception's own class may live in a library that the parent never loads.
+        return frame((None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")))
+
+
+def _call(path: list[str], directory: str, variables: dict[str, str | None], call: bytes) -> Any:
+    sys.path[:] = path
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    with contextlib.suppress(OSError):
+        os.chdir(directory)
+    function, arguments = pickle.loads(call)
+    if isinstance(function, str):
+        module, _, name = function.partition(":")
+        function = getattr(importlib.import_module(module), name)
+    return function(*arguments)
