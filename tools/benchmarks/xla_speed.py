@@ -93,7 +93,9 @@ def generation(batches: int) -> None:
         subjects = [screening.subject_of(module, each.seed) for module, each in zip(modules, recipes, strict=True)]
         screening.check_passes(subjects, Deadline())
         pairs = zip(recipes, subjects, strict=True)
-        groups.append([recipe for recipe, subject in pairs if subject.suspect is None and not subject.is_refused])
+        groups.append(
+            [recipe for recipe, subject in pairs if subject.draw_to_confirm is None and not subject.is_refused]
+        )
     count, rates = sum(map(len, groups)), {}
     for name, check in (
         ("one at a time", one_at_a_time),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kernvet.cli import pointer_roles
-from kernvet.cli.signatures import TODO, Signature
+from kernvet.cli.signatures import TODO, Draft
 from kernvet.frontends import symbols
 from kernvet.frontends.cuda import debug_info
 from kernvet.frontends.cuda.build import Build
@@ -21,13 +21,13 @@ from kernvet.support.errors import InputError
 _IS_TYPE = re.compile(r"(typename|class)\b[\s.]*(\w*\s*(=.*)?)$")
 
 
-def of_cuda(kernel: Kernel) -> Signature:
+def of_cuda(kernel: Kernel) -> Draft:
     stem = kernel.entry.partition("<")[0]
     named = [each for each in Nvcc(kernel, {}).kernels() if f"::{each.name}".endswith(f"::{stem}")]
     template = named[0] if len(named) == 1 and named[0].template_parameters and stem == kernel.entry else None
     build = _some_instance(kernel, template) if template else Build(kernel, {})
     module = parse(build.ptx, f"{kernel.name}.ptx")
-    signature = Signature(kernel.entry)
+    signature = Draft(kernel.entry)
     signature.learn_launch(module, build.symbol)
     if template:
         _add_template_sizes(signature, template, symbols.source_name(build.symbol))
@@ -63,7 +63,7 @@ def _some_instance(kernel: Kernel, template: Definition) -> Build:
         raise InputError(f"`{entry}` does not compile: {error.message}", error.place, remedy) from None
 
 
-def _add_template_sizes(signature: Signature, template: Definition, instance: str) -> None:
+def _add_template_sizes(signature: Draft, template: Definition, instance: str) -> None:
     """Each argument that is a number or an element type becomes a size. The others stay as they are."""
     arguments = symbols.template_arguments(instance)
     if len(arguments) == len(template.template_parameters):
@@ -80,7 +80,7 @@ def _add_template_sizes(signature: Signature, template: Definition, instance: st
 class _Drafter:
     """For one parameter. `roles` are by offset in it."""
 
-    def __init__(self, signature: Signature, types: dict[str, str], roles: dict[int, str]) -> None:
+    def __init__(self, signature: Draft, types: dict[str, str], roles: dict[int, str]) -> None:
         self._signature, self._types, self._roles = signature, types, roles
 
     def argument(self, field: Field, start: int = 0, outer: str = "") -> str:

@@ -10,7 +10,7 @@ from kernvet.cli.exits import Status
 from kernvet.cli.flags import add_declaration_flags, attributes_of
 from kernvet.cli.kernels import kernel_from
 from kernvet.hunt import state, text
-from kernvet.hunt.coordinator import ROLES, Context, Options, Quarry, pursue
+from kernvet.hunt.coordinator import ROLES, Context, HuntTarget, Options, pursue
 from kernvet.hunt.focus import Focus
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import Sandbox, choose_confinement
@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> Status:
         context = Context(
             settings, Models(endpoint, folder, deadline), sandbox, progress=loops.progress_until(deadline)
         )
-        hunt = pursue(_quarry(options, kernel, context), context)
+        hunt = pursue(_target(options, kernel, context), context)
     print(state.to_json(hunt) if options.json else text.render(hunt, options.top, folder))
     return loops.status_of(hunt.verdict)
 
@@ -86,12 +86,12 @@ def _check_flags(options: argparse.Namespace, kernel: Kernel | None) -> None:
             raise InputError("no such folder", str(folder), "Check the path.")
 
 
-def _quarry(options: argparse.Namespace, kernel: Kernel | None, context: Context) -> Quarry:
+def _target(options: argparse.Namespace, kernel: Kernel | None, context: Context) -> HuntTarget:
     if kernel is not None and not _is_xla(kernel):
-        from kernvet.hunt.kernels import KernelQuarry
+        from kernvet.hunt.kernels import KernelTarget
 
-        return KernelQuarry(kernel, context)
-    from kernvet.hunt.xla import Tree, XlaQuarry
+        return KernelTarget(kernel, context)
+    from kernvet.hunt.xla import Tree, XlaTarget
 
     tree = options.tree and Tree(options.tree.absolute(), options.build, options.test)
-    return XlaQuarry(kernel, tree, options.strict, context)
+    return XlaTarget(kernel, tree, options.strict, context)

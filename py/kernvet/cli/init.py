@@ -12,7 +12,7 @@ from kernvet.cli import flags, signatures
 from kernvet.cli.entries import COMPILER_SETTINGS, lone_entry, to_compile
 from kernvet.cli.exits import Status
 from kernvet.cli.kernels import language_of
-from kernvet.cli.signatures import TODO, Signature
+from kernvet.cli.signatures import TODO, Draft
 from kernvet.spec.declare import constructor_name
 from kernvet.spec.kernel import Language
 from kernvet.support.errors import InputError
@@ -65,7 +65,7 @@ def run(options: argparse.Namespace) -> Status:
     return Status.OK
 
 
-def _signature(path: Path, language: Language, entry: str, settings: dict[str, Any]) -> Signature:
+def _signature(path: Path, language: Language, entry: str, settings: dict[str, Any]) -> Draft:
     if language is Language.CUDA:
         from kernvet.cli.cuda_signatures import of_cuda
 
@@ -75,7 +75,7 @@ def _signature(path: Path, language: Language, entry: str, settings: dict[str, A
     return (signatures.of_ptx if language is Language.PTX else signatures.of_triton)(path, entry)
 
 
-def _attributes(language: Language, signature: Signature) -> dict[str, Any]:
+def _attributes(language: Language, signature: Draft) -> dict[str, Any]:
     attributes = {
         "entry": signature.entry,
         "args": signature.args,

@@ -20,7 +20,7 @@ _LONGEST_CHAIN = 20
 
 
 @dataclass
-class Signature:
+class Draft:
     entry: str
     args: list[str] = field(default_factory=list)
     # Numbers, or a word.
@@ -46,11 +46,11 @@ def _missing(path: Path, entry: str) -> InputError:
     return InputError(f"found no kernel named `{entry}`", shown(path), "Check --entry.")
 
 
-def of_ptx(path: Path, entry: str) -> Signature:
+def of_ptx(path: Path, entry: str) -> Draft:
     module = ptx.parse(read_source(path), shown(path))
     kernels = [name for name, function in module.functions.items() if function.is_entry]
     symbol = entry if entry in module.functions else symbols.choose(entry, kernels, shown(path))
-    function, signature = module.functions[symbol], Signature(entry)
+    function, signature = module.functions[symbol], Draft(entry)
     signature.learn_launch(module, symbol)
     roles = pointer_roles.roles_in(function)
     for number, formal in enumerate(function.parameters):
@@ -64,11 +64,11 @@ def of_ptx(path: Path, entry: str) -> Signature:
     return signature
 
 
-def of_triton(path: Path, entry: str) -> Signature:
+def of_triton(path: Path, entry: str) -> Draft:
     function = next((each for each in python_functions(read_code(path), path) if each.name == entry), None)
     if function is None:
         raise _missing(path, entry)
-    signature, roles = Signature(entry), _pointer_roles(function)
+    signature, roles = Draft(entry), _pointer_roles(function)
     decorated = {name for decorator in function.decorator_list for name in _names_set_by(decorator)}
     formals = function.args.args
     for position, formal in enumerate(formals):

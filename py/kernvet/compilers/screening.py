@@ -1,4 +1,4 @@
-"""A quick look at many small modules in one compilation. What it suspects is then judged alone, in a real run.
+"""A quick look at many small modules in one compilation. What looks wrong is then confirmed alone, in a real run.
 
 Nearly all of XLA's time goes into machine code. So its passes are checked without any: the optimised modules are
 interpreted.
@@ -48,7 +48,7 @@ class Subject:
     # Whether a difference in NaNs and infinities counts.
     strict: bool = False
     # The draw, or for a failure to compile the first, that deserves a real run.
-    suspect: int | None = None
+    draw_to_confirm: int | None = None
     is_refused: bool = False
     # For each instruction that a pass removed or replaced: the pass, and the instruction.
     rewrites: list[tuple[str, hlo.Instruction]] = field(default_factory=list)
@@ -61,8 +61,8 @@ class Subject:
 
     def compare(self, draw: int, results: Sequence[Array]) -> None:
         pairs = zip(results, self._exact[draw], strict=True)
-        if self.suspect is None and any(got.tobytes() != exact.tobytes() for got, exact in pairs):
-            self.suspect = None if self._is_within_bounds(draw, results) else draw
+        if self.draw_to_confirm is None and any(got.tobytes() != exact.tobytes() for got, exact in pairs):
+            self.draw_to_confirm = None if self._is_within_bounds(draw, results) else draw
 
     def _is_within_bounds(self, draw: int, results: Sequence[Array]) -> bool:
         domain = Bounds(OF_XLA[targets.current().device])
@@ -79,7 +79,7 @@ class Subject:
 
     def confirmed(self, variant: str, deadline: Deadline) -> Failure | None:
         """What a real run of this module alone makes of the suspicion."""
-        inputs = named(self.program, self.draws[self.suspect or 0])
+        inputs = named(self.program, self.draws[self.draw_to_confirm or 0])
         judgement = Trial(self.program, None, deadline).check(inputs, variant)
         for findings, is_warning in ((judgement.findings, False), (judgement.warnings * self.strict, True)):
             if findings:
@@ -130,7 +130,7 @@ def check_passes(subjects: Sequence[Subject], deadline: Deadline) -> None:
                 try:
                     subject.compare(draw, example.values(results[share], Deadline.after(_SECONDS_FOR_A_MODULE)))
                 except (Undecided, Unsupported):
-                    subject.suspect = draw
+                    subject.draw_to_confirm = draw
                     break
 
     _halving(subjects, attempt, deadline)
@@ -166,7 +166,7 @@ def _halving(subjects: Sequence[Subject], attempt: Callable[[_Batch, Deadline], 
             _halving(subjects[: len(subjects) // 2], attempt, deadline)
             _halving(subjects[len(subjects) // 2 :], attempt, deadline)
         elif isinstance(error, Undecided):
-            subjects[0].suspect = 0
+            subjects[0].draw_to_confirm = 0
         else:
             subjects[0].is_refused = True
 

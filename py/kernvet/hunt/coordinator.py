@@ -12,7 +12,7 @@ from kernvet.api.endings import OutOfTime
 from kernvet.frontends.artifacts import digest
 from kernvet.hunt import state
 from kernvet.hunt.focus import Focus
-from kernvet.hunt.forms import Form
+from kernvet.hunt.forms import ReplyFormat
 from kernvet.hunt.models import Models, Spent, Wasted
 from kernvet.hunt.sandbox import Sandbox
 from kernvet.hunt.state import FINDINGS, WORK, TimeUp
@@ -81,7 +81,7 @@ class Context:
     hunt: Hunt = field(default_factory=Hunt)
     progress: Callable[[str], None] = lambda line: None
 
-    def ask(self, role: str, system: str, prompt: str, about: str = "", form: Form | None = None) -> str:
+    def ask(self, role: str, system: str, prompt: str, about: str = "", form: ReplyFormat | None = None) -> str:
         """`about` tells apart the questions of one step."""
         turn = f"{self.hunt.steps:04}" + (f"-{digest([about])[:8]}" if about else "")
         self.progress(f"asking the {role}")
@@ -134,7 +134,7 @@ class Context:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-class Quarry(ABC):
+class HuntTarget(ABC):
     """What is hunted."""
 
     name: str
@@ -165,15 +165,15 @@ def lead_for(finding: Finding, cause: str, evidence: list[str]) -> Lead:
     )
 
 
-def pursue(quarry: Quarry, context: Context) -> Hunt:
+def pursue(target: HuntTarget, context: Context) -> Hunt:
     """Runs until the time or the tries are spent. The state is saved after each step."""
     options = context.options
-    fingerprint = digest([*quarry.identity, str(options.seed), options.focus.text])
-    context.hunt = hunt = state.resume(options.folder, Hunt(subject=quarry.name, fingerprint=fingerprint))
+    fingerprint = digest([*target.identity, str(options.seed), options.focus.text])
+    context.hunt = hunt = state.resume(options.folder, Hunt(subject=target.name, fingerprint=fingerprint))
     for lines in (hunt.notes, hunt.doubts):
         lines[:] = [line for line in lines if not line.startswith("stopped")]
     try:
-        while step := _next_step(quarry, context):
+        while step := _next_step(target, context):
             if not options.deadline.seconds_left:
                 raise TimeUp
             with contextlib.suppress(Spent):
@@ -188,18 +188,18 @@ def pursue(quarry: Quarry, context: Context) -> Hunt:
     return hunt
 
 
-def _next_step(quarry: Quarry, context: Context) -> Callable[[], None] | None:
+def _next_step(target: HuntTarget, context: Context) -> Callable[[], None] | None:
     hunt = context.hunt
     for lead in hunt.findings:
-        if not lead.HasField("patch") and quarry.can_mend(lead):
-            return lambda: quarry.mend(lead)  # noqa: B023
-    most = {**quarry.sources(), **({MODEL: context.options.tries} if context.models.plays(PROPOSER) else {})}
+        if not lead.HasField("patch") and target.can_mend(lead):
+            return lambda: target.mend(lead)  # noqa: B023
+    most = {**target.sources(), **({MODEL: context.options.tries} if context.models.plays(PROPOSER) else {})}
     tries = {source.name: source.tries for source in hunt.sources}
     open_sources = [name for name in most if tries.get(name, 0) < most[name]]
     if not open_sources:
         return None
     name = min(open_sources, key=lambda name: tries.get(name, 0) / _finite(most[name]))
-    return lambda: _search(quarry, context, name, tries.get(name, 0))
+    return lambda: _search(target, context, name, tries.get(name, 0))
 
 
 def _finite(tries: float) -> float:
@@ -207,11 +207,11 @@ def _finite(tries: float) -> float:
     return tries if math.isfinite(tries) else _TURNS_OF_AN_ENDLESS_SOURCE
 
 
-def _search(quarry: Quarry, context: Context, name: str, number: int) -> None:
+def _search(target: HuntTarget, context: Context, name: str, number: int) -> None:
     hunt, is_wasted = context.hunt, False
     context.progress(f"{name}, try {number + 1}; {len(hunt.findings)} confirmed so far")
     try:
-        catch = quarry.search(name, number)
+        catch = target.search(name, number)
     except Wasted as waste:
         catch, is_wasted = Catch(dismissed=[Dismissal(test="a reply", reason=str(waste))]), True
     source: Source = next((each for each in hunt.sources if each.name == name), None) or hunt.sources.add(name=name)

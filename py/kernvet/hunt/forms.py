@@ -13,7 +13,7 @@ _MOST_PLACES_TRIED = 100
 _LONGEST_STRING = 1500
 
 
-class Form(NamedTuple):
+class ReplyFormat(NamedTuple):
     # Ends the prompt, since most servers do not show the schema to the model, and some ignore it.
     instructions: str
     # From the most tokens that the reply may have. Its limits make a model that rambles come to an end in time.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from kernvet.hunt import state
-from kernvet.hunt.forms import Form
+from kernvet.hunt.forms import ReplyFormat
 from kernvet.hunt.state import TimeUp
 from kernvet.spec.proto.hunt_pb2 import Reply
 from kernvet.support.deadlines import Deadline
@@ -82,7 +82,7 @@ class Models:
     def plays(self, role: str) -> bool:
         return self._endpoint is not None and role in self._endpoint.models and not self.stopped
 
-    def ask(self, role: str, turn: str, system: str, prompt: str, form: Form | None = None) -> str:
+    def ask(self, role: str, turn: str, system: str, prompt: str, form: ReplyFormat | None = None) -> str:
         """The same `turn` of a resumed run gets the same reply, for free. Raises Wasted, Spent or TimeUp."""
         file = self._folder / f"{turn}-{role}.json"
         if file.exists():
@@ -116,7 +116,7 @@ class Models:
             base_url=self._endpoint.url, api_key=key, organization="", project="", max_retries=0, http_client=transport
         )
 
-    def _request(self, role: str, system: str, prompt: str, form: Form | None) -> Reply:
+    def _request(self, role: str, system: str, prompt: str, form: ReplyFormat | None) -> Reply:
         endpoint = self._endpoint
         assert endpoint is not None
         system, prompt = self._without_key(system), self._without_key(prompt)

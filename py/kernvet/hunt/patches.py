@@ -86,7 +86,7 @@ def check_size(diff: str, limit: int) -> None:
         raise Rejected(f"it is too large: {size} lines are added or removed, and the limit is {limit}")
 
 
-def form(shown: Mapping[str, str]) -> forms.Form:
+def form(shown: Mapping[str, str]) -> forms.ReplyFormat:
     """Asks for edits. `shown` is what the model sees of each file that it may change."""
     lines = [line for text in shown.values() for line in text.split("\n") if line.strip() not in ("", "...")]
     lines = list(dict.fromkeys(lines))
@@ -98,7 +98,7 @@ def form(shown: Mapping[str, str]) -> forms.Form:
         edit = forms.record(file=forms.one_of(list(shown)), old=old, new=new)
         return forms.record(summary=forms.string(80), edits=forms.list_of(edit, tokens // _TOKENS_PER_EDIT))
 
-    return forms.Form(_INSTRUCTIONS, schema)
+    return forms.ReplyFormat(_INSTRUCTIONS, schema)
 
 
 def edits_in(reply: str, usual_file: str) -> list[Edit]:

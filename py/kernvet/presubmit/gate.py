@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernvet.presubmit.bazel import BAD_BUILD_FILE, BAD_COMMAND_LINE, INTERRUPTED, NO_TEST_RAN, Bazel
 from kernvet.presubmit.changes import Change
-from kernvet.presubmit.graph import QUERY, Graph, Test
+from kernvet.presubmit.graph import QUERY, BuildGraph, Test
 from kernvet.presubmit.results import Result, State, read_results
 from kernvet.report import findings as wording
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -73,7 +73,7 @@ def choose(bazel: Bazel, change: Change, patterns: Sequence[str], everything_on:
     if not change.files:
         return gate
     try:
-        graph = Graph(bazel.workspace, _query(bazel, *QUERY))
+        graph = BuildGraph(bazel.workspace, _query(bazel, *QUERY))
         tests, everything_by = graph.affected(change.files, everything_on)
         if patterns:
             wanted = {line.decode() for line in _query(bazel, f"tests({_expression(patterns)})", given=True)}

@@ -36,7 +36,7 @@ class Test:
         return self.rule.startswith("kernvet_")
 
 
-class Graph:
+class BuildGraph:
     """A node is a label or a file."""
 
     def __init__(self, workspace: Path, query_output: Iterable[bytes]) -> None:

@@ -17,7 +17,7 @@ _MODIFIERS = ("strides", "offset", "partial", "aliases")
 _MAX_STRUCT_DEPTH = 16
 
 
-class Form(Enum):
+class ArgumentKind(Enum):
     BUFFER = auto()
     SCALAR = auto()
     NULL = auto()
@@ -30,7 +30,7 @@ class Argument:
 
     name: str
     text: str
-    form: Form
+    form: ArgumentKind
     type: Expression = Constant("")
     # A fixed scalar's value, or what a buffer is filled with.
     value: Expression | None = None
@@ -65,11 +65,11 @@ def _argument(tokens: Tokens, text: str, prefix: str, depth: int) -> Argument:
     name = prefix + tokens.name(_EXAMPLES)
     tokens.expect(":", _EXAMPLES)
     if tokens.accept("null"):
-        return Argument(name, text, Form.NULL)
+        return Argument(name, text, ArgumentKind.NULL)
     if tokens.accept("{"):
-        return Argument(name, text, Form.STRUCT, fields=_fields(tokens, text, name, depth + 1))
+        return Argument(name, text, ArgumentKind.STRUCT, fields=_fields(tokens, text, name, depth + 1))
     if tokens.peek() in _ROLES:
-        return _buffer(tokens, Argument(name, text, Form.BUFFER, role=Role(tokens.take())))
+        return _buffer(tokens, Argument(name, text, ArgumentKind.BUFFER, role=Role(tokens.take())))
     if NAME.fullmatch(tokens.peek(1)) and tokens.peek(2) == "[":
         raise InputError(f"unknown role `{tokens.peek()}`", remedy=suggest(tokens.peek(), _ROLES))
     spelling = tokens.peek()
@@ -77,7 +77,9 @@ def _argument(tokens: Tokens, text: str, prefix: str, depth: int) -> Argument:
         remedy = f'Write "{name}: in {spelling}[...]", or out, inout or scratch in place of in.'
         raise InputError("a buffer needs a role and a shape", remedy=remedy)
     scalar_type = _type(tokens)
-    return Argument(name, text, Form.SCALAR, scalar_type, read_expression(tokens) if tokens.accept("=") else None)
+    return Argument(
+        name, text, ArgumentKind.SCALAR, scalar_type, read_expression(tokens) if tokens.accept("=") else None
+    )
 
 
 def _type(tokens: Tokens) -> Expression:
@@ -157,7 +159,9 @@ def _check_modifiers(buffer: Argument) -> None:
 
 
 def _check_names(arguments: list[Argument]) -> None:
-    inputs = [each.name for each in arguments if each.form is Form.BUFFER and each.role in (Role.IN, Role.INOUT)]
+    inputs = [
+        each.name for each in arguments if each.form is ArgumentKind.BUFFER and each.role in (Role.IN, Role.INOUT)
+    ]
     seen = set()
     for argument in arguments:
         with placed("args", argument.text):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernvet.spec import dtypes
-from kernvet.spec.arguments import Argument, Form, parse_arguments, walk
+from kernvet.spec.arguments import Argument, ArgumentKind, parse_arguments, walk
 from kernvet.spec.case import Sizes
 from kernvet.spec.evaluate import NAMED_NUMBERS, SizeValue, evaluate, number
 from kernvet.spec.expressions import Apply, Expression, Name, names_in, parse
@@ -44,7 +44,9 @@ def _definitions(kernel: Kernel, arguments: list[Argument]) -> dict[str, Express
     scalars = {
         each.name: each.value
         for each in arguments
-        if each.form is Form.SCALAR and each.value is not None and each.name not in (*sizes, *names_in(each.value))
+        if each.form is ArgumentKind.SCALAR
+        and each.value is not None
+        and each.name not in (*sizes, *names_in(each.value))
     }
     return scalars | {name: parse(text) for name, text in kernel.let.items()}
 
@@ -67,7 +69,7 @@ def _facts(arguments: list[Argument], inputs: Mapping[str, Any]) -> Iterator[tup
         array = np.asarray(inputs[argument.name])
         if hasattr(inputs[argument.name], "dtype") and array.dtype in dtypes.BY_NAME.values():
             yield argument.type, dtypes.name_of(array.dtype)
-        if argument.form is Form.BUFFER:
+        if argument.form is ArgumentKind.BUFFER:
             if array.ndim != len(argument.shape):
                 message = f"the array has shape {list(array.shape)}, but it is declared as `{argument.text}`"
                 raise InputError(message, argument.name, "Reshape it.")

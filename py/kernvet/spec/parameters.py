@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.spec import dtypes
-from kernvet.spec.arguments import Argument, Form, walk
+from kernvet.spec.arguments import Argument, ArgumentKind, walk
 from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.dtypes import DType
 from kernvet.spec.evaluate import Scope, SizeValue, element_type, integer, number, placed
@@ -22,7 +22,7 @@ def with_fixed_scalars(arguments: tuple[Argument, ...], sizes: Scope, case: str)
     """The names that shapes and launches may use: sizes, and fixed scalars that no size shares a name with."""
     scope = dict(sizes)
     for argument in walk(arguments):
-        if argument.form is Form.SCALAR and argument.value is not None:
+        if argument.form is ArgumentKind.SCALAR and argument.value is not None:
             with placed("args", argument.text, case):
                 scope.setdefault(argument.name, scalar_value(argument.value, element_type(argument.type, scope), scope))
     return scope
@@ -39,14 +39,14 @@ def parameters_at(arguments: tuple[Argument, ...], scope: Scope, case: str) -> t
 
 
 def _parameter(argument: Argument, scope: Scope, case: str) -> Parameter:
-    if argument.form is Form.NULL:
+    if argument.form is ArgumentKind.NULL:
         return Null(argument.name)
-    if argument.form is Form.STRUCT:
+    if argument.form is ArgumentKind.STRUCT:
         return Struct(argument.name, tuple(_parameter(field, scope, case) for field in argument.fields))
     with placed("args", argument.text, case):
         dtype = element_type(argument.type, scope)
         value = None if argument.value is None else scalar_value(argument.value, dtype, scope)
-        if argument.form is Form.BUFFER:
+        if argument.form is ArgumentKind.BUFFER:
             return _buffer(argument, dtype, value, scope)
         if value is None and argument.name in scope:
             raise InputError(

@@ -62,11 +62,11 @@ def test_a_miscompile_of_the_gpu_alone_replays_with_its_compiler(tmp_path):
     ("old", "new", "kind"), [("add.rn.f32", "sub.rn.f32", "wrong_value"), ("bar.sync", "//", "race")]
 )
 def test_a_fault_in_the_emitted_ptx_fails(monkeypatch, old, new, kind):
-    def spoil(optimized, emitted, with_kernels=absent.with_kernels):
+    def corrupt(optimized, emitted, with_kernels=absent.with_kernels):
         assert old in "".join(emitted["ptx"])
         return with_kernels(optimized, emitted | {"ptx": [text.replace(old, new) for text in emitted["ptx"]]})
 
-    monkeypatch.setattr(absent, "with_kernels", spoil)
+    monkeypatch.setattr(absent, "with_kernels", corrupt)
     report = validate("h200/xla/transpose_add/module.hlo", "gpu")
     assert (report.verdict, report.findings[0].kind) == ("failed", kind)
 

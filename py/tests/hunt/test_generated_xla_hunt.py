@@ -8,7 +8,7 @@ from kernvet import hlo
 from kernvet.compilers.isolation.example import Example
 from kernvet.compilers.programs import batch, campaign
 from kernvet.frontends.jax import worker as jax_worker
-from kernvet.hunt.xla import XlaQuarry
+from kernvet.hunt.xla import XlaTarget
 from kernvet.support.deadlines import Deadline
 from support.generating import small_batches  # noqa: F401
 from support.hunting import report_of
@@ -23,7 +23,7 @@ def test_the_generators_findings_are_grouped_verified_and_written_up(tmp_path, m
     generate, planted = batch.generate, [hlo.parse(SATURATES, "planted") for _ in range(2)]
     monkeypatch.setattr(batch, "generate", lambda *given: planted.pop() if planted else generate(*given))
     monkeypatch.setattr(campaign, "Plan", partial(campaign.Plan, programs=4, jobs=1))
-    monkeypatch.setattr(XlaQuarry, "sources", lambda self: {"generator": 1})
+    monkeypatch.setattr(XlaTarget, "sources", lambda self: {"generator": 1})
     (lead,) = report_of("hunt", "--seconds", 1200, "--out", tmp_path)["findings"]
     assert (lead["source"], lead["cause"]) == ("generator", "constant_folding convolution")
     assert int(lead["isolation"]["programs"]) == 2

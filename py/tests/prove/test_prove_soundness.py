@@ -18,7 +18,7 @@ from kernvet.prove.batch import polynomials
 from kernvet.prove.ir.expressions import TRUTH, Node
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.smt import z3_worker
-from kernvet.prove.smt.query import Query, Step
+from kernvet.prove.smt.query import Query, QueryNode
 from kernvet.spec.dtypes import F64, S8, U8
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided
@@ -137,9 +137,9 @@ def test_ranges_hold_the_values(seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_spans_and_tables_hold_the_words(seed):
+def test_intervals_and_tables_hold_the_words(seed):
     for reader, expr, value in grow(WORD_STEPS, WORD_POINTS, seed, 1500):
-        low, high = reader.words.spans.of(expr)
+        low, high = reader.words.intervals.of(expr)
         assert low <= value.min() <= value.max() <= high
         if (table := reader.graph.tables.of(expr)) and table.variable:
             cases = np.searchsorted(np.unique(WORD_POINTS), WORD_POINTS["xy".index(table.variable.data[0])])
@@ -175,7 +175,7 @@ def test_z3_computes_words_as_the_exact_domain_does(op, dtype):
     steps, truths = [], []
 
     def add(op, width, args=(), data=None):
-        steps.append(Step(op, width, tuple(args), data, ANYTHING))
+        steps.append(QueryNode(op, width, tuple(args), data, ANYTHING))
         return len(steps) - 1
 
     for point, result in zip(operands.T, EXACT.apply(op, *operands), strict=True):

@@ -47,7 +47,7 @@ def test_a_wrong_result_in_a_batch_falls_on_its_own_program():
     masked = screening.subject_of(hlo.parse(text, "m"), 0, strict=True)
     masked.draws = [[np.zeros(2, bool), np.ones(2, np.float32)], [np.zeros(2, bool), np.full(2, np.nan, np.float32)]]
     screening.check_passes([subjects[0], masked, *subjects[1:]], Deadline())
-    assert [each.suspect for each in (masked, *subjects)] == [1, None, None, None]
+    assert [each.draw_to_confirm for each in (masked, *subjects)] == [1, None, None, None]
     assert ("algsimp", "multiply") in [(name, instruction.opcode) for name, instruction in masked.rewrites]
     assert masked.confirmed("", Deadline()).finding.kind == "special_value"
 

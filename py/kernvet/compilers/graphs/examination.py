@@ -205,8 +205,8 @@ class Examination:
             return Judgement(obstacle=obstacle.message)
         differing = {name: _differing(outputs[name], exact[name]) for name in exact}
         count = sum(int(np.count_nonzero(mask)) for mask in differing.values())
-        is_suspect = (_is_far(outputs[name][mask], exact[name][mask]) for name, mask in differing.items())
-        if not exact or (count and (self._can_bound or any(is_suspect))):
+        looks_wrong = (_is_far(outputs[name][mask], exact[name][mask]) for name, mask in differing.items())
+        if not exact or (count and (self._can_bound or any(looks_wrong))):
             return None
         judged = {name: ~mask & (outputs[name] == outputs[name]) for name, mask in differing.items()}
         obstacle_text = f"{count:,} cells differ from the exact result, and it is too large to bound" if count else ""

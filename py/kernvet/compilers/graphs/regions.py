@@ -39,7 +39,7 @@ def check(module: hlo.Module, settings: Settings, report: Callable[[Failure], bo
             screening.check_passes(subjects, settings.deadline)
             for subject in subjects:
                 checked += not subject.is_refused
-                failure = None if subject.suspect is None else subject.confirmed("", settings.deadline)
+                failure = None if subject.draw_to_confirm is None else subject.confirmed("", settings.deadline)
                 if failure and not report(failure):
                     return checked, len(distinct)
     except Undecided:

@@ -74,13 +74,13 @@ def _drawn(kernel: Kernel) -> Iterator[Example]:
             yield Example(kernel.module, kernel.program.arrays(inputs), lambda _: kernel.program)
 
 
-def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) -> tuple[str, bool | None]:
+def avoiding_flag(failure: Failure, small: Example, probe: Probe, blamed: str) -> tuple[str, bool | None]:
     """As XLA_FLAGS takes it, and whether it also cures the module that failed, if there was time to try.
 
-    `suspect` is a pass, or empty.
+    `blamed` is a pass, or empty.
     """
     cures: list[str] = []
-    for change in _changes(small, probe, suspect):
+    for change in _changes(small, probe, blamed):
         variant = f"{failure.variant} {change}".strip()
         if not xla.compiles(small.program, variant, probe.deadline):
             continue
@@ -99,9 +99,9 @@ def avoiding_flag(failure: Failure, small: Example, probe: Probe, suspect: str) 
     return (cures[0] if cures else ""), False
 
 
-def _changes(small: Example, probe: Probe, suspect: str) -> Iterator[str]:
+def _changes(small: Example, probe: Probe, blamed: str) -> Iterator[str]:
     """The likeliest and least harmful first."""
-    passes = [suspect] if suspect else []
+    passes = [blamed] if blamed else []
     while 0 < len(passes) <= _MOST_PASSES_DISABLED:
         yield (change := xla_variants.without_pass(",".join(passes)))
         # Another pass may rest on the same analysis, and make the same mistake.

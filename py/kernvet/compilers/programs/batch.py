@@ -69,7 +69,7 @@ def check(job: Job) -> Outcome:
     large = [each for each in subjects if each not in small]
     screening.check_passes(small, job.deadline)
     kernels = {each: feedback.kernel_features(each) for each in subjects}
-    sound = [each for each in small if each.suspect is None and not each.is_refused and kernels[each]]
+    sound = [each for each in small if each.draw_to_confirm is None and not each.is_refused and kernels[each]]
     sound.sort(key=lambda each: -feedback.rarity(kernels[each], job.runs))
     chosen = sound[: round(job.share_run * len(small))]
 
@@ -79,15 +79,15 @@ def check(job: Job) -> Outcome:
     screening.check_code(chosen, outcome.variant, job.deadline)
     for subject in large:
         screening.check_code([subject], "", job.deadline)
-        if subject.suspect is None and not subject.is_refused:
+        if subject.draw_to_confirm is None and not subject.is_refused:
             screening.check_code([subject], BRIEFLY_REPEATED, job.deadline)
 
     for subject, (_, recipe) in zip(subjects, made, strict=True):
         tried = (outcome.variant,) if subject in chosen else ("", REPEATED) if subject in large else ("",)
-        failure = None if subject.suspect is None else _confirmed(subject, tried, job.deadline)
+        failure = None if subject.draw_to_confirm is None else _confirmed(subject, tried, job.deadline)
         is_wasted = failure is not None and _attribute(failure, job, outcome)
         features = feedback.rewrite_features(subject), kernels[subject]
-        was_run = subject in chosen or subject in large or subject.suspect is not None
+        was_run = subject in chosen or subject in large or subject.draw_to_confirm is not None
         outcome.results.append(feedback.Result(recipe, *features, was_run, subject.is_refused, is_wasted))
     return outcome
 

@@ -5,8 +5,8 @@ from functools import cache
 from typing import NamedTuple
 
 from kernvet import hlo
+from kernvet.compilers.programs.builder import ELEMENTS, FLOATS, INTEGERS, Builder, Misfit
 from kernvet.compilers.programs.choices import Choices
-from kernvet.compilers.programs.graph import ELEMENTS, FLOATS, INTEGERS, Graph, Misfit
 from kernvet.compilers.programs.steps import STEPS
 from kernvet.hlo import building
 from kernvet.hlo.shapes import ArrayShape
@@ -105,12 +105,12 @@ TEMPLATES = {
 
 def generate(template: Template, choices: Choices) -> hlo.Module:
     while True:
-        graph = Graph(choices, template.most_cells, is_closed=choices.chance(template.folds))
+        graph = Builder(choices, template.most_cells, is_closed=choices.chance(template.folds))
         with contextlib.suppress(Misfit):
             return building.module("generated", _entry(template, graph))
 
 
-def _entry(template: Template, g: Graph) -> hlo.Computation:
+def _entry(template: Template, g: Builder) -> hlo.Computation:
     x = first = g.fresh(ArrayShape(g.choose.weighted(template.elements), _dims(template, g)))
     for stage in template.stages:
         names = [name for name in stage.split() if name in STEPS]
@@ -133,7 +133,7 @@ def _entry(template: Template, g: Graph) -> hlo.Computation:
     return building.computation("main", used, entry.root)
 
 
-def _dims(template: Template, g: Graph) -> tuple[int, ...]:
+def _dims(template: Template, g: Builder) -> tuple[int, ...]:
     rank = g.choose.one_of(template.ranks)
     if template.most_cells == _SMALL:
         return g.dims(rank, 48 if g.is_closed else 256)
@@ -144,7 +144,7 @@ def _dims(template: Template, g: Graph) -> tuple[int, ...]:
     return tuple(g.choose.shuffled([*others, long]))
 
 
-def _step(g: Graph, names: list[str], x: hlo.Instruction) -> hlo.Instruction:
+def _step(g: Builder, names: list[str], x: hlo.Instruction) -> hlo.Instruction:
     for _ in range(_TRIES_AT_A_STEP):
         with contextlib.suppress(Misfit):
             return STEPS[g.choose.one_of(names)](g, x)

@@ -1,4 +1,4 @@
-"""The calls into the CUDA driver. A kernel's fault spoils its whole context, so only a worker makes them."""
+"""The calls into the CUDA driver. A kernel's fault poisons its whole context, so only a worker makes them."""
 
 import contextlib
 import ctypes

@@ -90,7 +90,7 @@ class SequenceProgram(Composite):
         first = self._once(domain, inputs, launch)
         # In the other domains such cells are simply undefined.
         if first.exposures and isinstance(domain, Exact):
-            first.outcome.faults[:0] = self._convict(first, domain, inputs, launch)
+            first.outcome.faults[:0] = self._confirm(first, domain, inputs, launch)
         return first.outcome
 
     def _once(self, domain: Domain, inputs: Mapping[str, Value], launch: Launcher, garbage: _Garbage = ((), 0)) -> _Run:
@@ -149,7 +149,7 @@ class SequenceProgram(Composite):
                 finding.sites.extend(filter(None, [writer(name, first)]))
                 outcome.faults.append(finding)
 
-    def _convict(self, first: _Run, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> list[Finding]:
+    def _confirm(self, first: _Run, domain: Domain, inputs: Mapping[str, Value], launch: Launcher) -> list[Finding]:
         """Reading such cells is harmless unless garbage in them changes the result."""
 
         def matters(cells: Sequence[tuple[str, Array]], byte: int) -> bool:
@@ -160,11 +160,11 @@ class SequenceProgram(Composite):
         # On a device, results may change from run to run by themselves.
         if byte is None or matters((), 0):
             return []
-        guilty = next(
+        confirmed = next(
             (each for each, alone in zip(first.exposures, everything, strict=True) if matters([alone], byte)),
             first.exposures[0],
         )
-        store, cells = guilty.slot.store, guilty.cells
+        store, cells = confirmed.slot.store, confirmed.cells
         while len(cells) > 1:
             half = len(cells) // 2
             cells = cells[:half] if matters([(store, cells[:half])], byte) else cells[half:]
@@ -194,9 +194,9 @@ def _fresh(domain: Domain, buffer: Buffer, inputs: Mapping[str, Value], garbage:
     elif buffer.fill is not None:
         value = np.full(buffer.size, buffer.fill, buffer.dtype)
     elif isinstance(domain, Exact):
-        value, (spoiled, byte) = np.zeros(buffer.size, buffer.dtype), garbage
+        value, (poisoned, byte) = np.zeros(buffer.size, buffer.dtype), garbage
         cell = True if buffer.dtype == PRED else np.full(buffer.dtype.itemsize, byte, np.uint8).view(buffer.dtype)
-        for name, cells in spoiled:
+        for name, cells in poisoned:
             if name == buffer.name:
                 value[cells] = cell
     else:

@@ -25,10 +25,10 @@ class _Combination(NamedTuple):
 
 
 # A parameter's number, one operation on two parameters, a tuple of forms, or None for anything else.
-_Form: TypeAlias = int | _Combination | list["_Form"] | None
+_Recognised: TypeAlias = int | _Combination | list["_Recognised"] | None
 
 
-def _form_of(instruction: Instruction, operands: Sequence[_Form]) -> _Form:
+def _form_of(instruction: Instruction, operands: Sequence[_Recognised]) -> _Recognised:
     opcode = instruction.opcode
     if opcode in ("call", "fusion"):
         return _result_form(instruction.body, operands)
@@ -45,15 +45,15 @@ def _form_of(instruction: Instruction, operands: Sequence[_Form]) -> _Form:
     return None
 
 
-def _only_emulates(convert: Instruction, operand: _Form) -> bool:
+def _only_emulates(convert: Instruction, operand: _Recognised) -> bool:
     """XLA does narrow arithmetic by widening the parameters to f32, and narrowing the result."""
     old, new = convert.operands[0].array.dtype, convert.array.dtype
     wide, narrow = (new, old) if isinstance(operand, int) else (old, new)
     return bool(wide == F32 and dtypes.is_float(narrow) and narrow.itemsize < 4)
 
 
-def _result_form(computation: Computation, arguments: Sequence[_Form]) -> _Form:
-    forms: dict[Instruction, _Form] = dict(zip(computation.parameters, arguments, strict=True))
+def _result_form(computation: Computation, arguments: Sequence[_Recognised]) -> _Recognised:
+    forms: dict[Instruction, _Recognised] = dict(zip(computation.parameters, arguments, strict=True))
     for instruction, _ in computation.steps:
         if instruction.unmodelled_shape:
             return None

@@ -184,11 +184,11 @@ class _Loop:
             if best:
                 with contextlib.suppress(Rejected):
                     source, values = accepted[best].source, dict(accepted[best].parameters)
-                    rival = stack.enter_context(
+                    challenger = stack.enter_context(
                         self._plan.enclosure.policy(_NAME, source, values, bench.compiled.deadline)
                     )
-                    if (reward := bench.confirm(rival.order(graph))) > run.held_out.start:
-                        winner, run.winner, run.held_out.winner, run.held_out.confirmed = rival, best, reward, True
+                    if (reward := bench.confirm(challenger.order(graph))) > run.held_out.start:
+                        winner, run.winner, run.held_out.winner, run.held_out.confirmed = challenger, best, reward, True
                 if not run.held_out.confirmed:
                     run.notes.append(f"candidate {best} was best in the search, but not on the held-out workload")
             self._publish(replace(winner, name=_NAME))

@@ -1,5 +1,5 @@
 """The hunt over a user's kernel."""
 
-from kernvet.hunt.kernels.quarry import KernelQuarry
+from kernvet.hunt.kernels.target import KernelTarget
 
-__all__ = ["KernelQuarry"]
+__all__ = ["KernelTarget"]

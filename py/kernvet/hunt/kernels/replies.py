@@ -16,7 +16,7 @@ _TOKENS_PER_TEST = 200
 _TOKENS_PER_VALUE = 25
 
 
-def form(kernel: Kernel) -> forms.Form:
+def form(kernel: Kernel) -> forms.ReplyFormat:
     names = dict.fromkeys(name for grid in kernel.sizes for name in grid)
     sizes = forms.record(**{name: _size(kernel, name) for name in names})
     inputs = frontends.cases(kernel)[-1].inputs
@@ -28,7 +28,7 @@ def form(kernel: Kernel) -> forms.Form:
         values = forms.record(**{name: forms.list_of({"type": kind}, most, 0) for name, kind in kinds.items()})
         return forms.record(tests=forms.list_of(forms.record(why=forms.string(80), sizes=sizes, inputs=values), tests))
 
-    return forms.Form(_INSTRUCTIONS, schema)
+    return forms.ReplyFormat(_INSTRUCTIONS, schema)
 
 
 def _size(kernel: Kernel, name: str) -> forms.Schema:

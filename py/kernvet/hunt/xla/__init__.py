@@ -1,6 +1,6 @@
 """The hunt over XLA."""
 
-from kernvet.hunt.xla.quarry import XlaQuarry
+from kernvet.hunt.xla.target import XlaTarget
 from kernvet.hunt.xla.tree import Tree
 
-__all__ = ["Tree", "XlaQuarry"]
+__all__ = ["Tree", "XlaTarget"]

@@ -35,7 +35,7 @@ def _schema(tokens: int) -> forms.Schema:
     return forms.record(modules=forms.list_of(forms.record(entry=entry, computations=called), modules))
 
 
-FORM = forms.Form(_INSTRUCTIONS, _schema)
+FORM = forms.ReplyFormat(_INSTRUCTIONS, _schema)
 
 
 def in_reply(reply: str) -> list[str]:

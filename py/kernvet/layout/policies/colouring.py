@@ -32,16 +32,16 @@ def _add(loads: Array, lines: Array, first_set: int, change: int) -> None:
 
 @compiled("i8(i4[:, :, ::1], u8[:, :, ::1])")
 def _best_start(loads: Array, lines: Array) -> int:
-    rivals, costs = np.zeros(SETS, np.int32), np.zeros(SETS, np.int64)
+    conflicts, costs = np.zeros(SETS, np.int32), np.zeros(SETS, np.int64)
     for line in range(len(lines)):
         for cache, sets in enumerate((FEW_SETS, SETS)):
-            rivals.fill(0)
+            conflicts.fill(0)
             for window in range(_WINDOWS):
                 if _is_in(lines[line, cache], window):
                     for each in range(sets):
-                        rivals[each] += loads[cache, window, each]
+                        conflicts[each] += loads[cache, window, each]
             for start in range(SETS):
-                costs[start] += rivals[(start + line) % sets]
+                costs[start] += conflicts[(start + line) % sets]
     return int(costs.argmin())
 
 

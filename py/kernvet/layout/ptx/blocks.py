@@ -25,7 +25,7 @@ def never_falls_through(instruction: Instruction) -> bool:
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Instructions that move as one: a scope in braces is never cut. `text` has offsets in the module's."""
 
     instructions: range
@@ -55,7 +55,7 @@ class Body:
         return sorted(starts - {len(self.instructions)})
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[TextBlock]:
         targets = {target for instruction in self.instructions for target in self.targets(instruction)}
 
         def is_second_way(position: int) -> bool:
@@ -66,7 +66,7 @@ class Body:
 
         starts = [start for start in self.run_starts[1:] if start in self._cuts and not is_second_way(start)]
         edges = pairwise([0, *starts, len(self.instructions)])
-        return [Block(range(first, end), range(self._cuts[first], self._cuts[end])) for first, end in edges]
+        return [TextBlock(range(first, end), range(self._cuts[first], self._cuts[end])) for first, end in edges]
 
     def targets(self, instruction: Instruction) -> list[int]:
         label = instruction.operands[-1] if instruction.opcode in ("bra", "brx") else None

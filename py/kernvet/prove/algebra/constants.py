@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernvet.prove.analysis.ranges import Range
 from kernvet.prove.ir.expressions import CONTINUOUS, JUMPS, REAL, Expr, Node, arguments, fold, walk
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.ir.printing import number_text
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.simplify.reals import WHOLE
@@ -221,7 +221,7 @@ class Matching:
 class Nearness:
     """Reads a factor that the kernel computed with elementary functions as the nearest in the reference's cell."""
 
-    def __init__(self, graph: Graph, errors: Mapping[float, float]) -> None:
+    def __init__(self, graph: ExprGraph, errors: Mapping[float, float]) -> None:
         self._graph = graph
         self._errors = errors
         self._gaps: dict[float, float] = {}

@@ -7,9 +7,9 @@ from functools import reduce
 
 from kernvet.prove.algebra.field import ONE, ZERO, Residue
 from kernvet.prove.algebra.normal_form import NormalForm
-from kernvet.prove.algebra.rings import Form, Ring
+from kernvet.prove.algebra.rings import Element, Ring
 from kernvet.prove.ir.expressions import REAL, Expr, Node, flatten
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import Op
 
@@ -17,12 +17,12 @@ _MOST_LEAVES_SHIFTED = 64
 _DEEPEST_PRODUCT = 16
 
 
-class Expanding(NormalForm[Form]):
-    def __init__(self, ring: Ring[Form], graph: Graph, deadline: Deadline, simpler: NormalForm[Residue]) -> None:
+class Expanding(NormalForm[Element]):
+    def __init__(self, ring: Ring[Element], graph: ExprGraph, deadline: Deadline, simpler: NormalForm[Residue]) -> None:
         super().__init__(ring, graph, deadline, simpler.keeps_roundings, simpler)
         self._rules |= {Op.LOG: self._of_product, Op.SQRT: self._of_product, Node.TO_REAL: self._to_real}
 
-    def _of_product(self, expr: Expr, a: Form) -> Form:
+    def _of_product(self, expr: Expr, a: Element) -> Element:
         """log(x y) is log x + log y, and sqrt(x y) is sqrt x sqrt y, where y is positive."""
         ring, is_log = self._ring, expr.op is Op.LOG
         rest, factors = self._positive_factors(expr.args[0])
@@ -54,7 +54,7 @@ class Expanding(NormalForm[Form]):
                     factors.append((part, divides))
         return None if product.equals(1) else product, factors
 
-    def _extreme(self, expr: Expr, *operands: Form) -> Form:
+    def _extreme(self, expr: Expr, *operands: Element) -> Element:
         """A shift that all the operands have is taken out, and so is a positive factor of one that meets zero."""
         ring = self._ring
         if expr.width != REAL or not self._is_whole(expr):
@@ -72,7 +72,7 @@ class Expanding(NormalForm[Form]):
             return super()._extreme(expr, *operands)
         return self._largest(list(map(self._form, leaves)), expr.op is Op.MIN)
 
-    def _largest(self, forms: list[Form], smallest: bool) -> Form:
+    def _largest(self, forms: list[Element], smallest: bool) -> Element:
         ring, field = self._ring, self._field
         if smallest:
             return ring.negate(self._largest(list(map(ring.negate, forms)), False))
@@ -89,7 +89,7 @@ class Expanding(NormalForm[Form]):
         spread = frozenset((value - centre[0]) % field.prime for value in distinct)
         return ring.lift(field.add(centre, field.atom("spread", spread)) if len(distinct) > 1 else centre)
 
-    def _to_real(self, expr: Expr, word: Form) -> Form:
+    def _to_real(self, expr: Expr, word: Element) -> Element:
         """A function of one small integer is the sum of its values, each times an indicator."""
         table = self._graph.tables.of(expr.args[0])
         if table is None or table.variable is None:

@@ -69,7 +69,7 @@ class Identities:
 
     def _with_zero_point_inside(self, word: Expr) -> Expr:
         """`int(x) + zero_point` as one conversion, into which a clamp can move."""
-        is_exact_sum = word.op is Op.ADD and word.width == _WORD and self._reader.words.spans.never_wraps(word)
+        is_exact_sum = word.op is Op.ADD and word.width == _WORD and self._reader.words.intervals.never_wraps(word)
         if not is_exact_sum or not any(arg.op is Node.TO_WORD and arg.data for arg in word.args):
             return word
         total = self._reals.add(*(self._reader.conversions.to_real(arg, True, _WORD) for arg in word.args))

@@ -6,7 +6,7 @@ from typing import Generic
 
 from kernvet.prove.algebra.field import ONE, ZERO, Field, Residue
 from kernvet.prove.algebra.pieces import Pieces, Splitter
-from kernvet.prove.algebra.rings import Form, Ring
+from kernvet.prove.algebra.rings import Element, Ring
 from kernvet.prove.analysis.tables import Table
 from kernvet.prove.ir.expressions import (
     ALGEBRAIC,
@@ -22,7 +22,7 @@ from kernvet.prove.ir.expressions import (
     fold,
     signed_value,
 )
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import Op
 
@@ -64,13 +64,13 @@ class _Sets:
         return self._sets[residue[0]]
 
 
-class NormalForm(Generic[Form]):
+class NormalForm(Generic[Element]):
     """Truth values are 0 and 1. Words are integers, read modulo their width by every atom."""
 
     def __init__(
         self,
-        ring: Ring[Form],
-        graph: Graph,
+        ring: Ring[Element],
+        graph: ExprGraph,
         deadline: Deadline,
         keeps_roundings: bool = False,
         simpler: "NormalForm[Residue] | None" = None,
@@ -83,13 +83,13 @@ class NormalForm(Generic[Form]):
         self._deadline = deadline
         self._graph = graph
         self._splitter = Splitter(ring)
-        self._memo: dict[Expr, Form | Pieces[Form]] = {}
+        self._memo: dict[Expr, Element | Pieces[Element]] = {}
         self._has_pieces = False
         # What depends on the cases of several variables.
         self._mixed: set[Expr] = set()
         self._sets: dict[object, _Sets] = {}
         self._one = ring.lift(ONE)
-        self._rules: dict[int, Callable[..., Form]] = {
+        self._rules: dict[int, Callable[..., Element]] = {
             Op.ADD: lambda expr, a, b: ring.add(a, b),
             Op.SUB: lambda expr, a, b: ring.subtract(a, b),
             Op.MUL: lambda expr, a, b: ring.multiply(a, b),
@@ -120,7 +120,7 @@ class NormalForm(Generic[Form]):
         """Expressions of one width that have the same key are `equal`."""
         return self._ring.collapse(self._form(expr))[0]
 
-    def _form(self, expr: Expr) -> Form:
+    def _form(self, expr: Expr) -> Element:
         return self._splitter.whole(self._memo.get(expr) or fold(expr, self._memo, self._needs, self._compute))
 
     def _is_whole(self, expr: Expr) -> bool:
@@ -136,7 +136,7 @@ class NormalForm(Generic[Form]):
             return ()
         return expr.args if expr.traits & FREE or not self._test_table(expr) else ()
 
-    def _compute(self, expr: Expr) -> Form | Pieces[Form]:
+    def _compute(self, expr: Expr) -> Element | Pieces[Element]:
         memo = self._memo
         if len(memo) % _NODES_BETWEEN_DEADLINE_CHECKS == 0:
             self._deadline.check("computing normal forms")
@@ -159,11 +159,11 @@ class NormalForm(Generic[Form]):
                 operands = [self._by_cases(arg, test, _DEEPEST_UNDER_A_TEST) for arg in expr.args]
         return self._applied(expr, operands)
 
-    def _applied(self, expr: Expr, operands: list[Form | Pieces[Form]]) -> Form | Pieces[Form]:
+    def _applied(self, expr: Expr, operands: list[Element | Pieces[Element]]) -> Element | Pieces[Element]:
         rule = self._rules.get(expr.op, self._atom)
         return self._splitter.apply(expr, operands, rule) if Pieces in map(type, operands) else rule(expr, *operands)
 
-    def _by_cases(self, expr: Expr, variable: Expr | None, depth: int) -> Form | Pieces[Form]:
+    def _by_cases(self, expr: Expr, variable: Expr | None, depth: int) -> Element | Pieces[Element]:
         """Split on this variable alone, as `total + x[label]` must be under a test of the label."""
         value = self._memo[expr]
         if isinstance(value, Pieces) and value.variable is variable:
@@ -174,18 +174,18 @@ class NormalForm(Generic[Form]):
                 return self._applied(expr, operands)
         return self._splitter.whole(value)
 
-    def _atom(self, expr: Expr, *operands: Form) -> Form:
+    def _atom(self, expr: Expr, *operands: Element) -> Element:
         keys = [self._ring.collapse(operand)[0] for operand in operands]
         if expr.op in COMMUTATIVE:
             keys.sort()
         reads = expr.args[0].width if expr.args else None
         return self._ring.lift(self._field.atom(expr.op, expr.width, reads, expr.data, *keys))
 
-    def _constant(self, expr: Expr) -> Form:
+    def _constant(self, expr: Expr) -> Element:
         number = signed_value(expr.data, expr.width) if expr.width > TRUTH else expr.data
         return self._ring.lift(self._field.number(number))
 
-    def _select(self, expr: Expr, condition: Form, if_true: Form, if_false: Form) -> Form:
+    def _select(self, expr: Expr, condition: Element, if_true: Element, if_false: Element) -> Element:
         if condition in (ZERO, ONE):
             return if_true if condition == ONE else if_false
         if (expr.args[1].traits | expr.args[2].traits) & PARTIAL:
@@ -194,10 +194,10 @@ class NormalForm(Generic[Form]):
         ring = self._ring
         return ring.add(ring.multiply(condition, if_true), ring.multiply(self._not(condition), if_false))
 
-    def _not(self, truth: Form) -> Form:
+    def _not(self, truth: Element) -> Element:
         return self._ring.subtract(self._one, truth)
 
-    def _logic(self, expr: Expr, *operands: Form) -> Form:
+    def _logic(self, expr: Expr, *operands: Element) -> Element:
         ring = self._ring
         if expr.op is Op.NOT:
             return self._not(operands[0]) if expr.width == TRUTH else ring.negate(ring.add(self._one, operands[0]))
@@ -207,7 +207,7 @@ class NormalForm(Generic[Form]):
             return ring.multiply(*operands)
         return self._not(ring.multiply(*map(self._not, operands)))
 
-    def _comparison(self, expr: Expr, a: Form, b: Form) -> Form:
+    def _comparison(self, expr: Expr, a: Element, b: Element) -> Element:
         ring, field, width = self._ring, self._field, expr.args[0].width
         if width != REAL and expr.op is not Op.EQ:  # a difference of words may wrap
             return self._atom(expr, a, b)
@@ -220,7 +220,7 @@ class NormalForm(Generic[Form]):
             return ring.lift(field.atom("positive", excess))
         return self._not(ring.lift(field.atom("positive", -excess)))
 
-    def _extreme(self, expr: Expr, *operands: Form) -> Form:
+    def _extreme(self, expr: Expr, *operands: Element) -> Element:
         ring = self._ring
         if expr.width != REAL:
             if expr.op is Op.ABS:
@@ -232,36 +232,36 @@ class NormalForm(Generic[Form]):
             return ring.negate(self._combine(Op.MAX, *map(ring.negate, operands)))
         return self._combine(Op.MAX, *operands)
 
-    def _combine(self, name: object, *operands: Form, cancels: bool = False) -> Form:
+    def _combine(self, name: object, *operands: Element, cancels: bool = False) -> Element:
         if name not in self._sets:
             self._sets[name] = _Sets(self._field, ("set", name), cancels)
         return self._ring.lift(self._sets[name].combine(*map(self._ring.collapse, operands)))
 
-    def _contest(self, expr: Expr, *members: Form) -> Form:
+    def _contest(self, expr: Expr, *members: Element) -> Element:
         return reduce(partial(self._combine, (Node.CONTEST, expr.data)), members)
 
-    def _resized(self, expr: Expr, a: Form) -> Form:
+    def _resized(self, expr: Expr, a: Element) -> Element:
         """The form of a winner is its very index, and not just that modulo its width."""
         source = expr.args[0]
         while source.op is Node.SIGN_EXTEND:
             source = source.args[0]
         return a if source.op is Node.WINNER else self._atom(expr, a)
 
-    def _remainder(self, expr: Expr, a: Form, b: Form) -> Form:
+    def _remainder(self, expr: Expr, a: Element, b: Element) -> Element:
         if expr.width == REAL:
             return self._atom(expr, a, b)
         quotient = self._atom(self._graph.make(Op.DIV, expr.width, expr.args, expr.data), a, b)
         return self._ring.subtract(a, self._ring.multiply(b, quotient))
 
-    def _odd(self, expr: Expr, a: Form) -> Form:
+    def _odd(self, expr: Expr, a: Element) -> Element:
         return self._ring.lift(self._odd_atom(expr.op, a))
 
-    def _odd_atom(self, name: object, a: Form) -> Residue:
+    def _odd_atom(self, name: object, a: Element) -> Residue:
         value = self._field.signed(self._ring.collapse(a))
         atom = self._field.atom("odd", name, abs(value)) if value else ZERO
         return self._field.negate(atom) if value < 0 else atom
 
-    def _circular(self, expr: Expr, a: Form) -> Form:
+    def _circular(self, expr: Expr, a: Element) -> Element:
         """In terms of the tangent of half the angle, which covers all of the circle but one point."""
         field, half = self._field, self._odd_atom("half tangent", a)
         square = field.multiply(half, half)
@@ -269,7 +269,7 @@ class NormalForm(Generic[Form]):
         bottom = field.add(ONE, field.negate(square) if expr.op is Op.TAN else square)
         return self._ring.lift(field.multiply(top, field.invert(bottom)))
 
-    def _shift_left(self, expr: Expr, a: Form, amount: Form) -> Form:
+    def _shift_left(self, expr: Expr, a: Element, amount: Element) -> Element:
         if expr.args[1].is_constant and expr.args[1].data < expr.width:
             return self._ring.multiply(a, self._ring.lift(self._field.number(1 << expr.args[1].data)))
         return self._atom(expr, a, amount)

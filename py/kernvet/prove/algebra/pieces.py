@@ -6,14 +6,14 @@ from typing import Generic
 import numpy as np
 
 from kernvet.prove.algebra.field import ONE, ZERO, Residue
-from kernvet.prove.algebra.rings import Form, Ring
+from kernvet.prove.algebra.rings import Element, Ring
 from kernvet.prove.ir.expressions import PARTIAL, Expr, Node
 from kernvet.spec.dtypes import Array
 
 _MOST_PIECES_COMPUTED = 2_000_000
 
 
-class Pieces(Generic[Form]):
+class Pieces(Generic[Element]):
     """For each value of the variable, a position in `Splitter`'s list of forms."""
 
     __slots__ = ("joined", "may_be_undefined", "positions", "variable")
@@ -22,13 +22,13 @@ class Pieces(Generic[Form]):
         self.variable = variable
         self.positions = positions
         self.may_be_undefined = may_be_undefined
-        self.joined: Form | None = None
+        self.joined: Element | None = None
 
 
-class Splitter(Generic[Form]):
+class Splitter(Generic[Element]):
     """Pieces are computed apart while one variable alone is involved, and then summed, each times its indicator."""
 
-    def __init__(self, ring: Ring[Form]) -> None:
+    def __init__(self, ring: Ring[Element]) -> None:
         self._ring = ring
         # Truth values are their own positions.
         self._forms = [ring.lift(ZERO), ring.lift(ONE)]
@@ -37,16 +37,16 @@ class Splitter(Generic[Form]):
         self._firsts: dict[Expr, Residue] = {}
         self._computed = 0
 
-    def truth(self, variable: Expr, holds: Array) -> Pieces[Form]:
+    def truth(self, variable: Expr, holds: Array) -> Pieces[Element]:
         return Pieces(variable, holds.view(np.int8), False)
 
-    def numbers(self, variable: Expr, numbers: list[int]) -> Pieces[Form]:
+    def numbers(self, variable: Expr, numbers: list[int]) -> Pieces[Element]:
         forms = (self._ring.lift(self._ring.field.number(number)) for number in numbers)
         return Pieces(variable, np.array(list(map(self._position, forms)), np.int32), False)
 
     def apply(
-        self, expr: Expr, operands: Sequence[Form | Pieces[Form]], rule: Callable[..., Form]
-    ) -> Form | Pieces[Form]:
+        self, expr: Expr, operands: Sequence[Element | Pieces[Element]], rule: Callable[..., Element]
+    ) -> Element | Pieces[Element]:
         """The operands that are split are so on one variable."""
         (variable,) = {operand.variable for operand in operands if isinstance(operand, Pieces)}
         if self._computed > _MOST_PIECES_COMPUTED:
@@ -63,14 +63,14 @@ class Splitter(Generic[Form]):
             self._computed += len(results)
         return Pieces(variable, positions, bool(expr.traits & PARTIAL))
 
-    def whole(self, value: Form | Pieces[Form]) -> Form:
+    def whole(self, value: Element | Pieces[Element]) -> Element:
         if not isinstance(value, Pieces):
             return value
         if value.joined is None:
             value.joined = self._join(value)
         return value.joined
 
-    def _join(self, pieces: Pieces[Form]) -> Form:
+    def _join(self, pieces: Pieces[Element]) -> Element:
         ring, key = self._ring, pieces.positions.astype(np.int32, copy=False).tobytes()
         if key not in self._layouts:
             found, counts = np.unique(pieces.positions, return_counts=True)
@@ -80,7 +80,7 @@ class Splitter(Generic[Form]):
         if not others:
             return self._forms[most]
 
-        def piece(position: int) -> Form:
+        def piece(position: int) -> Element:
             # A piece that is not chosen may divide by zero, and zero times that is no rational function.
             form = self._forms[position]
             is_sealed = pieces.may_be_undefined and position > 1
@@ -106,7 +106,7 @@ class Splitter(Generic[Form]):
             self._firsts[variable] = rest
         return self._firsts[variable]
 
-    def _position(self, form: Form) -> int:
+    def _position(self, form: Element) -> int:
         if isinstance(form, tuple) and form[0] in (0, 1):
             return int(form[0])
         position = self._positions.setdefault(form, len(self._forms))

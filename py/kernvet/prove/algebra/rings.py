@@ -6,42 +6,42 @@ from typing import Generic, TypeVar
 from kernvet.prove.algebra.field import Field, Residue
 from kernvet.values.ops import Op
 
-Form = TypeVar("Form")
+Element = TypeVar("Element")
 
 
-class Ring(ABC, Generic[Form]):
+class Ring(ABC, Generic[Element]):
     """Expressions whose forms are equal have the same value wherever both are defined."""
 
     def __init__(self, field: Field) -> None:
         self.field = field
 
     @abstractmethod
-    def lift(self, residue: Residue) -> Form: ...
+    def lift(self, residue: Residue) -> Element: ...
 
     @abstractmethod
-    def collapse(self, form: Form) -> Residue:
+    def collapse(self, form: Element) -> Residue:
         """The form as a rational function of atoms, by which other atoms are keyed."""
 
     @abstractmethod
-    def add(self, a: Form, b: Form) -> Form: ...
+    def add(self, a: Element, b: Element) -> Element: ...
 
     @abstractmethod
-    def multiply(self, a: Form, b: Form) -> Form: ...
+    def multiply(self, a: Element, b: Element) -> Element: ...
 
     @abstractmethod
-    def divide(self, a: Form, b: Form) -> Form: ...
+    def divide(self, a: Element, b: Element) -> Element: ...
 
     @abstractmethod
-    def function(self, op: int, a: Form) -> Form:
+    def function(self, op: int, a: Element) -> Element:
         """EXP, LOG or SQRT."""
 
     @abstractmethod
-    def is_zero(self, form: Form) -> bool: ...
+    def is_zero(self, form: Element) -> bool: ...
 
-    def negate(self, a: Form) -> Form:
+    def negate(self, a: Element) -> Element:
         return self.multiply(a, self.lift(self.field.minus_one))
 
-    def subtract(self, a: Form, b: Form) -> Form:
+    def subtract(self, a: Element, b: Element) -> Element:
         return self.add(a, self.negate(b))
 
 

@@ -58,21 +58,23 @@ def _bound(tree: Expression, name: Name) -> Range:
     return Range()
 
 
-def _spans(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tuple[int, int]]:
+def _intervals(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tuple[int, int]]:
     """Closed intervals that hold every integer of which the fact is true."""
     match tree:
         case Apply("or", operands):
-            return [span for operand in operands for span in _spans(operand, name, whole)]
+            return [interval for operand in operands for interval in _intervals(operand, name, whole)]
         case Apply("and", operands):
-            spans = [whole]
+            intervals = [whole]
             for operand in operands:
-                spans = [inner for span in spans[:MOST_VALUES] for inner in _spans(operand, name, span)]
-                spans = [(low, high) for low, high in spans if low <= high]
-                if len(spans) > MOST_VALUES:
+                intervals = [
+                    inner for interval in intervals[:MOST_VALUES] for inner in _intervals(operand, name, interval)
+                ]
+                intervals = [(low, high) for low, high in intervals if low <= high]
+                if len(intervals) > MOST_VALUES:
                     return [whole]
-            return spans
+            return intervals
         case Apply(">" | ">=" as op, operands):
-            return _spans(Apply(_MIRRORED[op], operands[::-1]), name, whole)
+            return _intervals(Apply(_MIRRORED[op], operands[::-1]), name, whole)
         case Apply("<" | "<=" | "==" as op, (Constant(int(low)), other)) if other == name:
             return [(max(whole[0], low + (op == "<")), min(whole[1], low) if op == "==" else whole[1])]
         case Apply("<" | "<=" | "==" as op, (other, Constant(int(high)))) if other == name:
@@ -98,13 +100,13 @@ class Facts:
     def _confine(self, name: str, dtype: DType, trees: list[Expression]) -> None:
         """To a list of values, or if there are too many, to an interval."""
         whole = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-        if not (spans := _spans(Apply("and", tuple(trees)), Name(name), whole)):
+        if not (intervals := _intervals(Apply("and", tuple(trees)), Name(name), whole)):
             return
-        if sum(high + 1 - low for low, high in spans) <= MOST_VALUES:
-            values = [value for low, high in spans for value in range(low, high + 1)]
+        if sum(high + 1 - low for low, high in intervals) <= MOST_VALUES:
+            values = [value for low, high in intervals for value in range(low, high + 1)]
             self._reader.possible_values[name] = np.unique(np.array(values, dtype))
-        elif (hull := (min(low for low, _ in spans), max(high for _, high in spans))) != whole:
-            self._reader.words.spans.assumed[name] = hull
+        elif (hull := (min(low for low, _ in intervals), max(high for _, high in intervals))) != whole:
+            self._reader.words.intervals.assumed[name] = hull
 
     @property
     def related(self) -> set[str]:
@@ -116,15 +118,15 @@ class Facts:
         # The tables come from these facts, and would make them say nothing.
         self._reader.graph.uses_tables = False
         try:
-            return [*self._span(variable), *self._stated(*variable.data)]
+            return [*self._within_interval(variable), *self._stated(*variable.data)]
         finally:
             self._reader.graph.uses_tables = True
 
-    def _span(self, variable: Expr) -> Iterator[Expr]:
+    def _within_interval(self, variable: Expr) -> Iterator[Expr]:
         """What follows from it alone is folded out of the stated facts."""
         graph, width = self._reader.graph, variable.width
-        if variable.data[0] in self._reader.possible_values or variable.data[0] in self._reader.words.spans.assumed:
-            low, high = (graph.word(end, width) for end in self._reader.words.spans.of(variable))
+        if variable.data[0] in self._reader.possible_values or variable.data[0] in self._reader.words.intervals.assumed:
+            low, high = (graph.word(end, width) for end in self._reader.words.intervals.of(variable))
             for pair in ((variable, low), (high, variable)):
                 yield graph.negation(graph.make(Op.LT, TRUTH, pair, True))
 

@@ -7,7 +7,7 @@ from kernvet.prove.algebra.field import Field
 from kernvet.prove.algebra.normal_form import NormalForm
 from kernvet.prove.algebra.rings import Rationals
 from kernvet.prove.ir.expressions import NO_PLACE, REAL, Expr, Node, walk
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.ir.reading import Reader
 from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import TESTS, Op
@@ -18,7 +18,7 @@ _PRIME_SEED = 0
 class _Counterparts:
     """The ratio of a function's values at two points does not see a constant factor."""
 
-    def __init__(self, theirs: Expr, graph: Graph, deadline: Deadline) -> None:
+    def __init__(self, theirs: Expr, graph: ExprGraph, deadline: Deadline) -> None:
         fields = Field(_PRIME_SEED, 0), Field(_PRIME_SEED, 1)
         self._prime = fields[0].prime
         self._first, self._second = (NormalForm(Rationals(field), graph, deadline) for field in fields)
@@ -48,12 +48,12 @@ def parting_place(reader: Reader, ours: Expr, theirs: Expr, deadline: Deadline) 
     deep = set(astray) - set(frontier)
     constants = {expr for expr in walk([theirs]) if expr.is_constant}
     # Sums, maxima and scalings have no counterpart whenever they are merely reordered.
-    for suspects in (
+    for candidates in (
         [expr for expr in astray if expr.op in TESTS and deep.isdisjoint(expr.args)],
         [expr for expr in frontier if expr.op not in (Op.ADD, Op.MAX, Op.MIN, Op.MUL, Node.ROUND)],
         [expr for expr in astray if any(arg.is_constant and arg not in constants for arg in expr.args)],
         frontier if len(frontier) == 1 else [],
     ):
-        if suspects:
-            return Counter(expr.place for expr in suspects).most_common(1)[0][0]
+        if candidates:
+            return Counter(expr.place for expr in candidates).most_common(1)[0][0]
     return NO_PLACE

@@ -48,7 +48,7 @@ QUANTIZES = 128
 
 
 class Expr:
-    """Interned by a `Graph`, so equal expressions are the same object."""
+    """Interned by an `ExprGraph`, so equal expressions are the same object."""
 
     __slots__ = ("args", "data", "op", "place", "serial", "traits", "width")
 

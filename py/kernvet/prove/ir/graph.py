@@ -30,7 +30,7 @@ _TRAITS: dict[int, int] = {
 }
 
 
-class Graph:
+class ExprGraph:
     def __init__(self) -> None:
         self._interned: dict[tuple[int, int, tuple[Expr, ...], Any], Expr] = {}
         # Given to each new expression.

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernvet.prove.analysis.ranges import Range
 from kernvet.prove.ir.expressions import CONTINUOUS, FREE, REAL, Expr, Node
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.bitcasts import Bitcasts, float_format, float_value
 from kernvet.prove.simplify.conversions import Conversions
 from kernvet.prove.simplify.extrema import Extrema
@@ -59,7 +59,7 @@ class Reader:
     """`facts` is told of each input when it is first read, before anything is concluded about it."""
 
     def __init__(self, nodes: Array, input_names: Sequence[str], deadline: Deadline) -> None:
-        self.graph = Graph()
+        self.graph = ExprGraph()
         self.reals = Reals(self.graph)
         self.words = Words(self.graph, self.reals)
         self.conversions = Conversions(self.graph, self.reals, self.words)

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.prove.ir.expressions import PARTIAL, REAL, Expr, Node, flatten, fold, walk
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.conversions import Conversions
 from kernvet.prove.simplify.floats import Floats, Leaf, Special, Split
 from kernvet.prove.simplify.words import Words, arms
@@ -38,7 +38,7 @@ def _masked(word: Expr, op: Op, mask: int) -> Expr | None:
 
 
 class Bitcasts:
-    def __init__(self, graph: Graph, words: Words, floats: Floats, conversions: Conversions) -> None:
+    def __init__(self, graph: ExprGraph, words: Words, floats: Floats, conversions: Conversions) -> None:
         self._conversions = conversions
         self._graph = graph
         self._words = words
@@ -114,11 +114,11 @@ class Bitcasts:
     def _with_fixed_exponent(self, word: Expr, dtype: DType) -> Split | None:
         """Integers are made floats by setting an exponent over them, as in `0x6400 | nibble`."""
         graph, (exponent_bits, mantissa_bits) = self._graph, float_format(dtype)
-        wiring = self._words.wires.known(word)
-        if not wiring or dtype.itemsize == 1 or not all(isinstance(wire, int) for wire in wiring[mantissa_bits:]):
+        origins = self._words.provenance.known(word)
+        if not origins or dtype.itemsize == 1 or not all(isinstance(origin, int) for origin in origins[mantissa_bits:]):
             return None
-        free = [bit for bit, wire in enumerate(wiring) if not isinstance(wire, int)]
-        fixed = sum(1 << bit for bit, wire in enumerate(wiring) if wire == 1)
+        free = [bit for bit, origin in enumerate(origins) if not isinstance(origin, int)]
+        fixed = sum(1 << bit for bit, origin in enumerate(origins) if origin == 1)
         if not free or fixed >> mantissa_bits & (1 << exponent_bits) - 1 == (1 << exponent_bits) - 1:
             return None
         base = float_value(fixed, dtype)

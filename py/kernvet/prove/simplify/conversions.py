@@ -1,9 +1,9 @@
 """Between words and reals. Clamps move to the side of the reals, and so does arithmetic that cannot wrap."""
 
+from kernvet.prove.analysis.bit_provenance import Origins
 from kernvet.prove.ir.expressions import REAL, TRUTH, Expr, Node, fold, signed_value
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.reals import Reals
-from kernvet.prove.simplify.wires import Wiring
 from kernvet.prove.simplify.words import Words, arms
 from kernvet.values.ops import Op
 
@@ -12,12 +12,12 @@ _DOUBLE_BITS = 53
 
 
 class Conversions:
-    def __init__(self, graph: Graph, reals: Reals, words: Words) -> None:
+    def __init__(self, graph: ExprGraph, reals: Reals, words: Words) -> None:
         self._graph = graph
         self._reals = reals
         self._words = words
         self._memos: dict[tuple[bool, int], dict[Expr, Expr]] = {}
-        self._by_bits: dict[Wiring, Expr] = {}
+        self._by_bits: dict[Origins, Expr] = {}
 
     def to_word(self, real: Expr, signed: bool, width: int) -> Expr:
         """Truncates and saturates. Whatever fits is converted to 32 signed bits first."""
@@ -33,15 +33,15 @@ class Conversions:
 
     def to_real(self, whole: Expr, signed: bool, significant_bits: int) -> Expr:
         """Rounded to so many bits."""
-        memo, spans = self._memos.setdefault((signed, significant_bits), {}), self._words.spans
+        memo, intervals = self._memos.setdefault((signed, significant_bits), {}), self._words.intervals
 
         def is_exact(word: Expr) -> bool:
-            low, high = spans.read_as(word, signed)
+            low, high = intervals.read_as(word, signed)
             return max(-low, high) <= 1 << significant_bits
 
         def parts(word: Expr) -> tuple[Expr, ...]:
-            if word.width != TRUTH and spans.never_wraps(word) and all(map(is_exact, (word, *word.args))):
-                return word.args if signed or min(spans.of(each)[0] for each in (word, *word.args)) >= 0 else ()
+            if word.width != TRUTH and intervals.never_wraps(word) and all(map(is_exact, (word, *word.args))):
+                return word.args if signed or min(intervals.of(each)[0] for each in (word, *word.args)) >= 0 else ()
             return arms(word)
 
         def convert(word: Expr) -> Expr:
@@ -68,7 +68,7 @@ class Conversions:
         while (word.op is Node.SIGN_EXTEND and signed) or (word.op is Node.JOIN and word.args[1].equals(0)):
             word, signed = word.args[0], word.op is Node.SIGN_EXTEND
         # Words of any width that hold the same number are converted as one.
-        bits = list(self._words.wires.of(word))
+        bits = list(self._words.provenance.of(word))
         filler = bits[-1] if signed else 0
         while bits and bits[-1] == filler:
             bits.pop()

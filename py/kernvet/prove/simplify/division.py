@@ -1,8 +1,8 @@
 """Compilers divide by a constant by multiplying with a large one, and shifting. This finds the division again."""
 
-from kernvet.prove.analysis.spans import Spans
+from kernvet.prove.analysis.bit_provenance import BitProvenance
+from kernvet.prove.analysis.intervals import Intervals
 from kernvet.prove.ir.expressions import Expr, signed_value
-from kernvet.prove.simplify.wires import Wires
 from kernvet.values.ops import Op
 
 
@@ -11,7 +11,7 @@ def _by_constant(product: Expr) -> tuple[Expr, int] | None:
     return (other, factor.data) if factor.is_constant else None
 
 
-def unsigned_quotient(op: Op, a: Expr, constant: int, spans: Spans) -> tuple[Expr, int] | None:
+def unsigned_quotient(op: Op, a: Expr, constant: int, intervals: Intervals) -> tuple[Expr, int] | None:
     """The dividend and divisor of `a op constant`, a high product or a shift of one. A plain product never wraps."""
     width, is_wide = a.width, op is Op.SHIFT_RIGHT and a.op is Op.MUL
     if op is Op.MUL_HIGH:
@@ -20,7 +20,7 @@ def unsigned_quotient(op: Op, a: Expr, constant: int, spans: Spans) -> tuple[Exp
         (dividend, multiplier), shift = factors, constant + (0 if is_wide else width)
     else:
         return None
-    largest = spans.read_as(dividend, False)[1]
+    largest = intervals.read_as(dividend, False)[1]
     if not multiplier or shift >= 2 * width or (is_wide and (largest * multiplier >> width or largest >> width // 2)):
         return None
     divisor = -(-(1 << shift) // multiplier)
@@ -28,7 +28,7 @@ def unsigned_quotient(op: Op, a: Expr, constant: int, spans: Spans) -> tuple[Exp
     return (dividend, divisor) if is_exact else None
 
 
-def signed_quotient(floor: Expr, sign: Expr, wires: Wires) -> tuple[Expr, int] | None:
+def signed_quotient(floor: Expr, sign: Expr, provenance: BitProvenance) -> tuple[Expr, int] | None:
     """The dividend and divisor of `floor + sign`, by Granlund and Montgomery's theorem 5.1."""
     width, high, shift = floor.width, floor, 0
     if floor.op is Op.SHIFT_RIGHT and floor.data and floor.args[1].is_constant:
@@ -39,8 +39,8 @@ def signed_quotient(floor: Expr, sign: Expr, wires: Wires) -> tuple[Expr, int] |
     dividend, multiplier = factors[0], signed_value(factors[1], width)
     if product is not high:
         multiplier = multiplier + (1 << width) if set(high.args) == {product, dividend} and multiplier < 0 else 0
-    lowest, *rest = wires.of(sign)
-    if multiplier <= 0 or any(rest) or lowest not in (wires.of(dividend)[-1], wires.of(high)[-1]):
+    lowest, *rest = provenance.of(sign)
+    if multiplier <= 0 or any(rest) or lowest not in (provenance.of(dividend)[-1], provenance.of(high)[-1]):
         return None
     divisor = -(-(1 << width + shift) // multiplier)
     is_exact = divisor < 1 << width - 1 and 0 < multiplier * divisor - (1 << width + shift) <= 2 << shift

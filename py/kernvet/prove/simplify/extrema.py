@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node, signed_value
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.reals import Reals
 from kernvet.prove.simplify.words import Words
 from kernvet.values.ops import Op
@@ -32,7 +32,7 @@ class _Rule(NamedTuple):
 
 
 class Extrema:
-    def __init__(self, graph: Graph, reals: Reals, words: Words) -> None:
+    def __init__(self, graph: ExprGraph, reals: Reals, words: Words) -> None:
         self._graph = graph
         self._reals = reals
         self._words = words

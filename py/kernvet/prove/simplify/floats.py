@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kernvet.prove.ir.expressions import NO_PLACE, PARTIAL, Expr
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.extrema import Extrema
 from kernvet.prove.simplify.reals import Reals
 from kernvet.support.errors import Undecided
@@ -33,7 +33,7 @@ _EXTREMES = frozenset({Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM})
 
 
 class Floats:
-    def __init__(self, graph: Graph, reals: Reals, extrema: Extrema) -> None:
+    def __init__(self, graph: ExprGraph, reals: Reals, extrema: Extrema) -> None:
         self._graph = graph
         self._reals = reals
         self._extrema = extrema

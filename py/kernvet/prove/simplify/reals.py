@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
 
@@ -35,7 +35,7 @@ def _unclamped(a: Expr) -> tuple[Expr, float, float]:
 
 
 class Reals:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: ExprGraph) -> None:
         self._graph = graph
         self.fewest_bits_read_as_exact = _BITS_OF_BF16
         one, two = graph.one, graph.real(2.0)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.prove.analysis.spans import Spans
+from kernvet.prove.analysis.bit_provenance import BitProvenance, Origins
+from kernvet.prove.analysis.intervals import Intervals
 from kernvet.prove.ir.expressions import COMMUTATIVE, PARTIAL, TRUTH, Expr, Node, fold, signed_value
-from kernvet.prove.ir.graph import Graph
+from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify import division
 from kernvet.prove.simplify.reals import Reals
-from kernvet.prove.simplify.wires import Wires, Wiring
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Op
 
@@ -24,11 +24,11 @@ def arms(expr: Expr) -> tuple[Expr, ...]:
 
 
 class Words:
-    def __init__(self, graph: Graph, reals: Reals) -> None:
+    def __init__(self, graph: ExprGraph, reals: Reals) -> None:
         self._reals = reals
         self._graph = graph
-        self.wires = Wires()
-        self.spans = Spans(graph.ranges, self.wires, graph.tables)
+        self.provenance = BitProvenance()
+        self.intervals = Intervals(graph.ranges, self.provenance, graph.tables)
         self._pushed: dict[object, dict[Expr, Expr]] = {}
 
     def apply(self, op: Op, signed: bool, *args: Expr) -> Expr:
@@ -51,14 +51,14 @@ class Words:
         if len(args) == 2 and (simpler := self._simplify(op, signed, *args)):
             return simpler
         result = graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
-        return result if op in TESTS else self._rewired(result)
+        return result if op in TESTS else self._by_provenance(result)
 
     def join(self, low: Expr, high: Expr) -> Expr:
         if low.is_constant and high.is_constant:
             return self._graph.word(low.data | high.data << low.width, 2 * low.width)
         if low.op is Node.LOW_HALF and high.op is Node.HIGH_HALF and low.args == high.args:
             return low.args[0]
-        return self._rewired(self._graph.make(Node.JOIN, 2 * low.width, (low, high)))
+        return self._by_provenance(self._graph.make(Node.JOIN, 2 * low.width, (low, high)))
 
     def half(self, whole: Expr, high: bool) -> Expr:
         def take(word: Expr) -> Expr:
@@ -67,7 +67,7 @@ class Words:
                 return self._graph.word(word.data >> width * high, width)
             if word.op is Node.JOIN or (word.op is Node.SIGN_EXTEND and not high):
                 return word.args[high]
-            return self._rewired(self._graph.make(Node.HIGH_HALF if high else Node.LOW_HALF, width, (word,)))
+            return self._by_provenance(self._graph.make(Node.HIGH_HALF if high else Node.LOW_HALF, width, (word,)))
 
         return self._through_selects(whole, ("half", high), take)
 
@@ -90,26 +90,26 @@ class Words:
             return self.join(word, self._graph.word(0, word.width))
         if word.is_constant:
             return self._graph.word(signed_value(word.data, word.width), 2 * word.width)
-        return self._rewired(self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,)))
+        return self._by_provenance(self._graph.make(Node.SIGN_EXTEND, 2 * word.width, (word,)))
 
-    def _rewired(self, word: Expr) -> Expr:
-        wiring = self.wires.trace(word)
-        return word if wiring is None else self._wired(wiring, word) or word
+    def _by_provenance(self, word: Expr) -> Expr:
+        origins = self.provenance.trace(word)
+        return word if origins is None else self._made_of(origins, word) or word
 
-    def _wired(self, wiring: Wiring, word: Expr | None = None) -> Expr | None:
+    def _made_of(self, origins: Origins, word: Expr | None = None) -> Expr | None:
         """Whole words, and what joins or extends them, are preferred to whichever expression came first."""
-        graph, width, lowest = self._graph, len(wiring), wiring[0]
-        if all(isinstance(wire, int) for wire in wiring):
-            return graph.word(sum(1 << bit for bit, wire in enumerate(wiring) if wire), width)
-        if not isinstance(lowest, int) and lowest[0].width == width and self.wires.of(lowest[0]) == wiring:
+        graph, width, lowest = self._graph, len(origins), origins[0]
+        if all(isinstance(origin, int) for origin in origins):
+            return graph.word(sum(1 << bit for bit, origin in enumerate(origins) if origin), width)
+        if not isinstance(lowest, int) and lowest[0].width == width and self.provenance.of(lowest[0]) == origins:
             return lowest[0]
         half = width // 2
-        if not self.wires.knows(wiring) and half >= _BYTE and (low := self._wired(wiring[:half])):
-            if high := self._wired(wiring[half:]):
+        if not self.provenance.knows(origins) and half >= _BYTE and (low := self._made_of(origins[:half])):
+            if high := self._made_of(origins[half:]):
                 word = graph.make(Node.JOIN, width, (low, high))
-            elif wiring[half:] == wiring[half - 1 : half] * half:
+            elif origins[half:] == origins[half - 1 : half] * half:
                 word = graph.make(Node.SIGN_EXTEND, width, (low,))
-        return self.wires.first_with(wiring, word)
+        return self.provenance.first_with(origins, word)
 
     def _through_selects(self, root: Expr, purpose: object, change: Callable[[Expr], Expr]) -> Expr:
         memo = self._pushed.setdefault(purpose, {})
@@ -137,7 +137,7 @@ class Words:
 
     def _ordered(self, op: Op, signed: bool, a: Expr, b: Expr) -> Expr | None:
         """With a constant, which comes last unless it is compared."""
-        graph, (left, right) = self._graph, (self.spans.read_as(each, signed) for each in (a, b))
+        graph, (left, right) = self._graph, (self.intervals.read_as(each, signed) for each in (a, b))
         if not (a.traits | b.traits) & PARTIAL:
             if op is Op.LT and (left[1] < right[0] or right[1] <= left[0]):
                 return graph.truth(left[1] < right[0])
@@ -148,7 +148,7 @@ class Words:
         return None
 
     def _quotient(self, op: Op, a: Expr, constant: int) -> Expr | None:
-        if (found := division.unsigned_quotient(op, a, constant, self.spans)) is None:
+        if (found := division.unsigned_quotient(op, a, constant, self.intervals)) is None:
             return None
         dividend = self.half(found[0], False) if op is Op.SHIFT_RIGHT and a.op is Op.MUL else found[0]
         quotient = self._graph.make(
@@ -158,9 +158,9 @@ class Words:
 
     def _sum(self, a: Expr, b: Expr) -> Expr:
         for floor, sign in ((a, b), (b, a)) if Op.SHIFT_RIGHT in (a.op, b.op) else ():
-            if found := division.signed_quotient(floor, sign, self.wires):
+            if found := division.signed_quotient(floor, sign, self.provenance):
                 return self._graph.make(Op.DIV, a.width, (found[0], self._graph.word(found[1], a.width)), True)
-        return self._rewired(self._graph.make(Op.ADD, a.width, (a, b)))
+        return self._by_provenance(self._graph.make(Op.ADD, a.width, (a, b)))
 
     def _by_power_of_two(self, op: Op, a: Expr, power: int) -> Expr:
         """A signed quotient or remainder, as compilers write it."""

@@ -70,7 +70,7 @@ class Cases:
         """For each index that was computed from floats, its values."""
         for expr in parts:
             if expr.op is Node.TO_WORD and expr.traits & (FREE | PARTIAL) == FREE:
-                low, high = self._reader.words.spans.of(expr)
+                low, high = self._reader.words.intervals.of(expr)
                 if high - low < _MOST_VALUES_OF_AN_INDEX:
                     yield [self._choice([(expr, value)], {}) for value in range(low, high + 1)]
 

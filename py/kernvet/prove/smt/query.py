@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from kernvet.prove.analysis.ranges import Range
 
 
-class Step(NamedTuple):
+class QueryNode(NamedTuple):
     """An expression whose operands are earlier steps.
 
     The `data` of an INPUT is the name of its type, or None if it stands for a subterm that was cut off.
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 class Query:
     """Can all of `truths` hold? A model is preferred in which the reals `apart` are far apart."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[QueryNode, ...]
     truths: tuple[int, ...]
     apart: tuple[int, ...] = ()
 

@@ -8,7 +8,7 @@ from kernvet.prove.analysis.facts import Facts
 from kernvet.prove.analysis.ranges import ANYTHING
 from kernvet.prove.ir.expressions import PARTIAL, REAL, Expr, Node, fold, walk
 from kernvet.prove.ir.reading import Reader
-from kernvet.prove.smt.query import Answer, Query, Step
+from kernvet.prove.smt.query import Answer, Query, QueryNode
 from kernvet.spec import dtypes
 from kernvet.support import workers
 from kernvet.support.deadlines import Deadline
@@ -29,7 +29,7 @@ class _Writer:
     """Writes expressions as steps. Those with one normal form share a step, and those that are `cut` are variables."""
 
     def __init__(self, reader: Reader, form: NormalForm[Any], cut: set[_Key]) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[QueryNode] = []
         self.inputs: dict[int, Expr] = {}
         self._reader = reader
         self._form = form
@@ -62,11 +62,15 @@ class _Writer:
         at = len(self.steps)
         if expr.op is Node.INPUT:
             self.inputs[at] = expr
-            self.steps.append(Step(Node.INPUT, expr.width, (), dtypes.name_of(self._reader.input_types[expr]), known))
+            self.steps.append(
+                QueryNode(Node.INPUT, expr.width, (), dtypes.name_of(self._reader.input_types[expr]), known)
+            )
         elif is_cut:
-            self.steps.append(Step(Node.INPUT, expr.width, (), None, known))
+            self.steps.append(QueryNode(Node.INPUT, expr.width, (), None, known))
         else:
-            self.steps.append(Step(expr.op, expr.width, tuple(self._memo[arg] for arg in expr.args), expr.data, known))
+            self.steps.append(
+                QueryNode(expr.op, expr.width, tuple(self._memo[arg] for arg in expr.args), expr.data, known)
+            )
         # One that may be undefined must not stand for an equal one that is not.
         if is_total or is_cut:
             self._by_key[key] = at

@@ -11,7 +11,7 @@ import numpy as np
 import z3
 
 from kernvet.prove.ir.expressions import REAL, TRUTH, Node
-from kernvet.prove.smt.query import Answer, Query, Step
+from kernvet.prove.smt.query import Answer, Query, QueryNode
 from kernvet.spec import dtypes
 from kernvet.values.ops import Op, Rounding
 from kernvet.values.rounding import round_to
@@ -117,7 +117,7 @@ def _sort(width: int) -> Any:
     return z3.RealSort() if width == REAL else z3.BoolSort() if width == TRUTH else z3.BitVecSort(width)
 
 
-def _divides_words(step: Step, steps: tuple[Step, ...]) -> bool:
+def _divides_words(step: QueryNode, steps: tuple[QueryNode, ...]) -> bool:
     """By a variable, which z3 turns into a circuit that it cannot see through."""
     return step.op in (Op.DIV, Op.REM) and step.width != REAL and steps[step.args[1]].op != Node.CONSTANT
 
@@ -138,7 +138,7 @@ def _opaque_division(op: int, is_signed: bool, a: Any, b: Any) -> Any:
 class _Encoding:
     """What z3 has no theory of is an uninterpreted function, with a few true facts about it."""
 
-    def __init__(self, steps: tuple[Step, ...], hides_division: bool = False) -> None:
+    def __init__(self, steps: tuple[QueryNode, ...], hides_division: bool = False) -> None:
         self._hides_division = hides_division
         self.terms: list[Any] = []
         self.truths: list[Any] = []
@@ -152,7 +152,7 @@ class _Encoding:
             self.truths += [term <= _real(high)] if math.isfinite(high) else []
             self.truths += [term != 0] if nonzero else []
 
-    def _term(self, step: Step, args: list[Any]) -> Any:
+    def _term(self, step: QueryNode, args: list[Any]) -> Any:
         if step.op == Node.INPUT:
             return z3.Const(f"v{len(self.terms)}", _sort(step.width))
         if step.op == Node.CONSTANT:
@@ -173,7 +173,7 @@ class _Encoding:
         result = z3.Function(name, *(arg.sort() for arg in args), _sort(step.width))(*args)
         return self._refine(step, args[0], result)
 
-    def _refine(self, step: Step, operand: Any, result: Any) -> Any:
+    def _refine(self, step: QueryNode, operand: Any, result: Any) -> Any:
         if step.op == Node.TO_REAL:
             signed, kept = step.data
             exact, limit = z3.ToReal(z3.BV2Int(operand, signed)), 1 << kept
@@ -243,7 +243,7 @@ class _Search:
         self._models += [each for each in found[-1:] + found[:1] if each not in self._models]
         return status
 
-    def _value(self, model: Any, at: int, step: Step) -> int | float:
+    def _value(self, model: Any, at: int, step: QueryNode) -> int | float:
         term, dtype = self._terms[at], dtypes.BY_NAME[step.data]
         value = model.eval(term, model_completion=True)
         if step.width == TRUTH:

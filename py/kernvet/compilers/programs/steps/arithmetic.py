@@ -1,6 +1,6 @@
 """Element-wise steps."""
 
-from kernvet.compilers.programs.graph import ELEMENTS, FLOATS, INTEGERS, Graph, kind, limits, require
+from kernvet.compilers.programs.builder import ELEMENTS, FLOATS, INTEGERS, Builder, kind, limits, require
 from kernvet.hlo.module import Instruction
 from kernvet.hlo.opcodes import ELEMENTWISE, Kind
 from kernvet.hlo.shapes import ArrayShape
@@ -20,7 +20,7 @@ _OF_POSITIVES = ("log", "log-plus-one", "sqrt", "rsqrt")
 DIRECTIONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 
 
-def _suiting(g: Graph, opcodes: tuple[str, ...], x: Instruction) -> str:
+def _suiting(g: Builder, opcodes: tuple[str, ...], x: Instruction) -> str:
     fitting = [opcode for opcode in opcodes if kind(x) in ELEMENTWISE[opcode].kinds]
     if kind(x) == Kind.PRED:
         fitting = [opcode for opcode in fitting if opcode in ("and", "or", "xor", "not")]
@@ -31,31 +31,31 @@ def _suiting(g: Graph, opcodes: tuple[str, ...], x: Instruction) -> str:
     return g.choose.one_of(fitting)
 
 
-def _in_either_order(g: Graph, opcode: str, x: Instruction, other: Instruction, **attributes: object) -> Instruction:
+def _in_either_order(g: Builder, opcode: str, x: Instruction, other: Instruction, **attributes: object) -> Instruction:
     return g.op(opcode, *((other, x) if g.choose.chance(0.3) else (x, other)), shape=None, called=None, **attributes)
 
 
-def as_float(g: Graph, x: Instruction) -> Instruction:
+def as_float(g: Builder, x: Instruction) -> Instruction:
     if kind(x) == Kind.COMPLEX:
         return g.op(g.choose.one_of(("real", "imag", "abs")), x)
     return x if kind(x) == Kind.FLOAT else g.convert(x, g.choose.weighted({"f32": 4, "f64": 1}))
 
 
-def _positive(g: Graph, x: Instruction) -> Instruction:
+def _positive(g: Builder, x: Instruction) -> Instruction:
     if g.choose.chance(0.5):
         return g.op("maximum", x, g.splat(x.array, 0.25))
     return g.op("add", g.op("abs", x) if g.choose.chance(0.6) else g.op("multiply", x, x), g.splat(x.array, 0.5))
 
 
-def unary(g: Graph, x: Instruction) -> Instruction:
+def unary(g: Builder, x: Instruction) -> Instruction:
     return g.op(_suiting(g, _UNARY, x), x)
 
 
-def binary(g: Graph, x: Instruction) -> Instruction:
+def binary(g: Builder, x: Instruction) -> Instruction:
     return _in_either_order(g, _suiting(g, _BINARY, x), x, x if g.choose.chance(0.1) else g.operand(x.array))
 
 
-def divide(g: Graph, x: Instruction) -> Instruction:
+def divide(g: Builder, x: Instruction) -> Instruction:
     """Never by 0, nor the least integer by -1."""
     require(kind(x) in _REAL)
     shape, opcode = x.array, g.choose.one_of(("divide", "divide", "remainder"))
@@ -69,7 +69,7 @@ def divide(g: Graph, x: Instruction) -> Instruction:
     return g.op(opcode, x, g.op(limit, g.operand(shape), g.splat(shape, end)))
 
 
-def power(g: Graph, x: Instruction) -> Instruction:
+def power(g: Builder, x: Instruction) -> Instruction:
     require(kind(x) in _REAL)
     if kind(x) == Kind.INTEGER or g.choose.chance(0.5):
         return g.op("power", x, g.splat(x.array, g.choose.between(0, 5)))
@@ -77,7 +77,7 @@ def power(g: Graph, x: Instruction) -> Instruction:
     return g.op("power", _positive(g, x), exponent or g.op("tanh", g.operand(x.array)))
 
 
-def function(g: Graph, x: Instruction) -> Instruction:
+def function(g: Builder, x: Instruction) -> Instruction:
     x = as_float(g, x)
     opcode = g.choose.one_of((*_TOTAL_FUNCTIONS, *_OF_POSITIVES, "atan2", "atan2"))
     if opcode == "atan2":
@@ -86,14 +86,14 @@ def function(g: Graph, x: Instruction) -> Instruction:
     return g.op(opcode, _positive(g, x) if opcode in _OF_POSITIVES and g.choose.chance(0.6) else x)
 
 
-def compare(g: Graph, x: Instruction) -> Instruction:
+def compare(g: Builder, x: Instruction) -> Instruction:
     if kind(x) == Kind.FLOAT and g.choose.chance(0.06):
         return g.op("is-finite", x)
     direction = g.choose.one_of(DIRECTIONS[:2] if kind(x) == Kind.COMPLEX else DIRECTIONS)
     return _in_either_order(g, "compare", x, g.operand(x.array), direction=direction)
 
 
-def select(g: Graph, x: Instruction) -> Instruction:
+def select(g: Builder, x: Instruction) -> Instruction:
     if kind(x) == Kind.PRED:
         shape = ArrayShape(g.choose.weighted(ELEMENTS), x.array.dims)
         return g.op("select", x, g.operand(shape), g.operand(shape))
@@ -103,13 +103,13 @@ def select(g: Graph, x: Instruction) -> Instruction:
     return g.op("select", test, *g.choose.shuffled([x, g.operand(x.array)]))
 
 
-def clamp(g: Graph, x: Instruction) -> Instruction:
+def clamp(g: Builder, x: Instruction) -> Instruction:
     require(kind(x) in _REAL)
     ends = x.array if g.choose.chance(0.8) else ArrayShape(x.array.element)
     return g.op("clamp", g.operand(ends), x, g.operand(ends))
 
 
-def _to_integer(g: Graph, x: Instruction, element: str) -> Instruction:
+def _to_integer(g: Builder, x: Instruction, element: str) -> Instruction:
     """Within the range that both types hold exactly."""
     reach = 7 if x.array.dtype.itemsize == 1 else 255
     low, high = limits(element)
@@ -117,13 +117,13 @@ def _to_integer(g: Graph, x: Instruction, element: str) -> Instruction:
     return g.convert(bounded, element)
 
 
-def convert(g: Graph, x: Instruction) -> Instruction:
+def convert(g: Builder, x: Instruction) -> Instruction:
     element = g.choose.weighted(ELEMENTS)
     x = as_float(g, x) if kind(x) == Kind.COMPLEX else x
     return _to_integer(g, x, element) if kind(x) == Kind.FLOAT and element in INTEGERS else g.convert(x, element)
 
 
-def reinterpret(g: Graph, x: Instruction) -> Instruction:
+def reinterpret(g: Builder, x: Instruction) -> Instruction:
     """Only into integers, and from no computed float, whose bits would depend on how it was rounded."""
     is_given = kind(x) == Kind.FLOAT and x.opcode in ("parameter", "constant")
     require((kind(x) == Kind.INTEGER or is_given) and dtypes.width(x.array.dtype) >= 8)
@@ -134,7 +134,7 @@ def reinterpret(g: Graph, x: Instruction) -> Instruction:
     return g.op("bitcast-convert", x, shape=ArrayShape(element, dims))
 
 
-def quantise(g: Graph, x: Instruction) -> Instruction:
+def quantise(g: Builder, x: Instruction) -> Instruction:
     """Scales, rounds into a narrow type, and often comes back."""
     x = as_float(g, x)
     shape, narrow = x.array, g.choose.one_of(("s8", "s8", "u8", "s4", "f8e4m3fn", "f8e5m2", "bf16", "f16", ""))
@@ -149,7 +149,7 @@ def quantise(g: Graph, x: Instruction) -> Instruction:
     return g.op("multiply", g.convert(stored, shape.element), scale) if g.choose.chance(0.7) else stored
 
 
-def complex_parts(g: Graph, x: Instruction) -> Instruction:
+def complex_parts(g: Builder, x: Instruction) -> Instruction:
     if kind(x) == Kind.COMPLEX and g.choose.chance(0.3):
         return g.op("divide", x, g.op("complex", _positive(g, as_float(g, x)), g.op("imag", g.operand(x.array))))
     if kind(x) == Kind.COMPLEX:

@@ -4,7 +4,7 @@ import contextlib
 import operator
 from collections.abc import Callable
 
-from kernvet.compilers.programs.graph import Graph, Misfit, limits, require
+from kernvet.compilers.programs.builder import Builder, Misfit, limits, require
 from kernvet.compilers.programs.steps import arithmetic, indexing, movement
 from kernvet.hlo.module import Computation, Instruction
 from kernvet.hlo.shapes import ArrayShape
@@ -24,7 +24,7 @@ _BODY_STEPS = (
 )
 
 
-def _same_shape_steps(g: Graph, x: Instruction) -> Instruction:
+def _same_shape_steps(g: Builder, x: Instruction) -> Instruction:
     for _ in range(g.choose.between(1, 2)):
         g.values.append(x)
         with contextlib.suppress(Misfit):
@@ -33,7 +33,7 @@ def _same_shape_steps(g: Graph, x: Instruction) -> Instruction:
     return x
 
 
-def _counting(g: Graph, element: str) -> tuple[int, int, str, int]:
+def _counting(g: Builder, element: str) -> tuple[int, int, str, int]:
     """A start, a step, a test and a limit, with which the counter stops soon. It may wrap on its way."""
     low, high = limits(element)
 
@@ -50,7 +50,7 @@ def _counting(g: Graph, element: str) -> tuple[int, int, str, int]:
     return start, step, direction, limit
 
 
-def loop(g: Graph, x: Instruction) -> Instruction:
+def loop(g: Builder, x: Instruction) -> Instruction:
     """Its state is a counter, its limit, an array that changes, and one that does not."""
     element = g.index_type()
     start, step, direction, limit = _counting(g, element)
@@ -89,12 +89,12 @@ def loop(g: Graph, x: Instruction) -> Instruction:
     return g.element(result, 2)
 
 
-def _arm(g: Graph, x: Instruction) -> Computation:
+def _arm(g: Builder, x: Instruction) -> Computation:
     inner = g.nested()
     return inner.finished(_same_shape_steps(inner, inner.parameter(x.shape)))
 
 
-def branch(g: Graph, x: Instruction) -> Instruction:
+def branch(g: Builder, x: Instruction) -> Instruction:
     """On a predicate, or on an index, which takes the last branch if it is out of range."""
     if g.choose.chance(0.6):
         branches = {"true_computation": _arm(g, x), "false_computation": _arm(g, x)}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kernvet.compilers.programs.graph import Graph, require
+from kernvet.compilers.programs.builder import Builder, require
 from kernvet.compilers.programs.steps import arithmetic, movement
 from kernvet.compilers.programs.steps.reductions import associative
 from kernvet.hlo.attributes import INDEX_ATTRIBUTES
@@ -10,22 +10,22 @@ from kernvet.hlo.module import Instruction
 from kernvet.hlo.shapes import ArrayShape
 
 
-def _window(g: Graph, dims: tuple[int, ...]) -> tuple[int, ...]:
+def _window(g: Builder, dims: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(g.choose.one_of((size, 1, g.choose.between(1, size), max(1, size - 1))) for size in dims)
 
 
-def _starts(g: Graph, dims: tuple[int, ...], window: tuple[int, ...]) -> list[Instruction]:
+def _starts(g: Builder, dims: tuple[int, ...], window: tuple[int, ...]) -> list[Instruction]:
     index = ArrayShape(g.index_type())
     return [g.indices(index, size - part) for size, part in zip(dims, window, strict=True)]
 
 
-def dynamic_slice(g: Graph, x: Instruction) -> Instruction:
+def dynamic_slice(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     window = _window(g, x.array.dims)
     return g.op("dynamic-slice", x, *_starts(g, x.array.dims, window), dynamic_slice_sizes=window)
 
 
-def update_slice(g: Graph, x: Instruction) -> Instruction:
+def update_slice(g: Builder, x: Instruction) -> Instruction:
     """The update is new, or is read from the array that it overwrites. Or `x` is the update."""
     require(x.array.rank)
     form = g.choose.weighted({"new": 3, "own": 4, "into": 2})
@@ -53,7 +53,7 @@ class _Windows(NamedTuple):
     index_vector: int
 
 
-def _windows(g: Graph, x: Instruction, batch: list[int], may_pair: bool) -> _Windows:
+def _windows(g: Builder, x: Instruction, batch: list[int], may_pair: bool) -> _Windows:
     dims = x.array.dims
     paired = [g.choose.between(0, len(dims) - 1)] if may_pair and len(dims) > 1 and g.choose.chance(0.2) else []
     others = [axis for axis in range(len(dims)) if axis not in paired]
@@ -79,14 +79,14 @@ def _named(names: str, windows: _Windows) -> dict[str, object]:
     return {**dict(pairs if windows.axes[3] else pairs[:3]), "index_vector_dim": windows.index_vector}
 
 
-def gather(g: Graph, x: Instruction) -> Instruction:
+def gather(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     windows = _windows(g, x, list(g.dims(g.choose.between(0, 2), 12)), may_pair=True)
     named = _named(INDEX_ATTRIBUTES["gather"], windows)
     return g.op("gather", x, windows.indices, shape=None, called=None, **named, slice_sizes=windows.sizes)
 
 
-def scatter(g: Graph, x: Instruction) -> Instruction:
+def scatter(g: Builder, x: Instruction) -> Instruction:
     """Several windows may overlap, so they are combined in a way that does not mind their order."""
     require(x.array.rank)
     overwrites = g.choose.chance(0.25)

@@ -2,7 +2,7 @@
 
 import math
 
-from kernvet.compilers.programs.graph import Graph, require
+from kernvet.compilers.programs.builder import Builder, require
 from kernvet.hlo.module import Instruction
 from kernvet.hlo.shapes import ArrayShape
 
@@ -11,7 +11,7 @@ def divisors(number: int) -> list[int]:
     return [each for each in range(1, min(number, 64) + 1) if number % each == 0]
 
 
-def reshape(g: Graph, x: Instruction) -> Instruction:
+def reshape(g: Builder, x: Instruction) -> Instruction:
     """Adds, drops, merges or splits an axis, or starts afresh."""
     dims, form = list(x.array.dims), g.choose.one_of(("add", "drop", "merge", "split", "any"))
     at = g.choose.between(0, max(0, len(dims) - 1))
@@ -33,17 +33,17 @@ def reshape(g: Graph, x: Instruction) -> Instruction:
     return g.reshape(x, dims)
 
 
-def transpose(g: Graph, x: Instruction) -> Instruction:
+def transpose(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank > 1)
     return g.op("transpose", x, dimensions=g.choose.shuffled(range(x.array.rank)))
 
 
-def reverse(g: Graph, x: Instruction) -> Instruction:
+def reverse(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     return g.op("reverse", x, dimensions=sorted(g.choose.some(range(x.array.rank), 1)))
 
 
-def crop(g: Graph, x: Instruction) -> Instruction:
+def crop(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     ranges = []
     for size in x.array.dims:
@@ -56,13 +56,13 @@ def crop(g: Graph, x: Instruction) -> Instruction:
     return g.op("slice", x, slice=f"{{{', '.join(ranges)}}}")
 
 
-def edge_padding(g: Graph, size: int) -> tuple[int, int]:
+def edge_padding(g: Builder, size: int) -> tuple[int, int]:
     """It may be negative, but leaves an element."""
     low, high = (g.choose.weighted({0: 5, 1: 3, 2: 1.5, 3: 0.5, -1: 1.5, -2: 0.4}) for _ in range(2))
     return (low, high) if size + min(low, 0) + min(high, 0) > 0 else (abs(low), abs(high))
 
 
-def pad(g: Graph, x: Instruction) -> Instruction:
+def pad(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     element, has_interior = x.array.element, g.choose.chance(0.25)
     axes = [(*edge_padding(g, size), g.choose.between(0, 2) if has_interior else 0) for size in x.array.dims]
@@ -70,7 +70,7 @@ def pad(g: Graph, x: Instruction) -> Instruction:
     return g.op("pad", x, filler, padding="x".join("_".join(map(str, axis)) for axis in axes))
 
 
-def broadcast(g: Graph, x: Instruction) -> Instruction:
+def broadcast(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank < 4)
     room, axes = g.most_cells // x.array.size, [(size, True) for size in x.array.dims]
     added = g.dims(g.choose.between(1, 2), max(1, min(room, 64)))
@@ -82,7 +82,7 @@ def broadcast(g: Graph, x: Instruction) -> Instruction:
     return g.spread(x, [size for size, _ in axes], [axis for axis, (_, is_old) in enumerate(axes) if is_old])
 
 
-def concatenate(g: Graph, x: Instruction) -> Instruction:
+def concatenate(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     axis, parts = g.choose.between(0, x.array.rank - 1), [x]
     for _ in range(g.choose.between(1, 2)):
@@ -92,7 +92,7 @@ def concatenate(g: Graph, x: Instruction) -> Instruction:
     return g.op("concatenate", *g.choose.shuffled(parts), dimensions=[axis])
 
 
-def with_nothing(g: Graph, x: Instruction) -> Instruction:
+def with_nothing(g: Builder, x: Instruction) -> Instruction:
     """An array of no elements takes part."""
     require(x.array.rank)
     dims, axis = x.array.dims, g.choose.between(0, x.array.rank - 1)

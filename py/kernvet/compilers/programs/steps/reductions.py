@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from kernvet.compilers.programs.graph import Graph, kind, limits, require
+from kernvet.compilers.programs.builder import Builder, kind, limits, require
 from kernvet.compilers.programs.steps.movement import divisors, edge_padding
 from kernvet.hlo.module import Computation, Instruction
 from kernvet.hlo.opcodes import Kind
@@ -13,7 +13,7 @@ _WIDER = {"s8": "s32", "u8": "s32", "s16": "s32", "s4": "s32", "bf16": "f32", "f
 _REAL = Kind.INTEGER | Kind.FLOAT
 
 
-def associative(g: Graph, x: Instruction) -> tuple[str, float]:
+def associative(g: Builder, x: Instruction) -> tuple[str, float]:
     """An opcode, and the value that it leaves alone."""
     if kind(x) == Kind.PRED:
         return g.choose.one_of((("or", 0), ("and", 1), ("xor", 0)))
@@ -27,25 +27,25 @@ def associative(g: Graph, x: Instruction) -> tuple[str, float]:
     return g.choose.weighted({("add", 0): 6, ("maximum", low): 1.5, ("minimum", high): 1, **rare})
 
 
-def _reducer(g: Graph, x: Instruction) -> tuple[Instruction, dict[str, Computation]]:
+def _reducer(g: Builder, x: Instruction) -> tuple[Instruction, dict[str, Computation]]:
     opcode, neutral = associative(g, x)
     return g.scalar(x.array.element, neutral), {"to_apply": g.combiner(opcode, x.array.element)}
 
 
-def _comparator(g: Graph, elements: list[str], direction: str) -> Computation:
+def _comparator(g: Builder, elements: list[str], direction: str) -> Computation:
     """By the first pair of parameters."""
     body = g.nested()
     pairs = [body.parameter(ArrayShape(element)) for element in elements for _ in range(2)]
     return body.finished(body.op("compare", *pairs[:2], direction=direction))
 
 
-def reduce(g: Graph, x: Instruction) -> Instruction:
+def reduce(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     initial, called = _reducer(g, x)
     return g.op("reduce", x, initial, called=called, dimensions=sorted(g.choose.some(range(x.array.rank), 1)))
 
 
-def argmax(g: Graph, x: Instruction) -> Instruction:
+def argmax(g: Builder, x: Instruction) -> Instruction:
     """A reduction of two arrays at once, in which the first index wins a tie."""
     require(x.array.rank and kind(x) in _REAL and x.array.dtype.itemsize > 1)
     element, axis, body = x.array.element, g.choose.between(0, x.array.rank - 1), g.nested()
@@ -62,7 +62,7 @@ def argmax(g: Graph, x: Instruction) -> Instruction:
     return g.element(both, 0)
 
 
-def reduce_two(g: Graph, x: Instruction) -> Instruction:
+def reduce_two(g: Builder, x: Instruction) -> Instruction:
     """Two arrays at once, each by its own operation, along axes or in windows."""
     require(x.array.rank)
     arrays = [x, g.operand(ArrayShape(g.choose.one_of((x.array.element, "s32", "f32")), x.array.dims))]
@@ -83,7 +83,7 @@ def _window_text(fields: Mapping[str, Sequence[object]]) -> str:
     return "{" + " ".join(f"{name}={'x'.join(map(str, values))}" for name, values in fields.items()) + "}"
 
 
-def _window(g: Graph, dims: list[int], dilates: bool, reverses: bool = False) -> tuple[str, list[int]]:
+def _window(g: Builder, dims: list[int], dilates: bool, reverses: bool = False) -> tuple[str, list[int]]:
     """Its text, and its size along each axis."""
     fields: dict[str, list[object]] = {"size": [], "stride": [], "pad": [], "lhs_dilate": [], "rhs_dilate": []}
     sizes = []
@@ -107,7 +107,7 @@ def _window(g: Graph, dims: list[int], dilates: bool, reverses: bool = False) ->
     return _window_text(fields), sizes
 
 
-def reduce_window(g: Graph, x: Instruction) -> Instruction:
+def reduce_window(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank)
     initial, called = _reducer(g, x)
     window, sizes = _window(g, list(x.array.dims), dilates=g.choose.chance(0.3))
@@ -115,7 +115,7 @@ def reduce_window(g: Graph, x: Instruction) -> Instruction:
     return g.op("reduce-window", x, initial, called=called, window=window)
 
 
-def select_and_scatter(g: Graph, x: Instruction) -> Instruction:
+def select_and_scatter(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank and kind(x) in _REAL and x.array.size <= 512)
     element = x.array.element
     sizes = [g.choose.between(1, min(3, length)) for length in x.array.dims]
@@ -130,12 +130,12 @@ def select_and_scatter(g: Graph, x: Instruction) -> Instruction:
     return g.op("select-and-scatter", x, source, g.scalar(element, 0), called=called, window=window)
 
 
-def _product_type(g: Graph, x: Instruction) -> str:
+def _product_type(g: Builder, x: Instruction) -> str:
     require(kind(x) != Kind.PRED)
     return _WIDER.get(x.array.element, x.array.element) if g.choose.chance(0.5) else x.array.element
 
 
-def dot(g: Graph, x: Instruction) -> Instruction:
+def dot(g: Builder, x: Instruction) -> Instruction:
     element, dims = _product_type(g, x), x.array.dims
     roles = [g.choose.weighted({"batch": 1.2, "contracting": 4, "free": 4}) for _ in dims]
     axes = g.choose.shuffled(range(len(dims)))
@@ -161,7 +161,7 @@ def dot(g: Graph, x: Instruction) -> Instruction:
     return g.op("dot", sides[0][0], sides[1][0], shape=shape, called=None, **attributes)
 
 
-def convolution(g: Graph, x: Instruction) -> Instruction:
+def convolution(g: Builder, x: Instruction) -> Instruction:
     require(kind(x) in _REAL and x.array.rank <= 4)
     if x.array.rank < 3:
         x = g.reshape(x, g.choose.shuffled([*x.array.dims, *[1] * (3 - x.array.rank)]))
@@ -182,7 +182,7 @@ def convolution(g: Graph, x: Instruction) -> Instruction:
     return result
 
 
-def sort(g: Graph, x: Instruction) -> Instruction:
+def sort(g: Builder, x: Instruction) -> Instruction:
     """Stable, so that ties have one order."""
     require(x.array.rank and kind(x) in _REAL and x.array.size <= 4096)
     axis, direction = g.choose.between(0, x.array.rank - 1), g.choose.one_of(("LT", "GT"))
@@ -193,7 +193,7 @@ def sort(g: Graph, x: Instruction) -> Instruction:
     return result if len(arrays) == 1 else g.element(result, g.choose.between(0, 1))
 
 
-def top_k(g: Graph, x: Instruction) -> Instruction:
+def top_k(g: Builder, x: Instruction) -> Instruction:
     require(x.array.rank and kind(x) in _REAL and x.array.size <= 4096)
     both = g.op("topk", x, k=g.choose.between(1, x.array.dims[-1]), largest=True)
     # Which of two equal floats comes first may rest on a rounding, or on the sign of a zero.

@@ -17,12 +17,12 @@ _ARITHMETIC = frozenset(_OPCODES.split())
 
 
 class Value(NamedTuple):
-    step: "Step"
+    step: "Operation"
     register: Register
 
 
 @dataclass(eq=False)
-class Step:
+class Operation:
     """One instruction; or the branches in `arms`, from `fork` to `block`; or, with neither, a value from elsewhere.
 
     Its results are in their registers just before position `ready` of the block's body.
@@ -80,8 +80,8 @@ class Dataflow:
 
     def __init__(self, function: Function) -> None:
         self.flow = Flow(function)
-        self.steps: list[Step] = []
-        self.users: dict[Value, list[Step]] = defaultdict(list)
+        self.steps: list[Operation] = []
+        self.users: dict[Value, list[Operation]] = defaultdict(list)
         self._registers = {register.number: register for register in function.registers}
         self._order = {block: (block.rank, 1) for block in self.flow.blocks}
         self._before: dict[Block, set[Block]] = defaultdict(set)
@@ -135,7 +135,7 @@ class Dataflow:
     def _trace(self) -> None:
         ends: dict[Block, dict[int, Value]] = {}
         forks = {fork: join for join, (fork, _) in self._joins.items()}
-        closed: dict[Block, Step] = {}
+        closed: dict[Block, Operation] = {}
         for block in self.blocks:
             if block in closed:
                 held = self._after(closed[block], ends[self._joins[block][0]])
@@ -168,20 +168,20 @@ class Dataflow:
             if isinstance(target, Register) and isinstance(source, Register) and sizes == {_type_bytes(instruction)}:
                 held[target.number] = inputs[source]
                 return
-        step = self._add(Step(block, position + 1, len(self.steps), instruction, inputs=inputs), written)
+        step = self._add(Operation(block, position + 1, len(self.steps), instruction, inputs=inputs), written)
         held.update((register.number, Value(step, register)) for register in step.outputs)
 
-    def _branches(self, join: Block, held: dict[int, Value]) -> Step:
+    def _branches(self, join: Block, held: dict[int, Value]) -> Operation:
         fork, arms = self._joins[join]
         assert fork.last is not None
         inside = [instruction for block in arms for instruction in block.instructions]
         written = union(map(results, inside)) & join.live
         read = (union(map(sources, inside)) | written) & live_after(fork) | sources(fork.last)
         inputs = self._read(fork, len(fork.body), read, held)
-        return self._add(Step(join, 0, len(self.steps), fork=fork, arms=arms, inputs=inputs), written)
+        return self._add(Operation(join, 0, len(self.steps), fork=fork, arms=arms, inputs=inputs), written)
 
     @staticmethod
-    def _after(step: Step, before: dict[int, Value]) -> dict[int, Value]:
+    def _after(step: Operation, before: dict[int, Value]) -> dict[int, Value]:
         written = union(map(results, step.instructions))
         kept = {number: value for number, value in before.items() if not written >> number & 1}
         return kept | {register.number: Value(step, register) for register in step.outputs}
@@ -189,11 +189,11 @@ class Dataflow:
     def _read(self, block: Block, position: int, bits: int, held: dict[int, Value]) -> dict[Register, Value]:
         for number in _numbers_set(bits):
             if number not in held:
-                self.steps.append(step := Step(block, position, len(self.steps)))
+                self.steps.append(step := Operation(block, position, len(self.steps)))
                 held[number] = Value(step, self._registers[number])
         return {self._registers[number]: held[number] for number in _numbers_set(bits)}
 
-    def _add(self, step: Step, written: int) -> Step:
+    def _add(self, step: Operation, written: int) -> Operation:
         step.outputs = [self._registers[number] for number in _numbers_set(written)]
         step.is_constant = not step.variable_inputs
         constants = (value.step.numbers for value in step.inputs.values() if value.step.is_constant)
@@ -209,10 +209,10 @@ def _type_bytes(instruction: Instruction) -> int:
     return int(digits) // 8 if digits.isdigit() else 1
 
 
-def steps_behind(values: Iterable[Value], inputs: Iterable[Value]) -> list[Step]:
+def steps_behind(values: Iterable[Value], inputs: Iterable[Value]) -> list[Operation]:
     """What computes the values from the inputs, in order."""
     known, pending = set(inputs), list(values)
-    found: set[Step] = set()
+    found: set[Operation] = set()
     while pending:
         value = pending.pop()
         if value not in known and value.step not in found:

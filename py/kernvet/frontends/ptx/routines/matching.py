@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernvet.frontends.ptx.routines import samples
-from kernvet.frontends.ptx.routines.dataflow import Dataflow, Step, Value, steps_behind
+from kernvet.frontends.ptx.routines.dataflow import Dataflow, Operation, Value, steps_behind
 from kernvet.frontends.ptx.routines.probes import Probe, probe
-from kernvet.frontends.ptx.routines.signatures import Signature
+from kernvet.frontends.ptx.routines.signatures import RoutineSignature
 from kernvet.ptx.syntax import Register
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, Array, DType
@@ -39,24 +39,24 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
-    signature: Signature
+    signature: RoutineSignature
     shape: Shape
     arguments: tuple[Value, ...]
     result: Value
     # The `fma` whose product is the result, if the routine's last multiplication was fused with the caller's sum.
-    fused: Step | None = None
+    fused: Operation | None = None
     # A logarithm ends with a select for zero, which compilers move past the caller's steps; and its other operand.
-    select: tuple[Step, Register] | None = None
+    select: tuple[Operation, Register] | None = None
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Operation]:
         return steps_behind([self.result], self.arguments)
 
 
-def find_calls(dataflow: Dataflow, signatures: Sequence[Signature]) -> list[Call]:
+def find_calls(dataflow: Dataflow, signatures: Sequence[RoutineSignature]) -> list[Call]:
     calls: dict[Value, Call] = {}
-    explained: set[tuple[str, Step]] = set()
-    tried: set[tuple[Signature, tuple[Value, ...]]] = set()
+    explained: set[tuple[str, Operation]] = set()
+    tried: set[tuple[RoutineSignature, tuple[Value, ...]]] = set()
     for signature, step in itertools.product(signatures, dataflow.steps):
         if step.is_constant or not step.numbers & signature.numbers or (signature.name, step) in explained:
             continue
@@ -76,7 +76,9 @@ def _is_float_sized(register: Register, dtype: DType) -> bool:
     return register.dtype.itemsize == dtype.itemsize
 
 
-def _candidate_arguments(dataflow: Dataflow, anchor: Step, signature: Signature) -> Iterator[tuple[Value, ...]]:
+def _candidate_arguments(
+    dataflow: Dataflow, anchor: Operation, signature: RoutineSignature
+) -> Iterator[tuple[Value, ...]]:
     """The values that lead to a step with one of the routine's constants, the nearest first."""
     queue = list(anchor.variable_inputs)
     for value in queue:
@@ -96,10 +98,10 @@ def _candidate_arguments(dataflow: Dataflow, anchor: Step, signature: Signature)
             yield from ((value, other), (other, value))
 
 
-def _closure(dataflow: Dataflow, arguments: Sequence[Value], signature: Signature) -> list[Step]:
+def _closure(dataflow: Dataflow, arguments: Sequence[Value], signature: RoutineSignature) -> list[Operation]:
     """The steps that depend on the arguments alone and use no foreign constant, in order."""
     known = set(arguments)
-    found: dict[Step, None] = {}
+    found: dict[Operation, None] = {}
     pending = [user.serial for value in arguments for user in dataflow.users.get(value, ())]
     heapq.heapify(pending)
     while pending:
@@ -126,7 +128,7 @@ def _stands_alone(code: Probe, dtype: DType, arity: int) -> bool:
     return code.run(samples.few(dtype, arity)) is not None
 
 
-def _products(dataflow: Dataflow, made: Sequence[Value], dtype: DType) -> dict[Value, Step]:
+def _products(dataflow: Dataflow, made: Sequence[Value], dtype: DType) -> dict[Value, Operation]:
     """For each `fma` of two of these values, their product as a value of its own."""
     products = {}
     for step in dict.fromkeys(user for value in made for user in dataflow.users.get(value, ())):
@@ -141,7 +143,7 @@ def _products(dataflow: Dataflow, made: Sequence[Value], dtype: DType) -> dict[V
 
 
 def _calls_in(
-    dataflow: Dataflow, closure: list[Step], arguments: tuple[Value, ...], signature: Signature
+    dataflow: Dataflow, closure: list[Operation], arguments: tuple[Value, ...], signature: RoutineSignature
 ) -> list[Call]:
     """There are several where the compiler gave each of the result's users a copy of the last step."""
     if not signature.is_among(frozenset().union(*(step.numbers for step in closure))):
@@ -176,7 +178,7 @@ def _agrees(got: Array, arguments: list[Array], op: Op, shape: Shape) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _likely(code: Probe, signature: Signature, arity: int) -> list[tuple[int, Shape]]:
+def _likely(code: Probe, signature: RoutineSignature, arity: int) -> list[tuple[int, Shape]]:
     arguments = samples.few(signature.dtype, arity)
     outputs, _ = code.run(arguments) or ([], 0)
     found = []
@@ -194,7 +196,7 @@ def _likely(code: Probe, signature: Signature, arity: int) -> list[tuple[int, Sh
 
 
 @lru_cache(maxsize=256)
-def _holds(code: Probe, signature: Signature, shape: Shape, arity: int) -> bool:
+def _holds(code: Probe, signature: RoutineSignature, shape: Shape, arity: int) -> bool:
     arguments = samples.many(signature, arity)
     run = code.run(arguments)
     # The test for overflow cannot go both ways under a small exponent.
@@ -203,7 +205,7 @@ def _holds(code: Probe, signature: Signature, shape: Shape, arity: int) -> bool:
     return _agrees(_as_floats(run[0][0], signature.dtype), arguments, signature.op, shape)
 
 
-def _with_select(dataflow: Dataflow, call: Call, closure: list[Step]) -> Call:
+def _with_select(dataflow: Dataflow, call: Call, closure: list[Operation]) -> Call:
     """Looks for `x == 0 ? g(log(0)) : g(result)`, which is plain `g(log(x))`."""
     tail = [call.result]
     for value in tail:
@@ -223,7 +225,7 @@ def _with_select(dataflow: Dataflow, call: Call, closure: list[Step]) -> Call:
 
 
 @lru_cache(maxsize=256)
-def _changes_only_zero(whole: Probe, tail: Probe, signature: Signature, negated: bool) -> bool:
+def _changes_only_zero(whole: Probe, tail: Probe, signature: RoutineSignature, negated: bool) -> bool:
     (arguments,) = samples.few(signature.dtype, 1)
     limit = np.array([np.inf if negated else -np.inf], signature.dtype)
     both, at_limit = whole.run([arguments]), tail.run([limit])
@@ -234,7 +236,7 @@ def _changes_only_zero(whole: Probe, tail: Probe, signature: Signature, negated:
 
 
 @lru_cache(maxsize=256)
-def _tests_for_zero(code: Probe, signature: Signature) -> bool:
+def _tests_for_zero(code: Probe, signature: RoutineSignature) -> bool:
     (arguments,) = samples.many(signature, 1)
     outputs, one_way = code.run([arguments]) or ([], 1)
     return not one_way and len(np.unique((outputs[0] == (arguments == 0))[samples.is_normal(arguments)])) == 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernvet import ptx
-from kernvet.frontends.ptx.routines.dataflow import Step, Value, steps_behind
+from kernvet.frontends.ptx.routines.dataflow import Operation, Value, steps_behind
 from kernvet.ptx.flow import Block, results, sources
 from kernvet.ptx.syntax import Address, Group, Immediate, Instruction, Negated, Operand, Register, Symbol, Variable
 from kernvet.spec import dtypes
@@ -70,7 +70,7 @@ class _Writer:
         self._watches_tests = watches_tests
         self._registers: dict[object, tuple[str, str]] = {}
         self._variables: dict[Variable, str] = {}
-        self._labels: dict[tuple[Step, Block], str] = {}
+        self._labels: dict[tuple[Operation, Block], str] = {}
 
     def register(self, key: object, kind: str) -> str:
         return self._registers.setdefault(key, (f"%v{len(self._registers)}", kind))[0]
@@ -78,7 +78,7 @@ class _Writer:
     def value(self, value: Value) -> str:
         return self.register(value, _type(value.register))
 
-    def step(self, step: Step) -> None:
+    def step(self, step: Operation) -> None:
         """Each step has registers of its own."""
         for register, value in step.inputs.items():
             self.lines.append(f"mov.{_type(register)} {self._operand(step, register)}, {self.value(value)};")
@@ -110,15 +110,15 @@ class _Writer:
         numbers = [_number(each) if isinstance(each, Immediate) else "?" for each in variable.initial or ()]
         return f"{text}[{(variable.size or 0) // size}]" + (f" = {{{', '.join(numbers)}}};" if numbers else ";")
 
-    def _label(self, step: Step, block: Block) -> str:
+    def _label(self, step: Operation, block: Block) -> str:
         return self._labels.setdefault((step, block), f"L{len(self._labels)}")
 
-    def _jump(self, step: Step, block: Block) -> None:
+    def _jump(self, step: Operation, block: Block) -> None:
         if block.condition:
             self.lines.append(f"@{self._operand(step, block.condition)} bra {self._label(step, block.successors[0])};")
         self.lines.append(f"bra {self._label(step, block.successors[-1])};")
 
-    def _instruction(self, step: Step, instruction: Instruction, varying: int) -> None:
+    def _instruction(self, step: Operation, instruction: Instruction, varying: int) -> None:
         guard = f"@{self._operand(step, instruction.guard)} " if instruction.guard else ""
         operands = [self._operand(step, operand) for operand in instruction.operands]
         self.lines.append(f"{guard}{instruction.name} {', '.join(operands)};")
@@ -128,7 +128,7 @@ class _Writer:
             self.tests.append(seen := self.register(("seen", len(self.tests)), "b64"))
             self.lines.append(f"selp.b64 %x, 1, 2, {operands[0]}; or.b64 {seen}, {seen}, %x;")
 
-    def _operand(self, step: Step, operand: Operand) -> str:
+    def _operand(self, step: Operation, operand: Operand) -> str:
         match operand:
             case Register():
                 return self.value(Value(step, operand))
@@ -146,7 +146,7 @@ class _Writer:
         return "_"
 
 
-def _varying(step: Step) -> int:
+def _varying(step: Operation) -> int:
     """The registers that may depend on the inputs."""
     bits = sum(1 << register.number for register, value in step.inputs.items() if not value.step.is_constant)
     effects = [(each.opcode == "ld", sources(each), results(each)) for each in step.instructions] if step.arms else []

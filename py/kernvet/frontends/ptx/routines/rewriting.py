@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kernvet.frontends.ptx.routines.dataflow import Dataflow, Step, Value, is_arithmetic, union
+from kernvet.frontends.ptx.routines.dataflow import Dataflow, Operation, Value, is_arithmetic, union
 from kernvet.frontends.ptx.routines.matching import Call
 from kernvet.ptx.flow import Block, results, sources
 from kernvet.ptx.syntax import Function, Immediate, Instruction, Name, Operand, Register, Symbol, Variable, parts_of
@@ -103,7 +103,7 @@ class _Rewriting:
     def _successors(self, block: Block) -> list[Block]:
         return [self._skipped[block].block] if block in self._skipped else block.successors
 
-    def _is_needed(self, step: Step, live: dict[Block, int]) -> bool:
+    def _is_needed(self, step: Operation, live: dict[Block, int]) -> bool:
         """Arms that hold a marker of their own may write more than they did."""
         written = union(results(instruction) for block in step.arms for instruction in self._bodies[block])
         return bool(written & live.get(step.block, 0))

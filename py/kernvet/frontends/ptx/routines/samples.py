@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from kernvet.frontends.ptx.routines.signatures import SHORT_BITS, Signature
+from kernvet.frontends.ptx.routines.signatures import SHORT_BITS, RoutineSignature
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, Array, DType
 from kernvet.values.exact import EXACT
@@ -30,7 +30,7 @@ def few(dtype: DType, arity: int) -> list[Array]:
 
 
 @cache
-def many(signature: Signature, arity: int) -> list[Array]:
+def many(signature: RoutineSignature, arity: int) -> list[Array]:
     """Every short float in float32's range, the routine's constants, the neighbours of both, and random floats."""
     dtype, rng = signature.dtype, np.random.default_rng(0)
     word, width = dtypes.unsigned_of(dtype), dtypes.width(dtype)

@@ -20,7 +20,7 @@ _SMALL = 2048
 _SHARE_NEEDED = 2 / 3
 
 
-class Signature(NamedTuple):
+class RoutineSignature(NamedTuple):
     name: str
     op: Op
     dtype: DType
@@ -57,16 +57,16 @@ def numbers_in(instructions: Iterable[Instruction]) -> frozenset[int]:
 
 
 @cache
-def _signatures() -> list[Signature]:
+def _signatures() -> list[RoutineSignature]:
     return [
-        Signature(
+        RoutineSignature(
             row["name"], Op[row["op"]], dtypes.BY_NAME[row["type"]], frozenset(int(n, 16) for n in row["bits"].split())
         )
         for row in json.loads(TABLE.read_text())
     ]
 
 
-def signatures_among(numbers: frozenset[int]) -> list[Signature]:
+def signatures_among(numbers: frozenset[int]) -> list[RoutineSignature]:
     """The longest first, since one routine may hold the core of another."""
     found = [signature for signature in _signatures() if signature.is_among(numbers)]
     return sorted(found, key=lambda signature: -len(signature.numbers))

@@ -1,4 +1,4 @@
-"""XLA as the quarry: generated programs, a user's module and a model's are run, and its faults get a workaround."""
+"""XLA as the target: generated programs, a user's module and a model's are run, and its faults get a workaround."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ from kernvet.compilers.programs import campaign
 from kernvet.compilers.programs import state as campaign_state
 from kernvet.compilers.programs.templates import opcodes_made
 from kernvet.frontends.jax import worker as jax_worker
-from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry, lead_for
+from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, HuntTarget, lead_for
 from kernvet.hunt.sandbox import Stopped
 from kernvet.hunt.state import TimeUp
 from kernvet.hunt.xla import bug_report, proposals, verifier
@@ -58,7 +58,7 @@ _OPCODES_OF_PASSES = {
 }
 
 
-class XlaQuarry(Quarry):
+class XlaTarget(HuntTarget):
     """With a kernel, XLA is tried on that; otherwise on generated programs."""
 
     def __init__(self, kernel: Kernel | None, tree: Tree | None, strict: bool, context: Context) -> None:

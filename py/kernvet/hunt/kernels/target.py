@@ -1,10 +1,10 @@
-"""A user's kernel as the quarry: where its tests come from."""
+"""A user's kernel as the target: where its tests come from."""
 
 import random
 from collections.abc import Mapping
 
 from kernvet.api.driver import require_runnable
-from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, Quarry
+from kernvet.hunt.coordinator import MODEL, PROPOSER, Catch, Context, HuntTarget
 from kernvet.hunt.kernels import proposals, replies
 from kernvet.hunt.kernels.fixers import Fixers, entry_places, sources_near
 from kernvet.hunt.kernels.proposals import Proposal
@@ -27,7 +27,7 @@ _MUTATION = "mutation"
 _CHECKS = ("fuzz", "equiv")
 
 
-class KernelQuarry(Quarry):
+class KernelTarget(HuntTarget):
     def __init__(self, kernel: Kernel, context: Context) -> None:
         require_runnable(kernel)
         self._kernel, self._context, self._runner = kernel, context, Runner(context)

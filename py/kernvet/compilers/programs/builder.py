@@ -65,7 +65,7 @@ def _spelt(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-class Graph:
+class Builder:
     """A closed graph takes no further parameters: it is the body of a loop, or meant to fold to a constant."""
 
     def __init__(self, choices: Choices, most_cells: int, is_closed: bool, names: Iterator[int] | None = None) -> None:
@@ -76,8 +76,8 @@ class Graph:
         self.values: list[Instruction] = []
         self.further_results: list[Instruction] = []
 
-    def nested(self) -> "Graph":
-        return Graph(self.choose, self.most_cells, True, self._names)
+    def nested(self) -> "Builder":
+        return Builder(self.choose, self.most_cells, True, self._names)
 
     def finished(self, *results: Instruction) -> Computation:
         root = building.result(self._name(), results)
