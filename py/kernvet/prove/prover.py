@@ -139,7 +139,7 @@ class Prover:
     def _equal_in_each_case(self, ours: Expr, theirs: Expr) -> bool:
         """The first case in which they may differ is run for real."""
         is_split = False
-        for (first, second), example in self._cases.split(self.algebra.identities.rewrite(ours, theirs)):
+        for (first, second), example in self._cases.split(self.algebra.rules.rewrite(ours, theirs)):
             found = self.algebra.match(first, second)
             if not found or self._why_undefined(*found):
                 if example:

@@ -10,11 +10,11 @@ from kernvet.prove.algebra.constants import Matching, Nearness
 from kernvet.prove.algebra.expanding import Expanding
 from kernvet.prove.algebra.exponentials import Exponentials
 from kernvet.prove.algebra.field import Field, TooLarge
-from kernvet.prove.algebra.identities import Identities
 from kernvet.prove.algebra.masks import Masks
 from kernvet.prove.algebra.normal_form import NormalForm
 from kernvet.prove.algebra.rescaling import Rescaling
 from kernvet.prove.algebra.rings import Rationals, Ring
+from kernvet.prove.algebra.rules import Rewriter
 from kernvet.prove.ir.expressions import ALGEBRAIC, EXPANDS, Expr
 from kernvet.prove.ir.reading import Reader
 from kernvet.support.deadlines import Deadline
@@ -33,7 +33,7 @@ class Constants(Enum):
 
 class _Rewrites(Enum):
     NONE = auto()
-    IDENTITIES = auto()
+    RULES = auto()
     MASKS_TOO = auto()
 
 
@@ -67,7 +67,7 @@ class Algebra:
         self._relied_on: dict[Matching | Nearness | Masks, None] = {}
         self._masks = Masks(reader)
         self._last_method: _Method | None = None
-        self.identities = Identities(reader, self.form())
+        self.rules = Rewriter(reader, self.form())
 
     @property
     def assumptions(self) -> list[str]:
@@ -131,7 +131,7 @@ class Algebra:
             ours, theirs = self._masks.rewrite(ours, theirs)
         ours, theirs = self.with_constants(method.constants, ours, theirs)
         if method.rewrites is not _Rewrites.NONE:
-            ours, theirs = self.identities.rewrite(ours, theirs)
+            ours, theirs = self.rules.rewrite(ours, theirs)
         return ours, theirs
 
     def _same_network(self, ours: Expr, theirs: Expr) -> bool:
