@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from kernvet.ptx.syntax import Address, Function, Register, Symbol, parts_of
+from kernvet.ptx.parse.syntax import Address, Function, Register, Symbol, parts_of
 from kernvet.support import graphs
 
 # The position of a parameter, and an offset in it.

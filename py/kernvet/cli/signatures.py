@@ -10,7 +10,7 @@ from kernvet import ptx
 from kernvet.cli import pointer_roles
 from kernvet.cli.entries import python_functions
 from kernvet.frontends import symbols
-from kernvet.ptx.syntax import Variable
+from kernvet.ptx.parse.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.support.errors import InputError
 from kernvet.support.text import read_code, read_source, shown

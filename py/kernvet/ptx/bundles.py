@@ -7,8 +7,8 @@ registers, and those repeats can run side by side, as if each had lanes of its o
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
-from kernvet.ptx.flow import may_poll, registers_read, registers_written
-from kernvet.ptx.syntax import TYPES, Address, Group, Immediate, Instruction, Negated, Operand, Register, parts_of
+from kernvet.ptx.cfg.flow import may_poll, registers_read, registers_written
+from kernvet.ptx.parse.syntax import TYPES, Address, Group, Immediate, Instruction, Negated, Operand, Register, parts_of
 from kernvet.spec import dtypes
 
 Bundle = Sequence[Instruction]

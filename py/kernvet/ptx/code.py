@@ -5,10 +5,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from kernvet.ptx.bundles import Bundle, arrange
-from kernvet.ptx.flow import Block, Flow
+from kernvet.ptx.cfg.flow import Block, Flow
 from kernvet.ptx.instructions.bundled import decode_bundle
 from kernvet.ptx.instructions.decoder import Step
-from kernvet.ptx.syntax import TYPES, Function, Instruction, Register
+from kernvet.ptx.parse.syntax import TYPES, Function, Instruction, Register
 from kernvet.values.domain import Domain
 from kernvet.values.exact import Exact
 

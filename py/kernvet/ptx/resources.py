@@ -2,8 +2,8 @@
 
 import math
 
-from kernvet.ptx.grid import WARP
-from kernvet.ptx.syntax import Module
+from kernvet.ptx.parse.syntax import Module
+from kernvet.ptx.simt.grid import WARP
 from kernvet.spec.case import Case
 from kernvet.support.errors import InputError
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernvet.ptx.arguments import Arguments
-from kernvet.ptx.barriers import Party
-from kernvet.ptx.frames import Frame
-from kernvet.ptx.grid import batches
 from kernvet.ptx.instructions import check_opcodes
-from kernvet.ptx.machine import Fault, Machine
 from kernvet.ptx.memory.races import LateWrites
-from kernvet.ptx.scheduler import BlockObserver, Scheduler, Session
+from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.signature import check_launch
-from kernvet.ptx.suspects import GARBAGE_BYTES, Suspects, Suspicion
-from kernvet.ptx.syntax import Module
+from kernvet.ptx.simt.arguments import Arguments
+from kernvet.ptx.simt.frames import Frame
+from kernvet.ptx.simt.grid import batches
+from kernvet.ptx.simt.machine import Fault, Machine
+from kernvet.ptx.simt.scheduler import BlockObserver, Scheduler, Session
+from kernvet.ptx.simt.taints import GARBAGE_BYTES, Suspects, Suspicion
+from kernvet.ptx.sync.barriers import Party
 from kernvet.spec.case import Case
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

@@ -2,8 +2,8 @@
 
 import math
 
-from kernvet.ptx.grid import MAX_BLOCKS
-from kernvet.ptx.syntax import Function, Module, Variable
+from kernvet.ptx.parse.syntax import Function, Module, Variable
+from kernvet.ptx.simt.grid import MAX_BLOCKS
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Struct
 from kernvet.support.errors import InputError, Unsupported

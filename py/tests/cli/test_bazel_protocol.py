@@ -164,4 +164,4 @@ def test_the_loops_sources_leave_out_what_only_a_package_imports(tmp_path):
     warm_cache.extract(tmp_path / "kernvet")
     assert (tmp_path / "kernvet/ptx/memory/shadow.py").stat().st_size
     assert not (tmp_path / "kernvet/ptx/__init__.py").stat().st_size
-    assert not (tmp_path / "kernvet/ptx/parser.py").exists()
+    assert not (tmp_path / "kernvet/ptx/parse/parser.py").exists()

@@ -8,8 +8,8 @@ import numpy as np
 from kernvet.executors.devices.cuda_driver import DriverError, Launch, Parameter
 from kernvet.executors.native.arena import Arena, to_bytes
 from kernvet.frontends.ptx.program import PtxProgram
+from kernvet.ptx.parse.syntax import Variable
 from kernvet.ptx.signature import layout, named_variables
-from kernvet.ptx.syntax import Variable
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import U8, U64, Array

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from kernvet.ptx.syntax import Function, Instruction, Module, Name
+from kernvet.ptx.parse.syntax import Function, Instruction, Module, Name
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _BRACE_OR_DECLARATION = re.compile(

@@ -11,10 +11,11 @@ from kernvet import ptx
 from kernvet.frontends.ptx.program import PtxProgram
 from kernvet.layout.graph import Block, Edge, Function, Graph
 from kernvet.layout.ptx.blocks import Body, bodies_of, never_falls_through
-from kernvet.ptx import flow
-from kernvet.ptx.grid import Batch
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import Immediate, Instruction
+from kernvet.ptx.cfg import flow
+from kernvet.ptx.parse import syntax
+from kernvet.ptx.parse.syntax import Immediate, Instruction
+from kernvet.ptx.simt.grid import Batch
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.layout_pb2 import Simulation
 from kernvet.support.deadlines import Deadline
@@ -79,7 +80,7 @@ class Counts:
             functions.append(Function(body.function.name, range(first, len(blocks))))
         return Graph(functions, blocks, edges)
 
-    def _marked(self, body: Body) -> ptx.syntax.Function:
+    def _marked(self, body: Body) -> syntax.Function:
         """The executor folds jumps away, so an instruction that does nothing is put at the start of each run."""
         starts, steps = set(body.run_starts), []
         for position, instruction in enumerate(body.instructions):

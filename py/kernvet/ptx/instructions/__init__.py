@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from kernvet.ptx.flow import Flow
-from kernvet.ptx.forks import both_ways
-from kernvet.ptx.indirection import with_any_address
+from kernvet.ptx.cfg.flow import Flow
 from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registers it)
     atomics,
     bits,
@@ -21,8 +19,10 @@ from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registe
     warp,
 )
 from kernvet.ptx.instructions.decoder import DECODERS, Decoder, Step, predicate
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import Instruction, Module, Negated, Register
+from kernvet.ptx.parse.syntax import Instruction, Module, Negated, Register
+from kernvet.ptx.simt.forks import both_ways
+from kernvet.ptx.simt.indirection import with_any_address
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Abstract, Domain
 from kernvet.values.terms import Terms

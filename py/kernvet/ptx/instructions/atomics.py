@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.ptx.grid import BLOCK_SHIFT
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes, known
 from kernvet.ptx.instructions.floating import element_of
 from kernvet.ptx.instructions.moves import SCOPES, take_hints, take_space, take_vector
 from kernvet.ptx.instructions.segments import rank_in_team, totals
-from kernvet.ptx.lanes import Lanes, blend, pick, spread
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, Target, read, resolve, write_merged
 from kernvet.ptx.memory.region import Owner
-from kernvet.ptx.syntax import TYPES
+from kernvet.ptx.parse.syntax import TYPES
+from kernvet.ptx.simt.grid import BLOCK_SHIFT
+from kernvet.ptx.simt.lanes import Lanes, blend, pick, spread
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, Array, DType
 from kernvet.values.domain import Abstract, Value

@@ -4,8 +4,8 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes
 from kernvet.ptx.instructions.integer import INTEGER_TYPES
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import TYPES, Immediate
+from kernvet.ptx.parse.syntax import TYPES, Immediate
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S8, S32, U8, U32, U64, DType
 from kernvet.values.domain import Abstract, Value

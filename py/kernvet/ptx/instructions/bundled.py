@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from kernvet.ptx.bundles import Bundle
-from kernvet.ptx.flow import Flow
+from kernvet.ptx.cfg.flow import Flow
 from kernvet.ptx.instructions import decode
 from kernvet.ptx.instructions.decoder import Step, predicate
-from kernvet.ptx.lanes import Lanes, MustRunAlone
-from kernvet.ptx.syntax import Address, Group, Immediate, Negated, Operand, Register, encode
+from kernvet.ptx.parse.syntax import Address, Group, Immediate, Negated, Operand, Register, encode
+from kernvet.ptx.simt.lanes import Lanes, MustRunAlone
 from kernvet.spec.dtypes import S32, S64, U64, Array
 from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.domain import Abstract, Domain, Value

@@ -9,8 +9,8 @@ from kernvet.ptx.instructions.bits import BIT_TYPES
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.instructions.floating import FLOAT_TYPES, element_of
 from kernvet.ptx.instructions.integer import INTEGER_TYPES
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import TYPES, Group
+from kernvet.ptx.parse.syntax import TYPES, Group
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, DType
 from kernvet.values.domain import Abstract, Value

@@ -9,7 +9,7 @@ from kernvet.ptx.instructions import hardware
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.instructions.floating import clamped, with_canonical_nans
 from kernvet.ptx.instructions.integer import saturate
-from kernvet.ptx.syntax import TYPES
+from kernvet.ptx.parse.syntax import TYPES
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F32, F64, S32, DType
 from kernvet.values.domain import Value

@@ -9,10 +9,10 @@ from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, d
 from kernvet.ptx.instructions.moves import take_hints
 from kernvet.ptx.instructions.runs import load_runs, regroup, store_runs
 from kernvet.ptx.instructions.tensor_maps import CHUNK, Boxes
-from kernvet.ptx.lanes import Lanes, blend
 from kernvet.ptx.memory.access import Access
 from kernvet.ptx.memory.transfers import Groups, asynchronous, take_issued
-from kernvet.ptx.syntax import Negated, Operand, Register
+from kernvet.ptx.parse.syntax import Negated, Operand, Register
+from kernvet.ptx.simt.lanes import Lanes, blend
 from kernvet.spec.dtypes import PRED, U32, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value

@@ -7,10 +7,9 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from kernvet.ptx.flow import Flow, results
+from kernvet.ptx.cfg.flow import Flow, results
 from kernvet.ptx.instructions.registers import read_special
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import (
+from kernvet.ptx.parse.syntax import (
     TYPES,
     Address,
     Group,
@@ -24,6 +23,7 @@ from kernvet.ptx.syntax import (
     Symbol,
     encode,
 )
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding

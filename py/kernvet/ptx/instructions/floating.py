@@ -5,7 +5,7 @@ from typing import cast
 
 from kernvet.ptx.instructions import hardware
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
-from kernvet.ptx.syntax import TYPES
+from kernvet.ptx.parse.syntax import TYPES
 from kernvet.spec.dtypes import F32, F64, DType
 from kernvet.values.domain import Value
 from kernvet.values.exact import Exact

@@ -4,8 +4,8 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.instructions.floating import FLOAT_TYPES, element_of, float_arithmetic, on_halves
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.syntax import CARRY, TYPES
+from kernvet.ptx.parse.syntax import CARRY, TYPES
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import S64, U32, DType
 from kernvet.values.domain import Value

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP, Batch
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, known
 from kernvet.ptx.instructions.moves import SCOPES
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
-from kernvet.ptx.phases import Cargo, PhasedBarrier
-from kernvet.ptx.syntax import Immediate, Operand
+from kernvet.ptx.parse.syntax import Immediate, Operand
+from kernvet.ptx.simt.grid import WARP, Batch
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.phases import Cargo, PhasedBarrier
 from kernvet.spec.dtypes import PRED, S64, U32, U64, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided

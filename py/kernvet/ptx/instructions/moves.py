@@ -6,10 +6,10 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
 from kernvet.ptx.instructions.registers import has_clusters
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, load, store
-from kernvet.ptx.syntax import TYPES, Group, Operand
+from kernvet.ptx.parse.syntax import TYPES, Group, Operand
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import PRED, S64, U32, U64, DType
 
 _VECTORS = {"": 1, "v2": 2, "v4": 4, "v8": 8}

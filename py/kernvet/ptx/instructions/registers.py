@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kernvet.ptx.grid import SPECIAL_REGISTERS, Batch
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.syntax import Instruction
+from kernvet.ptx.parse.syntax import Instruction
+from kernvet.ptx.simt.grid import SPECIAL_REGISTERS, Batch
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 
 # A launch has no clusters, which is to say that each block is a cluster of its own.

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import Exact

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
 from kernvet.ptx.instructions.moves import SCOPES
 from kernvet.ptx.instructions.segments import fold_teams
-from kernvet.ptx.lanes import Lanes, spread
-from kernvet.ptx.syntax import Instruction, Operand
+from kernvet.ptx.parse.syntax import Instruction, Operand
+from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.lanes import Lanes, spread
 from kernvet.spec.dtypes import PRED, U32, Array
 from kernvet.values.ops import Op
 

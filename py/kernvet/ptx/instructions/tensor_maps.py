@@ -10,9 +10,9 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, known
 from kernvet.ptx.instructions.moves import SCOPES, take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, store
-from kernvet.ptx.syntax import TYPES, Group, Operand
+from kernvet.ptx.parse.syntax import TYPES, Group, Operand
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import S32, S64, Array
 from kernvet.spec.verdicts import Kind
 

@@ -8,7 +8,7 @@ import numpy as np
 from kernvet.ptx.instructions.comparisons import relation
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, decodes
 from kernvet.ptx.instructions.integer import saturate
-from kernvet.ptx.syntax import TYPES, Name
+from kernvet.ptx.parse.syntax import TYPES, Name
 from kernvet.spec.dtypes import S64, U32, DType
 from kernvet.values.domain import Value
 from kernvet.values.ops import NEAREST, Op

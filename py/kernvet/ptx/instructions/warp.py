@@ -6,9 +6,9 @@ from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, k
 from kernvet.ptx.instructions.floating import take_extremum
 from kernvet.ptx.instructions.segments import fold_teams
 from kernvet.ptx.instructions.synchronization import lanes_present, members_of
-from kernvet.ptx.lanes import Lanes, spread
-from kernvet.ptx.suspects import Suspicion
-from kernvet.ptx.syntax import TYPES, Group, Operand, Sink
+from kernvet.ptx.parse.syntax import TYPES, Group, Operand, Sink
+from kernvet.ptx.simt.lanes import Lanes, spread
+from kernvet.ptx.simt.taints import Suspicion
 from kernvet.spec.dtypes import F32, PRED, U32, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kernvet.ptx.lanes import Lanes, MustRunAlone, blend, pick, stack
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.syntax import Instruction
+from kernvet.ptx.parse.syntax import Instruction
+from kernvet.ptx.simt.lanes import Lanes, MustRunAlone, blend, pick, stack
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
@@ -17,7 +17,7 @@ from kernvet.values.domain import Abstract, Value
 from kernvet.values.terms import Terms
 
 if TYPE_CHECKING:
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.machine import Machine
 
 _ONE_COPY = np.zeros(0, np.int64)
 _CONFUSABLE_SPACES = ("global", "shared", "local")

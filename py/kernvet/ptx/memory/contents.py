@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernvet.ptx.lanes import blend
+from kernvet.ptx.simt.lanes import blend
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Domain, Value

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernvet.ptx.grid import BLOCK_SHIFT
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.access import Access, Target
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.suspects import Suspicion
+from kernvet.ptx.simt.grid import BLOCK_SHIFT
+from kernvet.ptx.simt.taints import Suspicion
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
@@ -17,7 +17,7 @@ from kernvet.values.domain import Abstract, Value
 from kernvet.values.outcome import Hazard
 
 if TYPE_CHECKING:
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.machine import Machine
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernvet.ptx.grid import Batch
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, Target
 from kernvet.ptx.memory.shadow import IN_FLIGHT, MORE_WRITERS, PLAIN, ROSTER, STRENGTH_SHIFT, THREAD_MASK, TIME_SHIFT
+from kernvet.ptx.simt.grid import Batch
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled, inlined
 
 if TYPE_CHECKING:
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.machine import Machine
 
 _COMPLETION = "(i8[:, ::1], i8[::1], i8, i8[::1], i8, i8, i8[::1], i8[:, ::1])"
 

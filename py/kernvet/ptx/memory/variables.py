@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.parse.syntax import Immediate, Name, Symbol, Variable, encode
 from kernvet.ptx.resources import MOST_SHARED_BYTES
-from kernvet.ptx.syntax import Immediate, Name, Symbol, Variable, encode
 from kernvet.spec.dtypes import U64, Array
 from kernvet.support.errors import InputError, Unsupported
 
 if TYPE_CHECKING:
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.machine import Machine
 
 _MAX_VARIABLE_BYTES = 1 << 32
 _MAX_LOCAL_BYTES = 512 << 10

@@ -6,7 +6,7 @@ from kernvet.frontends.ptx.routines.dataflow import Dataflow
 from kernvet.frontends.ptx.routines.matching import find_calls
 from kernvet.frontends.ptx.routines.rewriting import rewritten
 from kernvet.frontends.ptx.routines.signatures import numbers_in, signatures_among
-from kernvet.ptx.syntax import Function, Module
+from kernvet.ptx.parse.syntax import Function, Module
 
 __all__ = ["with_markers"]
 

@@ -8,8 +8,8 @@ from operator import or_
 from typing import NamedTuple
 
 from kernvet.frontends.ptx.routines.signatures import numbers_in
-from kernvet.ptx.flow import Block, Flow, live_after, results, sources
-from kernvet.ptx.syntax import CARRY, Function, Instruction, Name, Register, Symbol, parts_of
+from kernvet.ptx.cfg.flow import Block, Flow, live_after, results, sources
+from kernvet.ptx.parse.syntax import CARRY, Function, Instruction, Name, Register, Symbol, parts_of
 
 _OPCODES = """abs add and bfe bfi clz copysign cos cvt cvta div ex2 fma lg2 lop3 mad max min mov mul neg not or prmt rcp
     rsqrt selp set setp shf shl shr sin slct sqrt sub testp xor addc subc madc"""

@@ -18,7 +18,7 @@ from kernvet.frontends.ptx.routines import samples
 from kernvet.frontends.ptx.routines.dataflow import Dataflow, Operation, Value, steps_behind
 from kernvet.frontends.ptx.routines.probes import Probe, probe
 from kernvet.frontends.ptx.routines.signatures import RoutineSignature
-from kernvet.ptx.syntax import Register
+from kernvet.ptx.parse.syntax import Register
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, Array, DType
 from kernvet.values.ops import Op

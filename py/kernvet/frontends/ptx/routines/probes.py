@@ -7,8 +7,18 @@ import numpy as np
 
 from kernvet import ptx
 from kernvet.frontends.ptx.routines.dataflow import Operation, Value, steps_behind
-from kernvet.ptx.flow import Block, results, sources
-from kernvet.ptx.syntax import Address, Group, Immediate, Instruction, Negated, Operand, Register, Symbol, Variable
+from kernvet.ptx.cfg.flow import Block, results, sources
+from kernvet.ptx.parse.syntax import (
+    Address,
+    Group,
+    Immediate,
+    Instruction,
+    Negated,
+    Operand,
+    Register,
+    Symbol,
+    Variable,
+)
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.dtypes import PRED, U64, Array

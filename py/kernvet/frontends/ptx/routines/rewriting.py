@@ -7,8 +7,18 @@ from dataclasses import replace
 
 from kernvet.frontends.ptx.routines.dataflow import Dataflow, Operation, Value, is_arithmetic, union
 from kernvet.frontends.ptx.routines.matching import Call
-from kernvet.ptx.flow import Block, results, sources
-from kernvet.ptx.syntax import Function, Immediate, Instruction, Name, Operand, Register, Symbol, Variable, parts_of
+from kernvet.ptx.cfg.flow import Block, results, sources
+from kernvet.ptx.parse.syntax import (
+    Function,
+    Immediate,
+    Instruction,
+    Name,
+    Operand,
+    Register,
+    Symbol,
+    Variable,
+    parts_of,
+)
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
 from kernvet.values.terms import INLINED

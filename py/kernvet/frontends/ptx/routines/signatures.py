@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernvet.ptx.syntax import Immediate, Instruction, parts_of
+from kernvet.ptx.parse.syntax import Immediate, Instruction, parts_of
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import DType
 from kernvet.values.ops import Op

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP
 from kernvet.ptx.instructions.decoder import Decoder, known
 from kernvet.ptx.instructions.matrix.layouts import Layout
 from kernvet.ptx.instructions.runs import regroup, transpose
-from kernvet.ptx.lanes import Lanes, stack
-from kernvet.ptx.syntax import Operand
+from kernvet.ptx.parse.syntax import Operand
+from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.lanes import Lanes, stack
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array, DType
 from kernvet.spec.verdicts import Kind

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP
+from kernvet.ptx.simt.grid import WARP
 from kernvet.spec.dtypes import Array
 
 _LANES = np.arange(WARP)[:, None]

@@ -5,7 +5,7 @@ from kernvet.ptx.instructions.matrix import layouts
 from kernvet.ptx.instructions.matrix.fragments import Result, Source, require_whole_warps
 from kernvet.ptx.instructions.matrix.layouts import Layout
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, Shape, bits_of, take_shape, values_per_element
-from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.simt.lanes import Lanes
 
 _VOLTA = Shape(8, 8, 4)
 # By the bits in a value of A.

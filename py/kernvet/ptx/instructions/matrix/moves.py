@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes
 from kernvet.ptx.instructions.matrix import layouts
 from kernvet.ptx.instructions.matrix.fragments import Result, Source, finish_together, require_whole_warps
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access
+from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import U16, U32, Array
 
 _ROW_BYTES = 16

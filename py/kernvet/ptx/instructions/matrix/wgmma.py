@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.ptx.grid import WARP
 from kernvet.ptx.instructions.copies import commit, wait
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes
 from kernvet.ptx.instructions.matrix import layouts
@@ -19,10 +18,11 @@ from kernvet.ptx.instructions.matrix.fragments import (
 )
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, bits_of, take_shape, values_per_element
 from kernvet.ptx.instructions.runs import load_runs, transpose
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access
 from kernvet.ptx.memory.transfers import Groups, asynchronous, take_issued
-from kernvet.ptx.syntax import Group, Operand
+from kernvet.ptx.parse.syntax import Group, Operand
+from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import PRED, S64, DType
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value

@@ -17,8 +17,8 @@ from kernvet.ptx.instructions.matrix.mma import multiply_fragments
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Shape, bits_of, take_shape, values_per_element
 from kernvet.ptx.instructions.moves import take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import S32, Array
 
 _USUAL = ((16, 16, 16), (32, 8, 16), (8, 32, 16))

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from kernvet.ptx.flow import Block
-from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.cfg.flow import Block
 from kernvet.ptx.memory.region import Region
-from kernvet.ptx.syntax import Variable
+from kernvet.ptx.parse.syntax import Variable
+from kernvet.ptx.simt.lanes import Lanes
 
 if TYPE_CHECKING:
     from kernvet.ptx.code import Code
-    from kernvet.ptx.forks import Path
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.forks import Path
+    from kernvet.ptx.simt.machine import Machine
 
 
 @dataclass(eq=False)

@@ -4,14 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from kernvet.ptx.barriers import Party
+from kernvet.ptx.cfg.flow import Block
 from kernvet.ptx.code import Code
-from kernvet.ptx.flow import Block
-from kernvet.ptx.frames import Frame
 from kernvet.ptx.instructions.decoder import check_size, known
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.library import run_library_call
-from kernvet.ptx.syntax import (
+from kernvet.ptx.parse.syntax import (
     Call,
     Formal,
     Function,
@@ -25,6 +21,10 @@ from kernvet.ptx.syntax import (
     Variable,
     encode,
 )
+from kernvet.ptx.simt.frames import Frame
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.library import run_library_call
+from kernvet.ptx.sync.barriers import Party
 from kernvet.spec.dtypes import unsigned_of
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

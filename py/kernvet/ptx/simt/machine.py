@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from kernvet.ptx.forks import Path
-from kernvet.ptx.grid import BLOCK_SHIFT, Batch, coordinates
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.addresses import AddressSpace
-from kernvet.ptx.memory.ordering import Ordering
-from kernvet.ptx.memory.provisional import OpenSides
 from kernvet.ptx.memory.races import LateWrites, Races
 from kernvet.ptx.memory.variables import Variables
-from kernvet.ptx.suspects import Suspects, Suspicion
-from kernvet.ptx.syntax import CARRY, Instruction, Module
+from kernvet.ptx.parse.syntax import CARRY, Instruction, Module
+from kernvet.ptx.simt.forks import Path
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch, coordinates
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.taints import Suspects, Suspicion
+from kernvet.ptx.sync.ordering import Ordering
+from kernvet.ptx.sync.provisional import OpenSides
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array

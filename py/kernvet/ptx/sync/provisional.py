@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernvet.ptx.memory import shadow
-from kernvet.ptx.memory.ordering import Ordering
+from kernvet.ptx.sync.ordering import Ordering
 from kernvet.spec.dtypes import PRED, Array
 
 

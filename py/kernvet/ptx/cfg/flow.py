@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kernvet.ptx.syntax import CARRY, Address, Function, Group, Instruction, Name, Negated, Register, parts_of
+from kernvet.ptx.parse.syntax import CARRY, Address, Function, Group, Instruction, Name, Negated, Register, parts_of
 
 _JUMPS = frozenset({"bra", "brx", "ret"})
 _ENDS = frozenset({"exit", "trap"})

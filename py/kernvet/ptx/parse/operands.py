@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kernvet.ptx.locations import Locations
-from kernvet.ptx.scopes import Scope
-from kernvet.ptx.syntax import Address, Group, Immediate, Name, Negated, Operand, Register, Sink, Symbol, Variable
-from kernvet.ptx.tokens import Tokens
+from kernvet.ptx.parse.locations import Locations
+from kernvet.ptx.parse.scopes import Scope
+from kernvet.ptx.parse.syntax import Address, Group, Immediate, Name, Negated, Operand, Register, Sink, Symbol, Variable
+from kernvet.ptx.parse.tokens import Tokens
 from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Place
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from kernvet.ptx.machine import Machine
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.unwritten import with_old_contents
+from kernvet.ptx.parse.syntax import Variable
 from kernvet.ptx.signature import layout, named_variables
-from kernvet.ptx.syntax import Variable
+from kernvet.ptx.simt.machine import Machine
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Role, Scalar, Struct
 from kernvet.spec.cell_maps import cell_map

@@ -11,9 +11,9 @@ from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Abstract, Domain, Value
 
 if TYPE_CHECKING:
-    from kernvet.ptx.frames import Frame
-    from kernvet.ptx.machine import Machine
-    from kernvet.ptx.syntax import Instruction
+    from kernvet.ptx.parse.syntax import Instruction
+    from kernvet.ptx.simt.frames import Frame
+    from kernvet.ptx.simt.machine import Machine
 
 
 class MustRunAlone(Exception):

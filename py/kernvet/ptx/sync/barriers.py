@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.flow import Block, is_barrier
-from kernvet.ptx.frames import Frame
-from kernvet.ptx.grid import WARP
+from kernvet.ptx.cfg.flow import Block, is_barrier
 from kernvet.ptx.instructions.synchronization import barrier_of, lanes_present, members_of
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.machine import Fault, Machine
-from kernvet.ptx.syntax import Instruction
+from kernvet.ptx.parse.syntax import Instruction
+from kernvet.ptx.simt.frames import Frame
+from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.machine import Fault, Machine
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

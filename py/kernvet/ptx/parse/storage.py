@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from kernvet.ptx.operands import OperandParser
-from kernvet.ptx.syntax import TYPES, Formal, Group, Immediate, Name, Register, Symbol, Variable
+from kernvet.ptx.parse.operands import OperandParser
+from kernvet.ptx.parse.syntax import TYPES, Formal, Group, Immediate, Name, Register, Symbol, Variable
 from kernvet.spec.dtypes import U8, DType
 from kernvet.spec.parameters import MAX_BUFFER_BYTES, MAX_RANK
 from kernvet.support.errors import Unsupported

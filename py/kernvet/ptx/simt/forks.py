@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.lanes import Lanes, pick, spread
+from kernvet.ptx.simt.lanes import Lanes, pick, spread
 from kernvet.spec.dtypes import Array
 from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.forks import both_ways
-from kernvet.ptx.lanes import Lanes, spread
 from kernvet.ptx.memory.region import Region
-from kernvet.ptx.syntax import Address, Instruction, Register
+from kernvet.ptx.parse.syntax import Address, Instruction, Register
+from kernvet.ptx.simt.forks import both_ways
+from kernvet.ptx.simt.lanes import Lanes, spread
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernvet.ptx import calls
-from kernvet.ptx.barriers import Barriers, Party
+from kernvet.ptx.cfg.flow import Block, is_barrier, is_warp_wide, live_after
 from kernvet.ptx.code import Code, code_for
-from kernvet.ptx.flow import Block, is_barrier, is_warp_wide, live_after
-from kernvet.ptx.forks import both_ways, without_impossible_rounds
-from kernvet.ptx.frames import Frame
 from kernvet.ptx.instructions.decoder import check_size, known, predicate
-from kernvet.ptx.lanes import Lanes
-from kernvet.ptx.loops import LoopWatch, Progress
-from kernvet.ptx.machine import Fault, Machine
-from kernvet.ptx.syntax import Function, Register
+from kernvet.ptx.parse.syntax import Function, Register
+from kernvet.ptx.simt import calls
+from kernvet.ptx.simt.forks import both_ways, without_impossible_rounds
+from kernvet.ptx.simt.frames import Frame
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.loops import LoopWatch, Progress
+from kernvet.ptx.simt.machine import Fault, Machine
+from kernvet.ptx.sync.barriers import Barriers, Party
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

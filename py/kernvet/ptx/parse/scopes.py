@@ -2,7 +2,7 @@
 
 import re
 
-from kernvet.ptx.syntax import Function, Group, Register, Variable
+from kernvet.ptx.parse.syntax import Function, Group, Register, Variable
 from kernvet.spec.dtypes import DType
 
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,8})")

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from kernvet.ptx.scopes import Scope
-from kernvet.ptx.storage import SPACES, StorageParser
-from kernvet.ptx.syntax import (
+from kernvet.ptx.parse.scopes import Scope
+from kernvet.ptx.parse.storage import SPACES, StorageParser
+from kernvet.ptx.parse.syntax import (
     Formal,
     Function,
     Instruction,
@@ -15,7 +15,7 @@ from kernvet.ptx.syntax import (
     Register,
     Variable,
 )
-from kernvet.ptx.tokens import Tokens
+from kernvet.ptx.parse.tokens import Tokens
 from kernvet.spec.dtypes import U8
 from kernvet.support.errors import InputError, Unsupported
 from kernvet.support.text import fitting_in_memory

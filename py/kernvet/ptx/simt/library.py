@@ -4,10 +4,10 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import check_size, known
 from kernvet.ptx.instructions.floating import LIBM_ARITY
-from kernvet.ptx.lanes import Lanes
 from kernvet.ptx.memory.access import Access, load, store
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.syntax import Call, Instruction, Operand, Register, Symbol
+from kernvet.ptx.parse.syntax import Call, Instruction, Operand, Register, Symbol
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kernvet.ptx.grid import BLOCK_SHIFT, WARP, Batch
 from kernvet.ptx.memory import shadow
-from kernvet.ptx.syntax import Instruction
+from kernvet.ptx.parse.syntax import Instruction
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.support.errors import Undecided
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernvet.ptx.memory.transfers import Transfer
-from kernvet.ptx.syntax import Instruction
+from kernvet.ptx.parse.syntax import Instruction
 from kernvet.spec.dtypes import Array
 
 if TYPE_CHECKING:
-    from kernvet.ptx.machine import Machine
+    from kernvet.ptx.simt.machine import Machine
 
 # Some entries of each transfer.
 Cargo = list[tuple[Transfer, Array]]

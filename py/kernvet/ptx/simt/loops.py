@@ -4,8 +4,8 @@ from enum import Enum, auto
 
 import numpy as np
 
-from kernvet.ptx.flow import Loop
-from kernvet.ptx.lanes import Lanes
+from kernvet.ptx.cfg.flow import Loop
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.values.domain import Abstract
 
 _FIRST_LOOK = 32

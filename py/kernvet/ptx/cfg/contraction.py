@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from kernvet.ptx.flow import registers_written
-from kernvet.ptx.syntax import TYPES, Function, Instruction, Module, Operand, Register, Variable, parts_of
+from kernvet.ptx.cfg.flow import registers_written
+from kernvet.ptx.parse.syntax import TYPES, Function, Instruction, Module, Operand, Register, Variable, parts_of
 from kernvet.spec import dtypes
 
 _FLOATS = ("f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "f32x2")

@@ -1,0 +1,1 @@
+"""From PTX text to a module, with every name resolved."""
