@@ -23,7 +23,6 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 
 import kernvet  # noqa: E402
-from kernvet.api import garbage  # noqa: E402
 from kernvet.support.files import write_atomically  # noqa: E402
 from kernvet.support.workers import scratch  # noqa: E402
 from support import damage  # noqa: E402
@@ -127,7 +126,6 @@ class Campaign:
     def judge(self, data: bytes) -> bool:
         """Whether it was accepted."""
         self.tally["inputs"] += 1
-        garbage.collect_if_grown()
         try:
             if attempt(self.parser, data, self.work, self.options.input_seconds):
                 self.tally["accepted"] += 1

@@ -11,7 +11,6 @@ from kernvet import frontends
 from kernvet.api.devices import device_for, device_held
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
-from kernvet.api.garbage import collect_if_grown
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts, symbols
@@ -184,7 +183,6 @@ class _Test:
     def _attempt(self, case: Case, share: float) -> CaseResult:
         deadline = self._settings.deadline.share(share)
         settings = replace(self._settings, deadline=deadline, excused=lambda finding: self._is_excused(finding, case))
-        collect_if_grown()
         try:
             self._settings.deadline.check("working on what comes before this case")
             check = "validate" if self._check == "equiv" and settings.executor != "x86" else self._check

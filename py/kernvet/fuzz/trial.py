@@ -136,7 +136,7 @@ class Trial:
             result = self.pair.bound(self.reference, inputs, thorough)
         except Undecided as obstacle:
             self.deadline.check("bounding the reference")
-            result = obstacle
+            result = obstacle.detached()
         except InputError as fault:
             if self._evidence(inputs).is_finite:
                 raise

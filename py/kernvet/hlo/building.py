@@ -97,12 +97,13 @@ def module(name: str, entry: Computation, scheduled: bool = False) -> Module:
     """With every computation that the entry reaches."""
     found: dict[Computation, None] = {}
 
-    def visit(caller: Computation) -> None:
-        for instruction in caller.instructions:
-            for callee in instruction.callees if instruction.called else ():
-                if callee not in found:
-                    visit(callee)
-        found[caller] = None
-
-    visit(entry)
+    _add_after_callees(found, entry)
     return Module(name, {"is_scheduled": "true"} if scheduled else {}, tuple(found), entry)
+
+
+def _add_after_callees(found: dict[Computation, None], caller: Computation) -> None:
+    for instruction in caller.instructions:
+        for callee in instruction.callees if instruction.called else ():
+            if callee not in found:
+                _add_after_callees(found, callee)
+    found[caller] = None

@@ -1,7 +1,8 @@
 """New modules from old ones. The old instructions are never changed, and the new ones keep their places."""
 
 import itertools
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from kernvet.hlo import building
@@ -30,15 +31,6 @@ def cut(name: str, outputs: Iterable[Instruction], kept: Container[Instruction])
     sources: list[Instruction] = []
     new: dict[Instruction, Instruction] = {}
 
-    def stand_in(old: Instruction, name: str, shape: Shape) -> Instruction:
-        if isinstance(shape, tuple):
-            parts = tuple(stand_in(old, f"{name}.in{index}", part) for index, part in enumerate(shape))
-            return Instruction(name, "tuple", shape, parts, old.place)
-        if shape.element == "token":
-            return Instruction(name, "after-all", shape, (), old.place)
-        parameters.append(building.parameter(name, len(parameters), shape, old.place))
-        return parameters[-1]
-
     stack = results[::-1]
     while stack:
         old = stack[-1]
@@ -46,7 +38,7 @@ def cut(name: str, outputs: Iterable[Instruction], kept: Container[Instruction])
             stack.pop()
         elif old.opcode == "parameter" or not (old in kept or old in own):
             sources.append(old)
-            new[old] = stand_in(old, old.name, old.shape)
+            new[old] = _stand_in(parameters, old, old.name, old.shape)
         elif missing := [operand for operand in old.operands if operand not in new]:
             stack += missing[::-1]
         else:
@@ -54,6 +46,16 @@ def cut(name: str, outputs: Iterable[Instruction], kept: Container[Instruction])
     root = building.result("kernvet.result", [new[array] for array in results])
     entry = _with_unique_names(building.computation("kernvet.main", parameters, root))
     return Cut(building.module(name, entry), tuple(sources), tuple(results))
+
+
+def _stand_in(parameters: list[Instruction], old: Instruction, name: str, shape: Shape) -> Instruction:
+    if isinstance(shape, tuple):
+        parts = tuple(_stand_in(parameters, old, f"{name}.in{index}", part) for index, part in enumerate(shape))
+        return Instruction(name, "tuple", shape, parts, old.place)
+    if shape.element == "token":
+        return Instruction(name, "after-all", shape, (), old.place)
+    parameters.append(building.parameter(name, len(parameters), shape, old.place))
+    return parameters[-1]
 
 
 def busy_steps(computation: Computation) -> list[Instruction]:
@@ -80,58 +82,64 @@ def is_free(instruction: Instruction) -> bool:
 
 def inlined(module: Module) -> Module:
     """With every call and fusion replaced by its body."""
-    done: dict[Computation, Computation] = {}
+    return building.module(module.name, _flattened({}, module.entry))
 
-    def expand(body: Computation, arguments: Sequence[Instruction]) -> Instruction:
-        new = dict(zip(body.parameters, arguments, strict=True))
-        for old, _ in body.steps:
-            operands = [new[operand] for operand in old.operands]
-            new[old] = expand(old.body, operands) if old.opcode in _CALLS else _rebuilt(old, operands, flatten)
-        return new[body.root]
 
-    def flatten(body: Computation) -> Computation:
-        if body not in done:
-            parameters = [building.copied(parameter, ()) for parameter in body.parameters]
-            done[body] = _with_unique_names(building.computation(body.name, parameters, expand(body, parameters)))
-        return done[body]
+def _flattened(done: dict[Computation, Computation], body: Computation) -> Computation:
+    if body not in done:
+        parameters = [building.copied(parameter, ()) for parameter in body.parameters]
+        done[body] = _with_unique_names(building.computation(body.name, parameters, _expanded(done, body, parameters)))
+    return done[body]
 
-    return building.module(module.name, flatten(module.entry))
+
+def _expanded(done: dict[Computation, Computation], body: Computation, arguments: Sequence[Instruction]) -> Instruction:
+    new, flatten = dict(zip(body.parameters, arguments, strict=True)), partial(_flattened, done)
+    for old, _ in body.steps:
+        operands = [new[operand] for operand in old.operands]
+        new[old] = _expanded(done, old.body, operands) if old.opcode in _CALLS else _rebuilt(old, operands, flatten)
+    return new[body.root]
 
 
 def replaced(module: Module, changes: Mapping[Instruction, Instruction]) -> Module:
     """Users of each key, in any computation, read its value: one of its operands, or a new constant."""
-    done: dict[Computation, Computation] = {}
+    return building.module(module.name, _with_changes(changes, {}, module.entry))
 
-    def rewrite(body: Computation) -> Computation:
-        if body not in done:
-            new: dict[Instruction, Instruction] = {}
-            for old in body.instructions:
-                if old in changes:
-                    new[old] = new.get(changes[old], changes[old])
-                else:
-                    new[old] = _rebuilt(old, [new[operand] for operand in old.operands], rewrite)
-            done[body] = building.computation(body.name, [new[each] for each in body.parameters], new[body.root])
-        return done[body]
 
-    return building.module(module.name, rewrite(module.entry))
+def _with_changes(
+    changes: Mapping[Instruction, Instruction], done: dict[Computation, Computation], body: Computation
+) -> Computation:
+    if body not in done:
+        new: dict[Instruction, Instruction] = {}
+        for old in body.instructions:
+            if old in changes:
+                new[old] = new.get(changes[old], changes[old])
+            else:
+                new[old] = _rebuilt(
+                    old, [new[operand] for operand in old.operands], partial(_with_changes, changes, done)
+                )
+        done[body] = building.computation(body.name, [new[each] for each in body.parameters], new[body.root])
+    return done[body]
 
 
 def renumbered(body: Computation, prefix: str) -> Computation:
     """Named by position alone, so that equal computations print alike and different prefixes never clash."""
-    numbers, done = itertools.count(), dict[Computation, Computation]()
+    return _renamed(prefix, itertools.count(), {}, body)
 
-    def rename(old_body: Computation) -> Computation:
-        if old_body not in done:
-            new: dict[Instruction, Instruction] = {}
-            for old in old_body.instructions:
-                new[old] = _rebuilt(old, [new[each] for each in old.operands], rename, simplify=False)
-                new[old].name = f"{prefix}v{next(numbers)}"
-            parameters = tuple(new[parameter] for parameter in old_body.parameters)
-            name = f"{prefix}c{next(numbers)}"
-            done[old_body] = Computation(name, tuple(new.values()), parameters, new[old_body.root])
-        return done[old_body]
 
-    return rename(body)
+def _renamed(
+    prefix: str, numbers: Iterator[int], done: dict[Computation, Computation], old_body: Computation
+) -> Computation:
+    if old_body not in done:
+        new: dict[Instruction, Instruction] = {}
+        for old in old_body.instructions:
+            new[old] = _rebuilt(
+                old, [new[each] for each in old.operands], partial(_renamed, prefix, numbers, done), simplify=False
+            )
+            new[old].name = f"{prefix}v{next(numbers)}"
+        parameters = tuple(new[parameter] for parameter in old_body.parameters)
+        name = f"{prefix}c{next(numbers)}"
+        done[old_body] = Computation(name, tuple(new.values()), parameters, new[old_body.root])
+    return done[old_body]
 
 
 def side_by_side(entries: Sequence[Computation]) -> Module:

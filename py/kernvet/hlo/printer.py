@@ -1,6 +1,7 @@
 """Writes modules back out as text."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -47,17 +48,18 @@ def stub_text(module: Module) -> str:
     """A trivial module with the same signature."""
     lines = [f"p{index} = {spell(p.shape)} parameter({index})" for index, p in enumerate(module.entry.parameters)]
 
-    def zeros(shape: Shape) -> str:
-        if isinstance(shape, tuple):
-            value = f"tuple({', '.join(map(zeros, shape))})"
-        else:
-            lines.append(f"z{len(lines)} = {shape.element}[] constant({'(0, 0)' if shape.is_complex else 0})")
-            value = f"broadcast(z{len(lines) - 1}), dimensions={{}}"
-        lines.append(f"v{len(lines)} = {spell(shape)} {value}")
-        return f"v{len(lines) - 1}"
-
-    zeros(module.entry.root.shape)
+    _add_zeros(lines, module.entry.root.shape)
     return "\n".join(["HloModule stub", "ENTRY main {", *lines, "}"])
+
+
+def _add_zeros(lines: list[str], shape: Shape) -> str:
+    if isinstance(shape, tuple):
+        value = f"tuple({', '.join(map(partial(_add_zeros, lines), shape))})"
+    else:
+        lines.append(f"z{len(lines)} = {shape.element}[] constant({'(0, 0)' if shape.is_complex else 0})")
+        value = f"broadcast(z{len(lines) - 1}), dimensions={{}}"
+    lines.append(f"v{len(lines)} = {spell(shape)} {value}")
+    return f"v{len(lines) - 1}"
 
 
 def _computation(computation: Computation, is_entry: bool) -> str:

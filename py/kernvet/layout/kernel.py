@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -154,17 +155,18 @@ def _inputs_of_parts(program: Program, sample: Sequence[Inputs], settings: Setti
         return [list(sample)]
     given: list[Inputs] = []
 
-    def launch(part: Program, inputs: Mapping[str, Value]) -> Outcome:
-        if isinstance(part, Composite):
-            return part.run(EXACT, inputs, launch)
-        given.append(cast(Inputs, inputs))
-        return executors.execute(part, given[-1], settings.deadline)
-
     for inputs in sample:
-        if (outcome := launch(program, inputs)).faults and not outcome.outputs:
+        if (outcome := _record_launch(given, settings, program, inputs)).faults and not outcome.outputs:
             raise Failure(outcome.faults[0])
     count = len(_parts(program))
     return [given[number::count] for number in range(count)]
+
+
+def _record_launch(given: list[Inputs], settings: Settings, part: Program, inputs: Mapping[str, Value]) -> Outcome:
+    if isinstance(part, Composite):
+        return part.run(EXACT, inputs, partial(_record_launch, given, settings))
+    given.append(cast(Inputs, inputs))
+    return executors.execute(part, given[-1], settings.deadline)
 
 
 def _diagnosed(symptom: Finding, program: Program, calls: Sequence[Inputs], settings: Settings) -> Finding:

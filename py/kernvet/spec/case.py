@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 from typing import TypeAlias
 
 from kernvet.spec.dtypes import DType
@@ -128,9 +129,10 @@ class Case:
 
 
 def with_leaves(case: Case, change: Callable[[Buffer | Scalar | Null], Parameter]) -> Case:
-    def changed(parameter: Parameter) -> Parameter:
-        if isinstance(parameter, Struct):
-            return Struct(parameter.name, tuple(map(changed, parameter.fields)))
-        return change(parameter)
+    return replace(case, parameters=tuple(map(partial(_changed, change), case.parameters)))
 
-    return replace(case, parameters=tuple(map(changed, case.parameters)))
+
+def _changed(change: Callable[[Buffer | Scalar | Null], Parameter], parameter: Parameter) -> Parameter:
+    if isinstance(parameter, Struct):
+        return Struct(parameter.name, tuple(map(partial(_changed, change), parameter.fields)))
+    return change(parameter)

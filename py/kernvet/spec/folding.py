@@ -1,6 +1,7 @@
 """Dense buffers that are too large to generate stand for a short pattern, repeated."""
 
 from dataclasses import replace
+from functools import partial
 
 from kernvet.spec.case import Buffer, Case, Parameter, Role, Struct
 
@@ -13,14 +14,15 @@ def folded(case: Case) -> Case:
     """Cell i of such a buffer becomes cell i modulo the period. Only the PTX executor can run the result."""
     aliased = {name for buffer in case.buffers if buffer.aliases for name in (buffer.name, buffer.aliases)}
 
-    def fold(parameter: Parameter) -> Parameter:
-        if isinstance(parameter, Struct):
-            return replace(parameter, fields=tuple(map(fold, parameter.fields)))
-        if isinstance(parameter, Buffer) and parameter.name not in aliased and _can_fold(parameter):
-            return replace(parameter, shape=(CELLS_PER_RUN * RUNS,), whole=parameter)
-        return parameter
+    return replace(case, parameters=tuple(map(partial(_folded, aliased), case.parameters)))
 
-    return replace(case, parameters=tuple(map(fold, case.parameters)))
+
+def _folded(aliased: set[str], parameter: Parameter) -> Parameter:
+    if isinstance(parameter, Struct):
+        return replace(parameter, fields=tuple(map(partial(_folded, aliased), parameter.fields)))
+    if isinstance(parameter, Buffer) and parameter.name not in aliased and _can_fold(parameter):
+        return replace(parameter, shape=(CELLS_PER_RUN * RUNS,), whole=parameter)
+    return parameter
 
 
 def _can_fold(buffer: Buffer) -> bool:

@@ -1,5 +1,7 @@
 """The ways in which a check or a run ends early. Each is shown as a message, never a traceback."""
 
+from typing import Self
+
 _LONGEST_PART = 4000
 
 
@@ -16,6 +18,11 @@ class KernvetError(Exception):
         place, message, remedy = map(_clipped, (self.place, self.message, self.remedy))
         text = f"{place}: {message}" if place else message
         return f"{text}\n  {remedy}" if remedy else text
+
+    def detached(self) -> Self:
+        """To be kept as a value. Its traceback would keep every frame alive, with its arrays, in a reference cycle."""
+        self.__context__ = self.__cause__ = None
+        return self.with_traceback(None)
 
 
 def _clipped(text: str) -> str:

@@ -1,7 +1,5 @@
 import time
-import weakref
 
-import numpy as np
 import pytest
 
 import kernvet
@@ -205,17 +203,3 @@ def test_only_kernels_with_arguments_can_be_checked():
         kernvet.equiv(kernvet.jax_kernel(abs))
     with pytest.raises(kernvet.InputError, match="expected a kernel"):
         kernvet.fuzz("softmax.cu")
-
-
-def test_a_case_does_not_start_while_the_arrays_of_the_last_are_held(check):
-    arrays, held = [], []
-
-    def leave_a_cycle(settings):
-        held.append(sum(array() is not None for array in arrays))
-        cycle = [np.empty(1 << 30, np.uint8)]
-        cycle.append(cycle)
-        arrays.append(weakref.ref(cycle[0]))
-        return CaseResult(verdict="passed")
-
-    check(dict.fromkeys(SIZES["n"], leave_a_cycle))
-    assert held == [0, 0, 0, 0]

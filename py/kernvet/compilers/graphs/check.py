@@ -132,7 +132,7 @@ class _Check:
         except Undecided as error:
             ending = error.message
         except Unsupported as error:
-            self._obstacles.append(error)
+            self._obstacles.append(error.detached())
             ending = error.message
         result = examination.tally.result()
         if ending and result.verdict == Verdict.PASSED and result.fuzzing.runs:

@@ -48,7 +48,8 @@ def lost_cells(obstacle: hlo.Instruction) -> int:
 
 
 def _computed(value: hlo.Instruction, kept: set[hlo.Instruction]) -> list[hlo.Instruction]:
-    def origin(array: hlo.Instruction) -> hlo.Instruction:
-        return origin(array.operands[0]) if array.opcode == "get-tuple-element" else array
+    return [array for array in building.arrays_of(value) if _origin(array) in kept and array.opcode != "constant"]
 
-    return [array for array in building.arrays_of(value) if origin(array) in kept and array.opcode != "constant"]
+
+def _origin(array: hlo.Instruction) -> hlo.Instruction:
+    return _origin(array.operands[0]) if array.opcode == "get-tuple-element" else array

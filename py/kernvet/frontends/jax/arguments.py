@@ -5,6 +5,7 @@ import re
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,15 +78,10 @@ class Call:
     def __call__(self, arrays: Mapping[str, Any], attributes: bool) -> Any:
         """With `attributes`, a pytree is made of named tuples instead of dicts."""
 
-        def value(node: Any) -> Any:
-            if not isinstance(node, dict):
-                return _leaf_value(node, arrays)
-            if set(node) == set(map(str, range(len(node)))):
-                return [value(node[str(index)]) for index in range(len(node))]
-            fields = {name: value(branch) for name, branch in node.items()}
-            return namedtuple("Fields", list(fields))(**fields) if attributes else fields
-
-        return self.function(*map(value, self._positional), **{name: value(n) for name, n in self._named.items()})
+        return self.function(
+            *map(partial(_value, arrays, attributes), self._positional),
+            **{name: _value(arrays, attributes, n) for name, n in self._named.items()},
+        )
 
     def _choose(self, arguments: Nest) -> None:
         try:
@@ -129,6 +125,15 @@ class Call:
         )
 
 
+def _value(arrays: Mapping[str, Any], attributes: bool, node: Any) -> Any:
+    if not isinstance(node, dict):
+        return _leaf_value(node, arrays)
+    if set(node) == set(map(str, range(len(node)))):
+        return [_value(arrays, attributes, node[str(index)]) for index in range(len(node))]
+    fields = {name: _value(arrays, attributes, branch) for name, branch in node.items()}
+    return namedtuple("Fields", list(fields))(**fields) if attributes else fields
+
+
 def _leaf_value(leaf: Any, arrays: Mapping[str, Any]) -> Any:
     if isinstance(leaf, Null):
         return None
@@ -150,35 +155,36 @@ def results_by_name(request: Request, result: Any, place: str) -> dict[str, Any]
     """The array that the function returned for each output: by key from a dict, else in order."""
     found: dict[str, Any] = {}
 
-    def match(wanted: Any, given: Any) -> None:
-        if hasattr(given, "_asdict") and isinstance(wanted, dict) and wanted.keys() <= given._asdict().keys():
-            given = given._asdict()
-        if not isinstance(wanted, dict):
-            found[wanted.name] = given
-        elif isinstance(given, Mapping) and wanted.keys() <= given.keys():
-            for name, branch in wanted.items():
-                match(branch, given[name])
-        elif isinstance(given, tuple | list) and len(given) == len(wanted):
-            for branch, part in zip(wanted.values(), given, strict=True):
-                match(branch, part)
-        elif len(wanted) == 1 and isinstance(only := next(iter(wanted.values())), dict):
-            match(only, given)
-        elif isinstance(given, Mapping):
-            raise InputError(
-                f"the function returns a dict of {', '.join(map(str, given))}, but the outputs are {', '.join(wanted)}",
-                place,
-                "Use the outputs' names as keys, or return a tuple in their order.",
-            )
-        else:
-            outputs, parts = list(leaves_of(wanted)), list(_flattened(given))
-            if len(parts) != len(outputs):
-                names = ", ".join(output.name for output in outputs)
-                message = f"the function returns {counted(len(parts), 'value')}, but the outputs are {names or 'none'}"
-                raise InputError(message, place, "Return one array for each `out` and `inout` argument, in order.")
-            found.update(zip((output.name for output in outputs), parts, strict=True))
-
-    match(request.nested(list(request.case.outputs)), result)
+    _match(found, place, request.nested(list(request.case.outputs)), result)
     return found
+
+
+def _match(found: dict[str, Any], place: str, wanted: Any, given: Any) -> None:
+    if hasattr(given, "_asdict") and isinstance(wanted, dict) and wanted.keys() <= given._asdict().keys():
+        given = given._asdict()
+    if not isinstance(wanted, dict):
+        found[wanted.name] = given
+    elif isinstance(given, Mapping) and wanted.keys() <= given.keys():
+        for name, branch in wanted.items():
+            _match(found, place, branch, given[name])
+    elif isinstance(given, tuple | list) and len(given) == len(wanted):
+        for branch, part in zip(wanted.values(), given, strict=True):
+            _match(found, place, branch, part)
+    elif len(wanted) == 1 and isinstance(only := next(iter(wanted.values())), dict):
+        _match(found, place, only, given)
+    elif isinstance(given, Mapping):
+        raise InputError(
+            f"the function returns a dict of {', '.join(map(str, given))}, but the outputs are {', '.join(wanted)}",
+            place,
+            "Use the outputs' names as keys, or return a tuple in their order.",
+        )
+    else:
+        outputs, parts = list(leaves_of(wanted)), list(_flattened(given))
+        if len(parts) != len(outputs):
+            names = ", ".join(output.name for output in outputs)
+            message = f"the function returns {counted(len(parts), 'value')}, but the outputs are {names or 'none'}"
+            raise InputError(message, place, "Return one array for each `out` and `inout` argument, in order.")
+        found.update(zip((output.name for output in outputs), parts, strict=True))
 
 
 def _flattened(result: Any) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from kernvet import ptx
@@ -35,24 +36,7 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
     # The file table holds paths, which a key must not.
     text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
 
-    def assembled(text: str = text) -> bytes:
-        with workers.scratch.folder() as folder:
-            (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
-            try:
-                done = workers.run_tool([tool, *flags, "kernel.ptx"], _SECONDS, cwd=folder)
-            except workers.TimedOut:
-                message = f"ptxas was still compiling after {_SECONDS:.0f} s"
-                raise Undecided(message, module.path, "Use smaller tiles, or unroll less.") from None
-        if done.returncode < 0:
-            raise InputError("ptxas crashed on this kernel", module.path, "Simplify the kernel.")
-        log = done.stderr + done.stdout
-        # PTX from a later toolkit seldom uses what is new in it.
-        if (known := _NEWEST.search(log)) and (older := _VERSION.sub(f".version {known[1]}", text)) != text:
-            return assembled(older)
-        if done.returncode:
-            return json.dumps([log or "no reason is given", 0]).encode()
-        return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()
-
+    assembled = partial(_assembled, tool, flags, module.path, text)
     log, registers = json.loads(artifacts.cached(("ptxas 2", cuda_toolkit.version(tool), *flags, text), assembled))
     if log:
         first = _COMPLAINT.search(log)
@@ -60,6 +44,25 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
         remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
         raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
     return int(registers)
+
+
+def _assembled(tool: Path, flags: Sequence[str], path: str, text: str) -> bytes:
+    with workers.scratch.folder() as folder:
+        (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
+        try:
+            done = workers.run_tool([tool, *flags, "kernel.ptx"], _SECONDS, cwd=folder)
+        except workers.TimedOut:
+            message = f"ptxas was still compiling after {_SECONDS:.0f} s"
+            raise Undecided(message, path, "Use smaller tiles, or unroll less.") from None
+    if done.returncode < 0:
+        raise InputError("ptxas crashed on this kernel", path, "Simplify the kernel.")
+    log = done.stderr + done.stdout
+    # PTX from a later toolkit seldom uses what is new in it.
+    if (known := _NEWEST.search(log)) and (older := _VERSION.sub(f".version {known[1]}", text)) != text:
+        return _assembled(tool, flags, path, older)
+    if done.returncode:
+        return json.dumps([log or "no reason is given", 0]).encode()
+    return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()
 
 
 def _place(module: ptx.Module, entry: str, line: str) -> str:

@@ -149,7 +149,7 @@ class TritonProgram(Composite):
             try:
                 built = self._build.ask("compiled", call)
             except InputError as error:
-                self._variants[key] = _Refused(self.kernel, self.case, error, examples)
+                self._variants[key] = _Refused(self.kernel, self.case, error.detached(), examples)
             else:
                 # Many classes compile to the same code, which then needs one proof.
                 if (code := repr(built)) not in self._by_code:

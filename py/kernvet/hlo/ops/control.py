@@ -21,6 +21,12 @@ class EndlessLoop(Undecided):
 
     instruction: Instruction
 
+    @staticmethod
+    def at(instruction: Instruction, place: str) -> "EndlessLoop":
+        error = EndlessLoop(f"the loop `{instruction.name}` never ends: it repeats an earlier state", place)
+        error.instruction = instruction
+        return error
+
 
 def _call(machine: Machine, instruction: Instruction, *arguments: Tree) -> Tree:
     return machine.call(instruction.body, arguments)
@@ -88,9 +94,7 @@ def _while(machine: Machine, instruction: Instruction, state: Tree) -> Tree:
         state = machine.call(body, [state])
         # Brent's method: any cycle comes back to a state saved at a power of two.
         if _is_same_state(earlier, state):
-            endless = EndlessLoop(f"the loop `{instruction.name}` never ends: it repeats an earlier state", place)
-            endless.instruction = instruction
-            raise endless
+            raise EndlessLoop.at(instruction, place)
         if iteration.bit_count() == 1:
             earlier = _contents(state)
     return state

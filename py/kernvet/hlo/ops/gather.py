@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -17,25 +18,26 @@ from kernvet.values.ops import Op
 
 
 def _at_clamped_starts(
-    machine: Machine, starts: Sequence[Value], lasts: Sequence[int], make: Callable[[list[Array]], Tensor]
+    machine: Machine,
+    starts: Sequence[Value],
+    lasts: Sequence[int],
+    make: Callable[[list[Array]], Tensor],
+    *chosen: Array,
 ) -> Tensor:
     """What `make` gives at these starts. For one that is not known, a chain of selects over its range."""
-
-    def resolve(chosen: list[Array]) -> Tensor:
-        if len(chosen) == len(starts):
-            return make(chosen)
-        start, last = starts[len(chosen)], lasts[len(chosen)]
-        if not isinstance(start, Abstract):
-            return resolve([*chosen, np.minimum(np.maximum(indices.as_numbers(start), 0), last)])
-        result = resolve([*chosen, np.zeros(start.shape, S64)])
-        for candidate in indices.possible_starts(start.dtype, last)[1:]:
-            machine.check_time()
-            reached = machine.domain.apply(Op.LE, constant(candidate, start.dtype), start)
-            if machine.possibly(reached).any():
-                result = machine.select(reached, resolve([*chosen, np.full(start.shape, candidate)]), result)
-        return result
-
-    return resolve([])
+    if len(chosen) == len(starts):
+        return make(list(chosen))
+    start, last = starts[len(chosen)], lasts[len(chosen)]
+    at = partial(_at_clamped_starts, machine, starts, lasts, make, *chosen)
+    if not isinstance(start, Abstract):
+        return at(np.minimum(np.maximum(indices.as_numbers(start), 0), last))
+    result = at(np.zeros(start.shape, S64))
+    for candidate in indices.possible_starts(start.dtype, last)[1:]:
+        machine.check_time()
+        reached = machine.domain.apply(Op.LE, constant(candidate, start.dtype), start)
+        if machine.possibly(reached).any():
+            result = machine.select(reached, at(np.full(start.shape, candidate)), result)
+    return result
 
 
 def _too_many(starts: Sequence[Value], lasts: Sequence[int], cells: int) -> bool:

@@ -20,7 +20,7 @@ _DEEPEST_PRODUCT = 16
 class Expanding(NormalForm[Element]):
     def __init__(self, ring: Ring[Element], graph: ExprGraph, deadline: Deadline, simpler: NormalForm[Residue]) -> None:
         super().__init__(ring, graph, deadline, simpler.keeps_roundings, simpler)
-        self._rules |= {Op.LOG: self._of_product, Op.SQRT: self._of_product, Node.TO_REAL: self._to_real}
+        self._rules |= {Op.LOG: Expanding._of_product, Op.SQRT: Expanding._of_product, Node.TO_REAL: Expanding._to_real}
 
     def _of_product(self, expr: Expr, a: Element) -> Element:
         """log(x y) is log x + log y, and sqrt(x y) is sqrt x sqrt y, where y is positive."""

@@ -89,27 +89,29 @@ class NormalForm(Generic[Element]):
         self._mixed: set[Expr] = set()
         self._sets: dict[object, _Sets] = {}
         self._one = ring.lift(ONE)
+        # Unbound, since a form that held its own methods would be freed only by the collector.
+        kind = type(self)
         self._rules: dict[int, Callable[..., Element]] = {
-            Op.ADD: lambda expr, a, b: ring.add(a, b),
-            Op.SUB: lambda expr, a, b: ring.subtract(a, b),
-            Op.MUL: lambda expr, a, b: ring.multiply(a, b),
-            Op.NEG: lambda expr, a: ring.negate(a),
-            Op.DIV: lambda expr, a, b: ring.divide(a, b) if expr.width == REAL else self._atom(expr, a, b),
-            **dict.fromkeys((Op.EXP, Op.LOG, Op.SQRT), lambda expr, a: ring.function(expr.op, a)),
-            **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS), self._extreme),
-            **dict.fromkeys((Op.AND, Op.OR, Op.XOR, Op.NOT), self._logic),
-            **dict.fromkeys((Op.LT, Op.LE, Op.EQ), self._comparison),
-            **dict.fromkeys(_ODD, self._odd),
-            **dict.fromkeys((Op.SIN, Op.COS, Op.TAN), self._circular),
-            Op.SHIFT_LEFT: self._shift_left,
-            Node.CONSTANT: self._constant,
-            Node.SELECT: self._select,
-            Node.WINNER: lambda expr, index, *members: self._contest(expr, *members),
-            Node.CONTEST: self._contest,
-            Node.CANDIDATE: lambda expr, a: ring.lift(self._field.atom(expr.op, expr.data, ring.collapse(a)[0])),
-            **dict.fromkeys((Node.SIGN_EXTEND, Node.LOW_HALF), self._resized),
-            Op.REM: self._remainder,
-            Node.ROUND: self._atom if keeps_roundings else lambda expr, a: a,
+            Op.ADD: lambda form, expr, a, b: ring.add(a, b),
+            Op.SUB: lambda form, expr, a, b: ring.subtract(a, b),
+            Op.MUL: lambda form, expr, a, b: ring.multiply(a, b),
+            Op.NEG: lambda form, expr, a: ring.negate(a),
+            Op.DIV: lambda form, expr, a, b: ring.divide(a, b) if expr.width == REAL else form._atom(expr, a, b),
+            **dict.fromkeys((Op.EXP, Op.LOG, Op.SQRT), lambda form, expr, a: ring.function(expr.op, a)),
+            **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS), kind._extreme),
+            **dict.fromkeys((Op.AND, Op.OR, Op.XOR, Op.NOT), kind._logic),
+            **dict.fromkeys((Op.LT, Op.LE, Op.EQ), kind._comparison),
+            **dict.fromkeys(_ODD, kind._odd),
+            **dict.fromkeys((Op.SIN, Op.COS, Op.TAN), kind._circular),
+            Op.SHIFT_LEFT: kind._shift_left,
+            Node.CONSTANT: kind._constant,
+            Node.SELECT: kind._select,
+            Node.WINNER: lambda form, expr, index, *members: form._contest(expr, *members),
+            Node.CONTEST: kind._contest,
+            Node.CANDIDATE: lambda form, expr, a: ring.lift(ring.field.atom(expr.op, expr.data, ring.collapse(a)[0])),
+            **dict.fromkeys((Node.SIGN_EXTEND, Node.LOW_HALF), kind._resized),
+            Op.REM: kind._remainder,
+            Node.ROUND: kind._atom if keeps_roundings else lambda form, expr, a: a,
         }
 
     def equal(self, a: Expr, b: Expr) -> bool:
@@ -145,23 +147,25 @@ class NormalForm(Generic[Element]):
         if not expr.traits & FREE and (table := self._test_table(expr)) and table.variable:
             self._has_pieces = True
             return self._splitter.truth(table.variable, self._graph.tables.columns[table.column])
-        rule, operands = self._rules.get(expr.op, self._atom), [memo[arg] for arg in expr.args]
+        rule, operands = self._rules.get(expr.op, NormalForm._atom), [memo[arg] for arg in expr.args]
         if not self._has_pieces:
-            return rule(expr, *operands)
+            return rule(self, expr, *operands)
         variables = {operand.variable for operand in operands if isinstance(operand, Pieces)}
         if len(variables) > 1 or not self._mixed.isdisjoint(expr.args):
             self._mixed.add(expr)
             # The form must not depend on which variable happened to come last.
             if expr.op not in _LINEAR or (len(variables) > 1 and expr.op is not Node.SELECT):
-                return rule(expr, *map(self._splitter.whole, operands))
+                return rule(self, expr, *map(self._splitter.whole, operands))
             if expr.op is Node.SELECT:
                 test = operands[0].variable if isinstance(operands[0], Pieces) else None
                 operands = [self._by_cases(arg, test, _DEEPEST_UNDER_A_TEST) for arg in expr.args]
         return self._applied(expr, operands)
 
     def _applied(self, expr: Expr, operands: list[Element | Pieces[Element]]) -> Element | Pieces[Element]:
-        rule = self._rules.get(expr.op, self._atom)
-        return self._splitter.apply(expr, operands, rule) if Pieces in map(type, operands) else rule(expr, *operands)
+        rule = self._rules.get(expr.op, NormalForm._atom)
+        if Pieces in map(type, operands):
+            return self._splitter.apply(expr, operands, partial(rule, self))
+        return rule(self, expr, *operands)
 
     def _by_cases(self, expr: Expr, variable: Expr | None, depth: int) -> Element | Pieces[Element]:
         """Split on this variable alone, as `total + x[label]` must be under a test of the label."""

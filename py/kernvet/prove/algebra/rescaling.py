@@ -57,7 +57,7 @@ class Rescaling(NormalForm[Exponential]):
                 memo[expr] = self._form(test.args[holds == (expr.op is Op.MAX)])
             elif expr in near and expr.op in _ARITHMETIC:
                 memo[expr] = self._rules[expr.op](
-                    expr, *(self._given(arg, test, holds, near, memo) for arg in expr.args)
+                    self, expr, *(self._given(arg, test, holds, near, memo) for arg in expr.args)
                 )
             else:
                 memo[expr] = self._form(expr)

@@ -1,6 +1,7 @@
 """What `assume` says about each input. A fact that cannot be modelled is dropped, which only makes proofs harder."""
 
 import math
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -86,7 +87,8 @@ def _intervals(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tup
 
 class Facts:
     def __init__(self, reader: Reader, case: Case, assumed: Sequence[Assumption], fixed: Mapping[str, Array]) -> None:
-        self._reader = reader
+        # Weak, since the reader holds these facts.
+        self._reader: Reader = weakref.proxy(reader)
         self._fixed = fixed
         self._types = {each.name: each.dtype for each in case.inputs}
         self._shapes = {each.name: each.shape if isinstance(each, Buffer) else () for each in case.inputs}

@@ -79,8 +79,9 @@ class Reader:
         self._memo: dict[_Key, Split] = {}
         # The commonest operations on finite operands, by op and type.
         self._plain: dict[tuple[int, int], Callable[..., Expr]] = {}
-        for op in (Op.ADD, Op.SUB, Op.MUL, Op.FMA):
-            self._plain |= {(op, TYPES.index(dtype)): self.reals.rules[op] for dtype in (F32, F64)}
+        for reads in map(TYPES.index, (F32, F64)):
+            self._plain[Op.ADD, reads], self._plain[Op.SUB, reads] = self.reals.add, self.reals.subtract
+            self._plain[Op.MUL, reads], self._plain[Op.FMA, reads] = self.reals.multiply, self.reals.multiply_add
         for op, dtype in itertools.product((Op.ADD, Op.EQ), (S32, U32)):
             self._plain[op, TYPES.index(dtype)] = partial(self.words.apply, op, dtype == S32)
 

@@ -69,20 +69,18 @@ class Extrema:
             self._reals.apply(rule.op, a, b) if a.width == REAL else self._words.apply(rule.op, bool(rule.signed), a, b)
         )
 
-    def _given(self, condition: Expr, low: Expr, high: Expr, signed: bool | None, tied: bool = False) -> Expr:
-        """The condition where `low < high`, or where they are tied."""
+    def _given(
+        self, test: Expr, low: Expr, high: Expr, signed: bool | None, tied: bool = False, depth: int = 0
+    ) -> Expr:
+        """The test where `low < high`, or where they are tied."""
         graph = self._graph
-
-        def reduce(expr: Expr, depth: int) -> Expr:
-            if expr.op in _COMPARISONS and {low, high} == set(expr.args) and (expr.op is Op.EQ or expr.data == signed):
-                return graph.truth(expr.op is not Op.LT if tied else expr.op is not Op.EQ and expr.args[0] is low)
-            if expr.op not in _CONNECTIVES or depth == _DEEPEST:
-                return expr
-            parts = [reduce(arg, depth + 1) for arg in expr.args]
-            build = {Op.NOT: graph.negation, Op.AND: graph.both, Op.OR: graph.either}.get(expr.op, graph.select)  # type: ignore[call-overload]
-            return build(*parts)  # type: ignore[no-any-return]
-
-        return reduce(condition, 0)
+        if test.op in _COMPARISONS and {low, high} == set(test.args) and (test.op is Op.EQ or test.data == signed):
+            return graph.truth(test.op is not Op.LT if tied else test.op is not Op.EQ and test.args[0] is low)
+        if test.op not in _CONNECTIVES or depth == _DEEPEST:
+            return test
+        parts = [self._given(arg, low, high, signed, tied, depth + 1) for arg in test.args]
+        build = {Op.NOT: graph.negation, Op.AND: graph.both, Op.OR: graph.either}.get(test.op, graph.select)  # type: ignore[call-overload]
+        return build(*parts)  # type: ignore[no-any-return]
 
     def _winner(self, condition: Expr, first: Expr, second: Expr, test: Expr, plain: Expr) -> Expr | None:
         if test.traits & PARTIAL:

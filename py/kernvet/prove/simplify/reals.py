@@ -38,45 +38,12 @@ class Reals:
     def __init__(self, graph: ExprGraph) -> None:
         self._graph = graph
         self.fewest_bits_read_as_exact = _BITS_OF_BF16
-        one, two = graph.one, graph.real(2.0)
-        self.ln2 = self.log(two)
-        self.rules: dict[Op, Callable[..., Expr]] = {
-            Op.ADD: self.add,
-            Op.SUB: self.subtract,
-            Op.MUL: self.multiply,
-            Op.DIV: self.divide,
-            Op.FMA: lambda a, b, c: self.add(self.multiply(a, b), c),
-            Op.NEG: self.negate,
-            Op.ABS: self.absolute,
-            Op.SIGN: self._sign,
-            Op.COPYSIGN: self._copysign,
-            **dict.fromkeys((Op.MIN, Op.MIN_NUM), lambda a, b: self._extreme(Op.MIN, a, b)),
-            **dict.fromkeys((Op.MAX, Op.MAX_NUM), lambda a, b: self._extreme(Op.MAX, a, b)),
-            Op.EQ: self.equal,
-            Op.NE: lambda a, b: graph.negation(self.equal(a, b)),
-            Op.LT: self.less,
-            Op.LE: self.at_most,
-            Op.IS_NAN: self._is_nan,
-            Op.IS_FINITE: lambda a: graph.make(Op.IS_FINITE, TRUTH, (a,)) if a.traits & PARTIAL else graph.true,
-            Op.SQRT: self.sqrt,
-            Op.RSQRT: lambda a: self.divide(one, self.sqrt(a)),
-            Op.POW: self._power,
-            Op.EXP: self.exp,
-            Op.EXP2: lambda a: self.exp(self.multiply(a, self.ln2)),
-            Op.EXPM1: lambda a: self.subtract(self.exp(a), one),
-            Op.LOG: self.log,
-            Op.LOG2: lambda a: self.divide(self.log(a), self.ln2),
-            Op.LOG1P: lambda a: self.log(self.add(one, a)),
-            Op.LOGISTIC: self._logistic,
-            Op.TANH: lambda a: self.subtract(self.multiply(two, self._logistic(self.multiply(two, a))), one),
-            Op.SINH: lambda a: self.divide(self.subtract(self.exp(a), self.exp(self.negate(a))), two),
-            Op.COSH: lambda a: self.divide(self.add(self.exp(a), self.exp(self.negate(a))), two),
-            Op.ERFC: lambda a: self.subtract(one, self.apply(Op.ERF, a)),
-        }
+        self.one, self.two = graph.one, graph.real(2.0)
+        self.ln2 = self.log(self.two)
 
     def apply(self, op: Op, *args: Expr) -> Expr:
-        if rule := self.rules.get(op):
-            return rule(*args)
+        if definition := _DEFINITIONS.get(op):
+            return definition(self, *args)
         if op is Op.ERF and args[0].op is Op.ABS:  # as in the normal distribution's function
             signed = self.apply(op, *args[0].args)
             return self._graph.select(self.less(args[0].args[0], self._graph.zero), self.negate(signed), signed)
@@ -106,6 +73,9 @@ class Reals:
         if (a is zero or b is zero) and not (a.traits | b.traits) & PARTIAL:
             return zero
         return b if a is one else a if b is one else self._arithmetic(Op.MUL, a, b)
+
+    def multiply_add(self, a: Expr, b: Expr, c: Expr) -> Expr:
+        return self.add(self.multiply(a, b), c)
 
     def divide(self, a: Expr, b: Expr) -> Expr:
         if not self._graph.ranges.of(b).avoids_zero:
@@ -209,6 +179,12 @@ class Reals:
     def _is_nan(self, a: Expr) -> Expr:
         return self._graph.make(Op.IS_NAN, TRUTH, (a,)) if a.traits & PARTIAL else self._graph.false
 
+    def _is_finite(self, a: Expr) -> Expr:
+        return self._graph.make(Op.IS_FINITE, TRUTH, (a,)) if a.traits & PARTIAL else self._graph.true
+
+    def _unequal(self, a: Expr, b: Expr) -> Expr:
+        return self._graph.negation(self.equal(a, b))
+
     def _sign(self, a: Expr) -> Expr:
         graph = self._graph
         # The innermost `a` is zero, or else the NaN that must not be lost.
@@ -222,6 +198,12 @@ class Reals:
     def _logistic(self, a: Expr) -> Expr:
         return self.divide(self._graph.one, self.add(self._graph.one, self.exp(self.negate(a))))
 
+    def _tanh(self, a: Expr) -> Expr:
+        return self.subtract(self.multiply(self.two, self._logistic(self.multiply(self.two, a))), self.one)
+
+    def _hyperbolic(self, op: Op, a: Expr) -> Expr:
+        return self.divide(self.apply(op, self.exp(a), self.exp(self.negate(a))), self.two)
+
     def _power(self, base: Expr, exponent: Expr) -> Expr:
         graph = self._graph
         if exponent.is_constant and abs(exponent.data) <= _LARGEST_POWER and (2 * exponent.data).is_integer():
@@ -234,3 +216,39 @@ class Reals:
         if graph.ranges.of(base).positive:
             return self.exp(self.multiply(exponent, self.log(base)))
         return graph.make(Op.POW, REAL, (base, exponent), None, PARTIAL)
+
+
+# Each operation in terms of the core.
+_DEFINITIONS: dict[Op, Callable[..., Expr]] = {
+    Op.ADD: Reals.add,
+    Op.SUB: Reals.subtract,
+    Op.MUL: Reals.multiply,
+    Op.DIV: Reals.divide,
+    Op.FMA: Reals.multiply_add,
+    Op.NEG: Reals.negate,
+    Op.ABS: Reals.absolute,
+    Op.SIGN: Reals._sign,
+    Op.COPYSIGN: Reals._copysign,
+    **dict.fromkeys((Op.MIN, Op.MIN_NUM), lambda reals, a, b: reals._extreme(Op.MIN, a, b)),
+    **dict.fromkeys((Op.MAX, Op.MAX_NUM), lambda reals, a, b: reals._extreme(Op.MAX, a, b)),
+    Op.EQ: Reals.equal,
+    Op.NE: Reals._unequal,
+    Op.LT: Reals.less,
+    Op.LE: Reals.at_most,
+    Op.IS_NAN: Reals._is_nan,
+    Op.IS_FINITE: Reals._is_finite,
+    Op.SQRT: Reals.sqrt,
+    Op.RSQRT: lambda reals, a: reals.divide(reals.one, reals.sqrt(a)),
+    Op.POW: Reals._power,
+    Op.EXP: Reals.exp,
+    Op.EXP2: lambda reals, a: reals.exp(reals.multiply(a, reals.ln2)),
+    Op.EXPM1: lambda reals, a: reals.subtract(reals.exp(a), reals.one),
+    Op.LOG: Reals.log,
+    Op.LOG2: lambda reals, a: reals.divide(reals.log(a), reals.ln2),
+    Op.LOG1P: lambda reals, a: reals.log(reals.add(reals.one, a)),
+    Op.LOGISTIC: Reals._logistic,
+    Op.TANH: Reals._tanh,
+    Op.SINH: lambda reals, a: reals._hyperbolic(Op.SUB, a),
+    Op.COSH: lambda reals, a: reals._hyperbolic(Op.ADD, a),
+    Op.ERFC: lambda reals, a: reals.subtract(reals.one, reals.apply(Op.ERF, a)),
+}

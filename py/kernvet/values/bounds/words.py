@@ -1,6 +1,8 @@
 """Values as machine words: their bits where those are certain, and their halves where they are not."""
 
+import weakref
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -38,9 +40,11 @@ def float_types(cells: Array) -> Iterator[tuple[DType, Array]]:
 
 class Words:
     def __init__(self, credited: DType | None) -> None:
-        self.reals = Reals(credited, self._reinterpret)
+        # Weak, or the table would be freed only by the collector.
+        reinterpret = partial(Words._reinterpret, weakref.proxy(self))
+        self.reals = Reals(credited, reinterpret)
         # Noise may be injected into `reals`, but it must not make the bits of an inexact float certain.
-        self._without_noise = Reals(credited, self._reinterpret)
+        self._without_noise = Reals(credited, reinterpret)
         # What does not fit in one record: the halves of a pair, and the whole of a half.
         self._table = np.zeros(1024, CELL)
         self._used = 0
