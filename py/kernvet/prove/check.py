@@ -30,7 +30,7 @@ from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.terms import MAX_NODES
 
 if TYPE_CHECKING:
-    from kernvet.prove.counterexample.passes import Culprit
+    from kernvet.executors.xla_bisection import Culprit
 
 _ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
 _SHARE_FOR_PROVING = 0.8
@@ -151,7 +151,7 @@ class _Check:
 
     def _blame_passes(self) -> list[tuple[Finding, "Culprit"]]:
         from kernvet.executors import xla
-        from kernvet.prove.counterexample.passes import find_culprit
+        from kernvet.prove.counterexample.passes import describe, find_culprit
 
         deadline, found = self._settings.deadline, []
         with contextlib.suppress(Undecided, Unsupported):
@@ -160,7 +160,7 @@ class _Check:
                 if finding.kind not in _ABOUT_VALUES:
                     continue
                 if culprit := find_culprit(self._program, stages, self._runs.inputs_for(finding), finding, deadline):
-                    culprit.describe(finding)
+                    describe(culprit, finding)
                     found.append((finding, culprit))
                 else:
                     finding.details.append("No pass changes this cell: the fault is in the code that XLA generates.")

@@ -1,6 +1,5 @@
 """Names the pass or the fusion behind a fault, and a flag that avoids it."""
 
-import bisect
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import cast
@@ -12,6 +11,8 @@ from kernvet.compilers import xla_inputs
 from kernvet.compilers.isolation.example import Example, Failure, Probe
 from kernvet.compilers.isolation.kernels import Kernel, obstacle
 from kernvet.executors import xla, xla_variants
+from kernvet.executors.xla_bisection import bisect_passes
+from kernvet.frontends.hlo.program import HloProgram
 from kernvet.fuzz.expectation import as_real
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.trial import Trial
@@ -38,16 +39,16 @@ def faulty_pass(example: Example, finding: Finding, probe: Probe, stages: Sequen
     if isinstance(expectation, Undecided) or finding.buffer not in expectation.outputs:
         return ""
 
-    def is_wrong(stage: xla.Stage) -> bool:
-        outputs = stage.program.interpret(EXACT, example.inputs, probe.deadline).outputs
+    def is_wrong(program: HloProgram) -> bool:
+        outputs = program.interpret(EXACT, example.inputs, probe.deadline).outputs
         if not outputs:
             return True
         inside = expectation.outputs[finding.buffer].contains(cast(Array, as_real(outputs[finding.buffer])))
         return not np.all(inside[tuple(finding.index)])
 
     with contextlib.suppress(KernvetError):
-        if stages and is_wrong(stages[-1]):
-            return stages[bisect.bisect_left(stages, True, key=is_wrong)].name
+        if (found := bisect_passes(stages, is_wrong)) and len(found.passes) == 1:
+            return found.passes[0]
     return ""
 
 
