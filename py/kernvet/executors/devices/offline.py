@@ -1,7 +1,6 @@
 """Takes a worker off the network before it loads libtpu, which would otherwise look for a cloud's metadata server."""
 
 import ctypes
-import importlib
 import os
 import socket
 from functools import cache
@@ -9,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from kernvet.support.errors import NoDevice
+from kernvet.support.lookup import function_named
 
 _NEW_USER, _NEW_NETWORK = 0x1000_0000, 0x4000_0000
 
 
 def call(function: str, args: tuple[object, ...]) -> Any:
     _leave_network()
-    module, _, name = function.partition(":")
-    return getattr(importlib.import_module(module), name)(*args)
+    return function_named(function)(*args)
 
 
 @cache

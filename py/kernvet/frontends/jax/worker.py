@@ -1,7 +1,6 @@
 """The one child process in which JAX traces and XLA compiles and runs, so that jax is imported once."""
 
 import contextlib
-import importlib
 import os
 import re
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 
 from kernvet.support import workers
 from kernvet.support.errors import InputError
+from kernvet.support.lookup import function_named
 
 # With the CPU alone, JAX loads no device plugin, some of which look for a network when they start.
 _ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "0", "JAX_ENABLE_COMPILATION_CACHE": "0"}
@@ -63,7 +63,7 @@ def release(version: str) -> Iterator[None]:
 def run(function: str, *args: object, seconds: float, environment: Mapping[str, str] | None = None) -> Any:
     """Calls `"module:function"` in the worker."""
     if os.environ.get(EXPECTS_CRASHES):
-        function, args = "kernvet.frontends.jax.forking:call", (function, args)
+        function, args = "kernvet.support.workers.fork:call", (function, args)
     if os.environ.get(_CHOSEN):
         return worker(environment).call(_in_chosen_release, function, args, seconds=seconds)
     return worker(environment).call(function, *args, seconds=seconds)
@@ -82,8 +82,7 @@ def call(function: str, *args: object, place: str) -> Any:
 
 def _in_chosen_release(function: str, args: tuple[object, ...]) -> Any:
     sys.path.insert(0, os.environ[_CHOSEN])
-    module, _, name = function.partition(":")
-    return getattr(importlib.import_module(module), name)(*args)
+    return function_named(function)(*args)
 
 
 @cache

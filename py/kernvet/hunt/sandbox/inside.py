@@ -1,12 +1,13 @@
 """The confined side of a Sandbox: answers one line of JSON with another, until its input closes."""
 
 import gc
-import importlib
 import json
 import os
 import resource
 import sys
 from typing import Any
+
+from kernvet.support.lookup import function_named
 
 _LARGEST_FILE = 2 << 30
 _LONGEST_ERROR = 1000
@@ -31,9 +32,8 @@ def serve(memory: int) -> None:
 
 
 def _answer(function: str, arguments: list[Any]) -> str:
-    module, _, name = function.partition(":")
     try:
-        return json.dumps({"result": getattr(importlib.import_module(module), name)(*arguments)})
+        return json.dumps({"result": function_named(function)(*arguments)})
     except MemoryError:
         return json.dumps({"error": "it ran out of memory"})
     except (Exception, SystemExit) as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib
 import os
 import pickle
 import resource
@@ -10,9 +9,12 @@ import socket
 import struct
 import sys
 import traceback
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kernvet.support.errors import KernvetError, Undecided
+from kernvet.support.lookup import function_named
 
 HEADER = struct.Struct("<Q")
 
@@ -29,13 +31,13 @@ def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         while header := requests.read(HEADER.size):
-            channel.sendall(_answer(requests.read(HEADER.unpack(header)[0])))
+            channel.sendall(answer(partial(_call, requests.read(HEADER.unpack(header)[0]))))
 
 
-def _answer(request: bytes) -> bytes:
+def answer(call: Callable[[], Any]) -> bytes:
     """The reply is a result and an error to raise, one of which is None."""
     try:
-        return frame((_call(*pickle.loads(request)), None))
+        return frame((call(), None))
     except KernvetError as error:
         return frame((None, error))
     except MemoryError:
@@ -45,7 +47,19 @@ def _answer(request: bytes) -> bytes:
         return frame((None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")))
 
 
-def _call(path: list[str], directory: str, variables: dict[str, str | None], call: bytes) -> Any:
+def result_of(reply: bytes | memoryview) -> Any:
+    """The parent's side of `answer`, given the reply without its header."""
+    result, error = pickle.loads(reply)
+    if error is None:
+        return result
+    try:
+        raise error
+    finally:
+        del error  # Its traceback holds this frame.
+
+
+def _call(request: bytes) -> Any:
+    path, directory, variables, call = pickle.loads(request)
     sys.path[:] = path
     for name, value in variables.items():
         if value is None:
@@ -55,7 +69,4 @@ def _call(path: list[str], directory: str, variables: dict[str, str | None], cal
     with contextlib.suppress(OSError):
         os.chdir(directory)
     function, arguments = pickle.loads(call)
-    if isinstance(function, str):
-        module, _, name = function.partition(":")
-        function = getattr(importlib.import_module(module), name)
-    return function(*arguments)
+    return (function_named(function) if isinstance(function, str) else function)(*arguments)

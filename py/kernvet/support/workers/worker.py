@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from kernvet.support.workers.child import HEADER, frame
+from kernvet.support.workers.child import HEADER, frame, result_of
 from kernvet.support.workers.errors import Crashed, TimedOut
 from kernvet.support.workers.group import Group
 
@@ -150,10 +150,7 @@ class Worker:
             except BaseException:  # Ctrl-C too: the child is still busy with this call.
                 self.close()
                 raise
-        result, error = pickle.loads(reply)
-        if error is not None:
-            raise error
-        return result
+        return result_of(reply)
 
     def close(self) -> None:
         child, self._child = self._child, None
