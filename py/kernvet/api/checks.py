@@ -4,11 +4,12 @@ import numbers
 from dataclasses import replace
 from pathlib import Path
 
-from kernvet.api.driver import DEFAULT_SECONDS, drive, require_runnable
+from kernvet.api.driver import drive, require_runnable
 from kernvet.report.model import Report
 from kernvet.spec.declare import PathLike, Reference, as_kernel
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Settings
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError
 from kernvet.support.files import write_atomically
@@ -24,7 +25,7 @@ def fuzz(
     executor: str = "x86",
     seed: int = 0,
     strict: bool = False,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = budget.CHECK_SECONDS,
     out: PathLike | None = None,
 ) -> Report:
     """Runs the kernel on generated inputs at each of its sizes, and judges the results against its reference.
@@ -42,7 +43,7 @@ def equiv(
     executor: str = "x86",
     seed: int = 0,
     strict: bool = False,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = budget.CHECK_SECONDS,
     out: PathLike | None = None,
 ) -> Report:
     """Proves the kernel equal to its reference, a kernel or a plain JAX function, for all inputs at each of its sizes.
@@ -59,7 +60,7 @@ def layout(
     executor: str = "x86",
     seed: int = 0,
     strict: bool = False,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = budget.CHECK_SECONDS,
     out: PathLike | None = None,
 ) -> Report:
     """Profiles the kernel, reorders its basic blocks, rebuilds it and measures both builds.

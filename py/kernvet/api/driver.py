@@ -26,10 +26,9 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED, Verdict, case_is_ok
+from kernvet.support import budget
 from kernvet.support.errors import InputError, InternalError, Undecided, Unsupported
 from kernvet.support.workers import Crashed
-
-DEFAULT_SECONDS = 300.0
 
 Checker = Callable[[Kernel, Case, Settings], CaseResult]
 
@@ -164,15 +163,14 @@ class _Test:
         return replace(case, name=_labelled(self._release, case.name))
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
-        # Cases differ in cost and most leave their time unused, so each may take up to three even shares.
-        share = 3 / (cases_left + 2)
-        allowed = share * self._settings.deadline.seconds_left
+        share = budget.one_of(cases_left)
+        allowed = self._settings.deadline.seconds_for(share)
         started, before = time.monotonic(), artifacts.seconds_compiling()
         result = self._attempt(case, share)
         compiling = artifacts.seconds_compiling() - before
         if result.verdict == Verdict.UNKNOWN and not result.findings and compiling > allowed / 2:
             # What was compiled is kept, so a second attempt has its whole share for the check.
-            if share * self._settings.deadline.seconds_left > allowed / 4:
+            if self._settings.deadline.seconds_for(share) > allowed / 4:
                 result = self._attempt(case, share)
             else:
                 message = f"ran out of time, of which compiling took {compiling:.0f} s"
@@ -180,8 +178,8 @@ class _Test:
         result.seconds = round(time.monotonic() - started, 3)
         return self.judged(result, case.name)
 
-    def _attempt(self, case: Case, share: float) -> CaseResult:
-        deadline = self._settings.deadline.share(share)
+    def _attempt(self, case: Case, share: budget.Allowance) -> CaseResult:
+        deadline = self._settings.deadline.allot(share)
         settings = replace(self._settings, deadline=deadline, excused=lambda finding: self._is_excused(finding, case))
         try:
             self._settings.deadline.check("working on what comes before this case")

@@ -14,11 +14,9 @@ from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.proto.fuzzing_pb2 import Campaign
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 from kernvet.support.text import counted, require_file
-
-DEFAULT_SECONDS = 60.0
-_SHARE_FOR_THE_CORPUS = 0.5
 
 
 def xla_fuzz_test(
@@ -44,7 +42,7 @@ def xla_fuzz_test(
     With `programs`, the same seed makes the same ones, and `seconds` is only a limit. Without, it runs for `seconds`.
     The folder `out` receives a reproducer for each cause, and what `resume` needs.
     """
-    limit = seconds if seconds is not None else DEFAULT_SECONDS if programs is None else float("inf")
+    limit = seconds if seconds is not None else budget.GENERATING_SECONDS if programs is None else float("inf")
     settings = settings_for(executor, seed, limit, out)
     report = generate(
         settings,
@@ -116,11 +114,11 @@ def _modules_in(corpus: Sequence[Path]) -> list[Path]:
 def _replayed(files: Sequence[Path], settings: Settings) -> list[CaseResult]:
     """A finding is named by its cause, as a generated program's is."""
     results = []
-    deadline = settings.deadline.share(_SHARE_FOR_THE_CORPUS)
+    deadline = settings.deadline.allot(budget.CORPUS)
     for done, file in enumerate(files):
         module = Kernel(Language.HLO, file.stem, src=file)
         (result,) = driver.drive(
-            module, "fuzz", replace(settings, deadline=deadline.share(3 / (len(files) - done + 2)))
+            module, "fuzz", replace(settings, deadline=deadline.allot(budget.one_of(len(files) - done)))
         ).cases
         result.name = file.name
         for finding, isolation in zip(result.findings, result.fuzzing.isolations, strict=False):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernvet.api.checks import settings_for
-from kernvet.api.driver import DEFAULT_SECONDS, release_in_force, require_runnable
+from kernvet.api.driver import release_in_force, require_runnable
 from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts
@@ -21,6 +21,7 @@ from kernvet.spec.infer import infer_sizes
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.sizes import case_at
+from kernvet.support import budget
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import suggest
 
@@ -37,7 +38,7 @@ def run(
     executor: str = "x86",
     sizes: Mapping[str, Any] | None = None,
     *,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = budget.CHECK_SECONDS,
 ) -> dict[str, Array]:
     """Runs the kernel on `inputs`, a value for each input buffer and free scalar, and returns its outputs by name.
 

@@ -5,10 +5,9 @@ import time
 from pathlib import Path
 
 from kernvet.api.selection import Selection
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 from kernvet.support.files import write_atomically
-
-_SECONDS_BY_DEFAULT = 300
 
 
 def path_in(variable: str) -> Path | None:
@@ -40,7 +39,7 @@ def seed() -> int:
 
 def time_limits() -> tuple[float, float]:
     """Seconds until checks should stop, and until they are cut off. Both leave time to report before Bazel's kill."""
-    limit = _whole("TEST_TIMEOUT", 0) or _SECONDS_BY_DEFAULT
+    limit = _whole("TEST_TIMEOUT", 0) or budget.CHECK_SECONDS
     margin = min(limit / 2, max(4.0, limit / 10), 30.0)
     # Starting Python counts against the limit, and takes seconds on a busy machine. The launcher notes when it began.
     now = int(time.time())

@@ -22,6 +22,7 @@ from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.case import Case
 from kernvet.spec.settings import Settings
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 
 _CHECKS = {
@@ -43,8 +44,6 @@ _FILE = (
     "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX or Triton (.py), "
     "C or C++ (.c .cc), or a KernelSpec (.json)"
 )
-_SECONDS_FOR_A_PROGRAM = 3600.0
-_GRACE_SECONDS = 5.0
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,7 +60,7 @@ def dispatch(arguments: Sequence[str]) -> Status:
         return Status(_tool(options.command).run(options))
     if options.command == "layout" and layout_program.is_wanted(options):
         if not any(argument.partition("=")[0] == "--seconds" for argument in arguments):
-            options.seconds = _SECONDS_FOR_A_PROGRAM
+            options.seconds = budget.PROGRAM_LAYOUT_SECONDS
         return publish(options, layout_program.report)
     return publish(options, _report)
 
@@ -82,7 +81,7 @@ def publish(options: argparse.Namespace, check: Callable[[argparse.Namespace, Se
     try:
         settings = settings_for(options.executor, options.seed, options.seconds, out)
         # Users' code may print, and standard output is for the report alone.
-        with cut_off_after(options.seconds + _GRACE_SECONDS), contextlib.redirect_stdout(sys.stderr):
+        with cut_off_after(options.seconds + budget.CHECK_GRACE_SECONDS), contextlib.redirect_stdout(sys.stderr):
             report = check(options, settings)
         keep = keep or _names_files_in(report, out)
         save_report(report, out)
@@ -167,4 +166,4 @@ def add_common_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--executor", default="x86", metavar="NAME", help="where the kernel runs (default x86)")
     command.add_argument("--strict", action="store_true", help="fail on warnings too")
     seconds_help = "the time limit, after which the verdict is unknown (default %(default).0f)"
-    command.add_argument("--seconds", type=float, default=driver.DEFAULT_SECONDS, metavar="N", help=seconds_help)
+    command.add_argument("--seconds", type=float, default=budget.CHECK_SECONDS, metavar="N", help=seconds_help)

@@ -14,11 +14,11 @@ from typing import Any
 import kernvet
 from kernvet.cli.exits import Status
 from kernvet.spec.kernel import Kernel
+from kernvet.support import budget
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.files import write_atomically
 from kernvet.support.workers import tools
 
-_SECONDS = 120
 _ARGS = ["y: out f32[1]", "x: in f32[1]"]
 _SOURCES = {
     "twice.py": "def twice(x):\n    return x + x\n",
@@ -52,7 +52,7 @@ class _Trials:
         return _doubles(self._ptx, "numpy", "numba")
 
     def proofs(self) -> str:
-        report = kernvet.equiv(self._ptx, self._jax, seconds=_SECONDS)
+        report = kernvet.equiv(self._ptx, self._jax, seconds=budget.TOOL_SECONDS)
         if report.verdict != "proved":
             raise InputError(f"the simplest proof is {report.verdict}: {report.reason}")
         return _versions("z3-solver")
@@ -126,7 +126,7 @@ def _tried(name: str, trials: _Trials) -> dict[str, Any]:
 
 
 def _doubles(kernel: Kernel, *packages: str, executor: str = "x86") -> str:
-    result = kernvet.run(kernel, {"x": [3.0]}, executor, seconds=_SECONDS)["y"].item()
+    result = kernvet.run(kernel, {"x": [3.0]}, executor, seconds=budget.TOOL_SECONDS)["y"].item()
     if result != 6:
         raise InputError(f"twice 3 came out as {result}")
     return _versions(*packages)
@@ -137,7 +137,7 @@ def _versions(*packages: str) -> str:
 
 
 def _version_of(tool: str) -> str:
-    done = tools.run_tool([tools.find(tool), "--version"], _SECONDS)
+    done = tools.run_tool([tools.find(tool), "--version"], budget.TOOL_SECONDS)
     if done.returncode:
         raise InputError(f"{tool} does not start: {done.stderr.strip()}")
     return str(done.stdout.partition("\n")[0].partition(" (")[0])

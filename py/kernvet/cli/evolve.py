@@ -8,10 +8,10 @@ from kernvet.cli.flags import add_declaration_flags
 from kernvet.hunt import state
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import choose_confinement
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 
 _ROLES = ("evolver",)
-_SECONDS = 3600.0
 _TRIALS = 8
 
 
@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     patience = "how long a candidate may take over one order (default 120)"
     add("--policy-seconds", type=loops.at_least(0.01), default=120.0, metavar="N", help=patience)
     add("--executor", choices=["x86"], default="x86", help="where the program runs")
-    loops.add_loop_flags(parser, _ROLES, _SECONDS)
+    loops.add_loop_flags(parser, _ROLES, budget.PROGRAM_LAYOUT_SECONDS)
     layout_program.add_flags(parser)
     add_declaration_flags(parser, "layout")
     parser.set_defaults(tune=_TRIALS)
@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> Status:
         plan = loop.Plan(
             declared, folder, enclosure, endpoint.url, options.iterations, options.tune, options.cost, options.seed
         )
-        search = deadline.share(loop.SHARE_FOR_THE_SEARCH)
+        search = deadline.allot(budget.SEARCHING)
         evolution = loop.evolve(
             plan, Models(endpoint, folder, search), search, deadline, loops.progress_until(deadline)
         )

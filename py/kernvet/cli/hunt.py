@@ -4,7 +4,7 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from kernvet.api.driver import DEFAULT_SECONDS, release_in_force
+from kernvet.api.driver import release_in_force
 from kernvet.cli import loops
 from kernvet.cli.exits import Status
 from kernvet.cli.flags import add_declaration_flags, attributes_of
@@ -15,6 +15,7 @@ from kernvet.hunt.focus import Focus
 from kernvet.hunt.models import Models
 from kernvet.hunt.sandbox import Sandbox, choose_confinement
 from kernvet.spec.kernel import Kernel, Language
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 
 
@@ -31,7 +32,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--patch-lines", type=positive, default=Options.patch_lines, metavar="N", help=lines)
     add("--strict", action="store_true", help="count warnings as findings")
     add("--executor", choices=["x86"], default="x86", help="where tests run")
-    loops.add_loop_flags(parser, ROLES, DEFAULT_SECONDS)
+    loops.add_loop_flags(parser, ROLES, budget.CHECK_SECONDS)
     add = parser.add_argument_group(
         "patching XLA", "With all three and a model, the fixer writes patches."
     ).add_argument

@@ -16,12 +16,12 @@ from kernvet.cli.exits import Status, cut_off_after
 from kernvet.cli.progress import progress_line
 from kernvet.hunt import state
 from kernvet.hunt.models import Endpoint
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError
 from kernvet.support.text import suggest
 
 _KEY_VARIABLE = "KERNVET_API_KEY"
-_GRACE_SECONDS = 15.0
 _show: ContextVar[Callable[[str], None]] = ContextVar("show")
 
 Number = TypeVar("Number", int, float)
@@ -95,7 +95,7 @@ def session(options: argparse.Namespace) -> Iterator[tuple[Path, Deadline]]:
     folder = Path(options.out or tempfile.mkdtemp(prefix=f"kernvet-{options.command}-")).resolve()
     with (
         state.sole_use_of(folder),
-        cut_off_after(options.seconds + _GRACE_SECONDS),
+        cut_off_after(options.seconds + budget.LOOP_GRACE_SECONDS),
         contextlib.redirect_stdout(sys.stderr),
     ):
         if not options.out:

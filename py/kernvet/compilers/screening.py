@@ -23,6 +23,7 @@ from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import building, editing, survey
 from kernvet.spec.dtypes import Array
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.values.bounds import Bounds
@@ -31,8 +32,6 @@ from kernvet.values.bounds.records import OVERFLOW
 
 # A loop that takes longer than this to interpret was made endless by a pass.
 _SECONDS_FOR_A_MODULE = 10.0
-# XLA itself may hang.
-_SECONDS_FOR_A_BATCH = 40.0
 _DEFINED = re.compile(r"%(m\d+v\d+)[.\d]* = ")
 LARGE = 1 << 14
 _ON_SMALL = (BY_LABEL["small integers"], xla_inputs.EDGES, xla_inputs.MIXED)
@@ -159,7 +158,7 @@ def _halving(subjects: Sequence[Subject], attempt: Callable[[_Batch, Deadline], 
     if not subjects:
         return
     try:
-        attempt(_Batch(subjects), deadline.within(_SECONDS_FOR_A_BATCH))
+        attempt(_Batch(subjects), deadline.allot(budget.SCREENING_A_BATCH))
     except (Undecided, Unsupported, InputError) as error:
         deadline.check("checking a batch of modules")
         if len(subjects) > 1:

@@ -18,11 +18,9 @@ from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
-from kernvet.support.deadlines import Deadline
+from kernvet.support import budget
 from kernvet.support.errors import Undecided, Unsupported
 
-_SHARE_FOR_HLO = 0.7
-_SECONDS_TO_PROVE_PTX = 30.0
 # In PTX these are polynomials and bit tricks, which equal no real function.
 _APPROXIMATED = frozenset(
     {
@@ -39,7 +37,7 @@ def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
         with targets.in_force(targets.TPU_COMPILER):
             return check(kernel, case, settings)
     with targets.in_force(targets.GPU_COMPILER):
-        result = check(kernel, case, replace(settings, deadline=settings.deadline.share(_SHARE_FOR_HLO)))
+        result = check(kernel, case, replace(settings, deadline=settings.deadline.allot(budget.PROVING_OPTIMISED_HLO)))
     if result.verdict != Verdict.FAILED:
         with targets.in_force(targets.GPU_KERNELS):
             _check_kernels(frontends.load(kernel, case), settings, result)
@@ -77,7 +75,7 @@ def _check_kernels(program: Program, settings: Settings, result: CaseResult) -> 
 def _is_proved(emitted: EmittedProgram, program: Program, runs: Runs, settings: Settings) -> bool:
     if not emitted.kernels or any(instruction.opcode in _APPROXIMATED for instruction in emitted.module.instructions):
         return False
-    deadline = Deadline.after(min(_SECONDS_TO_PROVE_PTX, settings.deadline.seconds_left / 2))
+    deadline = settings.deadline.allot(budget.PROVING_EMITTED_PTX)
     with contextlib.suppress(Undecided, Unsupported):
         assumed = assumptions(program.kernel, program.case)
         run = replace(run_both(emitted, program, runs.fixed, deadline, assumed), validates=True)

@@ -30,7 +30,7 @@ from kernvet.hlo import survey, tensors
 from kernvet.hlo.module import TRIP_COUNT
 from kernvet.spec.dtypes import Array
 from kernvet.spec.verdicts import Kind
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.support.text import abridged
@@ -43,7 +43,6 @@ _MOST_KERNELS = 3000
 _FEW_RUNS = 12
 _LARGE_ENOUGH_TO_SHARE = 1 << 14
 _WORK_FOR_REPEATS = 400_000_000
-_LONGEST_SECONDS = 600.0
 # A loop that is still running after this long, when the time is up, is reported as a hang.
 _LONG_FOR_A_LOOP = 5.0
 _RUN_WITH_NO_DEADLINE = 60.0
@@ -107,8 +106,8 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, v
     loop = next((instruction for instruction in program.module.instructions if instruction.opcode == "while"), None)
     seconds = deadline.seconds_left
     if math.isinf(seconds):
-        seconds = _RUN_WITH_NO_DEADLINE if loop else _LONGEST_SECONDS
-    seconds = min(seconds, deadline.patience if loop else math.inf, _LONGEST_SECONDS)
+        seconds = _RUN_WITH_NO_DEADLINE if loop else budget.SLOW_TOOL_SECONDS
+    seconds = min(seconds, deadline.patience if loop else math.inf, budget.SLOW_TOOL_SECONDS)
     try:
         results = call("run", plan, program.arrays(inputs), _runs(program, variant), seconds=seconds)
     except (workers.Crashed, Rejected) as failure:
@@ -174,7 +173,7 @@ def after_each_pass(program: Program, deadline: Deadline, variant: str = "") -> 
 def call(function: str, *args: object, seconds: float) -> Any:
     """A function of `xla_backend`, in the worker."""
     return targets.current().call(
-        f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, _LONGEST_SECONDS)
+        f"kernvet.executors.xla_backend:{function}", *args, seconds=min(seconds, budget.SLOW_TOOL_SECONDS)
     )
 
 
@@ -188,7 +187,7 @@ def _runs(program: HloProgram, variant: str) -> int:
 
 @cache
 def _available(versions: str) -> list[str]:
-    return [name for name, options in VARIANTS.items() if call("accepts", options, seconds=_LONGEST_SECONDS)]
+    return [name for name, options in VARIANTS.items() if call("accepts", options, seconds=budget.SLOW_TOOL_SECONDS)]
 
 
 def rewritten(program: HloProgram, text: str, label: str) -> HloProgram:

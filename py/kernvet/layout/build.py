@@ -13,6 +13,7 @@ from kernvet.frontends.cc.build import clang_version
 from kernvet.layout import binary, propeller
 from kernvet.layout.binary import Binary
 from kernvet.layout.graph import Order
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError
 from kernvet.support.workers import run_tool, tools
@@ -22,7 +23,6 @@ CODE_FLAGS = ("-ffunction-sections", "-fno-pie", "-fno-pic")
 _BACKEND_FLAGS = (*CODE_FLAGS, "-fno-lto", "-w", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes")
 # Lazy binding would put the dynamic linker into the profile.
 _LINK_FLAGS = ("-no-pie", "-Qunused-arguments", "-Wl,-z,now", "-Wl,--no-warn-symbol-ordering", "-Wl,--build-id")
-_HELPER_SECONDS = 120.0
 
 
 class Buildable(Protocol):
@@ -93,7 +93,7 @@ def helper(file: str, *flags: str, epilogue: str = "") -> bytes:
 
     def produce() -> bytes:
         argv = [str(tools.find("clang")), "-O2", "-w", *flags, "-c", "-x", "c", "-", "-o", "-"]
-        done = run_tool(argv, _HELPER_SECONDS, input=source, text=False)
+        done = run_tool(argv, budget.TOOL_SECONDS, input=source, text=False)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip().splitlines()[:3]
             raise InputError(f"clang cannot compile kernvet's {file}", remedy="\n  ".join(reason))

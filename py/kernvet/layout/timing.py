@@ -18,6 +18,7 @@ from typing import NamedTuple
 from kernvet.layout import perf
 from kernvet.layout.workload import Workload
 from kernvet.spec.proto.layout_pb2 import Timing
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.workers import Crashed
 from kernvet.support.workers.group import Group
@@ -30,7 +31,6 @@ _USUAL_PAIRS = 24
 _MOST_PAIRS = 192
 # More pairs are run until the interval is this narrow. Stopping by its width, not its place, adds no false alarms.
 _WIDTH = 0.015
-_MOST_SECONDS = 30.0
 _MOST_ROUNDS = 1 << 30
 _SECONDS_A_RUN = 0.025
 _SYSTEM = Path("/sys/devices/system/cpu")
@@ -46,7 +46,7 @@ def compare(before: Path, after: Path, workload: Workload, deadline: Deadline, i
     # Tests that run side by side should not all choose the same core.
     bench = _Bench(workload, cores[os.getpid() % len(cores)], deadline, perf.has_counters())
     seconds = bench.calibrate(before)
-    affordable = min(_MOST_SECONDS, deadline.seconds_left / 4) / (2 * seconds)
+    affordable = deadline.seconds_for(budget.TIMING) / (2 * seconds)
     brief = _BRIEF_PAIRS * _SECONDS_A_RUN / seconds
     most = max(FEWEST_PAIRS, min(affordable, *((brief, _BRIEF_PAIRS) if is_brief else (_MOST_PAIRS,))))
     pairs: list[list[_Run]] = []

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from kernvet.support import budget
 from kernvet.support.errors import InputError
 
 _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
-# An interrupted Bazel stops its tests and finishes its event file.
-_SECONDS_TO_STOP = 30.0
 
 # Its exit statuses.
 BAD_COMMAND_LINE = 2
@@ -68,7 +67,8 @@ class Bazel:
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     process.send_signal(signal.SIGINT)
     try:
-        process.wait(_SECONDS_TO_STOP)
+        # An interrupted Bazel stops its tests and finishes its event file.
+        process.wait(budget.CHILD_GRACE_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()

@@ -25,6 +25,7 @@ from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.terms import MAX_NODES
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from kernvet.executors.xla_bisection import Culprit
 
 _ABOUT_VALUES = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.LOST_ROUNDING)
-_SHARE_FOR_PROVING = 0.8
-_SECONDS_TO_EXPLAIN = 20.0
 
 
 def check(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
@@ -111,7 +110,7 @@ class _Check:
         return self._run
 
     def _prove(self) -> None:
-        deadline, proof = self._settings.deadline.share(_SHARE_FOR_PROVING), Proof()
+        deadline, proof = self._settings.deadline.allot(budget.PROVING), Proof()
         parts = specializations(*self._sides, self._assumed, self._runs.fixed, deadline)
         if any(WithinClasses(self._runs, part.classes).replay({}) for part in parts if part.classes):
             return
@@ -168,7 +167,7 @@ class _Check:
 
     def _explain(self) -> None:
         """A finding stands without its explanation."""
-        deadline = Deadline.after(min(_SECONDS_TO_EXPLAIN, self._settings.deadline.seconds_left / 2))
+        deadline = self._settings.deadline.allot(budget.EXPLAINING)
         labels = ("optimised module", "module as written") if self._validates else ("kernel", "reference")
         with contextlib.suppress(Undecided, Unsupported, TooLarge):
             for finding in self._runs.findings:

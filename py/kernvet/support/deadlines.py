@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from kernvet.support.budget import Allowance
 from kernvet.support.errors import Undecided
 
 
@@ -22,9 +23,12 @@ class Deadline:
     def seconds_left(self) -> float:
         return max(0.0, self.moment - time.monotonic())
 
-    def share(self, fraction: float) -> "Deadline":
+    def allot(self, allowance: Allowance) -> "Deadline":
         """An earlier deadline, which leaves the rest of the time to later work."""
-        return Deadline(time.monotonic() + fraction * self.seconds_left, self.patience)
+        return Deadline(time.monotonic() + self.seconds_for(allowance), self.patience)
+
+    def seconds_for(self, allowance: Allowance) -> float:
+        return min(allowance.seconds, allowance.share * self.seconds_left)
 
     def within(self, seconds: float) -> "Deadline":
         return Deadline(min(self.moment, time.monotonic() + seconds), self.patience)

@@ -85,7 +85,7 @@ class _CpuDeadline(Deadline):
         # Some callers wait for so long on the wall's clock.
         return _LONG_SECONDS if time.process_time() < self.end else 0.0
 
-    def share(self, fraction):
+    def allot(self, allowance):
         return self
 
     def check(self, doing):

@@ -21,13 +21,12 @@ from kernvet.spec.proto.fuzzing_pb2 import Fusions
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
+from kernvet.support import budget
 from kernvet.support.errors import KernvetError, Undecided, Unsupported
 from kernvet.support.text import counted
 
 # Beyond this, by `survey.cost`, a module is judged only fusion by fusion.
 _LARGEST_WHOLE = 40_000_000
-_SHARE_FOR_THE_WHOLE = 0.6
-_SHARE_FOR_FUSIONS = 0.95
 _MOST_NAMED = 4
 
 
@@ -49,7 +48,7 @@ class _Check:
         self._settings = settings
         self._result = CaseResult()
         self._fuzzing = self._result.fuzzing
-        self._late_settings = dataclasses.replace(settings, deadline=settings.deadline.share(_SHARE_FOR_FUSIONS))
+        self._late_settings = dataclasses.replace(settings, deadline=settings.deadline.allot(budget.FUSIONS))
         self._fusions = FusionJudge(self._late_settings)
         self._regions = (0, 0)
         self._obstacles: list[Unsupported] = []
@@ -73,12 +72,12 @@ class _Check:
                 break
             try:
                 program = front_end.from_module(module, text, dataclasses.replace(kernel, src=file))
-                self.module(program, min(_SHARE_FOR_THE_WHOLE, 2 / (len(files) - done + 1)))
+                self.module(program, min(budget.WHOLE_MODULE.share, 2 / (len(files) - done + 1)))
             except Unsupported as error:
                 self._lose(error, sum(map(survey.cells, survey.steps(module.entry))))
         self._fuzzing.notes.insert(0, f"{counted(len(files), 'module')}, {len(seen):,} distinct")
 
-    def module(self, program: HloProgram, share: float = _SHARE_FOR_THE_WHOLE) -> None:
+    def module(self, program: HloProgram, share: float = budget.WHOLE_MODULE.share) -> None:
         if pieces.is_whole(program.module):
             self._runnable(program, share)
             return
@@ -124,7 +123,7 @@ class _Check:
     def _whole(self, program: HloProgram, share: float, is_piece: bool) -> CaseResult:
         if survey.cost(program.module) > _LARGEST_WHOLE:
             return CaseResult(verdict=Verdict.UNKNOWN, reason="it is too large to bound as a whole")
-        settings = dataclasses.replace(self._settings, deadline=self._settings.deadline.share(share))
+        settings = dataclasses.replace(self._settings, deadline=self._settings.deadline.allot(budget.Allowance(share)))
         report = partial(self._report, where="a piece of the module, around what is not modelled" * is_piece)
         examination, ending = Examination(program, settings, report, not is_piece and not self._module_name), ""
         try:

@@ -9,15 +9,14 @@ from kernvet.fuzz import reproducer, wording
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
+from kernvet.support import budget
 from kernvet.support.errors import Undecided, Unsupported
-
-_SHARE_OF_THE_TIME = 0.25
 
 
 def first_broken(program: HloProgram, settings: Settings) -> Finding | None:
     if not program.promises:
         return None
-    deadline = settings.deadline.share(_SHARE_OF_THE_TIME)
+    deadline = settings.deadline.allot(budget.PROMISES)
     with contextlib.suppress(Undecided, Unsupported):
         source = InputSource(program, settings.seed)
         drawn = ((each.label, source.draw(each, number)) for number, each in enumerate(xla_inputs.FOR_A_MODULE))

@@ -17,12 +17,12 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support import budget
 from kernvet.support.errors import KernvetError
 from kernvet.support.files import write_atomically
 from kernvet.support.text import abridged, counted
 from kernvet.support.workers import scratch
 
-_SHARE_OF_THE_TIME = 0.85
 _MOST_LINES_SHOWN = 10
 _TRACED = (Kind.WRONG_VALUE, Kind.SPECIAL_VALUE, Kind.CRASH)
 _REACH = {
@@ -36,7 +36,7 @@ def report(failure: Failure, settings: Settings) -> Isolation | None:
     """Completes `failure.finding`. One that is excused already is not traced."""
     finding = failure.finding
     is_worth_it = finding.kind != Kind.TIMEOUT and not settings.excused(finding)
-    deadline = settings.deadline.share(_SHARE_OF_THE_TIME)
+    deadline = settings.deadline.allot(budget.ISOLATING)
     found = trace(failure, deadline) if is_worth_it else None
     if found is None:
         if is_worth_it and not deadline.seconds_left:
@@ -51,7 +51,7 @@ def report(failure: Failure, settings: Settings) -> Isolation | None:
 
 def report_if_miscompiled(failure: Failure, settings: Settings) -> Isolation | None:
     """For a finding that is saved already, and may be against a reference. None unless XLA departs from the module."""
-    finding, deadline = failure.finding, settings.deadline.share(_SHARE_OF_THE_TIME)
+    finding, deadline = failure.finding, settings.deadline.allot(budget.ISOLATING)
     if finding.kind not in _TRACED or settings.excused(finding):
         return None
     try:

@@ -14,10 +14,10 @@ from kernvet.fuzz import shrink as inputs_shrinker
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import survey
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import KernvetError
 
-_SHARE_FOR_SHRINKING = 0.8
 # A module of more steps takes a while to compile, and even to describe.
 _LARGE = 100
 _LEAST_PATIENCE, _TIMES_AS_LONG = 6.0, 20
@@ -52,7 +52,7 @@ def trace(failure: Failure, deadline: Deadline) -> Trace | None:
     """None if the fault shows in no part of the module, nor in the whole once its calls are inlined."""
     try:
         deadline = _impatient(failure, deadline)
-        probe = Probe(failure, deadline.share(_SHARE_FOR_SHRINKING))
+        probe = Probe(failure, deadline.allot(budget.SHRINKING_A_MODULE))
         arrays = failure.program.arrays(failure.inputs)
         as_written = Example(failure.program.module, arrays, lambda _: failure.program)
         is_scheduled = xla.runs_as_written(failure.program)

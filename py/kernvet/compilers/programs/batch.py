@@ -20,14 +20,13 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Cause, Recipe
 from kernvet.spec.verdicts import Kind
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, Undecided, Unsupported
 
 # Of the small programs, those whose fusions have been run least are also compiled to machine code.
 SHARE_RUN = 1 / 10
 _TRIES_FOR_AN_OPCODE = 200
-# Batches are learnt from in order, so one that hangs would hold up the whole campaign.
-_SECONDS_TO_CONFIRM, _SECONDS_TO_TRACE = 30.0, 180.0
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _confirmed(subject: Subject, variants: Sequence[str], deadline: Deadline) ->
     """Under the default settings if it fails under those too."""
     for variant in dict.fromkeys(("", *variants)):
         with contextlib.suppress(Unsupported, Undecided, InputError):
-            if failure := subject.confirmed(variant, deadline.within(_SECONDS_TO_CONFIRM)):
+            if failure := subject.confirmed(variant, deadline.allot(budget.CONFIRMING)):
                 return failure
     deadline.check("confirming a fault")
     return None
@@ -117,10 +116,10 @@ def _confirmed(subject: Subject, variants: Sequence[str], deadline: Deadline) ->
 def _attribute(failure: Failure, job: Job, outcome: Outcome) -> bool:
     """Finds its cause, and says whether the effort was wasted."""
     known = [*job.known, *(discovery.cause for discovery in outcome.discoveries)]
-    cause = causes.known_cause(failure, known, job.deadline.within(_SECONDS_TO_CONFIRM))
+    cause = causes.known_cause(failure, known, job.deadline.allot(budget.CONFIRMING))
     is_new = False
     if cause is None:
-        discovery = causes.discover(failure, job.deadline.within(_SECONDS_TO_TRACE))
+        discovery = causes.discover(failure, job.deadline.allot(budget.TRACING))
         cause = discovery.cause
         if all(each.isolation.cause != cause.isolation.cause for each in known):
             outcome.discoveries.append(discovery)

@@ -25,6 +25,7 @@ from kernvet.spec.proto.fuzzing_pb2 import Campaign, Cause
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, Undecided
 from kernvet.support.files import write_atomically
@@ -35,7 +36,6 @@ BATCH = 64
 # A batch is planned from what was learnt this many batches before it.
 _LAG = 4
 _SECONDS_BETWEEN_SAVES = 10.0
-_SECONDS_TO_FINISH = 1.0
 _MOST_ERRORS = 3
 
 
@@ -74,9 +74,7 @@ class _Campaign:
         self._state = state.start(settings, plan.shard, plan.shards, plan.strict, plan.resume)
         self._feedback = Feedback(self._state)
         self._jobs = plan.jobs or len(os.sched_getaffinity(0))
-        self._deadline = Deadline(
-            settings.deadline.moment - min(_SECONDS_TO_FINISH, settings.deadline.seconds_left / 10)
-        )
+        self._deadline = Deadline(settings.deadline.moment - settings.deadline.seconds_for(budget.REPORTING))
         self._wanted = None if plan.programs is None else len(range(plan.shard, plan.programs, plan.shards))
         self._saved = time.monotonic()
         self._errors: list[Exception] = []

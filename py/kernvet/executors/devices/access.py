@@ -10,11 +10,10 @@ from pathlib import Path
 
 from kernvet.executors import targets
 from kernvet.frontends.jax import worker as jax_worker
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, NoDevice
 
-_SECONDS_TO_START = 120.0
 _POLL_SECONDS = 0.05
 _LOCKS = "KERNVET_LOCKS"
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -32,7 +31,7 @@ def describe(executor: str) -> str:
 
 def describe_compiler(target: targets.Target) -> str:
     try:
-        return str(target.call("kernvet.executors.devices.pjrt:description", seconds=_SECONDS_TO_START))
+        return str(target.call("kernvet.executors.devices.pjrt:description", seconds=budget.TOOL_SECONDS))
     except (workers.Crashed, workers.TimedOut) as error:
         raise NoDevice(f"{target.compiler} cannot start: {error.message}", remedy=error.remedy) from None
 
@@ -59,7 +58,7 @@ def _gpu() -> tuple[str, str]:
     from kernvet.executors.devices.cuda_launches import call
 
     try:
-        description, uuid = call("device", seconds=_SECONDS_TO_START)
+        description, uuid = call("device", seconds=budget.TOOL_SECONDS)
     except (workers.Crashed, workers.TimedOut) as error:
         raise NoDevice(f"the CUDA driver cannot start: {error.message}", remedy=error.remedy) from None
     return description, uuid

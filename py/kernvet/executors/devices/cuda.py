@@ -19,7 +19,7 @@ from kernvet.spec.case import Buffer, Role
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.exact import EXACT
@@ -29,8 +29,6 @@ from kernvet.values.outcome import Outcome
 _POISONS = (0xFF, 0x3C)
 _REPEATS = 2
 _ENDLESS_SECONDS = 20.0
-_SECONDS_TO_LOAD = 300.0
-_SECONDS_TO_LOCATE = 20.0
 _KINDS = {"MISALIGNED_ADDRESS": Kind.MISALIGNED_ACCESS, "LAUNCH_TIMEOUT": Kind.TIMEOUT}
 
 
@@ -39,7 +37,7 @@ def execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline) -
     outcome = _Execution(program, inputs, deadline).outcome()
     if outcome.faults and outcome.faults[0].kind != Kind.TIMEOUT:
         with contextlib.suppress(Undecided, Unsupported):
-            soon = Deadline.after(min(_SECONDS_TO_LOCATE, deadline.seconds_left / 2))
+            soon = deadline.allot(budget.EXPLAINING)
             if located := program.interpret(EXACT, inputs, soon).faults:
                 located[0].details.append(f"On the GPU: {outcome.faults[0].message}.")
                 outcome.faults = located
@@ -69,7 +67,7 @@ class _Execution:
         self._before = [image_of(program, self._arena, inputs, poison) for poison in _POISONS]
 
     def outcome(self) -> Outcome:
-        call("prepare", self._launch, seconds=min(_SECONDS_TO_LOAD, self._deadline.seconds_left))
+        call("prepare", self._launch, seconds=min(budget.SLOW_TOOL_SECONDS, self._deadline.seconds_left))
         try:
             after = [self._run(image) for image in self._before * _REPEATS]
         except DriverError as error:

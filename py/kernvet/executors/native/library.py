@@ -10,11 +10,10 @@ from kernvet.frontends.cc import native_objects
 from kernvet.frontends.cc.build import Build
 from kernvet.frontends.sources import number_of
 from kernvet.spec.proto.finding_pb2 import Site
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError
 from kernvet.support.workers import scratch
 
-_SECONDS = 120.0
 # Code that the entry does not reach may call what it likes: it is dropped before symbols are resolved.
 _EXPORTS = "{ global: kernvet_entry; kernvet_watch; local: *; };"
 _LINK_FLAGS = ("-shared", "-Qunused-arguments", "-Wl,--gc-sections", "-Wl,-z,defs", "-Wl,-z,now")
@@ -54,7 +53,7 @@ def link(build: Build, code: bytes) -> Path:
     # libstdc++ frees the blocks of strings itself, and would leave their red zones behind.
     linker += (f"-Wl,--wrap={name}" for name in _WRAPPED + (() if b"basic_string" in code else _NEW_AND_DELETE))
     inputs: list[Path | str] = [folder / "kernel.o", folder / "runtime.o", *libraries, "-lm", "-pthread"]
-    done = workers.run_tool([build.compiler, *_LINK_FLAGS, *linker, *inputs, "-o", library], _SECONDS)
+    done = workers.run_tool([build.compiler, *_LINK_FLAGS, *linker, *inputs, "-o", library], budget.TOOL_SECONDS)
     if done.returncode:
         if missing := re.search(r"undefined symbol: (.*)", done.stderr):
             remedy = "Define it in `src` or a file that `src` includes, or name its library in `copts`."
@@ -77,7 +76,9 @@ def _first_user_line(library: Path, offsets: tuple[int, ...]) -> tuple[int, int]
         symbolizer = workers.tools.find("llvm-symbolizer")
     except InputError:
         return None
-    done = workers.run_tool([symbolizer, "--no-debuginfod", f"--obj={library}", *map(hex, offsets)], _SECONDS)
+    done = workers.run_tool(
+        [symbolizer, "--no-debuginfod", f"--obj={library}", *map(hex, offsets)], budget.TOOL_SECONDS
+    )
     for file, line in re.findall(r"^(.*):(\d+):\d+$", done.stdout, re.MULTILINE):
         if (number := number_of(file)) is not None and int(line):
             return number, int(line)

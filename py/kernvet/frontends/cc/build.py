@@ -12,14 +12,13 @@ from kernvet.frontends.cc.signature import Signature
 from kernvet.frontends.sources import alias, entry_at, gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.kernel import Kernel
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError
 from kernvet.support.text import shown
 
 # A constant that points to the entry. It reaches static functions, and instantiates templates.
 ENTRY_POINTER = "kernvet_entry"
 
-_COMPILE_SECONDS = 120.0
 _ERROR = re.compile(r"^(?:(.+?):(\d+):\d+: |[\w+-]+: )(?:fatal )?error: (.*)(?:\n\s*\d+ \| (.*))?", re.MULTILINE)
 # LLVM IR for x86-64 with the debugger's types, before any pass has run.
 _BEFORE_PASSES = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
@@ -159,9 +158,9 @@ class Build:
     def _clang(self, flags: Sequence[str], text: str) -> bytes:
         argv = [str(self.compiler), *flags, "-fno-crash-diagnostics", "-", "-o", "-"]
         try:
-            done = workers.run_tool(argv, _COMPILE_SECONDS, input=text, text=False)
+            done = workers.run_tool(argv, budget.TOOL_SECONDS, input=text, text=False)
         except workers.TimedOut:
-            raise InputError(f"clang ran for over {_COMPILE_SECONDS:.0f} s", self.sources.names[0]) from None
+            raise InputError(f"clang ran for over {budget.TOOL_SECONDS:.0f} s", self.sources.names[0]) from None
         if done.returncode:
             raise self._explain(done.stderr.decode(errors="replace"))
         return bytes(done.stdout)

@@ -11,12 +11,11 @@ from kernvet.frontends import artifacts
 from kernvet.frontends.cc import debug_info, stand_ins
 from kernvet.frontends.cc.build import ENTRY_POINTER, Build
 from kernvet.frontends.ptx import line_tables
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import Unsupported
 
 ENTRY = "kernvet_function"
 
-_SECONDS = 120.0
 _MOST_CALLERS = 8
 _TARGET = ("--no-default-config", "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-nogpulib", "-w")
 _OPTIONS = ("-O2", "-fno-vectorize", "-fno-slp-vectorize", "-ffp-contract=off", "-fno-crash-diagnostics")
@@ -125,5 +124,5 @@ def _place_of(ir: str, code: str, position: int) -> str | None:
 def _clang(ir: str, flags: Sequence[str]) -> str:
     """Empty if it fails."""
     argv = [str(workers.tools.find("clang")), *_TARGET, *_OPTIONS, *flags, "-S", "-x", "ir", "-", "-o", "-"]
-    done = workers.run_tool(argv, _SECONDS, input=ir)
+    done = workers.run_tool(argv, budget.TOOL_SECONDS, input=ir)
     return "" if done.returncode else str(done.stdout)

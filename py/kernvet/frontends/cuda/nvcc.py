@@ -19,11 +19,10 @@ from kernvet.frontends.sources import alias, gather
 from kernvet.spec.case import Sizes
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.sizes import substitute
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError, Undecided
 from kernvet.support.text import read_bytes, shown
 
-_SECONDS = 600.0
 _MAIN = "kernvet.cu"
 _ALWAYS = (
     "--expt-relaxed-constexpr",
@@ -174,10 +173,12 @@ class Nvcc:
         argv += ["--keep", "--keep-dir", folder, main, "-o", output]
         environment = dict.fromkeys(VARIABLES, "") | {"TMPDIR": str(folder), "LC_ALL": "C"}
         try:
-            done = workers.run_tool(argv, _SECONDS, env=environment)
+            done = workers.run_tool(argv, budget.SLOW_TOOL_SECONDS, env=environment)
         except workers.TimedOut:
             remedy = "Move the kernel to a file with fewer instances of templates."
-            raise Undecided(f"nvcc was still compiling after {_SECONDS:.0f} s", shown(source), remedy) from None
+            raise Undecided(
+                f"nvcc was still compiling after {budget.SLOW_TOOL_SECONDS:.0f} s", shown(source), remedy
+            ) from None
         if done.returncode or not output.is_file():
             raise diagnostics.error_from(done.stderr + done.stdout, self.sources, str(main))
 

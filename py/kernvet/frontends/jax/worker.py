@@ -10,13 +10,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError
 from kernvet.support.lookup import function_named
 
 # With the CPU alone, JAX loads no device plugin, some of which look for a network when they start.
 _ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "0", "JAX_ENABLE_COMPILATION_CACHE": "0"}
-_SECONDS_TO_LOAD = 120.0
 # The user's folder of other releases.
 _RELEASES = "KERNVET_JAXLIBS"
 # The folder of the release in force. It is in the environment so that child processes follow.
@@ -72,12 +71,12 @@ def run(function: str, *args: object, seconds: float, environment: Mapping[str, 
 def call(function: str, *args: object, place: str) -> Any:
     """For loading the user's file, which is at fault if the worker dies or hangs."""
     try:
-        return run(function, *args, seconds=_SECONDS_TO_LOAD)
+        return run(function, *args, seconds=budget.TOOL_SECONDS)
     except workers.Crashed as crash:
         raise InputError(f"loading this ended the process: {crash.message}", place, crash.remedy) from None
     except workers.TimedOut:
         remedy = "Look for a Python loop that never ends, or one that should be a `jax.lax.scan`."
-        raise InputError(f"still loading after {_SECONDS_TO_LOAD:.0f} s", place, remedy) from None
+        raise InputError(f"still loading after {budget.TOOL_SECONDS:.0f} s", place, remedy) from None
 
 
 def _in_chosen_release(function: str, args: tuple[object, ...]) -> Any:

@@ -9,10 +9,9 @@ from pathlib import Path
 from kernvet import ptx
 from kernvet.frontends import artifacts, cuda_toolkit, symbols
 from kernvet.spec.case import Case
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError, Undecided
 
-_SECONDS = 600.0
 # ptxas makes code for nothing older, but reads PTX that was written for it.
 _OLDEST = 75
 _VERSION = re.compile(r"\.version[ \t]+[\d.]+")
@@ -50,9 +49,9 @@ def _assembled(tool: Path, flags: Sequence[str], path: str, text: str) -> bytes:
     with workers.scratch.folder() as folder:
         (folder / "kernel.ptx").write_text(re.sub(r"[^\0-\x7f]", " ", text))
         try:
-            done = workers.run_tool([tool, *flags, "kernel.ptx"], _SECONDS, cwd=folder)
+            done = workers.run_tool([tool, *flags, "kernel.ptx"], budget.SLOW_TOOL_SECONDS, cwd=folder)
         except workers.TimedOut:
-            message = f"ptxas was still compiling after {_SECONDS:.0f} s"
+            message = f"ptxas was still compiling after {budget.SLOW_TOOL_SECONDS:.0f} s"
             raise Undecided(message, path, "Use smaller tiles, or unroll less.") from None
     if done.returncode < 0:
         raise InputError("ptxas crashed on this kernel", path, "Simplify the kernel.")

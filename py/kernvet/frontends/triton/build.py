@@ -12,14 +12,13 @@ from kernvet.frontends import artifacts, cuda_toolkit, python_files
 from kernvet.frontends.triton.request import Source
 from kernvet.spec.declare import plain_function
 from kernvet.spec.kernel import Kernel
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.errors import InputError
 from kernvet.support.text import read_bytes, shown
 
 DEFAULT_ARCH = "sm_80"
 _FORMAT = "triton 2"
 _COMPILER = "kernvet.frontends.triton.compiler"
-_SECONDS = 180.0
 _OLDEST = (3, 5)
 _ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_DISABLE_LINE_INFO": "0", "TRITON_OVERRIDE_ARCH": ""}
 _SETTINGS = ("TRITON_", "DISABLE_LLVM_OPT", "DISABLE_MMA_V3")
@@ -62,14 +61,18 @@ class Build:
         def produce() -> bytes:
             worker = workers.shared("triton", _settings() | _ENVIRONMENT)
             try:
-                return json.dumps(worker.call(f"{_COMPILER}:{question}", source, *details, seconds=_SECONDS)).encode()
+                return json.dumps(
+                    worker.call(f"{_COMPILER}:{question}", source, *details, seconds=budget.TRITON_SECONDS)
+                ).encode()
             except workers.Crashed as crash:
                 raise InputError(
                     f"Triton crashed on this kernel: {crash.message}", self.names[0], crash.remedy
                 ) from None
             except workers.TimedOut:
                 remedy = "Look for a loop that never ends, or use smaller blocks."
-                raise InputError(f"still compiling after {_SECONDS:.0f} s", self.names[0], remedy) from None
+                raise InputError(
+                    f"still compiling after {budget.TRITON_SECONDS:.0f} s", self.names[0], remedy
+                ) from None
 
         about = (source.entry, source.capability, source.digest, _settings(), question, details)
         return json.loads(artifacts.cached_for_one_check((_FORMAT, release, repr(about)), produce))

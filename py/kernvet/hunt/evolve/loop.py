@@ -29,8 +29,6 @@ from kernvet.support.text import abridged, read_source
 from kernvet.support.workers import scratch
 
 EVOLVER = "evolver"
-# The rest of the time is for the held-out workload.
-SHARE_FOR_THE_SEARCH = 0.75
 _NAME = "evolved"
 
 

@@ -17,13 +17,12 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.kernel_pb2 import KernelSpec
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind, Verdict, case_is_ok
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.stored import parse_json
 
-_GRACE_SECONDS = 30.0
 _FEWEST_SECONDS = 120.0
-_SHARE_FOR_A_SEARCH = 0.75
 
 
 class Runner:
@@ -48,14 +47,14 @@ class Runner:
         options, sandbox = self._context.options, self._context.sandbox
         seed, left = (options.seed + seed) % (1 << 63), options.deadline.seconds_left
         # What a search finds has yet to be verified.
-        seconds = min(self._limit, left * _SHARE_FOR_A_SEARCH if out else left)
+        seconds = min(self._limit, left * budget.SEARCHING.share if out else left)
         if not left:
             raise TimeUp
         if not confined:
             report = driver.drive(kernel, check, Settings(seed, deadline=Deadline.after(seconds), out=out))
         else:
             assert sandbox is not None
-            patience = min(seconds + _GRACE_SECONDS, left)
+            patience = min(seconds + budget.CHILD_GRACE_SECONDS, left)
             try:
                 report = Report.from_json(
                     str(sandbox.call(drive_spec, spec_json(kernel), check, seed, seconds, seconds=patience))

@@ -21,6 +21,7 @@ from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.proto.reproducer_pb2 import Reproducer
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind, Verdict
+from kernvet.support import budget
 from kernvet.support.files import write_atomically
 from kernvet.support.stored import parse_json
 from kernvet.support.text import read_source
@@ -71,7 +72,9 @@ class Verifier:
         if not finding.reproducer:
             return "it has no reproducer"
         deadline = self._context.options.deadline
-        replayed = driver.replay(Path(finding.reproducer), Settings(deadline=deadline.share(0.5)), self._kernel.strict)
+        replayed = driver.replay(
+            Path(finding.reproducer), Settings(deadline=deadline.allot(budget.REPLAYING)), self._kernel.strict
+        )
         if not any(each.kind == finding.kind for each in replayed.findings):
             if "allow more time" in replayed.reason:
                 raise TimeUp

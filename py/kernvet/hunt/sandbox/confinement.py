@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import kernvet
+from kernvet.support import budget
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import abridged
 from kernvet.support.workers import run_tool
@@ -20,7 +21,6 @@ _SYSTEM = (
     *("/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system/cpu"),
 )
 _PACKAGE = Path(kernvet.__file__).parent
-_SECONDS_TO_PROBE = 60
 _MOST_LINKS = 8
 # Compiled loops are found again only under the processor's name that they were compiled for.
 _INHERITED = ("PATH", "NVCC_CCBIN", "XLA_FLAGS", "OMP_NUM_THREADS", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")
@@ -53,7 +53,7 @@ def obstacle_to(confinement: Confinement) -> str:
         return "bwrap is not on PATH"
     with tempfile.TemporaryDirectory(prefix="kernvet-") as scratch:
         try:
-            done = run_tool(confined(confinement, [sys.executable, "-S", "-c", ""], Path(scratch)), _SECONDS_TO_PROBE)
+            done = run_tool(confined(confinement, [sys.executable, "-S", "-c", ""], Path(scratch)), budget.TOOL_SECONDS)
         except KernvetError as error:
             return error.message
     return (abridged(done.stderr, 200) or f"exit status {done.returncode}") if done.returncode else ""

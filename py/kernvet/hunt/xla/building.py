@@ -6,13 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.text import abridged
 from kernvet.support.workers import TimedOut, run_tool
 
 _COPY, _PATCHED = Path("tree").absolute(), Path("patched.json").absolute()
 _DRAWS = 3
-_SECONDS_FOR_A_TEST = 120.0
 _LAST_WORDS = 400
 
 
@@ -51,7 +51,7 @@ def further_tests(text: str, workaround: str) -> list[str]:
     from kernvet.support.files import write_atomically
 
     program, folders = portable(parsed(text)), []
-    trial, source = Trial(program, None, Deadline.after(_SECONDS_FOR_A_TEST)), InputSource(program, seed=1)
+    trial, source = Trial(program, None, Deadline.after(budget.TOOL_SECONDS)), InputSource(program, seed=1)
     for number, distribution in enumerate(xla_inputs.FOR_A_MODULE[:_DRAWS]):
         inputs = source.draw(distribution, number)
         judgement = None if inputs is None else trial.check(inputs, workaround)

@@ -29,6 +29,7 @@ from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.serialize import to_spec
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError
 from kernvet.support.files import write_atomically
@@ -42,11 +43,6 @@ _GENERATOR, _DECLARED = "generator", "declared"
 # The work in flight at the end of a slice is lost, so slices are long.
 _LONGEST_SLICE_SECONDS = 600.0
 _SECONDS_BETWEEN_LOOKS = 15.0
-_SECONDS_FOR_A_MODULE = 90.0
-_SECONDS_TO_VERIFY = 120.0
-_GRACE_SECONDS = 30.0
-# Kept from the generator for the verifier, as a share of the run and at most.
-_RESERVE, _MOST_RESERVED_SECONDS = 0.25, 120.0
 _BONUS_FOR_NO_WORKAROUND = 5
 _PENALTY_FOR_A_VARIANT = _PENALTY_FOR_A_DISPUTE = 20
 # What a pass is known to rewrite, so that naming it aims the generator.
@@ -65,7 +61,7 @@ class XlaTarget(HuntTarget):
         self._kernel, self._strict, self._context = kernel, strict, context
         self._options = context.options
         self._fixer = TreeFixer(tree, context) if tree else None
-        self._reserve = min(_MOST_RESERVED_SECONDS, _RESERVE * self._options.deadline.seconds_left)
+        self._reserve = self._options.deadline.seconds_for(budget.KEPT_FOR_VERIFYING)
         self.name = f"XLA:CPU of jaxlib {jax_worker.jaxlib_version()}" + (f" on {kernel.name}" if kernel else "")
         self.identity = [self.name, str(strict), jax_worker.xla_flags()]
         if kernel is not None:
@@ -95,7 +91,7 @@ class XlaTarget(HuntTarget):
         else:
             assert self._kernel is not None
             with self._context.draft("found") as out:
-                settings = Settings(seed, deadline=self._options.deadline.share(1 - _RESERVE), out=out)
+                settings = Settings(seed, deadline=self._options.deadline.allot(budget.SEARCHING), out=out)
                 report = driver.drive(replace(self._kernel, jaxlib=()), "fuzz", settings)
                 self._sift(report, self._kernel.name, catch)
             if any(not each.excuse for each in report.findings) and not (catch.leads or catch.repeats):
@@ -167,9 +163,9 @@ class XlaTarget(HuntTarget):
     def _try_proposed(self, module: str, seed: int, catch: Catch) -> None:
         sandbox, left, test = self._context.sandbox, self._options.deadline.seconds_left, proposals.summary(module)
         assert sandbox is not None
-        seconds = min(_SECONDS_FOR_A_MODULE, left * (1 - _RESERVE))
+        seconds = self._options.deadline.seconds_for(budget.SEARCHING_A_MODULE)
         try:
-            patience = min(left, seconds + _GRACE_SECONDS)
+            patience = min(left, seconds + budget.CHILD_GRACE_SECONDS)
             report = Report.from_json(
                 str(sandbox.call(proposals.fuzz, module, seed, self._strict, seconds, seconds=patience))
             )
@@ -204,13 +200,13 @@ class XlaTarget(HuntTarget):
     def _verify(self, finding: Finding, isolation: Isolation, catch: Catch, confined: bool) -> None:
         self._context.progress(f"verifying {isolation.cause}")
         left, sandbox = self._options.deadline.seconds_left, self._context.sandbox
-        arguments = (finding.reproducer, finding.kind == "crash", min(_SECONDS_TO_VERIFY, left))
+        arguments = (finding.reproducer, finding.kind == "crash", min(budget.TOOL_SECONDS, left))
         opinion: verifier.Opinion = (
             sandbox.call(verifier.examine, *arguments, seconds=left)
             if confined and sandbox
             else verifier.examine(*arguments)
         )
-        if opinion["is_unfinished"] and left < _SECONDS_TO_VERIFY:
+        if opinion["is_unfinished"] and left < budget.TOOL_SECONDS:
             raise TimeUp
         if objection := opinion["objection"] or opinion["is_unfinished"] * "its replay does not finish":
             catch.dismissed.append(Dismissal(test=isolation.cause, reason=objection))

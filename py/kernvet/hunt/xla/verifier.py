@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from kernvet.frontends.jax import worker as jax_worker
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import KernvetError
 from kernvet.support.text import abridged, read_source
@@ -13,7 +14,6 @@ from kernvet.support.workers import TimedOut, run_tool
 
 _IN_JAX = "kernvet.hunt.xla.in_jax"
 _SECONDS_FOR_STABLEHLO = 15.0
-_SECONDS_TO_LOAD_JAX = 120.0
 _SECOND_REFERENCE = {
     True: "StableHLO's interpreter, a second reference, gives the expected result",
     False: "only in that XLA contradicts itself, as StableHLO's interpreter disputes the expected result",
@@ -43,7 +43,7 @@ def examine(name: str, is_crash: bool, seconds: float) -> Opinion:
 
 def reproduce(folder: Path, flags: str, deadline: Deadline) -> tuple[int, str]:
     """The exit status and the output of the folder's script, which needs only jax."""
-    path = jax_worker.run(f"{_IN_JAX}:search_path", seconds=min(_SECONDS_TO_LOAD_JAX, deadline.seconds_left))
+    path = jax_worker.run(f"{_IN_JAX}:search_path", seconds=min(budget.TOOL_SECONDS, deadline.seconds_left))
     environment = {
         "XLA_FLAGS": f"{jax_worker.xla_flags()} {flags}".strip(),
         "JAX_PLATFORMS": "cpu",

@@ -25,6 +25,7 @@ from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support import budget
 from kernvet.support.errors import Undecided
 from kernvet.support.workers import Crashed
 
@@ -41,7 +42,6 @@ void kernvet_call(const void *arguments) {
   __builtin_ia32_ldmxcsr(mode);
 }
 """
-_LONGEST_SECONDS = 600.0
 
 
 def optimize(
@@ -53,7 +53,7 @@ def optimize(
     settings: Settings,
 ) -> Result:
     assert isinstance(program, HloProgram)
-    seconds = min(settings.deadline.seconds_left, _LONGEST_SECONDS)
+    seconds = min(settings.deadline.seconds_left, budget.SLOW_TOOL_SECONDS)
     runs = [program.arrays(inputs) for inputs in (*profiled, held_out[0])]
     try:
         with _without_avx512():

@@ -14,12 +14,12 @@ from kernvet.prove.smt.solver import Solver
 from kernvet.spec.assume import Assumption
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import PRED, Array
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.terms import Terms
 
 _ROUNDS_BETWEEN_QUERIES = 4
-_SHARE_OF_TIME = 0.5
 
 
 class Feasibility:
@@ -29,7 +29,7 @@ class Feasibility:
         self, terms: Terms, case: Case, assumed: Sequence[Assumption], fixed: Mapping[str, Array], deadline: Deadline
     ) -> None:
         self._terms = terms
-        deadline = deadline.share(_SHARE_OF_TIME)
+        deadline = deadline.allot(budget.BOUNDING_LOOPS)
         self._reader = Reader(terms.nodes, terms.input_names, deadline)
         self._solver = Solver(self._reader, Facts(self._reader, case, assumed, fixed), deadline)
         self._form = NormalForm(Rationals(Field(0)), self._reader.graph, deadline)

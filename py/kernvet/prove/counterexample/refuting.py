@@ -22,10 +22,10 @@ from kernvet.spec.dtypes import S8, U8, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support import budget
 from kernvet.support.errors import Undecided
 
 _FIRST_RUNS = 2
-_SHARE_FOR_FIRST_RUNS = 0.25
 # From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
 _LARGE = 1 << 14
 _WARP = 32
@@ -98,7 +98,7 @@ class Runs:
     def start(self) -> bool:
         """Runs that are too slow wait until the proof has been tried."""
         more = itertools.islice(self._samples, 0 if self._is_large else _FIRST_RUNS - 1)
-        self._trial.deadline = self._settings.deadline.share(_SHARE_FOR_FIRST_RUNS)
+        self._trial.deadline = self._settings.deadline.allot(budget.FIRST_RUNS)
         self._trial.is_hasty = self._is_postponed
         try:
             return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))

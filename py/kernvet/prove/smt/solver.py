@@ -10,7 +10,7 @@ from kernvet.prove.ir.expressions import PARTIAL, REAL, Expr, Node, fold, walk
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.smt.query import Answer, Query, QueryNode
 from kernvet.spec import dtypes
-from kernvet.support import workers
+from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import Op
 
@@ -18,7 +18,6 @@ from kernvet.values.ops import Op
 Assignment: TypeAlias = dict[tuple[str, int], int | float]
 _Key: TypeAlias = tuple[int, int]
 
-_SECONDS_A_QUERY = 10.0
 _SECONDS_TO_START = 10.0
 _MOST_STEPS = 50_000
 _PIECEWISE = frozenset({Op.NEG, Op.ABS, Op.MIN, Op.MAX, Node.SELECT, Node.ROUND})
@@ -133,7 +132,7 @@ class Solver:
             self._deadline.check("solving")
             self.calls += 1
             left = self._deadline.seconds_left
-            seconds = min(_SECONDS_A_QUERY, left / 4)
+            seconds = self._deadline.seconds_for(budget.SOLVER_QUERY)
             try:
                 answer = workers.shared("solver").call(
                     "kernvet.prove.smt.z3_worker:solve", query, seconds, seconds=min(left, seconds + _SECONDS_TO_START)
