@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -29,3 +30,16 @@ def test_a_package_imports_only_those_listed_before_it(layer):
     forbidden = LAYERS[LAYERS.index(layer) + 1 :] + {"hlo": ["ptx"]}.get(layer, [])
     prefixes = tuple(f"kernvet.{name}." for name in forbidden) + (("z3.",) if layer != "prove" else ())
     assert [(path.name, name) for path, name in imported_by(layer) if f"{name}.".startswith(prefixes)] == []
+
+
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    graph = {module_of(path): set() for path in PACKAGE.rglob("*.py")}
+    for path, name in imported_by("."):
+        graph[module_of(path)].add(name if name in graph else name.rpartition(".")[0])
+    graph = {module: imports for module, imports in graph.items() if not module.startswith("kernvet.ptx")}
+    graphlib.TopologicalSorter(graph).prepare()  # Its CycleError names the files.
