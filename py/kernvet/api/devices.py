@@ -2,7 +2,8 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from kernvet.spec.kernel import Kernel, Language
+from kernvet.frontends.table import runs_on_xla
+from kernvet.spec.kernel import Kernel
 from kernvet.spec.settings import Settings
 from kernvet.support.errors import InputError
 
@@ -16,7 +17,7 @@ def device_for(kernel: Kernel, check: str, executor: str) -> str:
 
     if check != "equiv":
         return access.describe(executor)
-    if kernel.language not in (Language.JAX, Language.HLO):
+    if not runs_on_xla(kernel):
         remedy = "Use the x86 executor, whose proof is about the kernel's own PTX."
         raise InputError(f"`equiv` on {executor} validates XLA, so it takes only JAX and HLO", kernel.name, remedy)
     return f"none; compiled for {access.describe_compiler(targets.BY_NAME[f'{executor}_compiler'])}"

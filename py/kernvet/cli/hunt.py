@@ -9,6 +9,7 @@ from kernvet.cli import loops
 from kernvet.cli.exits import Status
 from kernvet.cli.flags import add_declaration_flags, attributes_of
 from kernvet.cli.kernels import kernel_from
+from kernvet.frontends.table import runs_on_xla
 from kernvet.hunt import state, text
 from kernvet.hunt.coordinator import ROLES, Context, HuntTarget, Options, pursue
 from kernvet.hunt.focus import Focus
@@ -69,7 +70,7 @@ def run(options: argparse.Namespace) -> Status:
 
 def _is_xla(kernel: Kernel | None) -> bool:
     """With no reference, what can be wrong with a JAX function or an HLO module is XLA."""
-    return kernel is None or (kernel.language in (Language.JAX, Language.HLO) and kernel.reference is None)
+    return kernel is None or (runs_on_xla(kernel) and kernel.reference is None)
 
 
 def _check_flags(options: argparse.Namespace, kernel: Kernel | None) -> None:

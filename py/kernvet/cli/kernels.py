@@ -7,19 +7,13 @@ from typing import Any
 
 from kernvet.cli.entries import is_triton, lone_entry
 from kernvet.cli.flags import FLAGS, attributes_of, spelling
+from kernvet.frontends.table import FRONT_ENDS
 from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.support.errors import InputError
 from kernvet.support.text import require_file, shown
 
-_SUFFIXES = {
-    Language.HLO: (".hlo", ".mlir", ".pb", ".mlirbc", ".stablehlo", ".txt"),
-    Language.CUDA: (".cu", ".cuh"),
-    Language.PTX: (".ptx",),
-    Language.JAX: (".py",),
-    Language.CC: (".c", ".cc", ".cpp", ".cxx"),
-}
 _EXAMPLES = {
     "args": '{flag} "y: out f32[n]" {flag} "x: in f32[n]", one for each parameter, and --size n=1,100',
     "grid": '{flag} "cdiv(n, 128)"',
@@ -52,10 +46,10 @@ def language_of(path: Path, entry: str) -> Language:
     if os.path.isdir(path):  # As XLA dumps them.
         return Language.HLO
     require_file(path)
-    for language, suffixes in _SUFFIXES.items():
-        if path.suffix.lower() in suffixes:
+    for language, front_end in FRONT_ENDS.items():
+        if path.suffix.lower() in front_end.suffixes:
             return Language.TRITON if language is Language.JAX and is_triton(path, entry) else language
-    known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
+    known = " ".join(suffix for front_end in FRONT_ENDS.values() for suffix in front_end.suffixes)
     raise InputError("the file's name does not show its language", str(path), f"Use one of {known} .json")
 
 

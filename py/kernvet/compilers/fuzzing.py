@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz import campaign
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
-from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
@@ -15,7 +16,7 @@ from kernvet.spec.settings import Settings
 
 
 def check_case(kernel: Kernel, case: Case, settings: Settings) -> CaseResult:
-    if kernel.language in (Language.HLO, Language.JAX) and kernel.reference is None and settings.executor == "x86":
+    if runs_on_xla(kernel) and kernel.reference is None and settings.executor == "x86":
         from kernvet.compilers import graphs
 
         return graphs.check_case(kernel, case, settings)

@@ -9,15 +9,14 @@ from kernvet.executors.devices.access import on
 from kernvet.frontends.hlo.program import HloProgram
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Composite, Program
+from kernvet.frontends.table import Runner, runner_of, runs_on_xla
 from kernvet.spec.dtypes import Array
-from kernvet.spec.kernel import Language
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
-_XLA_LANGUAGES = (Language.JAX, Language.HLO)
 # The second fuses the right-hand product wherever a sum has two.
 _CONTRACTIONS = ("fused_multiply_add", "fused_multiply_add_right")
 
@@ -31,7 +30,7 @@ def execute(
 
 
 def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str) -> Outcome:
-    target, language = targets.current(), program.kernel.language
+    target, runner = targets.current(), runner_of(program.kernel)
     if isinstance(program, PairedReference):
         theirs = cast(Mapping[str, Array], program.inner_inputs(EXACT, inputs))
         return program.outer_outcome(EXACT, inputs, _execute(program.inner, theirs, deadline, variant))
@@ -42,7 +41,7 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
             return _execute(part, cast(Mapping[str, Array], given), deadline, own)
 
         return program.run(EXACT, inputs, launch)
-    if language in _XLA_LANGUAGES:
+    if runner is Runner.XLA:
         from kernvet.executors import pallas
 
         assert isinstance(program, HloProgram)
@@ -50,10 +49,10 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
             return Outcome(faults=[broken])
         as_hlo = partial(_execute_hlo, program, inputs, deadline, variant)
         return pallas.execute(program, inputs, deadline, as_hlo) if pallas.holds_kernels(program) else as_hlo()
-    if target.device == "tpu" or (target.device == "gpu" and language == Language.CC):
-        remedy = "Use the x86 executor." if language == Language.CC else "Use the x86 or the gpu executor."
+    if target.device == "tpu" or (target.device == "gpu" and runner is Runner.NATIVE):
+        remedy = "Use the x86 executor." if runner is Runner.NATIVE else "Use the x86 or the gpu executor."
         raise Unsupported(f"the {target.device} executor cannot run this kind of kernel", program.kernel.name, remedy)
-    if language == Language.CC:
+    if runner is Runner.NATIVE:
         from kernvet.executors import native
 
         return native.execute(program, inputs, deadline, variant)
@@ -100,11 +99,11 @@ def time_on_gpu(
 
 def variants(program: Program) -> tuple[str, ...]:
     """The compiler settings worth trying, the default ("") first."""
-    if program.kernel.language in _XLA_LANGUAGES:
+    if runs_on_xla(program.kernel):
         from kernvet.executors import xla
 
         return xla.variants(program)
-    if program.kernel.language == Language.CC:
+    if runner_of(program.kernel) is Runner.NATIVE:
         from kernvet.frontends.cc.native_objects import VARIANTS
 
         return tuple(VARIANTS)

@@ -1,6 +1,5 @@
 """Picks the front end for a kernel, importing only the one that is needed."""
 
-import importlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,39 +7,23 @@ from kernvet.frontends.jax import platforms
 from kernvet.frontends.nvcc_options import TARGET_SIZE, options_of
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import FRONT_ENDS, Runner, imported, runner_of, runs_on_xla
 from kernvet.spec import sizes
 from kernvet.spec.case import Case
 from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.support.errors import Undecided
 
-_FOLDABLE = (Language.CUDA, Language.PTX, Language.TRITON)
-_FRONT_ENDS = {
-    Language.CUDA: "kernvet.frontends.cuda",
-    Language.PTX: "kernvet.frontends.ptx.program",
-    Language.CC: "kernvet.frontends.cc",
-    Language.JAX: "kernvet.frontends.hlo.modules",
-    Language.HLO: "kernvet.frontends.hlo.modules",
-    Language.TRITON: "kernvet.frontends.triton",
-    Language.SEQUENCE: "kernvet.frontends.sequence.program",
-}
-
 
 def configured(kernel: Kernel) -> Kernel:
-    """With the configs of its @triton.autotune, if it has one. Sizes mean a case only once those are known."""
-    if kernel.language is not Language.TRITON:
-        return kernel
-    from kernvet.frontends import triton
-
-    return triton.configured(kernel)
+    """With the configs that its source declares, as @triton.autotune does. Sizes mean a case only with those."""
+    function = FRONT_ENDS[kernel.language].configured
+    return imported(function)(kernel) if function else kernel
 
 
 def cases(kernel: Kernel, seed: int = 0) -> list[Case]:
-    if kernel.language is not Language.TRITON:
-        return sizes.cases(_at_each_target(kernel), seed)
-    from kernvet.frontends import triton
-
-    return triton.cases(kernel, seed)
+    function = FRONT_ENDS[kernel.language].cases
+    return imported(function)(kernel, seed) if function else sizes.cases(_at_each_target(kernel), seed)
 
 
 def _at_each_target(kernel: Kernel) -> Kernel:
@@ -59,9 +42,9 @@ def _several_targets(kernel: Kernel) -> Iterator[str]:
 
 def load(kernel: Kernel, case: Case, fold: bool = True) -> Program:
     """Use the program's own `case` afterwards: an HLO module's comes from its signature, and huge buffers fold."""
-    if fold and kernel.language in _FOLDABLE:
+    if fold and runner_of(kernel) is Runner.PTX:
         case = folded(case)
-    program: Program = importlib.import_module(_FRONT_ENDS[kernel.language]).load(kernel, case)
+    program: Program = imported(FRONT_ENDS[kernel.language].load)(kernel, case)
     return program
 
 
@@ -71,20 +54,17 @@ def load_reference(program: Program) -> Program | None:
     if reference is None:
         return None
     huge = [buffer.whole for buffer in program.case.buffers if buffer.whole]
-    if huge and reference.language not in _FOLDABLE:
+    if huge and runner_of(reference) is not Runner.PTX:
         message = f"`{huge[0].name}` has {huge[0].size:,} cells, too many for a reference that is not a GPU kernel"
         raise Undecided(message, remedy="Declare with `strides` just the cells that the kernel uses.")
-    if reference.language in (Language.JAX, Language.HLO):
+    if runs_on_xla(reference):
         from kernvet.frontends.hlo import modules
 
         # It is only ever interpreted, and the interpreter knows the CPU's library calls.
         with platforms.of_executor("x86"):
             return modules.load_as_reference(reference, program.case, program.kernel.bind)
-    if reference.language is Language.CC:
-        from kernvet.frontends.cc.sanitizers import SWITCHED_OFF
-
-        # It is never run natively, so no run could confirm its undefined behaviour.
-        reference = replace(reference, copts=(*reference.copts, SWITCHED_OFF))
+    if as_reference := FRONT_ENDS[reference.language].as_reference:
+        reference = imported(as_reference)(reference)
     pairing = pair(program.kernel, program.case, configured(reference))
     return PairedReference(load(reference, pairing.case, fold=False), program.case, pairing)
 

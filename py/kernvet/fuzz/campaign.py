@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kernvet import executors, frontends
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import Runner, runner_of
 from kernvet.fuzz import reproducer, shrink, wording
 from kernvet.fuzz.distributions import LEVEL_ROWS, ORDINARY, WIDE_INTEGERS, WIDE_SCALARS
 from kernvet.fuzz.glance import Glance
@@ -98,7 +99,7 @@ class Campaign:
             return
         repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0
         # What ptxas fuses shows on ties and large values, so a GPU kernel's variants get every draw.
-        is_for_gpu = not self._trial.runs_on_xla and self._trial.program.kernel.language is not Language.CC
+        is_for_gpu = runner_of(self._trial.program.kernel) not in (Runner.XLA, Runner.NATIVE)
         tries_all = is_for_gpu or run.number < _DRAWS_PER_VARIANT
         variants = executors.variants(self._trial.program) if tries_all else ("",)
         first: Judgement | None = None

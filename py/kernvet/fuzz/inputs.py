@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz import constraints, supplied
 from kernvet.fuzz.distributions import (
     DISTRIBUTIONS,
@@ -24,7 +25,6 @@ from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Buffer, Scalar
 from kernvet.spec.dtypes import Array
 from kernvet.spec.folding import MAX_DENSE_CELLS
-from kernvet.spec.kernel import Language
 from kernvet.support.errors import InputError, Undecided
 from kernvet.support.text import shown
 
@@ -134,7 +134,7 @@ class InputSource:
     ) -> dict[str, Array]:
         inputs = dict(held)
         lengths = tuple(length for buffer in self._case.buffers for length in buffer.shape)
-        any_integer = self._program.kernel.language in (Language.HLO, Language.JAX)
+        any_integer = runs_on_xla(self._program.kernel)
         landmarks = self._landmarks if distribution.label == LANDMARKS.label else ()
         scalars = sum(not supplied.shape_of(argument) for argument in self._case.inputs)
         weight = max(1, len(landmarks) // max(2, scalars))

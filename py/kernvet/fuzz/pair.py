@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import cast
 
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real, capped, expect
 from kernvet.spec.dtypes import Array
-from kernvet.spec.kernel import Language
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, KernvetError, Undecided, Unsupported
 from kernvet.values.bounds import Bounds
@@ -72,7 +72,7 @@ class Pair:
     @cached_property
     def optimized(self) -> Program | None:
         """What XLA makes of the kernel."""
-        if self.program.kernel.language not in (Language.HLO, Language.JAX):
+        if not runs_on_xla(self.program.kernel):
             return None
         from kernvet.executors import xla
 

@@ -10,6 +10,7 @@ import numpy as np
 from kernvet import executors
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz import wording
 from kernvet.fuzz.closer_look import CloserLook
 from kernvet.fuzz.evidence import Evidence, Scale
@@ -21,7 +22,6 @@ from kernvet.fuzz.usage import Usage, typical_size
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import F64, Array
-from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.support.deadlines import Deadline
@@ -52,7 +52,7 @@ class Trial:
 
     def __init__(self, program: Program, reference: Program | None, deadline: Deadline, executor: str = "x86") -> None:
         self.program = program
-        self.runs_on_xla = program.kernel.language in (Language.HLO, Language.JAX)
+        self.runs_on_xla = runs_on_xla(program.kernel)
         self.reference = reference or (program if self.runs_on_xla else None)
         self._executor = executor
         accuracy = OF_XLA[executor if executor != "x86" else targets.current().device] if self.runs_on_xla else LIBM

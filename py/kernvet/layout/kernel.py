@@ -11,6 +11,7 @@ from kernvet import executors, frontends
 from kernvet.frontends.cc.program import CcProgram
 from kernvet.frontends.program import Composite, Program
 from kernvet.frontends.scalar_classes import Classes, class_of, classes_of
+from kernvet.frontends.table import Runner, runner_of, runs_on_xla
 from kernvet.fuzz import reproducer
 from kernvet.fuzz.distributions import ORDINARY
 from kernvet.fuzz.inputs import InputSource
@@ -18,7 +19,7 @@ from kernvet.layout import driver, pipeline
 from kernvet.layout.driver import Inputs
 from kernvet.layout.result import Failure, Result
 from kernvet.spec.case import Case
-from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
@@ -29,7 +30,6 @@ from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.outcome import Outcome
 
-_XLA = (Language.JAX, Language.HLO)
 _NATIVE_TOOLS = ("clang", "ld.lld", "llvm-readobj", "valgrind")
 # Several calls on different inputs, so that neither the profile nor the branch predictor learns just one.
 _MOST_CALLS = 8
@@ -92,7 +92,7 @@ def _parts(program: Program) -> list[Program]:
 
 
 def _require_tools(part: Program, executor: str) -> None:
-    is_native = part.kernel.language in (Language.CC, *_XLA)
+    is_native = runner_of(part.kernel) in (Runner.NATIVE, Runner.XLA)
     if executor == "tpu" or (is_native and executor != "x86"):
         message = f"the {executor} compiler of a {part.kernel.language} kernel takes no block order"
         raise Unsupported(message, part.kernel.name, "Use the x86 executor.")
@@ -114,7 +114,7 @@ def _optimize(
             )
             return pipeline.optimize(plan, folder, out, settings.deadline)
         # Each imports only what its kind of kernel needs.
-        if part.kernel.language in _XLA:
+        if runs_on_xla(part.kernel):
             from kernvet.layout.xla import check as xla_check
 
             return xla_check.optimize(part, profiled, held_out, folder, out, settings)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kernvet import frontends
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.prove.algebra.comparing import EXPONENTIAL
 from kernvet.prove.algebra.field import TooLarge
 from kernvet.prove.batch import polynomials
@@ -19,7 +20,7 @@ from kernvet.prove.sizes.specializations import METHOD, Specialization, WithinCl
 from kernvet.prove.symbolic import SymbolicRun, run_both
 from kernvet.spec.assume import assumptions
 from kernvet.spec.case import Case
-from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.proof_pb2 import Proof
 from kernvet.spec.proto.report_pb2 import CaseResult
@@ -64,7 +65,7 @@ class _Check:
         self._program = frontends.load(kernel, case)
         _check_size(self._program.case)
         self._reference = frontends.load_reference(self._program)
-        self._validates = self._reference is None and kernel.language in (Language.JAX, Language.HLO)
+        self._validates = self._reference is None and runs_on_xla(kernel)
         self._assumed = assumptions(kernel, self._program.case)
         self._runs = Runs(self._program, self._reference, settings)
         self._result = CaseResult(name=case.name)

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+
+from kernvet.spec.kernel import Kernel
 
 # Each check that fails calls `__ubsan_handle_NAME_minimal`, and then carries on.
 MEANINGS = {
@@ -85,3 +88,8 @@ def with_overlap_checks(ir: str) -> str:
 
     changed = _FUNCTION.sub(in_function, ir)
     return ir if changed == ir else changed + _OVERLAP_CHECK
+
+
+def switched_off(reference: Kernel) -> Kernel:
+    """A reference is never run natively, so no run could confirm its undefined behaviour."""
+    return replace(reference, copts=(*reference.copts, SWITCHED_OFF))

@@ -1,4 +1,4 @@
-"""The front end for HLO and StableHLO modules, and for JAX functions."""
+"""The front end for HLO and StableHLO modules, and the way in which they and JAX functions serve as references."""
 
 import dataclasses
 import re
@@ -30,8 +30,6 @@ _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
 def load(kernel: Kernel, case: Case) -> HloProgram:
-    if kernel.language == Language.JAX:
-        return jax_function.load(kernel, case)
     assert kernel.src is not None
     if kernel.src.is_dir():
         raise InputError("a folder can only be fuzzed", shown(kernel.src), "Name one of the modules in it.")
@@ -63,7 +61,7 @@ def load_as_reference(reference: Kernel, case: Case, bind: Mapping[str, str] | N
         except InputError:
             pass  # Its own `args` do not suit this kernel, but the function itself may.
         else:
-            return PairedReference(load(reference, pairing.case), case, pairing)
+            return PairedReference(jax_function.load(reference, pairing.case), case, pairing)
     return jax_function.load(reference, case, as_reference=True, bind=bind)
 
 

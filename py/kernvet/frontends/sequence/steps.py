@@ -8,6 +8,7 @@ import numpy as np
 from kernvet.frontends import loading
 from kernvet.frontends.pairing import sizes_for
 from kernvet.frontends.program import Program
+from kernvet.frontends.table import runs_on_xla
 from kernvet.spec import dtypes
 from kernvet.spec.arguments import parse_arguments, walk
 from kernvet.spec.case import ONLY_CASE, Buffer, Case, Null, Role, Scalar, leaves, with_leaves
@@ -24,7 +25,6 @@ from kernvet.support.text import suggest
 Leaf = Buffer | Scalar | Null
 
 # These return their outputs whole, and see no memory.
-_FUNCTIONAL = (Language.JAX, Language.HLO)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Launch:
 
     def taking(self, buffer: Buffer) -> Program:
         """The same launch, with another buffer in place of the one of that name."""
-        if self.program.kernel.language in _FUNCTIONAL:
+        if runs_on_xla(self.program.kernel):
             raise Unsupported("its shapes are part of the program", self.title)
         case = with_leaves(self.program.case, lambda leaf: buffer if leaf.name == buffer.name else leaf)
         return loading.load(self.program.kernel, case, fold=False)
@@ -113,7 +113,7 @@ class _Binder:
             case = with_leaves(case, self._adopt)
             partners = {buffer.name: ours for buffer in case.buffers if (ours := self._buffer_for(buffer))}
             slots = [slot_of(each, partners[each.name], self._case) for each in case.buffers if each.name in partners]
-            if self._kernel.language not in _FUNCTIONAL:
+            if not runs_on_xla(self._kernel):
                 slots = _with_aliases([_sharing(slot) for slot in slots], self._place)
             final = {slot.buffer.name: slot.buffer for slot in slots}
             case = with_leaves(case, lambda leaf: final.get(leaf.name, leaf))

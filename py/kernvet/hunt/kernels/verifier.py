@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernvet.api import driver
 from kernvet.frontends.pairing import sizes_for
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz import reproducer
 from kernvet.hunt.coordinator import Catch, Context, lead_for
 from kernvet.hunt.kernels import proposals
@@ -15,7 +16,7 @@ from kernvet.hunt.kernels.workspace import Workspace, spec_json
 from kernvet.hunt.state import TimeUp
 from kernvet.report import findings
 from kernvet.report.model import Report
-from kernvet.spec.kernel import Kernel, Language
+from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Lead
 from kernvet.spec.proto.reproducer_pb2 import Reproducer
@@ -83,7 +84,7 @@ class Verifier:
 
     def _fault_of_reference(self, finding: Finding) -> str:
         reference = self._kernel.reference
-        if reference is None or reference.language in (Language.JAX, Language.HLO):
+        if reference is None or runs_on_xla(reference):
             return ""
         sizes = sizes_for(reference, sizes_of(finding))
         alone = replace(
