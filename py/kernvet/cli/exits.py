@@ -50,7 +50,7 @@ def describe(error: KernvetError) -> tuple[str, Status]:
 
 def guarded(program: Callable[[], Status]) -> int:
     """Runs a whole program. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that no draft of a file is left."""
-    # Importing numba makes many objects and no garbage; nor is a last collection of use to a process that ends.
+    # Importing makes many objects and no garbage; nor is a last collection of use to a process that ends.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

@@ -15,15 +15,15 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from kernvet.values.compiled import declared
+
 _PACKAGE = Path(__file__).parents[1]
-_USES_NUMBA = re.compile(
-    r"^(?:from|import) (?:numba|kernvet\.values\.compiled|kernvet\.values import .*\bcompiled)\b", re.M
-)
+_HAS_LOOPS = re.compile(r"^from kernvet\.values\.compiled import (?!store$)", re.M)
 
 
 def compiled_modules() -> list[str]:
     """Read from the source, since importing every module would need every optional dependency."""
-    paths = (path for path in sorted(_PACKAGE.rglob("*.py")) if _USES_NUMBA.search(path.read_text("utf-8")))
+    paths = (path for path in sorted(_PACKAGE.rglob("*.py")) if _HAS_LOOPS.search(path.read_text("utf-8")))
     return [
         ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__") for path in paths
     ]
@@ -62,16 +62,16 @@ def _imported_by(source: Path) -> Iterator[str]:
 
 
 def warm() -> None:
-    """One that others import goes first: the children inherit it, a compiler that is ready, and the open cache."""
-    sizes = {module: source.stat().st_size for module in compiled_modules() if (source := _source_of(module))}
-    modules = sorted(sizes, key=sizes.__getitem__)
-    _compile("kernvet.values.fused")
+    """The first goes alone, so that the children inherit a compiler that is ready."""
+    for module in compiled_modules():
+        importlib.import_module(module)
+    _compile(0)
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 4), multiprocessing.get_context("fork")) as pool:
-        list(pool.map(_compile, reversed(modules)))
+        list(pool.map(_compile, range(1, len(declared))))
 
 
-def _compile(module: str) -> None:
-    importlib.import_module(module)
+def _compile(number: int) -> int:
+    return declared[number].address
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping
 
 from kernvet import executors, frontends
@@ -25,6 +24,7 @@ from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import now
 from kernvet.support.errors import InputError, Undecided
 from kernvet.values.outcome import Outcome
 
@@ -72,7 +72,7 @@ class Campaign:
                 run.distribution in WIDE_SCALARS and self._scalars_are_counts
             ):
                 continue
-            started = time.monotonic()
+            started = now()
             try:
                 self._try(run)
             except Undecided:
@@ -81,7 +81,7 @@ class Campaign:
                 raise
             if self._has_failed:
                 break
-            self._least_seconds = min(self._least_seconds, time.monotonic() - started)
+            self._least_seconds = min(self._least_seconds, now() - started)
             if self._first_seconds is None:
                 self._first_seconds = self._least_seconds
         result = self._tally.result()

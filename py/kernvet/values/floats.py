@@ -14,6 +14,7 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, PRED, Array, DType
+from kernvet.values.fused import fused_multiply_add
 from kernvet.values.ops import NEAREST, TESTS, Mode, Op, Rounding
 from kernvet.values.rounding import round_fraction, round_to, round_to_grid, two_sum
 
@@ -165,9 +166,6 @@ def _round_rationals(op: Op, rounding: Rounding) -> Callable[..., Array]:
 
 
 def _fused(rounding: Rounding) -> Callable[..., Array]:
-    # Imported late: numba takes half a second to load, and HLO has no fused multiply-add.
-    from kernvet.values.fused import fused_multiply_add
-
     return partial(fused_multiply_add, rounding=rounding)
 
 

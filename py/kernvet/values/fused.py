@@ -3,25 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.compiled import compiled
+from kernvet.values.compiled import compiled, intrinsic
 from kernvet.values.ops import Rounding
 
 
-@intrinsic
-def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        return builder.fma(*operands)
-
-    return a(a, a, a), generate
+@intrinsic("f4(f4, f4, f4)", "f8(f8, f8, f8)")
+def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fma(a, b, c)
 
 
-@compiled("(f4[::1], f4[::1], f4[::1], f4[::1])", "(f8[::1], f8[::1], f8[::1], f8[::1])", allocates=False)
 def _fill(result: Array, a: Array, b: Array, c: Array) -> None:
     for i in range(len(result)):
-        result[i] = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
+        result[i] = _fma(a[i], b[i], c[i])
+
+
+_fill_singles = compiled("(f4[::1], f4[::1], f4[::1], f4[::1])", allocates=False)(_fill)
+_fill_doubles = compiled("(f8[::1], f8[::1], f8[::1], f8[::1])", allocates=False)(_fill)
 
 
 @compiled("(u4[::1], f4[::1], f4[::1], f4[::1], b1, b1)", allocates=False)
@@ -29,7 +28,7 @@ def _fill_directed(bits: Array, a: Array, b: Array, c: Array, positive_out: bool
     """Rounds to nearest, then steps back if that is the wrong side. libdevice's `expf` rounds down, so this is as
     hot as any softmax, and has no branches so that it vectorises."""
     for i in range(len(bits)):
-        nearest: Any = _fma(a[i], b[i], c[i])  # type: ignore[call-arg]
+        nearest: Any = _fma(a[i], b[i], c[i])
         product, addend = np.float64(a[i]) * np.float64(b[i]), np.float64(c[i])
         total = product + addend
         from_addend = total - product
@@ -56,7 +55,7 @@ def fused_multiply_add(a: Array, b: Array, c: Array, rounding: Rounding) -> Arra
     result = np.empty(shape, a.dtype)
     flat, operands = result.reshape(-1), (_flat(a, shape), _flat(b, shape), _flat(c, shape))
     if rounding == Rounding.NEAREST_EVEN:
-        _fill(flat, *operands)
+        (_fill_singles if a.itemsize == 4 else _fill_doubles)(flat, *operands)
     else:
         _fill_directed(flat.view(np.uint32), *operands, rounding == Rounding.UP, rounding == Rounding.DOWN)
     return result

@@ -3,7 +3,7 @@
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled
 
-_FIELD = "Array(i4, 1, 'C', readonly=True)"
+_FIELD = "const(i4[::1])"
 
 
 @compiled(f"void(i4[:, ::1], i4, {_FIELD}, {_FIELD}, {_FIELD}, i4[::1])", allocates=False)

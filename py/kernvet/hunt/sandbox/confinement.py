@@ -15,6 +15,7 @@ from kernvet.support import budget
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import abridged
 from kernvet.support.workers import run_tool
+from kernvet.values.compiled import store
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
@@ -81,7 +82,7 @@ def confined(confinement: Confinement, command: Sequence[str], scratch: Path, sh
 def _environment(scratch: Path) -> dict[str, str]:
     return {
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-        "KERNVET_NUMBA_CACHE": str(scratch / "loops"),
+        store.SHARED_CACHE: str(scratch / "loops"),
         **{name: str(path) for name, path in _tools().items()},
         **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
         "LANG": "C.UTF-8",
@@ -93,9 +94,9 @@ def _environment(scratch: Path) -> dict[str, str]:
 
 
 def share_compiled_loops(scratch: Path) -> None:
-    """numba uses no cache that it cannot write to, and would compile every loop again."""
+    """The sandbox cannot read the user's cache, and would compile every loop again."""
     (scratch / "loops").mkdir(exist_ok=True)
-    for entry in _PACKAGE.rglob("*.nb[ic]"):
+    for entry in (entry for folder in store.folders() for entry in folder.glob("*.o")):
         shutil.copyfile(entry, scratch / "loops" / entry.name)
 
 

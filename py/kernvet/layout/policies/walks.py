@@ -28,12 +28,14 @@ def guess_trace(tables: Tables, length: int) -> Array:
     first_branch, first_call = (np.searchsorted(edges[:, 0], np.arange(blocks + 1)) for edges in (branches, calls))
     call_chances = calls[:, 2] / np.maximum(tables.count[calls[:, 0]], 1)
     targets, callees = branches[:, 1].copy(), calls[:, 1].copy()
-    return _walk(length, starts, first_branch, targets, chances, first_call, callees, call_chances)
+    trace = np.empty(length, np.int32)
+    _walk(trace, starts, first_branch, targets, chances, first_call, callees, call_chances)
+    return trace
 
 
-@compiled("i4[::1](i8, i8[::1], i8[::1], i8[::1], f8[::1], i8[::1], i8[::1], f8[::1])")
+@compiled("void(i4[::1], i8[::1], i8[::1], i8[::1], f8[::1], i8[::1], i8[::1], f8[::1])")
 def _walk(
-    length: int,
+    trace: Array,
     starts: Array,
     first_branch: Array,
     targets: Array,
@@ -41,15 +43,11 @@ def _walk(
     first_call: Array,
     callees: Array,
     call_chances: Array,
-) -> Array:
+) -> None:
     np.random.seed(0)
-    trace, callers, next_calls = (
-        np.empty(length, np.int32),
-        np.empty(_LONGEST_WALK, np.int64),
-        np.empty(_LONGEST_WALK, np.int64),
-    )
+    callers, next_calls = np.empty(_LONGEST_WALK, np.int64), np.empty(_LONGEST_WALK, np.int64)
     block = call = depth = steps_left = walks = 0
-    for time in range(length):
+    for time in range(len(trace)):
         if not steps_left:
             block = starts[walks % len(starts)]
             call, depth, steps_left, walks = first_call[block], 0, _LONGEST_WALK, walks + 1
@@ -76,4 +74,3 @@ def _walk(
             block, call = callers[depth], next_calls[depth]
         else:
             steps_left = 0
-    return trace

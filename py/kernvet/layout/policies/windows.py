@@ -8,11 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.compiled import compiled
+from kernvet.values.compiled import compiled, intrinsic
 
 _WINDOWS = 1024
 WORDS = _WINDOWS // 64
@@ -60,7 +58,8 @@ def join(heads: Array, tails: Array, bonus: Array) -> list[list[int]]:
     following, preceding, ends = np.full(count, _NONE), np.full(count, _NONE), np.arange(count)
     while True:
         open_tails, open_heads = np.flatnonzero(following == _NONE), np.flatnonzero(preceding == _NONE)
-        scores, choices = _best_heads(heads, tails, bonus, open_tails, open_heads, ends)
+        scores, choices = np.zeros((len(open_tails), _CANDIDATES)), np.zeros((len(open_tails), _CANDIDATES), np.int64)
+        _best_heads(heads, tails, bonus, open_tails, open_heads, ends, scores, choices)
         ranked = np.argsort(-scores, axis=None, kind="stable")[: np.count_nonzero(scores > 0)]
         if not len(ranked):
             break
@@ -84,31 +83,32 @@ def _starts(cut: Array, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(rng.integers(chosen[:, 0], np.maximum(chosen[:, 1], chosen[:, 0] + 1)))
 
 
-def _count_ones(context, word):  # type: ignore[no-untyped-def]
-    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+@intrinsic("i8(u8)")
+def ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
 
 
-ones: Any = intrinsic(_count_ones)
-
-
-@compiled("i8[:, ::1](i4[::1], i8[::1], i8)")
 def _cut(trace: Array, sizes: Array, capacity: int) -> Array:
-    last_window, starts, used = np.full(len(sizes), -1), [0], 0
+    starts = np.zeros(len(trace) + 2, np.int64)
+    count = _find_starts(trace, sizes, capacity, np.full(len(sizes), -1), starts)
+    starts[count] = len(trace)
+    return np.column_stack([starts[:count], starts[1 : count + 1]])
+
+
+@compiled("i8(i4[::1], i8[::1], i8, i8[::1], i8[::1])", allocates=False)
+def _find_starts(trace: Array, sizes: Array, capacity: int, last_window: Array, starts: Array) -> int:
+    count, used = 1, 0
     for time in range(len(trace)):
-        if last_window[trace[time]] != len(starts):
-            last_window[trace[time]] = len(starts)
+        if last_window[trace[time]] != count:
+            last_window[trace[time]] = count
             used += sizes[trace[time]]
             if used >= capacity:
-                starts.append(time + 1)
-                used = 0
-    starts.append(len(trace))
-    spans = np.empty((len(starts) - 1, 2), np.int64)
-    for window in range(len(spans)):
-        spans[window, 0], spans[window, 1] = starts[window], starts[window + 1]
-    return spans
+                starts[count] = time + 1
+                count, used = count + 1, 0
+    return count
 
 
-@compiled("void(u8[:, ::1], i8, i4[::1], i8[::1], i8[::1], i8[::1])")
+@compiled("void(u8[:, ::1], i8, i4[::1], i8[::1], i8[::1], i8[::1])", allocates=False)
 def _touch(bits: Array, first_window: int, trace: Array, sizes: Array, capacities: Array, starts: Array) -> None:
     for number in range(len(starts)):
         time, used = starts[number], 0
@@ -120,12 +120,17 @@ def _touch(bits: Array, first_window: int, trace: Array, sizes: Array, capacitie
             time += 1
 
 
-@compiled("(u8[:, ::1], u8[:, ::1], f8[::1], i8[::1], i8[::1], i8[::1])")
+@compiled("(u8[:, ::1], u8[:, ::1], f8[::1], i8[::1], i8[::1], i8[::1], f8[:, ::1], i8[:, ::1])", allocates=False)
 def _best_heads(
-    heads: Array, tails: Array, bonus: Array, open_tails: Array, open_heads: Array, ends: Array
-) -> tuple[Array, Array]:
-    scores = np.zeros((len(open_tails), _CANDIDATES))
-    choices = np.zeros((len(open_tails), _CANDIDATES), np.int64)
+    heads: Array,
+    tails: Array,
+    bonus: Array,
+    open_tails: Array,
+    open_heads: Array,
+    ends: Array,
+    scores: Array,
+    choices: Array,
+) -> None:
     for row in range(len(open_tails)):
         tail = open_tails[row]
         for head in open_heads:
@@ -142,4 +147,3 @@ def _best_heads(
                         scores[row, place + 1], choices[row, place + 1] = scores[row, place], choices[row, place]
                 if place < _CANDIDATES:
                     scores[row, place], choices[row, place] = score, head
-    return scores, choices

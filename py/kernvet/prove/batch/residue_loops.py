@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint64
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.compiled import compiled, inlined
+from kernvet.values.compiled import compiled, helper, inlined, intrinsic
 from kernvet.values.ops import Op
 from kernvet.values.terms import Form
 
@@ -36,34 +34,26 @@ _NO_TYPE = 0xFF
 _ROUNDINGS = (1 << SIZE_SHIFT) - 1
 
 
-@intrinsic
-def _high_product(context: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.sext(operand, wide) for operand in operands))
-        return builder.trunc(builder.ashr(product, wide(64)), ir.IntType(64))
-
-    return types.int64(types.int64, types.int64), generate
+@intrinsic("i8(i8, i8)")
+def _high_product(builder: Any, a: Any, b: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+    return builder.trunc(builder.ashr(product, wide(64)), ir.IntType(64))
 
 
-@intrinsic
-def _wide_multiply_add(context: Any, high: Any, low: Any, a: Any, b: Any) -> Any:
+@intrinsic("UniTuple(i8, 2)(i8, i8, i8, i8)")
+def _wide_multiply_add(builder: Any, high: Any, low: Any, a: Any, b: Any) -> Any:
     """The halves of a 128-bit sum, after a product is added to it."""
-
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        wide = ir.IntType(128)
-        high, low, a, b = (builder.zext(operand, wide) for operand in operands)
-        total = builder.add(builder.or_(builder.shl(high, wide(64)), low), builder.mul(a, b))
-        halves = [builder.trunc(half, ir.IntType(64)) for half in (builder.lshr(total, wide(64)), total)]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), generate  # type: ignore[no-untyped-call]
+    wide = ir.IntType(128)
+    high, low, a, b = (builder.zext(operand, wide) for operand in (high, low, a, b))
+    total = builder.add(builder.or_(builder.shl(high, wide(64)), low), builder.mul(a, b))
+    return tuple(builder.trunc(half, ir.IntType(64)) for half in (builder.lshr(total, wide(64)), total))
 
 
 @inlined
 def _times(a: int, b: int, prime: int, inverse: int) -> int:
     """Montgomery's product: residues are kept multiplied by 2^64."""
-    rest: int = _high_product(a, b) - _high_product(a * b * inverse, prime)  # type: ignore[call-arg]
+    rest: int = _high_product(a, b) - _high_product(a * b * inverse, prime)
     return rest + (prime & rest >> 63)
 
 
@@ -78,9 +68,9 @@ def _dot(values: Array, row: int, column: int, length: int, prime: int, inverse:
     """One reduction serves the whole sum, whose high half is kept below the prime."""
     high = low = 0
     for step in range(length):
-        high, low = _wide_multiply_add(high, low, values[uint64(row + step)], values[uint64(column + step)])  # type: ignore[call-arg]
+        high, low = _wide_multiply_add(high, low, values[uint64(row + step)], values[uint64(column + step)])
         high = high - prime if high >= prime else high
-    rest: int = -_high_product(low * inverse, prime)  # type: ignore[call-arg]
+    rest: int = -_high_product(low * inverse, prime)
     return _plus(high, rest + (prime & rest >> 63), prime)
 
 
@@ -92,7 +82,7 @@ def _format_bit(exponent_bits: int, mantissa_bits: int) -> int:
     return OPAQUE
 
 
-@compiled("UniTuple(i8, 2)(i8, i8, i8, i8, i8[::1], i8, i8)", allocates=False)
+@helper
 def _constant(
     low: int, high: int, exponent_bits: int, mantissa_bits: int, twos: Array, prime: int, inverse: int
 ) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.compiled import compiled, inlined
+from kernvet.values.compiled import compiled, helper, inlined
 from kernvet.values.ops import Op
 from kernvet.values.terms import Form
 
@@ -117,7 +117,7 @@ def number_values(rows: Array, renamed: Array, kept: Array, tainted: Array, firs
     return count
 
 
-@compiled("i8(i4[:, ::1], i4[::1], b1[::1], i8, i4[:, ::1], i4[::1], i4[::1])", allocates=False)
+@helper
 def _serialise(rows: Array, roots: Array, pinned: Array, visit: int, marks: Array, stack: Array, tokens: Array) -> int:
     """Depth first. A node met again is written as its number in this visit, and an input without its index."""
     length = numbered = 0
@@ -148,7 +148,6 @@ def _serialise(rows: Array, roots: Array, pinned: Array, visit: int, marks: Arra
     return length
 
 
-@compiled("i8[::1](i4[:, ::1], i4[:, ::1], b1[::1], i4[::1], i8)")
 def find_renamings(rows: Array, chunks: Array, pinned: Array, table: Array, worth: int) -> Array:
     """For each chunk of roots, the first one that it is a renaming of, by a comparison of every token.
 
@@ -161,6 +160,28 @@ def find_renamings(rows: Array, chunks: Array, pinned: Array, table: Array, wort
     tokens = np.empty(6 * len(rows) + chunks.shape[1], np.int32)
     stored = np.empty(min(_MOST_STORED_TOKENS, len(tokens) * len(chunks)), np.int32)
     spans = np.zeros((len(chunks), 2), np.int64)
+    _match_chunks(rows, chunks, pinned, table, worth, leaders, (marks, stack, tokens, stored, spans))
+    return leaders
+
+
+@inlined
+def _is_stored(stored: Array, start: int, end: int, tokens: Array, length: int) -> bool:
+    if end - start != length:
+        return False
+    differences = 0
+    for at in range(length):
+        differences |= stored[np.uint64(start + at)] ^ tokens[at]
+    return not differences
+
+
+_SCRATCH = "Tuple((i4[:, ::1], i4[::1], i4[::1], i4[::1], i8[:, ::1]))"
+
+
+@compiled(f"void(i4[:, ::1], i4[:, ::1], b1[::1], i4[::1], i8, i8[::1], {_SCRATCH})", allocates=False)
+def _match_chunks(
+    rows: Array, chunks: Array, pinned: Array, table: Array, worth: int, leaders: Array, scratch: tuple[Array, ...]
+) -> None:
+    marks, stack, tokens, stored, spans = scratch
     used = steps = 0
     for chunk in range(len(chunks)):
         length = _serialise(rows, chunks[chunk], pinned, chunk, marks, stack, tokens)
@@ -170,7 +191,7 @@ def find_renamings(rows: Array, chunks: Array, pinned: Array, table: Array, wort
         slot = digest & (len(table) - 1)
         while table[slot] >= 0:
             other = table[slot]
-            if np.array_equal(stored[spans[other, 0] : spans[other, 1]], tokens[:length]):
+            if _is_stored(stored, spans[other, 0], spans[other, 1], tokens, length):
                 leaders[chunk] = other
                 break
             slot = (slot + 1) & (len(table) - 1)
@@ -178,7 +199,7 @@ def find_renamings(rows: Array, chunks: Array, pinned: Array, table: Array, wort
         if steps > worth * len(rows):
             break
         if table[slot] < 0 and used + length <= len(stored):
-            stored[used : used + length] = tokens[:length]
+            for at in range(length):
+                stored[np.uint64(used + at)] = tokens[at]
             table[slot], spans[chunk, 0], spans[chunk, 1] = chunk, used, used + length
             used += length
-    return leaders

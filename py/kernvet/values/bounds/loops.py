@@ -7,12 +7,11 @@ An operand of length 1 is broadcast.
 import math
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
 
 from kernvet.spec.dtypes import Array
-from kernvet.values.bounds.formats import LIMITS
-from kernvet.values.bounds.records import BITS, LOOSE_ZERO, OVERFLOW, RECORD, UNDERFLOW, UNKNOWN
+from kernvet.values.bounds.formats import LIMITS  # noqa: F401
+from kernvet.values.bounds.records import BITS, LOOSE_ZERO, OVERFLOW, RECORD, UNDERFLOW, UNKNOWN  # noqa: F401
 from kernvet.values.bounds.taints import (
     ALL,
     DEPTH,
@@ -48,14 +47,7 @@ _ADD, _SUB, _MUL, _DIV, _FMA = (int(op) for op in (Op.ADD, Op.SUB, Op.MUL, Op.DI
 _NEG, _ABS, _MIN, _MIN_NUM, _MAX_NUM = (int(op) for op in (Op.NEG, Op.ABS, Op.MIN, Op.MIN_NUM, Op.MAX_NUM))
 _EQ, _NE, _LT, _IS_NAN, _IS_FINITE = (int(op) for op in (Op.EQ, Op.NE, Op.LT, Op.IS_NAN, Op.IS_FINITE))
 
-
-def _reads(element: Any) -> Any:
-    return numba.types.Array(element, 1, "A", readonly=True)
-
-
-_RECORDS_IN, _RECORDS_OUT = _reads(numba.from_dtype(RECORD)), numba.from_dtype(RECORD)[::1]
-_LIMITS, _FLOATS, _BYTES = numba.from_dtype(LIMITS)[::1], numba.float64[::1], numba.uint8[::1]
-_FLAGS = numba.int64[::1]
+_CELLS, _FORMAT = "const(RECORD[:])", "LIMITS[::1], f8[::1]"
 
 
 @inlined
@@ -259,7 +251,7 @@ def _store(cell: Record, chain: Chain, limits: Record) -> None:
     cell.form = limits.form if chain[1] < math.inf else UNKNOWN
 
 
-@compiled(numba.int64(numba.int64, _RECORDS_IN, _RECORDS_IN, _RECORDS_IN, _RECORDS_OUT, _LIMITS, _FLOATS))
+@compiled(f"i8(i8, {_CELLS}, {_CELLS}, {_CELLS}, RECORD[::1], {_FORMAT})", allocates=False)
 def arithmetic(op: int, first: Array, second: Array, third: Array, out: Array, format_: Array, decoded: Array) -> int:
     limits, status = format_[0], 0
     for i in range(len(out)):
@@ -305,7 +297,7 @@ def arithmetic(op: int, first: Array, second: Array, third: Array, out: Array, f
     return status
 
 
-@compiled(numba.int64(numba.int64, _RECORDS_IN, _RECORDS_IN, _BYTES, _LIMITS, _FLOATS))
+@compiled(f"i8(i8, {_CELLS}, {_CELLS}, u1[::1], {_FORMAT})", allocates=False)
 def compare(op: int, first: Array, second: Array, out: Array, format_: Array, decoded: Array) -> int:
     limits, status = format_[0], 0
     for i in range(len(out)):
@@ -329,7 +321,7 @@ def compare(op: int, first: Array, second: Array, out: Array, format_: Array, de
     return status
 
 
-@compiled(numba.int64(_RECORDS_IN, _FLOATS, _FLOATS, _FLAGS, _LIMITS, _FLOATS))
+@compiled(f"i8({_CELLS}, f8[::1], f8[::1], i8[::1], {_FORMAT})", allocates=False)
 def unpack(cells: Array, mid: Array, radius: Array, flags: Array, format_: Array, decoded: Array) -> int:
     limits, status = format_[0], 0
     for i in range(len(cells)):
@@ -340,9 +332,7 @@ def unpack(cells: Array, mid: Array, radius: Array, flags: Array, format_: Array
     return status
 
 
-@compiled(
-    numba.void(_reads(numba.float64), _reads(numba.float64), _reads(numba.int64), numba.float64, _RECORDS_OUT, _LIMITS)
-)
+@compiled("void(const(f8[:]), const(f8[:]), const(i8[:]), f8, RECORD[::1], LIMITS[::1])", allocates=False)
 def pack(mid: Array, radius: Array, flags: Array, error: float, out: Array, format_: Array) -> None:
     """Rounds with a relative `error`, but not a certain number that the type holds. An error of 0 rounds nothing."""
     limits = format_[0]
@@ -357,7 +347,7 @@ def pack(mid: Array, radius: Array, flags: Array, error: float, out: Array, form
         _store(out[i], (a[0], a[1], a[2], 0.0, 0.0, 0), limits)  # type: ignore[arg-type]
 
 
-@compiled(numba.void(_reads(numba.float64), numba.int16[::1]))
+@compiled("void(const(f8[:]), i2[::1])", allocates=False)
 def find_grains(mid: Array, out: Array) -> None:
     for i in range(len(out)):
         out[i] = _grain(mid[i])
