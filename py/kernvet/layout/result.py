@@ -32,6 +32,7 @@ class Result:
             yield
         except Failure as failure:
             self.finding = failure.finding
+            failure.__traceback__ = None  # It leads back to the error, through the frame that ends the `with`.
         self.layout.summary[:] = summarize(self.layout)
 
     def as_case(self, name: str) -> CaseResult:
