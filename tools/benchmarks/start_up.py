@@ -1,6 +1,7 @@
 """Times whole `kernvet` commands on a small softmax, with empty caches and then with full ones, as a Markdown table."""
 
 import argparse
+import compileall
 import itertools
 import os
 import re
@@ -78,6 +79,8 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression for the rows, such as `fuzz PTX`")
     options = parser.parse_args()
     print("| Check | Kernel | Reference | Warm (CPU) | First (CPU) | Ratio |\n|---|---|---|---|---|---|")
+    # As pip does when it installs.
+    compileall.compile_dir(Path(kernvet.__file__).parent, quiet=2)
     with tempfile.TemporaryDirectory() as scratch:
         write_kernels(folder := Path(scratch))
         for row in itertools.product(("fuzz", "equiv"), _FILES, ("none", "JAX")):

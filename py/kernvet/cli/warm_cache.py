@@ -8,14 +8,14 @@ import argparse
 import ast
 import importlib
 import multiprocessing
-import os
 import re
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from kernvet.values.compiled import declared
+from kernvet.support import cores
+from kernvet.values.compiled import MOST_COMPILERS, declared
 
 _PACKAGE = Path(__file__).parents[1]
 _HAS_LOOPS = re.compile(r"^from kernvet\.values\.compiled import (?!store$)", re.M)
@@ -66,12 +66,12 @@ def warm() -> None:
     for module in compiled_modules():
         importlib.import_module(module)
     _compile(0)
-    with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 4), multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(min(cores.count(), MOST_COMPILERS), multiprocessing.get_context("fork")) as pool:
         list(pool.map(_compile, range(1, len(declared))))
 
 
-def _compile(number: int) -> int:
-    return declared[number].address
+def _compile(number: int) -> None:
+    declared[number].store()
 
 
 def main() -> None:

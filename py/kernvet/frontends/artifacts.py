@@ -6,17 +6,20 @@ may hold absolute paths, or the folder would not move between machines.
 
 import hashlib
 import os
+import sys
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from kernvet.support import disk_cache
 from kernvet.support.files import write_atomically
 
 _VERSION = "kernvet artifacts 1"
 # In the environment, so that workers started later use the same folder.
 _FOLDER = "KERNVET_ARTIFACTS"
 _WRITABLE = "KERNVET_ARTIFACTS_WRITABLE"
+_LASTING = "KERNVET_ARTIFACTS_LASTING"
 _KEPT_IN_MEMORY = 256
 
 _recent: OrderedDict[str, bytes] = OrderedDict()
@@ -31,6 +34,15 @@ def use(directory: Path | str | None, writable: bool = False) -> None:
     _recent.clear()
     if directory and writable:
         Path(directory).mkdir(parents=True, exist_ok=True)
+
+
+def keep_between_runs() -> None:
+    """For the command line, where each check is a new process."""
+    statuses = (path.stat() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    # Another kernvet may make other products, and another environment has other headers.
+    os.environ[_LASTING] = digest(
+        [sys.prefix, *sys.path[1:], *(f"{each.st_size} {each.st_mtime}" for each in statuses)]
+    )
 
 
 def digest(parts: Sequence[str | bytes]) -> str:
@@ -60,6 +72,20 @@ def cached(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
     """`key` must hold everything that the product depends on."""
     name = digest(key)
     return _remembered(name, lambda: _stored(name, produce, reuses=True))
+
+
+def cached_between_runs(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
+    """Also kept in the user's cache, after `keep_between_runs`."""
+
+    def kept() -> bytes:
+        if not (installation := os.environ.get(_LASTING)):
+            return produce()
+        folder, name = disk_cache.users_folder("compiled"), digest([installation, *key])
+        if (product := disk_cache.read(folder, name)) is None:
+            disk_cache.write(folder, name, product := produce())
+        return product
+
+    return cached(key, kept)
 
 
 def cached_for_one_check(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:

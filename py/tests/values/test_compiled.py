@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
+from kernvet.support import disk_cache
 from kernvet.support.deadlines import Deadline, uncharged
 from kernvet.values.compiled import assembled, compiled, helper, intrinsic, native
 
@@ -96,7 +97,7 @@ def test_stored_code_needs_no_numba_and_follows_a_constant_of_a_helpers_file(tmp
         return subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, env=environment, text=True)
 
     assert [run(1), run(1), run(2)] == ["2 True\n", "2 False\n", "3 True\n"]
-    for stored in tmp_path.glob("*.o"):
+    for stored in disk_cache.entries(tmp_path):
         stored.write_bytes(stored.read_bytes()[:-9])
     assert run(1) == "2 True\n"
 

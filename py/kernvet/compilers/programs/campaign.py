@@ -5,7 +5,6 @@ import contextlib
 import copy
 import dataclasses
 import itertools
-import os
 import queue
 import random
 import time
@@ -25,7 +24,7 @@ from kernvet.spec.proto.fuzzing_pb2 import Campaign, Cause
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Verdict
-from kernvet.support import budget
+from kernvet.support import budget, cores
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, Undecided
 from kernvet.support.files import write_atomically
@@ -73,7 +72,7 @@ class _Campaign:
         self._settings, self._plan = settings, plan
         self._state = state.start(settings, plan.shard, plan.shards, plan.strict, plan.resume)
         self._feedback = Feedback(self._state)
-        self._jobs = plan.jobs or len(os.sched_getaffinity(0))
+        self._jobs = plan.jobs or cores.count()
         self._deadline = Deadline(settings.deadline.moment - settings.deadline.seconds_for(budget.REPORTING))
         self._wanted = None if plan.programs is None else len(range(plan.shard, plan.programs, plan.shards))
         self._saved = time.monotonic()

@@ -127,7 +127,7 @@ class Nvcc:
             *self.sources.key,
         ]
         while True:
-            product, others, digests = json.loads(artifacts.cached(key, produce))
+            product, others, digests = json.loads(artifacts.cached_between_runs(key, produce))
             now = {each: self._digest(each) for each in digests}
             if now == digests:
                 return product, [*self.sources.paths, *map(Path, others)]

@@ -1,6 +1,5 @@
 """Has ptxas assemble a kernel, since one that it refuses runs on no GPU."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -19,6 +18,10 @@ _NEWEST = re.compile(r"Unsupported \.version .*; current version is '([\d.]+)'")
 _COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
 
 
+class _Refused(Exception):
+    """With ptxas's log. It is not cached, since the cause may be a full disk."""
+
+
 def check(module: ptx.Module, entry: str, case: Case, options: Sequence[str] = ()) -> None:
     """Raises InputError if ptxas refuses the kernel, or if what it makes is too large to launch."""
     tool = cuda_toolkit.find("ptxas")
@@ -35,14 +38,14 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
     # The file table holds paths, which a key must not.
     text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
 
-    assembled = partial(_assembled, tool, flags, module.path, text)
-    log, registers = json.loads(artifacts.cached(("ptxas 2", cuda_toolkit.version(tool), *flags, text), assembled))
-    if log:
-        first = _COMPLAINT.search(log)
-        line, message = first.groups("") if first else ("", log.strip()[:300])
-        remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
-        raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
-    return int(registers)
+    key = ("ptxas 3", cuda_toolkit.version(tool), *flags, text)
+    try:
+        return int(artifacts.cached_between_runs(key, partial(_assembled, tool, flags, module.path, text)))
+    except _Refused as refusal:
+        first = _COMPLAINT.search(log := str(refusal))
+    line, message = first.groups("") if first else ("", log.strip()[:300])
+    remedy = f"No GPU can run it as it is. Mend it, or check that {arch} is the right target."
+    raise InputError(f"ptxas refuses the kernel: {symbols.readable(message)}", _place(module, entry, line), remedy)
 
 
 def _assembled(tool: Path, flags: Sequence[str], path: str, text: str) -> bytes:
@@ -60,8 +63,8 @@ def _assembled(tool: Path, flags: Sequence[str], path: str, text: str) -> bytes:
     if (known := _NEWEST.search(log)) and (older := _VERSION.sub(f".version {known[1]}", text)) != text:
         return _assembled(tool, flags, path, older)
     if done.returncode:
-        return json.dumps([log or "no reason is given", 0]).encode()
-    return json.dumps(["", max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)]).encode()
+        raise _Refused(log or "no reason is given")
+    return str(max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)).encode()
 
 
 def _place(module: ptx.Module, entry: str, line: str) -> str:

@@ -1,14 +1,13 @@
 """Questions to Triton about one kernel, asked in a worker and cached."""
 
 import json
-import os
 import re
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from kernvet.frontends import artifacts, cuda_toolkit, python_files
+from kernvet.frontends import artifacts, cuda_toolkit, python_files, triton_worker
 from kernvet.frontends.triton.request import Source
 from kernvet.spec.declare import plain_function
 from kernvet.spec.kernel import Kernel
@@ -18,10 +17,7 @@ from kernvet.support.text import read_bytes, shown
 
 DEFAULT_ARCH = "sm_80"
 _FORMAT = "triton 2"
-_COMPILER = "kernvet.frontends.triton.compiler"
 _OLDEST = (3, 5)
-_ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_DISABLE_LINE_INFO": "0", "TRITON_OVERRIDE_ARCH": ""}
-_SETTINGS = ("TRITON_", "DISABLE_LLVM_OPT", "DISABLE_MMA_V3")
 
 
 @cache
@@ -56,13 +52,13 @@ class Build:
         source, release = self._source, version()
         if source.function is not None:
             # It cannot be sent to a worker, and whoever made it has already imported Triton here.
-            return getattr(import_module(_COMPILER), question)(source, *details)
+            return getattr(import_module(triton_worker.COMPILER), question)(source, *details)
 
         def produce() -> bytes:
-            worker = workers.shared("triton", _settings() | _ENVIRONMENT)
+            worker = triton_worker.worker()
             try:
                 return json.dumps(
-                    worker.call(f"{_COMPILER}:{question}", source, *details, seconds=budget.TRITON_SECONDS)
+                    worker.call(f"{triton_worker.COMPILER}:{question}", source, *details, seconds=budget.TRITON_SECONDS)
                 ).encode()
             except workers.Crashed as crash:
                 raise InputError(
@@ -74,7 +70,7 @@ class Build:
                     f"still compiling after {budget.TRITON_SECONDS:.0f} s", self.names[0], remedy
                 ) from None
 
-        about = (source.entry, source.capability, source.digest, _settings(), question, details)
+        about = (source.entry, source.capability, source.digest, triton_worker.settings(), question, details)
         return json.loads(artifacts.cached_for_one_check((_FORMAT, release, repr(about)), produce))
 
 
@@ -82,7 +78,3 @@ def assembler(capability: int) -> Path | None:
     """The ptxas that comes with Triton. Newer releases have a second one, for newer GPUs."""
     names = ("ptxas-blackwell", "ptxas") if capability >= 90 else ("ptxas",)
     return next((path for name in names for path in cuda_toolkit.installed(f"triton/backends/nvidia/bin/{name}")), None)
-
-
-def _settings() -> dict[str, str]:
-    return {name: os.environ[name] for name in sorted(os.environ) if name.startswith(_SETTINGS)}

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import kernvet
-from kernvet.support import budget
+from kernvet.support import budget, disk_cache
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import abridged
 from kernvet.support.workers import run_tool
@@ -96,7 +96,7 @@ def _environment(scratch: Path) -> dict[str, str]:
 def share_compiled_loops(scratch: Path) -> None:
     """The sandbox cannot read the user's cache, and would compile every loop again."""
     (scratch / "loops").mkdir(exist_ok=True)
-    for entry in (entry for folder in store.folders() for entry in folder.glob("*.o")):
+    for entry in (entry for folder in store.folders() for entry in disk_cache.entries(folder)):
         shutil.copyfile(entry, scratch / "loops" / entry.name)
 
 

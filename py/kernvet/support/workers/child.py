@@ -24,11 +24,14 @@ def frame(message: object) -> bytes:
     return HEADER.pack(len(body)) + body
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, first: str = "", *arguments: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Importing jax makes so many objects that the default threshold spends a third of the time collecting.
     gc.set_threshold(20_000)
     os.set_inheritable(descriptor, False)
+    if first:
+        with contextlib.suppress(Exception):
+            function_named(first)(*arguments)
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as requests:
         while header := requests.read(HEADER.size):
             channel.sendall(answer(partial(_call, requests.read(HEADER.unpack(header)[0]))))

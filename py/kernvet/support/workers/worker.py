@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from kernvet.support.workers.child import HEADER, frame, result_of
@@ -21,7 +21,7 @@ from kernvet.support.workers.group import Group
 # Not multiprocessing, which would run the user's main script again.
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop()); "
-    "from kernvet.support.workers.child import serve; serve(int(sys.argv.pop()))"
+    "from kernvet.support.workers.child import serve; serve(int(sys.argv.pop()), *sys.argv[1:])"
 )
 _TAIL_BYTES = 16_384
 _CHUNK_BYTES = 1 << 20
@@ -34,13 +34,13 @@ def _search_path() -> list[str]:
 
 
 class _Child:
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], first: Sequence[str] = ()) -> None:
         self.parent = os.getpid()
         self._own, self._inherited = {*env, "TMPDIR"}, dict(os.environ)
         self._channel, theirs = socket.socketpair()
         with theirs:
             self.group = Group(
-                [sys.executable, "-P", "-u", "-c", _START, str(theirs.fileno()), json.dumps(_search_path())],
+                [sys.executable, "-P", "-u", "-c", _START, *first, str(theirs.fileno()), json.dumps(_search_path())],
                 env,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -134,6 +134,11 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def start(self, function: str, *args: str) -> None:
+        """If it is not running, it starts with this call. Nobody waits for that, or hears how it went."""
+        with self._lock:
+            self._child = self._child or _Child(self._env, (function, *args))
 
     def call(self, function: Callable[..., Any] | str, *args: object, seconds: float) -> Any:
         """Runs a module-level function, or `"module:function"`, in our directory, environment and `sys.path`.

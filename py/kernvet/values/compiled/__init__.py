@@ -6,14 +6,20 @@ names, `const` for an array that may be read-only, and the module's own numpy dt
 """
 
 import ctypes
+import importlib
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from typing import Any, TypeVar, cast
 
+from kernvet.support import cores, workers
+from kernvet.support.workers import Worker
 from kernvet.values.compiled import store
 from kernvet.values.compiled.fingerprints import fingerprint
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Each takes a second and 200 MB to start.
+MOST_COMPILERS = 4
 
 
 class Helper:
@@ -41,8 +47,8 @@ class Helper:
 class Code:
     """Machine code with one entry, which is loaded or built when its address is first asked for."""
 
-    def __init__(self, name: str, made_of: object, build: Callable[[], Any]) -> None:
-        self.name, self._made_of, self._build = name, made_of, build
+    def __init__(self, function: Callable[..., Any], made_of: object, build: Callable[[], Any]) -> None:
+        self.name, self.module, self._made_of, self._build = function.__name__, function.__module__, made_of, build
         declared.append(self)
 
     def __fingerprint__(self) -> object:
@@ -54,11 +60,38 @@ class Code:
 
     @cached_property
     def address(self) -> int:
-        return store.load(self.key, self._build)
+        return store.load(self.key, self._build, partial(_compile_ahead, self.module))
+
+    def store(self) -> None:
+        store.fill(self.key, self._build)
 
 
 # All that `warm_cache` compiles, once it has imported the modules that import this one.
 declared: list[Code] = []
+
+
+_ahead: list[Worker] = []
+
+
+def _compile_ahead(busy: str) -> None:
+    """At the first loop that is missing, other cores start on those that are imported but not yet needed.
+
+    This process is about to want the other loops of its package, so those come last.
+    """
+    if _ahead or not busy.startswith("kernvet."):
+        return
+    modules = [each for each in dict.fromkeys(code.module for code in declared) if each.startswith("kernvet.")]
+    modules.sort(key=lambda module: module.split(".")[1] == busy.split(".")[1])
+    for _ in range(min(cores.count(), MOST_COMPILERS) - 1):
+        _ahead.append(workers.shared(f"loops {len(_ahead)}"))
+        _ahead[-1].start(f"{__name__}:store_all", *modules)
+
+
+def store_all(*modules: str) -> None:
+    for module in modules:
+        importlib.import_module(module)
+        for code in [each for each in declared if each.module == module]:
+            code.store()
 
 
 class Loop(Helper):
@@ -68,7 +101,7 @@ class Loop(Helper):
 
     def __init__(self, function: Callable[..., Any], signature: str, **options: bool) -> None:
         super().__init__(function, signature, **options)
-        self.code = Code(function.__name__, self, partial(_translated, self._caller, self))
+        self.code = Code(function, self, partial(_translated, self._caller, self))
 
     @cached_property
     def _entry(self) -> Callable[..., Any]:
@@ -124,4 +157,4 @@ def intrinsic(*signatures: str) -> Callable[[Callable[..., Any]], Callable[..., 
 
 def assembled(build: Callable[..., Any], *arguments: object) -> Code:
     """`build(*arguments)` returns an llvmlite `ir.Module`, whose entry is the function named `entry`."""
-    return Code(build.__name__, (build, arguments), partial(build, *arguments))
+    return Code(build, (build, arguments), partial(build, *arguments))

@@ -1,11 +1,9 @@
 """Object code: optimised and loaded by llvmlite, and kept in files that are named by what it was made from."""
 
-import contextlib
 import ctypes
 import hashlib
 import importlib.util
 import os
-import stat
 import sys
 import threading
 from collections.abc import Callable
@@ -15,16 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from kernvet.support import disk_cache
 from kernvet.support.deadlines import uncharged
-from kernvet.support.errors import InputError, InternalError
-from kernvet.support.files import write_atomically
+from kernvet.support.errors import InternalError
 
 # Names a cache that a build action fills once, for all tests to read.
 SHARED_CACHE = "KERNVET_NUMBA_CACHE"
 ENTRY = "entry"
 # What an entry from Python needs. Once numba is loaded, the symbols of the exceptions mean something else.
 CLASSES = (np.ndarray, TypeError, RuntimeError)
-_DIGEST_BYTES = 32
 _METH_FASTCALL = 0x80
 
 _lock = threading.RLock()
@@ -34,20 +31,27 @@ _addresses: dict[str, int] = {}
 def folders() -> list[Path]:
     """All are read, and the first that can be written to takes what is new."""
     beside = Path(__file__).parent / "__pycache__" / "loops"
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(os.environ.get(SHARED_CACHE) or beside), Path(home, "kernvet", "loops")]
+    return [Path(os.environ.get(SHARED_CACHE) or beside), disk_cache.users_folder("loops")]
 
 
 def key_of(name: str, fingerprint: str) -> str:
     return f"{name.strip('_<>')}_{hashlib.sha256(f'{fingerprint} {_toolchain()}'.encode()).hexdigest()[:32]}"
 
 
-def load(key: str, build: Callable[[], Any]) -> int:
+def load(key: str, build: Callable[[], Any], on_miss: Callable[[], None]) -> int:
     """The address of the entry of the LLVM module that `build` returns."""
     with uncharged(), _lock:
         if key not in _addresses:
-            _addresses[key] = _link(key, _read(key) or _write(key, _emit(key, build())))
+            if not (product := _read(key)):
+                on_miss()
+            _addresses[key] = _link(key, product or _made(key, build, waits=True) or b"")
         return _addresses[key]
+
+
+def fill(key: str, build: Callable[[], Any]) -> None:
+    """Stores it, unless another process is at it."""
+    if not _read(key):
+        _made(key, build, waits=False)
 
 
 def as_builtin(address: int) -> Callable[..., Any]:
@@ -137,20 +141,17 @@ def _link(key: str, product: bytes) -> int:
 
 
 def _read(key: str) -> bytes | None:
-    for folder in folders():
-        with contextlib.suppress(OSError):
-            data = (folder / f"{key}.o").read_bytes()
-            if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
-                return data[_DIGEST_BYTES:]
-    return None
+    return next(filter(None, (disk_cache.read(folder, key) for folder in folders())), None)
 
 
-def _write(key: str, product: bytes) -> bytes:
-    for folder in folders():
-        with contextlib.suppress(OSError, InputError):
-            folder.mkdir(parents=True, exist_ok=True)
-            # Bazel's outputs are read-only, which would not stop root.
-            if folder.stat().st_mode & stat.S_IWUSR:
-                write_atomically(folder / f"{key}.o", hashlib.sha256(product).digest() + product)
-                break
-    return product
+def _made(key: str, build: Callable[[], Any], waits: bool) -> bytes | None:
+    """Of several processes that want it at once, one compiles it."""
+    folder = next(filter(disk_cache.is_writable, folders()), None)
+    if folder is None:
+        return _emit(key, build()) if waits else None
+    with disk_cache.claim(folder, key, waits) as is_mine:
+        if not is_mine:
+            return None
+        if not (product := _read(key)):
+            disk_cache.write(folder, key, product := _emit(key, build()))
+        return product
