@@ -32,13 +32,18 @@ def device_executor(name):
     native.constraint_setting(name = name + "_presence")
     native.constraint_value(name = "has_" + name, constraint_setting = name + "_presence")
 
+def _granted_cores(tags):
+    """Bazel reserves them for a test, but does not tell it."""
+    counts = [tag.rpartition(":")[2] for tag in tags if tag.rpartition(":")[0] in ("cpu", "resources:cpu")]
+    return {"KERNVET_CORES": count for count in counts if count.isdigit() and int(count)}
+
 def _test_impl(ctx):
     subject = ctx.attr.subject[SubjectInfo]
     label = str(ctx.label) if ctx.label.workspace_name else str(ctx.label).lstrip("@")
     command = python_command(subject.arguments + ctx.attr.arguments + ["--label=" + label])
     return [
         launcher(ctx, merge([subject.runtime, runtime_of(ctx.attr.runtimes)]), "exec " + command, subject.files),
-        RunEnvironmentInfo(environment = ctx.attr.env, inherited_environment = ctx.attr.env_inherit),
+        RunEnvironmentInfo(environment = _granted_cores(ctx.attr.tags) | ctx.attr.env, inherited_environment = ctx.attr.env_inherit),
     ]
 
 def _test_rule(device = None):

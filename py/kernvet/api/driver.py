@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kernvet import frontends
 from kernvet.api.devices import device_for, device_held
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
+from kernvet.api.parallel import Cases
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts, symbols
@@ -26,7 +28,7 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED, Verdict, case_is_ok
-from kernvet.support import budget
+from kernvet.support import budget, cores
 from kernvet.support.errors import InputError, InternalError, Undecided, Unsupported
 from kernvet.support.workers import Crashed
 
@@ -77,14 +79,25 @@ def drive(
         # A known finding may live in another shard, so one shard looks there before it calls the finding stale.
         judges_staleness = selection.judges_staleness and any(test.excuses.missing_from([]) for test in tests)
         reserve = len(others) if judges_staleness else 0
-        for done, case in enumerate(mine):
-            progress(done, len(mine), case)
-            report.cases.append(owner[case.name].run(case, cases_left=len(mine) - done + reserve))
+        jobs = [partial(owner[case.name].run_into, case, reserve) for case in mine]
+        parallel = Cases(jobs, settings, _PACKAGES[check], _cores_for(kernel, check, settings))
+        report.cases.extend(parallel.results(lambda done: progress(done, len(mine), mine[done])))
         for test in tests if judges_staleness else ():
             results = [result for result in report.cases if owner[result.name] is test]
             stale = test.stale(results, [case for case in others if owner[case.name] is test])
             report.stale.extend(key for key in stale if key not in report.stale)
         return _concluded(report)
+
+
+def _cores_for(kernel: Kernel, check: str, settings: Settings) -> int:
+    """Timings and devices want the machine to themselves."""
+    return cores.count() if check != "layout" and settings.executor == "x86" and _is_in_files(kernel) else 1
+
+
+def _is_in_files(kernel: Kernel) -> bool:
+    """A function object cannot be sent to another process."""
+    parts = [*(step.kernel for step in kernel.steps), *filter(None, [kernel.reference])]
+    return kernel.function is None and not callable(kernel.inputs) and all(map(_is_in_files, parts))
 
 
 def report_of(
@@ -161,6 +174,13 @@ class _Test:
 
     def labelled(self, case: Case) -> Case:
         return replace(case, name=_labelled(self._release, case.name))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Test, (self._kernel, self._check, self._settings, self._release)
+
+    def run_into(self, case: Case, reserve: int, out: Path | None, cases_left: int) -> CaseResult:
+        self._settings = replace(self._settings, out=out)
+        return self.run(case, cases_left + reserve)
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
         share = budget.one_of(cases_left)

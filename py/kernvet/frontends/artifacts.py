@@ -25,6 +25,10 @@ _KEPT_IN_MEMORY = 256
 _recent: OrderedDict[str, bytes] = OrderedDict()
 _check_number = 0
 _seconds = 0.0
+# While something is compiled: the clock, less `_seconds`.
+_origin: float | None = None
+
+Remembered = tuple[int, dict[str, bytes]]
 
 
 def use(directory: Path | str | None, writable: bool = False) -> None:
@@ -65,7 +69,19 @@ def check_number() -> int:
 
 def seconds_compiling() -> float:
     """So far in this process."""
-    return _seconds
+    origin = _origin
+    return _seconds if origin is None else time.monotonic() - origin
+
+
+def remembered() -> Remembered:
+    """For a child process that works on the same check, and will `adopt` it."""
+    return _check_number, _recent.copy()
+
+
+def adopt(parents: Remembered) -> None:
+    global _check_number
+    _check_number = parents[0]
+    _recent.update(parents[1])
 
 
 def cached(key: Sequence[str | bytes], produce: Callable[[], bytes]) -> bytes:
@@ -98,15 +114,17 @@ def cached_for_one_check(key: Sequence[str | bytes], produce: Callable[[], bytes
 
 
 def _remembered(name: str, produce: Callable[[], bytes]) -> bytes:
-    global _seconds
+    global _seconds, _origin
     product = _recent.pop(name, None)
     if product is None:
         # One product may be made of others, whose time must not count twice.
-        origin = time.monotonic() - _seconds
-        product = produce()
-        _seconds = time.monotonic() - origin
+        outer, _origin = _origin, time.monotonic() - seconds_compiling()
+        try:
+            product = produce()
+        finally:
+            _seconds, _origin = seconds_compiling(), outer
     _recent[name] = product
-    if len(_recent) > _KEPT_IN_MEMORY:
+    while len(_recent) > _KEPT_IN_MEMORY:
         _recent.popitem(last=False)
     return product
 

@@ -1,7 +1,5 @@
 """A failure as a folder that replays from anywhere."""
 
-import itertools
-import os
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -25,7 +23,7 @@ from kernvet.spec.serialize import from_spec
 from kernvet.spec.settings import Settings
 from kernvet.spec.sizes import case_at, cases
 from kernvet.support.errors import InputError
-from kernvet.support.files import write_atomically
+from kernvet.support.files import move_to_free_name, write_atomically
 from kernvet.support.stored import parse_json
 from kernvet.support.text import read_source, shown
 
@@ -54,7 +52,7 @@ def save(out_dir: Path | None, program: Program, inputs: Mapping[str, Array], fi
         write_atomically(
             draft / _MANIFEST, json_format.MessageToJson(manifest, preserving_proto_field_name=True) + "\n"
         )
-        finding.reproducer = str(_publish(draft, finding.kind))
+        finding.reproducer = str(move_to_free_name(draft, out_dir / finding.kind))
     except OSError as error:
         raise InputError(
             f"cannot save a reproducer: {error.strerror}", shown(out_dir), "Choose another folder."
@@ -67,19 +65,6 @@ def _size(name: str, value: int | float | str) -> Size:
     if isinstance(value, str):
         return Size(name=name, word=value)
     return Size(name=name, real=value) if isinstance(value, float) else Size(name=name, integer=int(value))
-
-
-def _publish(draft: Path, kind: str) -> Path:
-    """Under the first free name, which another process may be taking at the same moment."""
-    for number in itertools.count(1):
-        target = draft.with_name(kind if number == 1 else f"{kind}-{number}")
-        try:
-            os.rename(draft, target)
-            break
-        except OSError:
-            if not os.path.lexists(target):
-                raise
-    return target
 
 
 def replay(directory: Path, settings: Settings) -> tuple[Kernel, CaseResult]:

@@ -8,6 +8,10 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.support.deadlines import Deadline
 
 
+def _never(finding: Finding) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Settings:
     """The deadline is a limit, not a target: the same seed does the same work on any machine."""
@@ -18,4 +22,4 @@ class Settings:
     # Where reproducers and profiles go. With none, nothing is saved.
     out: Path | None = None
     # Whether `known_findings` excuses a finding. A check reports such a one and goes on, lest it hide another.
-    excused: Callable[[Finding], bool] = lambda finding: False
+    excused: Callable[[Finding], bool] = _never

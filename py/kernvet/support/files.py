@@ -1,6 +1,7 @@
 """Writing files so that nobody sees half of one."""
 
 import contextlib
+import itertools
 import os
 import uuid
 from pathlib import Path
@@ -20,3 +21,16 @@ def write_atomically(path: Path, data: bytes | str) -> None:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def move_to_free_name(folder: Path, wanted: Path) -> Path:
+    """To `wanted`, or else `wanted-2` and so on. Another process may be taking a name at the same moment."""
+    for number in itertools.count(1):
+        target = wanted if number == 1 else wanted.with_name(f"{wanted.name}-{number}")
+        try:
+            os.rename(folder, target)
+            break
+        except OSError:
+            if not os.path.lexists(target):
+                raise
+    return target

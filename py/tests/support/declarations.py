@@ -36,5 +36,6 @@ def script_checks(monkeypatch, answers):
             raise answer
         return answer(settings) if callable(answer) else CaseResult.FromString(answer.SerializeToString())
 
+    monkeypatch.setenv("KERNVET_CORES", "1")
     monkeypatch.setattr(driver, "checker_for", lambda check: check_case)
     return calls

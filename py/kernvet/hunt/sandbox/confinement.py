@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import kernvet
-from kernvet.support import budget, disk_cache
+from kernvet.support import budget, cores, disk_cache
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import abridged
 from kernvet.support.workers import run_tool
@@ -87,6 +87,7 @@ def _environment(scratch: Path) -> dict[str, str]:
         **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
         "LANG": "C.UTF-8",
         "JAX_PLATFORMS": "cpu",
+        cores.VARIABLE: "1",
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys([_PACKAGE.parent, *_libraries()]))),

@@ -157,6 +157,11 @@ class Worker:
                 raise
         return result_of(reply)
 
+    def interrupt(self) -> None:
+        """From another thread: a call that is under way raises Crashed."""
+        if child := self._child:
+            child.group.process.kill()
+
     def close(self) -> None:
         child, self._child = self._child, None
         # After a fork, the child belongs to the process that started it.
