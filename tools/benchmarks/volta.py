@@ -96,6 +96,8 @@ def _pairs() -> Iterator[tuple[str, Side, Side]]:
 def _kernel(side: Side, checkout: Path, scratch: Path, strict: bool = False) -> Kernel:
     (source,) = (checkout / "crates/volta_bench/kernels").rglob(f"{side.file}.ptx")
     text = source.read_text().replace("__symexpf", "__nv_expf")  # Volta's name for exp
+    if "FA" in side.file:  # They have more static shared memory than ptxas allows on their own target.
+        text = re.sub(r"(?m)^\.target .*", ".target sm_90a", text)
     (scratch / source.name).write_text(text)
     entry, args = re.findall(r"\.entry\s+(\w+)", text)[0], side.args.split("; ")
     launch: dict[str, Any] = {"grid": side.blocks, "block": side.threads, "shared_bytes": side.shared_bytes}
