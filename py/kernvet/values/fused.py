@@ -10,13 +10,13 @@ from kernvet.values.ops import Rounding
 
 
 @intrinsic("f4(f4, f4, f4)", "f8(f8, f8, f8)")
-def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fma(a, b, c)
 
 
 def _fill(result: Array, a: Array, b: Array, c: Array) -> None:
     for i in range(len(result)):
-        result[i] = _fma(a[i], b[i], c[i])
+        result[i] = fma(a[i], b[i], c[i])
 
 
 _fill_singles = compiled("(f4[::1], f4[::1], f4[::1], f4[::1])", allocates=False)(_fill)
@@ -28,7 +28,7 @@ def _fill_directed(bits: Array, a: Array, b: Array, c: Array, positive_out: bool
     """Rounds to nearest, then steps back if that is the wrong side. libdevice's `expf` rounds down, so this is as
     hot as any softmax, and has no branches so that it vectorises."""
     for i in range(len(bits)):
-        nearest: Any = _fma(a[i], b[i], c[i])
+        nearest: Any = fma(a[i], b[i], c[i])
         product, addend = np.float64(a[i]) * np.float64(b[i]), np.float64(c[i])
         total = product + addend
         from_addend = total - product

@@ -26,29 +26,29 @@ def _table_size(entries: int) -> int:
     return 1 << (3 * entries // 2 + 1).bit_length()
 
 
-def _marked(nodes: Array, factors: Array, roots: list[Array]) -> tuple[Array, int]:
+def _marked(nodes: Array, factors: Array, roots: list[Array], most: int) -> tuple[Array, int]:
     marks = sparse.zeros((len(nodes),), np.int32, is_seldom_used=True)
     for part in roots:
         marks[part] = 1
-    needed = mark_needed(as_rows(nodes), factors, marks, MAX_NODES)
-    if needed > MAX_NODES:
-        raise Undecided(f"the proof needs over {MAX_NODES:,} terms", remedy="Use smaller sizes.")
+    needed = mark_needed(as_rows(nodes), factors, marks, most)
+    if needed > most:
+        raise Undecided(f"the proof needs over {most:,} terms", remedy="Use smaller sizes.")
     return marks, needed
 
 
-def tape_for(terms: Terms, roots: list[Array]) -> Tape:
+def tape_for(terms: Terms, roots: list[Array], most: int = MAX_NODES) -> Tape:
     nodes = terms.nodes
     if len(terms.factors):
-        renamed, needed = _marked(nodes, terms.factors, roots)
+        renamed, needed = _marked(nodes, terms.factors, roots, most)
         nodes = np.empty(needed, NODE)
         spell_out(as_rows(terms.nodes), terms.factors, renamed, as_rows(nodes))
         roots = [np.asarray(renamed[part]) for part in roots]
-    return compact(nodes, roots)
+    return compact(nodes, roots, most)
 
 
-def compact(nodes: Array, roots: list[Array]) -> Tape:
+def compact(nodes: Array, roots: list[Array], most: int = MAX_NODES) -> Tape:
     """For nodes with no dot products."""
-    renamed, needed = _marked(nodes, np.empty(0, np.int32), roots)
+    renamed, needed = _marked(nodes, np.empty(0, np.int32), roots, most)
     kept, tainted, table = np.empty(needed, NODE), np.empty(needed, PRED), np.zeros(_table_size(needed), np.int32)
     count = number_values(as_rows(nodes), renamed, as_rows(kept), tainted, np.zeros(needed, np.int32), table)
     return Tape(kept[:count], [np.asarray(renamed[part]) for part in roots], tainted[:count])

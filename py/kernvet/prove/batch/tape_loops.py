@@ -4,16 +4,20 @@ import numpy as np
 
 from kernvet.spec.dtypes import Array
 from kernvet.values.compiled import compiled, helper, inlined
+from kernvet.values.fused import fma
 from kernvet.values.ops import Op
 from kernvet.values.terms import Form
 
 _HEAD = 0xFFFFFF  # the fourth byte is padding
 _CONSTANT, _INPUT, _UNDEFINED, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.UNDEFINED, Form.NARROW))
-_DOT, _MUL, _FMA = map(int, (Form.DOT, Op.MUL, Op.FMA))
+_DOT, _ADD, _MUL, _FMA = map(int, (Form.DOT, Op.ADD, Op.MUL, Op.FMA))
 _COMMUTES = np.isin(np.arange(256), [Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.AND, Op.OR, Op.XOR])
 _MIXER = 0x5851F42D4C957F2D
 _MOST_STORED_TOKENS = 1 << 26
 _DISCOUNT_FOR_A_MATCH = 64
+# The key by which a node is sorted into layers holds its depth, its kind and the node itself.
+NODE_BITS, _KIND_BITS = 27, 8
+MOST_KINDS = 1 << _KIND_BITS
 
 
 @inlined
@@ -203,3 +207,50 @@ def _match_chunks(
                 stored[np.uint64(used + at)] = tokens[at]
             table[slot], spans[chunk, 0], spans[chunk, 1] = chunk, used, used + length
             used += length
+
+
+@compiled("b1(i4[:, ::1], i8[::1], i8[::1])", allocates=False)
+def find_layers(rows: Array, keys: Array, kinds: Array) -> bool:
+    """Nodes of one kind have the same operation and parameters, and constants as the same operands."""
+    count = number = 0
+    for node in range(len(rows)):
+        op, kind, depth = rows[node, 0] & 0xFF, rows[node, 0] & _HEAD, 0
+        for field in range(_arity(rows, node)):
+            operand = rows[node, 1 + field]
+            depth = max(depth, (keys[operand] >> NODE_BITS + _KIND_BITS) + 1)
+            kind |= (rows[operand, 0] & 0xFF == _CONSTANT) << 24 + field
+        if op == _INPUT:
+            kind |= rows[node, 1] << 32
+        elif op == _NARROW:
+            kind |= rows[node, 2] << 32 | rows[node, 3] << 40
+        if not count or kinds[number] != kind:
+            number = 0
+            while number < count and kinds[number] != kind:
+                number += 1
+            if number == MOST_KINDS:
+                return False
+            kinds[number], count = kind, max(count, number + 1)
+        keys[node] = (depth << _KIND_BITS | number) << NODE_BITS | node
+    return True
+
+
+@compiled("void(i4[:, ::1], i8[::1], i4[::1], i4[:, ::1])", allocates=False)
+def renumber(rows: Array, keys: Array, places: Array, ordered: Array) -> None:
+    for place in range(len(rows)):
+        node = keys[place] & (1 << NODE_BITS) - 1
+        places[node] = place
+        for field in range(5):
+            ordered[place, field] = rows[node, field]
+        for field in range(1, 1 + _arity(rows, node)):
+            ordered[place, field] = places[rows[node, field]]
+
+
+@compiled("void(i4[:, ::1], i8, i8, f4[::1])", allocates=False)
+def replay_singles(rows: Array, start: int, end: int, values: Array) -> None:
+    """Sums and products in f32. Each node has two elements of `values`, of which the first is its own."""
+    for node in range(np.uint64(start), np.uint64(end)):
+        op, a, b = rows[node, 0] & 0xFF, values[np.uint64(2 * rows[node, 1])], values[np.uint64(2 * rows[node, 2])]
+        if op == _FMA:
+            values[node + node] = fma(a, b, values[np.uint64(2 * rows[node, 3])])
+        else:
+            values[node + node] = a * b if op == _MUL else a + b if op == _ADD else a - b

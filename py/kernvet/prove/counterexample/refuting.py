@@ -10,12 +10,14 @@ import numpy as np
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Program
 from kernvet.frontends.ptx.program import PtxProgram
+from kernvet.frontends.table import runs_on_xla
 from kernvet.fuzz import reproducer
 from kernvet.fuzz.glance import Glance
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.plan import Plan
 from kernvet.fuzz.shrink import simplify
 from kernvet.fuzz.trial import Judgement, Trial
+from kernvet.prove.batch.recording import Replayed
 from kernvet.prove.smt.solver import Assignment
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import S8, U8, Array
@@ -23,12 +25,16 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
 from kernvet.support import budget
+from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided
+from kernvet.values.outcome import Outcome
 
 _FIRST_RUNS = 2
 # From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
 _LARGE = 1 << 14
 _WARP = 32
+# With more threads, interpreting a program is as quick as replaying it.
+_THREADS_WORTH_A_REPLAY = 256
 _RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
 _WIDER_RUNS = 24
 _BYTES = 256
@@ -44,6 +50,15 @@ def _identity(finding: Finding) -> tuple[object, ...]:
 class _RationedTrial(Trial):
     runs_left = math.inf
     is_hasty = False
+    # The same two programs, replayed. Their bounds are no wider, so what passes there would pass here.
+    replayed: Trial | None = None
+
+    def judge(self, inputs: Mapping[str, Array], real: Outcome, variant: str = "", thorough: bool = True) -> Judgement:
+        if self.replayed and not (real.faults or real.discarded):
+            found = self.replayed.judge(inputs, real, variant, thorough)
+            if not (found.findings or found.warnings or found.remarks or found.obstacle):
+                return found
+        return super().judge(inputs, real, variant, thorough)
 
     def check(self, inputs: Mapping[str, Array], variant: str = "", thorough: bool = True) -> Judgement:
         if self.runs_left < math.inf and not any(array.any() for array in inputs.values()):
@@ -54,9 +69,16 @@ class _RationedTrial(Trial):
         return super().check(inputs, variant, thorough and not self.is_hasty)
 
 
-def _is_serial(program: Program | None) -> bool:
+def _has_few_threads(program: Program | None, most: int) -> bool:
     own = program.inner if isinstance(program, PairedReference) else program
-    return isinstance(own, PtxProgram) and math.prod(own.case.grid + own.case.block) <= _WARP
+    return isinstance(own, PtxProgram) and math.prod(own.case.grid + own.case.block) <= most
+
+
+def _replayed(program: Program, reference: Program, fixed: Mapping[str, Array], deadline: Deadline) -> Trial | None:
+    theirs = Replayed(reference, fixed)
+    if runs_on_xla(program.kernel) or not theirs.recording(deadline.allot(budget.RECORDING)):
+        return None
+    return Trial(Replayed(program, fixed), theirs, deadline)
 
 
 class Runs:
@@ -65,11 +87,14 @@ class Runs:
         self._settings = settings
         self._trial = _RationedTrial(program, reference, settings.deadline)
         self._is_large = sum(buffer.size for buffer in program.case.buffers if buffer.is_input) >= _LARGE
-        self._is_slow = self._is_large and _is_serial(reference)
+        self._is_slow = self._is_large and _has_few_threads(reference, _WARP)
         # Whether the first inputs have yet to be compared thoroughly.
         self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
         source = InputSource(program, settings.seed, reference)
-        self._plan, self._glance = Plan(self._trial, source, source.fixed), Glance(self._trial)
+        if self._is_large and reference and _has_few_threads(reference, _THREADS_WORTH_A_REPLAY):
+            self._trial.replayed = _replayed(program, reference, source.fixed, settings.deadline)
+        quickest = self._trial.replayed or self._trial
+        self._plan, self._glance = Plan(quickest, source, source.fixed), Glance(quickest)
         self._allowed = source.allows
         self.fixed: Mapping[str, Array] = source.fixed
         self._samples = (inputs for _, inputs in source)

@@ -1,0 +1,196 @@
+"""A program's arithmetic, recorded once and then replayed in any domain, on whole layers of independent operations.
+
+An interpreter pays for each instruction, which a kernel of few threads cannot share among them. A replay pays for each
+layer. It rounds everything to nearest and takes no function for approximate, so its bounds are at most the program's.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kernvet.frontends.program import Program
+from kernvet.prove.batch.grouping import tape_for
+from kernvet.prove.batch.tape_loops import MOST_KINDS, NODE_BITS, find_layers, renumber, replay_singles
+from kernvet.spec import dtypes
+from kernvet.spec.case import Buffer
+from kernvet.spec.dtypes import F32, U32, U64, Array, DType
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.values.domain import Abstract, Domain, Value
+from kernvet.values.exact import EXACT
+from kernvet.values.ops import TESTS, Mode, Op, Rounding
+from kernvet.values.outcome import Outcome
+from kernvet.values.terms import DIRECTION_SHIFT, TYPES, Form, Terms, as_rows
+
+# In `Bounds` each takes 40 bytes.
+_MOST_NODES = 16_000_000
+# Both sides of a decision would be run, and the one that is not taken would loosen the bounds.
+_REFUSED = np.isin(np.arange(256), [*TESTS, Form.SELECT, Form.UNDEFINED])
+_SINGLES = (Op.ADD, Op.SUB, Op.MUL, Op.FMA)
+_AT_ONCE = 1 << 14
+
+
+class _Layer(NamedTuple):
+    """Nodes of one kind, which need only earlier layers."""
+
+    op: int
+    dtype: DType
+    reads: DType
+    start: int
+    end: int
+
+
+class Recording:
+    """Raises Undecided for a program that decides anything by its inputs, or may fault."""
+
+    def __init__(self, program: Program, fixed: Mapping[str, Array], deadline: Deadline) -> None:
+        terms = Terms()
+        terms.rules_out = _no_loops
+        shapes = {each: each.shape if isinstance(each, Buffer) else () for each in program.case.inputs}
+        free = {
+            each.name: terms.input(each.name, shapes[each], each.dtype) for each in shapes if each.name not in fixed
+        }
+        outcome = program.interpret(terms, {**fixed, **free}, deadline)
+        roots = [terms.cells(value) for value in outcome.outputs.values()]
+        is_narrow_dot = (terms.nodes["op"] == Form.DOT) & (terms.nodes["type"] != TYPES.index(F32))
+        if outcome.faults or outcome.hazards or terms.input_names != list(free) or is_narrow_dot.any():
+            raise Undecided("the program cannot be recorded")
+        tape = tape_for(terms, roots, _MOST_NODES)
+        if _REFUSED[tape.nodes["op"]].any():
+            raise Undecided("the program makes decisions")
+        self._names, self._written = terms.input_names, outcome.written
+        self._nodes, self._layers, places = _in_layers(tape.nodes)
+        self._outputs = {
+            name: (places[cells].reshape(value.shape), value.dtype)
+            for (name, value), cells in zip(outcome.outputs.items(), tape.roots, strict=True)
+        }
+
+    def replay(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        store = _Bits(len(self._nodes)) if domain is EXACT else _Cells(len(self._nodes), domain)
+        for layer in self._layers_for_bits if domain is EXACT else self._layers:
+            deadline.check("replaying the arithmetic")
+            if layer.op < 0:
+                replay_singles(as_rows(self._nodes), layer.start, layer.end, store.cells.view(F32))
+                continue
+            for start in range(layer.start, layer.end, _AT_ONCE):
+                nodes = self._nodes[start : min(start + _AT_ONCE, layer.end)]
+                store.put(start, self._value(layer, nodes, store, domain, inputs))
+        return Outcome({name: store.take(*each) for name, each in self._outputs.items()}, self._written)
+
+    @cached_property
+    def _layers_for_bits(self) -> list[_Layer]:
+        """Each run of layers that the compiled loop can do is one, with a negative op."""
+        layers: list[_Layer] = []
+        for layer in self._layers:
+            if layer.op not in _SINGLES or layer.dtype != F32:
+                layers.append(layer)
+            else:
+                layers.append(layer._replace(op=-1, start=(layers.pop() if layers[-1].op < 0 else layer).start))
+        return layers
+
+    def _value(
+        self, layer: _Layer, nodes: Array, store: "_Bits | _Cells", domain: Domain, inputs: Mapping[str, Value]
+    ) -> Value:
+        op, first = layer.op, nodes[0]
+        if op == Form.CONSTANT:
+            return _constants(nodes, layer.dtype)
+        if op == Form.INPUT:
+            return inputs[self._names[first["a"]]].reshape(-1)[nodes["b"]]
+        operands = [
+            # `LooseConstants` knows a constant by its being a plain array.
+            _constants(self._nodes[nodes[field]], layer.reads)
+            if self._nodes[first[field]]["op"] == Form.CONSTANT
+            else store.take(nodes[field], layer.reads)
+            for field in ("a" if op == Form.NARROW else "abc")
+            if first[field] >= 0
+        ]
+        if op == Form.CONVERT:
+            return domain.convert(operands[0], layer.dtype)
+        if op == Form.NARROW:
+            direction, mantissa_bits = divmod(int(first["c"]), 1 << DIRECTION_SHIFT)
+            return domain.narrow(
+                operands[0], int(first["b"]), mantissa_bits, Mode(Rounding(direction or Rounding.NEAREST_EVEN))
+            )
+        if op == Form.JOIN:
+            return domain.join(*operands)
+        if op in (Form.LOW_HALF, Form.HIGH_HALF):
+            return domain.split(operands[0])[op == Form.HIGH_HALF]
+        return domain.apply(Op(op), *operands)
+
+
+class Replayed(Program):
+    """The program itself, where it cannot be recorded. The inputs that are `fixed` must keep those values."""
+
+    def __init__(self, inner: Program, fixed: Mapping[str, Array]) -> None:
+        self.kernel, self.case = inner.kernel, inner.case
+        self._inner, self._fixed = inner, fixed
+        self._recordings: list[Recording | None] = []
+
+    def recording(self, deadline: Deadline) -> Recording | None:
+        if not self._recordings:
+            self._recordings.append(None)
+            with contextlib.suppress(Undecided, Unsupported, InputError):
+                self._recordings[0] = Recording(self._inner, self._fixed, deadline)
+        return self._recordings[0]
+
+    def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        fits = all(inputs[name] is array for name, array in self._fixed.items())
+        if fits and (recording := self.recording(deadline)):
+            return recording.replay(domain, inputs, deadline)
+        return self._inner.interpret(domain, inputs, deadline)
+
+    def constants(self) -> tuple[float, ...]:
+        return self._inner.constants()
+
+    def complex_pairs(self) -> frozenset[str]:
+        return self._inner.complex_pairs()
+
+
+class _Bits:
+    def __init__(self, count: int) -> None:
+        self.cells = np.empty(count, U64)
+
+    def put(self, start: int, value: Value) -> None:
+        self.cells[start : start + value.size] = value.view(dtypes.unsigned_of(value.dtype))
+
+    def take(self, nodes: Array, dtype: DType) -> Value:
+        return self.cells.take(nodes).astype(dtypes.unsigned_of(dtype)).view(dtype)
+
+
+class _Cells:
+    def __init__(self, count: int, domain: Domain) -> None:
+        self.cells, self._domain = np.empty(count, domain.lift(np.zeros(1, U32)).cells.dtype), domain
+
+    def put(self, start: int, value: Value) -> None:
+        self.cells[start : start + value.size] = self._domain.cells(value)
+
+    def take(self, nodes: Array, dtype: DType) -> Value:
+        return Abstract(np.asarray(self.cells.take(nodes)), dtype)
+
+
+def _no_loops(conditions: Array, depth: int) -> Array:
+    raise Undecided("a loop runs for a number of rounds that depends on data")
+
+
+def _constants(nodes: Array, dtype: DType) -> Array:
+    bits = nodes["a"].astype(U32).astype(U64) | nodes["b"].astype(U32).astype(U64) << np.uint64(32)
+    return np.asarray(bits.astype(dtypes.unsigned_of(dtype)).view(dtype))
+
+
+def _in_layers(nodes: Array) -> tuple[Array, list[_Layer], Array]:
+    """The nodes in their new order, and where each has gone."""
+    keys, places, ordered = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int32), np.empty_like(nodes)
+    if not find_layers(as_rows(nodes), keys, np.empty(MOST_KINDS, np.int64)):
+        raise Undecided("the program has too many kinds of operation")
+    keys.sort()
+    renumber(as_rows(nodes), keys, places, as_rows(ordered))
+    return ordered, list(_layers(ordered, keys >> NODE_BITS)), places
+
+
+def _layers(nodes: Array, keys: Array) -> Iterator[_Layer]:
+    starts = np.flatnonzero(np.diff(keys, prepend=-1)).tolist()
+    for start, end, first in zip(starts, [*starts[1:], len(nodes)], nodes[starts].tolist(), strict=False):
+        yield _Layer(first[0], TYPES[first[1]], TYPES[first[2]], start, end)
