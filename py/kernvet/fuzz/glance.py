@@ -38,6 +38,13 @@ class Glance:
         errors = self._errors(inputs, cast(Mapping[str, Array], real.outputs))
         return bool(errors) and all(error <= self._allowed(name, real) for name, error in errors.items())
 
+    def looks_right(self, inputs: Mapping[str, Array], real: Outcome) -> bool:
+        """Whether it has no fault and no gross error. It must still be judged."""
+        if real.faults or real.discarded:
+            return False
+        errors = self._errors(inputs, cast(Mapping[str, Array], real.outputs))
+        return bool(errors) and max(errors.values()) <= _LARGEST_ERROR
+
     def _allowed(self, name: str, real: Outcome) -> float:
         dtype = as_real(real.outputs[name]).dtype
         if not dtypes.is_float(dtype):

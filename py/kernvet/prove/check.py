@@ -113,6 +113,8 @@ class _Check:
     def _prove(self) -> None:
         deadline, proof = self._settings.deadline.allot(budget.PROVING), Proof()
         parts = specializations(*self._sides, self._assumed, self._runs.fixed, deadline)
+        if parts[0].classes and self._runs.catch_up():
+            return
         if any(WithinClasses(self._runs, part.classes).replay({}) for part in parts if part.classes):
             return
         for part in parts:
@@ -138,6 +140,8 @@ class _Check:
     def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
         run, refuter = self._symbolic(part, deadline), WithinClasses(self._runs, part.classes)
         goals = Goals(run, [*self._assumed, *part.facts], refuter, self._settings.seed, deadline)
+        if self._runs.record(run):
+            return None
         if reason := goals.why_unproved():
             like = ", ".join(f"{name} = {each.example}" for name, each in part.classes.items())
             self._result.verdict = Verdict.UNKNOWN

@@ -11,7 +11,7 @@ from kernvet.prove.analysis.facts import Facts
 from kernvet.prove.analysis.overflow import left_out_of_maxima
 from kernvet.prove.analysis.roundings import too_coarse
 from kernvet.prove.batch import polynomials
-from kernvet.prove.batch.grouping import compact, leaders, tape_for
+from kernvet.prove.batch.grouping import compact, leaders, tape_for, without_zero_products
 from kernvet.prove.ir.expressions import Expr, Node
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.prover import IDENTICAL, Prover, Refuter
@@ -105,7 +105,7 @@ class Goals:
         settled = run.terms.lift(np.zeros((), PRED)).cells
         for output, pair in zip(self._outputs, pairs, strict=True):
             roots.append(np.where(self._agreed(output)[..., None], settled, np.stack([v.cells for v in pair], -1)))
-        self._tape = tape_for(run.terms, roots)
+        self._tape = without_zero_products(tape_for(run.terms, roots))
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
         self._reader.computed = run.terms.folded.errors
         if run.validates:

@@ -27,7 +27,6 @@ GENERATING_SECONDS = 60.0
 PROGRAM_LAYOUT_SECONDS = 3600.0
 
 # Proofs.
-RECORDING = Allowance(0.1)
 FIRST_RUNS = Allowance(0.25)
 PROVING = Allowance(0.8)
 BOUNDING_LOOPS = Allowance(0.5)

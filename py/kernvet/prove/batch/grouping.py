@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.prove.batch.tape_loops import find_renamings, mark_needed, number_values, spell_out
+from kernvet.prove.batch.tape_loops import drop_zero_products, find_renamings, mark_needed, number_values, spell_out
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.support.errors import Undecided
 from kernvet.values import sparse
@@ -52,6 +52,12 @@ def compact(nodes: Array, roots: list[Array], most: int = MAX_NODES) -> Tape:
     kept, tainted, table = np.empty(needed, NODE), np.empty(needed, PRED), np.zeros(_table_size(needed), np.int32)
     count = number_values(as_rows(nodes), renamed, as_rows(kept), tainted, np.zeros(needed, np.int32), table)
     return Tape(kept[:count], [np.asarray(renamed[part]) for part in roots], tainted[:count])
+
+
+def without_zero_products(tape: Tape) -> Tape:
+    """Over the reals, as where a mask multiplies most of a sum by 0. It uses the tape up."""
+    is_changed = drop_zero_products(as_rows(tape.nodes), np.empty(len(tape.nodes), PRED))
+    return compact(tape.nodes, tape.roots) if is_changed else tape
 
 
 def leaders(nodes: Array, roots: Array, pinned: Array) -> Array:

@@ -5,7 +5,7 @@ layer. It rounds everything to nearest and takes no function for approximate, so
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ from kernvet.frontends.program import Program
 from kernvet.prove.batch.grouping import tape_for
 from kernvet.prove.batch.tape_loops import MOST_KINDS, NODE_BITS, find_layers, renumber, replay_singles
 from kernvet.spec import dtypes
-from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import F32, U32, U64, Array, DType
 from kernvet.support.deadlines import Deadline
-from kernvet.support.errors import InputError, Undecided, Unsupported
+from kernvet.support.errors import Undecided
+from kernvet.values.dependence import Dependence
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import TESTS, Mode, Op, Rounding
@@ -44,19 +44,12 @@ class _Layer(NamedTuple):
 
 
 class Recording:
-    """Raises Undecided for a program that decides anything by its inputs, or may fault."""
+    """Of a symbolic run. Raises Undecided if it decides anything by its inputs, or may fault."""
 
-    def __init__(self, program: Program, fixed: Mapping[str, Array], deadline: Deadline) -> None:
-        terms = Terms()
-        terms.rules_out = _no_loops
-        shapes = {each: each.shape if isinstance(each, Buffer) else () for each in program.case.inputs}
-        free = {
-            each.name: terms.input(each.name, shapes[each], each.dtype) for each in shapes if each.name not in fixed
-        }
-        outcome = program.interpret(terms, {**fixed, **free}, deadline)
+    def __init__(self, terms: Terms, outcome: Outcome, inputs: Collection[str]) -> None:
         roots = [terms.cells(value) for value in outcome.outputs.values()]
         is_narrow_dot = (terms.nodes["op"] == Form.DOT) & (terms.nodes["type"] != TYPES.index(F32))
-        if outcome.faults or outcome.hazards or terms.input_names != list(free) or is_narrow_dot.any():
+        if outcome.faults or outcome.hazards or not set(terms.input_names) <= set(inputs) or is_narrow_dot.any():
             raise Undecided("the program cannot be recorded")
         tape = tape_for(terms, roots, _MOST_NODES)
         if _REFUSED[tape.nodes["op"]].any():
@@ -69,6 +62,8 @@ class Recording:
         }
 
     def replay(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        if isinstance(domain, Dependence):
+            return self._all_inputs_used(domain, inputs)
         store = _Bits(len(self._nodes)) if domain is EXACT else _Cells(len(self._nodes), domain)
         for layer in self._layers_for_bits if domain is EXACT else self._layers:
             deadline.check("replaying the arithmetic")
@@ -79,6 +74,15 @@ class Recording:
                 nodes = self._nodes[start : min(start + _AT_ONCE, layer.end)]
                 store.put(start, self._value(layer, nodes, store, domain, inputs))
         return Outcome({name: store.take(*each) for name, each in self._outputs.items()}, self._written)
+
+    def _all_inputs_used(self, domain: Dependence, inputs: Mapping[str, Value]) -> Outcome:
+        """With no decisions, the outputs depend on every cell that is still on the tape, whatever its value."""
+        for layer in (each for each in self._layers if each.op == Form.INPUT):
+            domain.known(self._input(self._nodes[layer.start : layer.end], inputs))
+        return Outcome({name: domain.undefined(cells.shape, dtype) for name, (cells, dtype) in self._outputs.items()})
+
+    def _input(self, nodes: Array, inputs: Mapping[str, Value]) -> Value:
+        return inputs[self._names[nodes["a"][0]]].reshape(-1)[nodes["b"]]
 
     @cached_property
     def _layers_for_bits(self) -> list[_Layer]:
@@ -98,7 +102,7 @@ class Recording:
         if op == Form.CONSTANT:
             return _constants(nodes, layer.dtype)
         if op == Form.INPUT:
-            return inputs[self._names[first["a"]]].reshape(-1)[nodes["b"]]
+            return self._input(nodes, inputs)
         operands = [
             # `LooseConstants` knows a constant by its being a plain array.
             _constants(self._nodes[nodes[field]], layer.reads)
@@ -122,24 +126,21 @@ class Recording:
 
 
 class Replayed(Program):
-    """The program itself, where it cannot be recorded. The inputs that are `fixed` must keep those values."""
+    """The program itself, where it has no recording or the inputs that were `fixed` have other values."""
 
-    def __init__(self, inner: Program, fixed: Mapping[str, Array]) -> None:
+    def __init__(self, inner: Program, terms: Terms, outcome: Outcome, fixed: Mapping[str, Array]) -> None:
         self.kernel, self.case = inner.kernel, inner.case
-        self._inner, self._fixed = inner, fixed
-        self._recordings: list[Recording | None] = []
+        self._inner, self._terms, self._outcome, self._fixed = inner, terms, outcome, fixed
 
-    def recording(self, deadline: Deadline) -> Recording | None:
-        if not self._recordings:
-            self._recordings.append(None)
-            with contextlib.suppress(Undecided, Unsupported, InputError):
-                self._recordings[0] = Recording(self._inner, self._fixed, deadline)
-        return self._recordings[0]
+    @cached_property
+    def recording(self) -> Recording | None:
+        with contextlib.suppress(Undecided):
+            return Recording(self._terms, self._outcome, [each.name for each in self.case.inputs])
+        return None
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
-        fits = all(inputs[name] is array for name, array in self._fixed.items())
-        if fits and (recording := self.recording(deadline)):
-            return recording.replay(domain, inputs, deadline)
+        if all(inputs[name] is array for name, array in self._fixed.items()) and self.recording:
+            return self.recording.replay(domain, inputs, deadline)
         return self._inner.interpret(domain, inputs, deadline)
 
     def constants(self) -> tuple[float, ...]:
@@ -169,10 +170,6 @@ class _Cells:
 
     def take(self, nodes: Array, dtype: DType) -> Value:
         return Abstract(np.asarray(self.cells.take(nodes)), dtype)
-
-
-def _no_loops(conditions: Array, depth: int) -> Array:
-    raise Undecided("a loop runs for a number of rounds that depends on data")
 
 
 def _constants(nodes: Array, dtype: DType) -> Array:

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from kernvet.spec.dtypes import Array
+from kernvet.spec.dtypes import F32, Array
 from kernvet.values.compiled import compiled, helper, inlined
 from kernvet.values.fused import fma
 from kernvet.values.ops import Op
-from kernvet.values.terms import Form
+from kernvet.values.terms import TYPES, Form
 
 _HEAD = 0xFFFFFF  # the fourth byte is padding
 _CONSTANT, _INPUT, _UNDEFINED, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.UNDEFINED, Form.NARROW))
 _DOT, _ADD, _MUL, _FMA = map(int, (Form.DOT, Op.ADD, Op.MUL, Op.FMA))
 _COMMUTES = np.isin(np.arange(256), [Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.AND, Op.OR, Op.XOR])
+_KEEPS_FINITE = np.isin(np.arange(256), [Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.NEG, Op.EXP, Op.EXP2, Form.INPUT])
+_SINGLE, _EXPONENT_OF_A_SINGLE = TYPES.index(F32), 0xFF << 23
 _MIXER = 0x5851F42D4C957F2D
 _MOST_STORED_TOKENS = 1 << 26
 _DISCOUNT_FOR_A_MATCH = 64
@@ -78,6 +80,35 @@ def spell_out(rows: Array, factors: Array, renamed: Array, kept: Array) -> None:
                 kept[count, field] = renamed[rows[node, field]]
             count += 1
         renamed[node] = count - 1
+
+
+@inlined
+def _is_zero(rows: Array, node: int) -> bool:
+    return bool(rows[node, 0] & 0xFF == _CONSTANT and rows[node, 1] == 0)
+
+
+@compiled("i8(i4[:, ::1], b1[::1])", allocates=False)
+def drop_zero_products(rows: Array, is_finite: Array) -> int:
+    """As `Reals.multiply` would, but before the other factor is read or grouped. In f32 alone; returns their number."""
+    dropped = 0
+    for node in range(len(rows)):
+        head, a, b, c = rows[node, 0], rows[node, 1], rows[node, 2], rows[node, 3]
+        op = head & 0xFF
+        if op == _CONSTANT:
+            is_finite[node] = a & _EXPONENT_OF_A_SINGLE != _EXPONENT_OF_A_SINGLE
+            continue
+        finite = _KEEPS_FINITE[op] and head >> 8 & 0xFF == _SINGLE
+        if finite and op in (_MUL, _FMA) and is_finite[a] and is_finite[b] and (_is_zero(rows, a) or _is_zero(rows, b)):
+            dropped += 1
+            if op == _MUL:
+                rows[node, 0], rows[node, 1], rows[node, 2] = head - _MUL + _CONSTANT, 0, 0
+            else:
+                rows[node, 0], rows[node, 1] = head - _FMA + _ADD, a if _is_zero(rows, a) else b
+                rows[node, 2], rows[node, 3] = c, -1
+        for field in range(_arity(rows, node)):
+            finite &= is_finite[rows[node, 1 + field]]
+        is_finite[node] = finite
+    return dropped
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Real runs, the only source of findings."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,13 +20,13 @@ from kernvet.fuzz.shrink import simplify
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.prove.batch.recording import Replayed
 from kernvet.prove.smt.solver import Assignment
+from kernvet.prove.symbolic import SymbolicRun
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import S8, U8, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import Kind
 from kernvet.support import budget
-from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided
 from kernvet.values.outcome import Outcome
 
@@ -53,6 +54,16 @@ class _RationedTrial(Trial):
     # The same two programs, replayed. Their bounds are no wider, so what passes there would pass here.
     replayed: Trial | None = None
 
+    _latest: tuple[Mapping[str, Array], Outcome] | None = None
+
+    def execute(self, inputs: Mapping[str, Array], variant: str = "") -> Outcome:
+        """A run with nothing to report serves again."""
+        if not variant and self._latest and self._latest[0] is inputs:
+            return self._latest[1]
+        real = super().execute(inputs, variant)
+        self._latest = None if variant or real.faults or real.discarded else (inputs, real)
+        return real
+
     def judge(self, inputs: Mapping[str, Array], real: Outcome, variant: str = "", thorough: bool = True) -> Judgement:
         if self.replayed and not (real.faults or real.discarded):
             found = self.replayed.judge(inputs, real, variant, thorough)
@@ -74,13 +85,6 @@ def _has_few_threads(program: Program | None, most: int) -> bool:
     return isinstance(own, PtxProgram) and math.prod(own.case.grid + own.case.block) <= most
 
 
-def _replayed(program: Program, reference: Program, fixed: Mapping[str, Array], deadline: Deadline) -> Trial | None:
-    theirs = Replayed(reference, fixed)
-    if runs_on_xla(program.kernel) or not theirs.recording(deadline.allot(budget.RECORDING)):
-        return None
-    return Trial(Replayed(program, fixed), theirs, deadline)
-
-
 class Runs:
     def __init__(self, program: Program, reference: Program | None, settings: Settings) -> None:
         self._program = program
@@ -91,10 +95,10 @@ class Runs:
         # Whether the first inputs have yet to be compared thoroughly.
         self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
         source = InputSource(program, settings.seed, reference)
-        if self._is_large and reference and _has_few_threads(reference, _THREADS_WORTH_A_REPLAY):
-            self._trial.replayed = _replayed(program, reference, source.fixed, settings.deadline)
-        quickest = self._trial.replayed or self._trial
-        self._plan, self._glance = Plan(quickest, source, source.fixed), Glance(quickest)
+        is_narrow = _has_few_threads(reference, _THREADS_WORTH_A_REPLAY) and not runs_on_xla(program.kernel)
+        self._may_replay, self._awaits_recording = self._is_large and is_narrow, False
+        self._source = source
+        self._plan, self._glance = Plan(self._trial, source, source.fixed), Glance(self._trial)
         self._allowed = source.allows
         self.fixed: Mapping[str, Array] = source.fixed
         self._samples = (inputs for _, inputs in source)
@@ -121,23 +125,51 @@ class Runs:
         return not all(map(self._settings.excused, self.findings))
 
     def start(self) -> bool:
-        """Runs that are too slow wait until the proof has been tried."""
+        """A result that looks right is judged once the proof's run has been recorded, where that makes it cheaper."""
+        if self._may_replay:
+            with self._for_first_runs():
+                self._awaits_recording = self._glance.looks_right(self._ordinary, self._trial.execute(self._ordinary))
+        return not self._awaits_recording and self._first_runs()
+
+    def record(self, run: SymbolicRun) -> bool:
+        """From now on both sides are replayed from this run, if they can be."""
+        if not self._awaits_recording:
+            return self.failed
+        trial = self._trial
+        assert trial.reference and run.theirs
+        if (theirs := Replayed(trial.reference, run.terms, run.theirs, self.fixed)).recording:
+            trial.replayed = Trial(Replayed(self._program, run.terms, run.ours, self.fixed), theirs, trial.deadline)
+            self._plan, self._glance = Plan(trial.replayed, self._source, self.fixed), Glance(trial.replayed)
+        return self.catch_up()
+
+    def catch_up(self) -> bool:
+        """Makes the first runs, if they are still waiting for a recording."""
+        was_waiting, self._awaits_recording = self._awaits_recording, False
+        return self._first_runs() if was_waiting else self.failed
+
+    def _first_runs(self) -> bool:
         more = itertools.islice(self._samples, 0 if self._is_large else _FIRST_RUNS - 1)
+        with self._for_first_runs():
+            return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))
+        return self.failed
+
+    @contextlib.contextmanager
+    def _for_first_runs(self) -> Iterator[None]:
+        """Runs that are too slow wait until the proof has been tried."""
         self._trial.deadline = self._settings.deadline.allot(budget.FIRST_RUNS)
         self._trial.is_hasty = self._is_postponed
         try:
-            return any(map(self._screen if self._is_slow else self._check, itertools.chain([self._ordinary], more)))
+            yield
         except Undecided:
             if self._trial.deadline.seconds_left:
                 raise
             self._is_postponed = True
-            return self.failed
         finally:
             self._trial.deadline, self._trial.is_hasty = self._settings.deadline, False
 
     def search(self) -> bool:
         """The other distributions, then each float input scaled, for what ordinary inputs hide inside rounding."""
-        if self._searched:
+        if self.catch_up() or self._searched:
             return self.failed
         self._searched = True
         floats = self._floats
