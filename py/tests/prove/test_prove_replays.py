@@ -1,4 +1,4 @@
-"""A large case whose reference has few threads is judged on a replay of the proof's run."""
+"""A case whose reference has few threads is judged on a replay of the proof's run."""
 
 import numpy as np
 import pytest
@@ -88,7 +88,7 @@ def test_replays_change_no_finding(declare, monkeypatch, entry, reference, verdi
 
     replays, replay = [], Recording.replay
     monkeypatch.setattr(Recording, "replay", lambda *arguments: replays.append(1) or replay(*arguments))
-    monkeypatch.setattr(refuting, "_LARGE", 1)
+    monkeypatch.setattr(refuting, "_CELLS_WORTH_A_REPLAY", 1)
     found = outcome()
     assert (found[0], bool(replays)) == (verdict, entry != "decides")
     monkeypatch.setattr(refuting, "_THREADS_WORTH_A_REPLAY", 0)

@@ -34,8 +34,9 @@ _FIRST_RUNS = 2
 # From this many input cells, runs are few, and fewer still if one warp does all of the reference's work.
 _LARGE = 1 << 14
 _WARP = 32
-# With more threads, interpreting a program is as quick as replaying it.
+# With more threads or fewer cells, interpreting a program is as quick as replaying it.
 _THREADS_WORTH_A_REPLAY = 256
+_CELLS_WORTH_A_REPLAY = 1024
 _RUNS_TO_SIMPLIFY_A_LARGE_CASE = 1
 _WIDER_RUNS = 24
 _BYTES = 256
@@ -90,13 +91,14 @@ class Runs:
         self._program = program
         self._settings = settings
         self._trial = _RationedTrial(program, reference, settings.deadline)
-        self._is_large = sum(buffer.size for buffer in program.case.buffers if buffer.is_input) >= _LARGE
+        cells = sum(buffer.size for buffer in program.case.buffers if buffer.is_input)
+        self._is_large = cells >= _LARGE
         self._is_slow = self._is_large and _has_few_threads(reference, _WARP)
         # Whether the first inputs have yet to be compared thoroughly.
         self._is_postponed = self._is_slow or (self._is_large and not program.kernel.strict)
         source = InputSource(program, settings.seed, reference)
-        is_narrow = _has_few_threads(reference, _THREADS_WORTH_A_REPLAY) and not runs_on_xla(program.kernel)
-        self._may_replay, self._awaits_recording = self._is_large and is_narrow, False
+        has_few = _has_few_threads(reference, _THREADS_WORTH_A_REPLAY) and not runs_on_xla(program.kernel)
+        self._may_replay, self._awaits_recording = has_few and cells >= _CELLS_WORTH_A_REPLAY, False
         self._source = source
         self._plan, self._glance = Plan(self._trial, source, source.fixed), Glance(self._trial)
         self._allowed = source.allows
