@@ -12,7 +12,7 @@ from kernvet import frontends
 from kernvet.api.devices import device_for, device_held
 from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
-from kernvet.api.parallel import Cases
+from kernvet.api.parallel import Cases, Share
 from kernvet.api.selection import Selection
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts, symbols
@@ -72,6 +72,7 @@ def drive(
             return report_of(kernel, check, settings, [result], label)
         with release_in_force(next(iter(_releases(kernel)))):
             report.device = device_for(kernel, check, settings.executor)
+        most_cores = _cores_for(kernel, check, settings)
         tests = [_Test(kernel, check, settings, release) for release in _releases(kernel)]
         labelled = [(test, test.labelled(case)) for test in tests for case in cases]
         owner = {case.name: test for test, case in labelled}
@@ -80,7 +81,7 @@ def drive(
         judges_staleness = selection.judges_staleness and any(test.excuses.missing_from([]) for test in tests)
         reserve = len(others) if judges_staleness else 0
         jobs = [partial(owner[case.name].run_into, case, reserve) for case in mine]
-        parallel = Cases(jobs, settings, _PACKAGES[check], _cores_for(kernel, check, settings))
+        parallel = Cases(jobs, settings, _PACKAGES[check], most_cores)
         report.cases.extend(parallel.results(lambda done: progress(done, len(mine), mine[done])))
         for test in tests if judges_staleness else ():
             results = [result for result in report.cases if owner[result.name] is test]
@@ -178,9 +179,9 @@ class _Test:
     def __reduce__(self) -> tuple[object, ...]:
         return _Test, (self._kernel, self._check, self._settings, self._release)
 
-    def run_into(self, case: Case, reserve: int, out: Path | None, cases_left: int) -> CaseResult:
-        self._settings = replace(self._settings, out=out)
-        return self.run(case, cases_left + reserve)
+    def run_into(self, case: Case, reserve: int, share: Share) -> CaseResult:
+        self._settings = replace(self._settings, out=share.out, cores=share.cores)
+        return self.run(case, share.cases_left + reserve)
 
     def run(self, case: Case, cases_left: int) -> CaseResult:
         share = budget.one_of(cases_left)

@@ -9,12 +9,12 @@ import importlib
 import math
 import os
 import pickle
-import resource
 import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kernvet.api.endings import OutOfTime
 from kernvet.frontends import artifacts
@@ -25,12 +25,20 @@ from kernvet.support.errors import KernvetError
 from kernvet.support.files import move_to_free_name
 from kernvet.support.workers import Worker
 
-# Runs one case, given a folder for its files and how many cases its core has still to run. It can be pickled.
-Job = Callable[[Path | None, int], CaseResult]
+
+class Share(NamedTuple):
+    """What a case is given: a folder for its files, cores for its draws, and how many cases it must leave time for."""
+
+    out: Path | None
+    cores: int
+    cases_left: int
+
+
+# Runs one case. It can be pickled.
+Job = Callable[[Share], CaseResult]
 
 # A child takes about half of this to import kernvet and JAX.
 _WORTH_A_CHILD_SECONDS = 2.0
-_LEAST_BYTES_A_CHILD = 1 << 30
 _LOOK_SECONDS = 0.05
 
 
@@ -45,7 +53,7 @@ class Cases:
         self._done: dict[int, CaseResult | Exception] = {}
         self._drafts: dict[int, Path] = {}
         self._children = [Worker() for _ in range(min(most_cores, len(jobs)) - 1)]
-        self._joined = 0
+        self._most_cores, self._joined = most_cores, 0
         self._began, self._compiled_before, self._last_seconds = deadlines.now(), artifacts.seconds_compiling(), 0.0
 
     def results(self, progress: Callable[[int], None]) -> list[CaseResult]:
@@ -87,7 +95,7 @@ class Cases:
         self._began = deadlines.now() if number else self._began
         folder = self._out if number == first_unfinished else self._new_draft(number)
         try:
-            self._done[number] = self._jobs[number](folder, self._left_for_one(number))
+            self._done[number] = self._jobs[number](self._share(number, folder))
         except Exception as error:
             # An earlier case may yet raise, and that is the error to show.
             self._done[number] = error
@@ -112,7 +120,7 @@ class Cases:
     def _take(self) -> int | None:
         with self._changed:
             number = next((each for each in self._waiting if each not in self._ours_alone), None)
-            if number is None or self._is_over.is_set() or not _has_room_for(1):
+            if number is None or self._is_over.is_set() or not cores.has_room_for(1):
                 return None
             self._waiting.remove(number)
             return number
@@ -120,7 +128,7 @@ class Cases:
     def _delegate(self, number: int, child: Worker) -> bool:
         result = None
         with contextlib.suppress(Exception):
-            arguments = pickle.dumps((self._jobs[number], self._new_draft(number), self._left_for_one(number)))
+            arguments = pickle.dumps((self._jobs[number], self._share(number, self._new_draft(number))))
             seconds = self._deadline.seconds_left + budget.CHILD_GRACE_SECONDS
             reply = child.call(_in_child, arguments, self._environment, artifacts.remembered(), seconds=seconds)
             result = CaseResult.FromString(reply)
@@ -138,15 +146,19 @@ class Cases:
     def _is_worth_it(self, rank: int) -> bool:
         """Each case that waits is taken to be as slow as the last one here, or as this one so far."""
         waiting, seconds = len(self._waiting), max(self._last_seconds, self._seconds_so_far())
-        return waiting > rank and waiting * seconds > (rank + 1) * _WORTH_A_CHILD_SECONDS and _has_room_for(rank + 1)
+        return (
+            waiting > rank and waiting * seconds > (rank + 1) * _WORTH_A_CHILD_SECONDS and cores.has_room_for(rank + 1)
+        )
 
     def _seconds_so_far(self) -> float:
         """What the first case compiles mostly serves the others too."""
         compiling = 0 if self._last_seconds else artifacts.seconds_compiling() - self._compiled_before
         return max(deadlines.now() - self._began - compiling, 1e-9)
 
-    def _left_for_one(self, number: int) -> int:
-        return math.ceil((len(self._jobs) - number) / (1 + self._joined))
+    def _share(self, number: int, out: Path | None) -> Share:
+        """Cores that no case could use are shared among the cases."""
+        cases_left = math.ceil((len(self._jobs) - number) / (1 + self._joined))
+        return Share(out, max(1, self._most_cores // len(self._jobs)), cases_left)
 
     def _new_draft(self, number: int) -> Path | None:
         return self._out and self._drafts.setdefault(number, self._out / f".{uuid.uuid4().hex}.draft")
@@ -167,11 +179,6 @@ class Cases:
         return result
 
 
-def _has_room_for(children: int) -> bool:
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return cores.free_bytes() > children * max(_LEAST_BYTES_A_CHILD, 2 * peak)
-
-
 def _get_ready(module: str) -> None:
     importlib.import_module(module)
 
@@ -182,6 +189,6 @@ def _in_child(arguments: bytes, environment: dict[str, str], products: artifacts
     os.environ.clear()
     os.environ.update(environment, TMPDIR=scratch)
     artifacts.adopt(products)
-    job, folder, cases_left = pickle.loads(arguments)
-    reply: bytes = job(folder, cases_left).SerializeToString()
+    job, share = pickle.loads(arguments)
+    reply: bytes = job(share).SerializeToString()
     return reply

@@ -14,6 +14,7 @@ from kernvet.fuzz.glance import Glance
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
 from kernvet.fuzz.plan import Plan, Run
+from kernvet.fuzz.previews import Previews, Wanted
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.spec.case import Case
@@ -67,10 +68,31 @@ class Campaign:
         self._isolations: list[Isolation] = []
 
     def run(self) -> CaseResult:
-        for run in self._plan.runs():
-            if (run.is_repeat and self._is_spent(run)) or (
-                run.distribution in WIDE_SCALARS and self._scalars_are_counts
-            ):
+        with Previews(self._trial, self._settings.cores) as previews:
+            self._try_all(previews.of(self._plan.runs(), self._wanted))
+        result = self._tally.result()
+        result.fuzzing.isolations.extend(self._isolations)
+        return result
+
+    def _wanted(self, run: Run) -> Wanted | None:
+        """Wide integers may make a run endless, and an input made small may have to be judged thoroughly."""
+        if self._is_skipped(run) or run.distribution in (WIDE_INTEGERS, *WIDE_SCALARS):
+            return None
+        glances = run.is_stress or self._is_spent(run)
+        variants = executors.variants(self._trial.program)
+        return Wanted(variants, glances, not glances and not run.smallness, self._is_thorough(run))
+
+    def _is_skipped(self, run: Run) -> bool:
+        return (run.is_repeat and self._is_spent(run)) or (
+            run.distribution in WIDE_SCALARS and self._scalars_are_counts
+        )
+
+    def _is_thorough(self, run: Run) -> bool:
+        return run.number < _THOROUGH_DRAWS or (run.vouches and not self._tally.is_enough)
+
+    def _try_all(self, runs: Iterator[Run]) -> None:
+        for run in runs:
+            if self._is_skipped(run):
                 continue
             started = now()
             try:
@@ -81,12 +103,10 @@ class Campaign:
                 raise
             if self._has_failed:
                 break
-            self._least_seconds = min(self._least_seconds, now() - started)
+            if self._trial.preview is None:
+                self._least_seconds = min(self._least_seconds, now() - started)
             if self._first_seconds is None:
                 self._first_seconds = self._least_seconds
-        result = self._tally.result()
-        result.fuzzing.isolations.extend(self._isolations)
-        return result
 
     def _is_spent(self, run: Run) -> bool:
         """A costly case still gets every kind of input, but only once, and with a glance at the result."""
@@ -94,7 +114,7 @@ class Campaign:
         return self._work > _WORK_BUDGET and not is_needed
 
     def _try(self, run: Run) -> None:
-        thorough = run.number < _THOROUGH_DRAWS or (run.vouches and not self._tally.is_enough)
+        thorough = self._is_thorough(run)
         if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
             return
         repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0

@@ -25,6 +25,7 @@ class Pair:
         self.is_self_check = reference is program
         # The cost so far of the runs that `attempt` made.
         self.work = 0
+        self._last_exact: tuple[list[Array], dict[str, Array]] | None = None
 
     def bound(self, program: Program, inputs: Mapping[str, Array], cap: bool) -> Expectation:
         """Raises Undecided where an address or a loop is in doubt."""
@@ -50,6 +51,8 @@ class Pair:
 
     def exact(self, inputs: Mapping[str, Array]) -> dict[str, Array] | None:
         """The reference's result as its own types round it, or None if it has none on these inputs."""
+        if self._last_exact and list(map(id, self._last_exact[0])) == list(map(id, inputs.values())):
+            return self._last_exact[1]
         try:
             outputs = self.reference.interpret(EXACT, inputs, self.deadline).outputs
         except (Undecided, Unsupported, InputError):
@@ -60,7 +63,13 @@ class Pair:
             value = outputs[buffer.name]
             value = as_real(value) if buffer.dtype.kind == "c" else EXACT.convert(value, buffer.dtype)
             results[buffer.name] = cast(Array, value)
+        if results:
+            self.remember_exact(inputs, results)
         return results or None
+
+    def remember_exact(self, inputs: Mapping[str, Array], results: dict[str, Array]) -> None:
+        """For the next call of `exact` on the same arrays."""
+        self._last_exact = list(inputs.values()), results
 
     @cached_property
     def rates(self) -> list[float]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -46,6 +46,19 @@ class Judgement:
     # What the run took for granted.
     assumptions: list[str] = field(default_factory=list)
 
+    @property
+    def is_clean(self) -> bool:
+        return not (self.findings or self.warnings or self.remarks or self.obstacle)
+
+
+class Preview(NamedTuple):
+    """What another process found on these inputs: by variant, and by variant and thoroughness."""
+
+    inputs: Mapping[str, Array]
+    outcomes: dict[str, Outcome]
+    judgements: dict[tuple[str, bool], Judgement]
+    exact: dict[str, Array] | None = None
+
 
 class Trial:
     """An HLO or JAX program with no reference is its own. Any other is then checked for faults alone."""
@@ -58,6 +71,7 @@ class Trial:
         accuracy = OF_XLA[executor if executor != "x86" else targets.current().device] if self.runs_on_xla else LIBM
         self.pair = Pair(program, reference or program, accuracy, deadline)
         self._last: tuple[list[Array], bool, Expectation | Undecided] | None = None
+        self.preview: Preview | None = None
 
     @property
     def deadline(self) -> Deadline:
@@ -80,6 +94,11 @@ class Trial:
         return self.judge(inputs, self.execute(inputs, variant), variant, thorough)
 
     def execute(self, inputs: Mapping[str, Array], variant: str = "") -> Outcome:
+        if self.preview and self.preview.inputs is inputs and variant in self.preview.outcomes:
+            return self.preview.outcomes[variant]
+        return self.execute_here(inputs, variant)
+
+    def execute_here(self, inputs: Mapping[str, Array], variant: str) -> Outcome:
         return executors.execute(self.program, inputs, self.deadline, self._executor, variant)
 
     def faults(self, inputs: Mapping[str, Array], real: Outcome) -> Judgement:
@@ -94,6 +113,8 @@ class Trial:
         return judgement
 
     def judge(self, inputs: Mapping[str, Array], real: Outcome, variant: str = "", thorough: bool = True) -> Judgement:
+        if self.preview and self.preview.inputs is inputs and (variant, thorough) in self.preview.judgements:
+            return self.preview.judgements.pop((variant, thorough))
         judgement = self.faults(inputs, real)
         if self.reference is not None and not real.faults:
             evidence, expectation = self._evidence(inputs), self.expectation(inputs, thorough)

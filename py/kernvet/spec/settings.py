@@ -23,3 +23,5 @@ class Settings:
     out: Path | None = None
     # Whether `known_findings` excuses a finding. A check reports such a one and goes on, lest it hide another.
     excused: Callable[[Finding], bool] = _never
+    # How many cores the case may spread its draws over. Only a kernel that is all in files may have several.
+    cores: int = 1

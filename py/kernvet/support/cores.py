@@ -3,11 +3,13 @@
 import contextlib
 import math
 import os
+import resource
 from pathlib import Path
 
 from kernvet.support.errors import InputError
 
 VARIABLE = "KERNVET_CORES"
+_LEAST_BYTES_A_CHILD = 1 << 30
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -26,7 +28,13 @@ def count() -> int:
     return max(1, cores // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1))
 
 
-def free_bytes() -> int:
+def has_room_for(children: int) -> bool:
+    """In memory, for processes that may grow to twice the most that this one has taken."""
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return _free_bytes() > children * max(_LEAST_BYTES_A_CHILD, 2 * peak)
+
+
+def _free_bytes() -> int:
     free = 0
     with contextlib.suppress(OSError, ValueError, IndexError):
         free = 1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0])

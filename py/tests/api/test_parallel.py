@@ -7,6 +7,7 @@ import pytest
 
 import kernvet
 from kernvet.api import parallel
+from kernvet.fuzz import previews
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
@@ -27,12 +28,18 @@ COPY = """
   ret;
 }
 """
+SOFTMAX = """
+extern "C" __global__ void softmax(float* y, const float* x) {
+  float peak = PEAK;
+  y[threadIdx.x] = expf(x[threadIdx.x] - peak) / (expf(x[0] - peak) + expf(x[1] - peak));
+}
+"""
 
 
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
     monkeypatch.setattr(parallel, "_WORTH_A_CHILD_SECONDS", 0)
-    monkeypatch.setattr(parallel, "_has_room_for", lambda children: True)
+    monkeypatch.setattr(cores, "has_room_for", lambda children: True)
 
 
 def wait_for(path):
@@ -43,13 +50,13 @@ def wait_for(path):
     raise AssertionError("no child joined in")
 
 
-def job(number, parent, signal, ending, out, cases_left):
+def job(number, parent, signal, ending, share):
     """The first case lasts until a child has begun the second."""
     if number == 0:
         wait_for(signal)
-    (draft := out / f".{number}").mkdir(parents=True)
+    (draft := share.out / f".{number}").mkdir(parents=True)
     (draft / "case").write_text(str(number))
-    saved = move_to_free_name(draft, out / "race")
+    saved = move_to_free_name(draft, share.out / "race")
     if os.getpid() != parent:
         signal.touch()
         if ending == "crash":
@@ -101,6 +108,32 @@ def test_the_report_is_that_of_one_core(check, tmp_path, monkeypatch):
     monkeypatch.setattr(parallel.Cases, "_work", leave_it_to_the_child)
     assert report("2") == alone
     assert [case.verdict == "failed" for case in alone[0].cases] == [False, True, True]
+
+
+@pytest.mark.parametrize("check", [kernvet.fuzz, kernvet.equiv], ids=["fuzz", "equiv"])
+@pytest.mark.parametrize(("peak", "is_right"), [("fmaxf(x[0], x[1])", True), ("0", False)])
+def test_previewed_draws_give_the_report_of_one_core(check, peak, is_right, tmp_path, monkeypatch):
+    def report(count):
+        monkeypatch.setenv(cores.VARIABLE, count)
+        message = check(kernel).message
+        message.cases[0].seconds = 0
+        return message
+
+    def noted(self, run, call):
+        seen.append(received(self, run, call))
+        return seen[-1]
+
+    (source := tmp_path / "softmax.cu").write_text(SOFTMAX.replace("PEAK", peak))
+    (reference := tmp_path / "softmax.py").write_text("import jax\ndef softmax(x): return jax.nn.softmax(x)")
+    launch = {"args": ["y: out f32[2]", "x: in f32[2]"], "grid": 1, "block": 2}
+    kernel = kernvet.cuda_kernel(source, "softmax", reference=kernvet.jax_kernel(reference, "softmax"), **launch)
+    alone, seen, received = report("1"), [], previews.Previews._received
+    monkeypatch.setattr(previews, "_DRAW_WORTH_A_CHILD_SECONDS", 0)
+    monkeypatch.setattr(previews._Child, "is_ready", True)
+    monkeypatch.setattr(previews.Previews, "_received", noted)
+    assert report("2") == alone
+    assert alone.ok == is_right
+    assert all(seen) and (seen or not is_right)
 
 
 @pytest.mark.parametrize(

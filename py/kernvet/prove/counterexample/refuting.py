@@ -16,6 +16,7 @@ from kernvet.fuzz import reproducer
 from kernvet.fuzz.glance import Glance
 from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.plan import Plan
+from kernvet.fuzz.previews import Previews, Wanted
 from kernvet.fuzz.shrink import simplify
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.prove.batch.recording import Replayed
@@ -68,7 +69,7 @@ class _RationedTrial(Trial):
     def judge(self, inputs: Mapping[str, Array], real: Outcome, variant: str = "", thorough: bool = True) -> Judgement:
         if self.replayed and not (real.faults or real.discarded):
             found = self.replayed.judge(inputs, real, variant, thorough)
-            if not (found.findings or found.warnings or found.remarks or found.obstacle):
+            if found.is_clean:
                 return found
         return super().judge(inputs, real, variant, thorough)
 
@@ -210,7 +211,9 @@ class Runs:
     def in_floats(self, is_polynomial: bool = False, is_narrow: bool = True) -> bool:
         """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
         runs = self._plan.for_polynomials(is_narrow) if is_polynomial else self._plan.numerics()
-        return any(self._screen(run.inputs) for run in runs)
+        wanted = Wanted(exact=self._trial.replayed is None)
+        with Previews(self._trial, self._settings.cores) as previews:
+            return any(self._screen(run.inputs) for run in previews.of(runs, lambda run: wanted))
 
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
