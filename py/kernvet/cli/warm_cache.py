@@ -8,14 +8,15 @@ import argparse
 import ast
 import importlib
 import multiprocessing
+import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from kernvet.support import cores
-from kernvet.values.compiled import MOST_COMPILERS, declared
+from kernvet.values.compiled import MOST_COMPILERS, declared, store, store_all
 
 _PACKAGE = Path(__file__).parents[1]
 _HAS_LOOPS = re.compile(r"^from kernvet\.values\.compiled import (?!store$)", re.M)
@@ -61,26 +62,29 @@ def _imported_by(source: Path) -> Iterator[str]:
                 yield inner if _source_of(inner) else node.module
 
 
-def warm() -> None:
-    """The first goes alone, so that the children inherit a compiler that is ready."""
-    for module in compiled_modules():
+def warm(modules: Sequence[str]) -> None:
+    """One loop goes first, so that the children inherit a compiler that is ready. A module's loops share helpers."""
+    for module in modules:
         importlib.import_module(module)
-    _compile(0)
+    declared[0].store()
     with ProcessPoolExecutor(min(cores.count(), MOST_COMPILERS), multiprocessing.get_context("fork")) as pool:
-        list(pool.map(_compile, range(1, len(declared))))
-
-
-def _compile(number: int) -> None:
-    declared[number].store()
+        list(pool.map(store_all, dict.fromkeys(code.module for code in declared)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--extract", type=Path, metavar="DIR")
-    if out := parser.parse_args().extract:
-        extract(out)
+    parser.add_argument("--for-wheel", action="store_true", help="compile those of `fuzz` and `equiv` into the package")
+    options = parser.parse_args()
+    if options.extract:
+        extract(options.extract)
+    elif options.for_wheel:
+        shutil.rmtree(store.IN_WHEEL, ignore_errors=True)
+        # As the user's cache too, or what is already there would be left out.
+        os.environ[store.SHARED_CACHE] = os.environ["XDG_CACHE_HOME"] = str(store.IN_WHEEL)
+        warm([module for module in compiled_modules() if not module.startswith("kernvet.layout.")])
     else:
-        warm()
+        warm(compiled_modules())
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from kernvet.support.errors import InternalError
 
 # Names a cache that a build action fills once, for all tests to read.
 SHARED_CACHE = "KERNVET_NUMBA_CACHE"
+# What the wheel's build compiled. It serves the same Python and numba, on the same kind of processor.
+IN_WHEEL = Path(__file__).parent / "built"
 ENTRY = "entry"
 # What an entry from Python needs. Once numba is loaded, the symbols of the exceptions mean something else.
 CLASSES = (np.ndarray, TypeError, RuntimeError)
@@ -31,7 +33,7 @@ _addresses: dict[str, int] = {}
 def folders() -> list[Path]:
     """All are read, and the first that can be written to takes what is new."""
     beside = Path(__file__).parent / "__pycache__" / "loops"
-    return [Path(os.environ.get(SHARED_CACHE) or beside), disk_cache.users_folder("loops")]
+    return [Path(os.environ.get(SHARED_CACHE) or beside), disk_cache.users_folder("loops"), IN_WHEEL]
 
 
 def key_of(name: str, fingerprint: str) -> str:
