@@ -16,7 +16,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from kernvet.support import cores
-from kernvet.values.compiled import MOST_COMPILERS, declared, store, store_all
 
 _PACKAGE = Path(__file__).parents[1]
 _HAS_LOOPS = re.compile(r"^from kernvet\.values\.compiled import (?!store$)", re.M)
@@ -64,6 +63,9 @@ def _imported_by(source: Path) -> Iterator[str]:
 
 def warm(modules: Sequence[str]) -> None:
     """One loop goes first, so that the children inherit a compiler that is ready. A module's loops share helpers."""
+    # Imported late, since `extract` runs without numpy.
+    from kernvet.values.compiled import MOST_COMPILERS, declared, store_all
+
     for module in modules:
         importlib.import_module(module)
     declared[0].store()
@@ -79,6 +81,8 @@ def main() -> None:
     if options.extract:
         extract(options.extract)
     elif options.for_wheel:
+        from kernvet.values.compiled import store
+
         shutil.rmtree(store.IN_WHEEL, ignore_errors=True)
         # As the user's cache too, or what is already there would be left out.
         os.environ[store.SHARED_CACHE] = os.environ["XDG_CACHE_HOME"] = str(store.IN_WHEEL)
