@@ -102,6 +102,8 @@ def _kernel(side: Side, checkout: Path, scratch: Path, strict: bool = False) -> 
     entry, args = re.findall(r"\.entry\s+(\w+)", text)[0], side.args.split("; ")
     launch: dict[str, Any] = {"grid": side.blocks, "block": side.threads, "shared_bytes": side.shared_bytes}
     assume = ["0 <= which < 1024"] if "which" in side.args else []
+    if side.file in ("FA1-TC", "FA2-TC"):  # They convert their inputs to f16, which their reference does not.
+        assume = [f"-6e4 < {name} < 6e4" for name in "QKV"]
     return kernvet.ptx_kernel(src=scratch / source.name, entry=entry, args=args, assume=assume, strict=strict, **launch)
 
 

@@ -15,7 +15,7 @@ from kernvet.values.dependence import Dependence
 from kernvet.values.exact import EXACT
 
 SOURCE = """
-#include <cuda_fp16.h>
+#include <mma.h>
 #define KERNEL(name, body) extern "C" __global__ void name(float* y, const float* x) { \\
   for (int row = threadIdx.x; row < 4; row += blockDim.x) { const float* v = x + 8 * row; float s = 0; body; } }
 #define EACH _Pragma("unroll") for (int i = 0; i < 7; ++i)
@@ -27,6 +27,21 @@ KERNEL(one_pass, float m = 0; EACH m += v[i]; EACH s += v[i] * v[i]; y[row] = s 
 KERNEL(nudged, EACH s = fmaf(v[i], v[i], s); y[row] = s * 1.001f)
 KERNEL(masked, EACH s = fmaf(v[i], v[i], s); y[row] = s + 0 * v[7])
 KERNEL(divided, EACH s = fmaf(v[i], v[i], s); y[row] = s + 0 * (1 / v[0]))
+extern "C" __global__ void tiles(float* y, const float* x) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) __half factors[256];
+  __shared__ __align__(32) float products[256];
+  for (int i = threadIdx.x; i < 256; i += 32) factors[i] = x[i % 29];
+  __syncthreads();
+  fragment<matrix_a, 16, 16, 16, __half, row_major> a;
+  fragment<matrix_b, 16, 16, 16, __half, row_major> b;
+  fragment<accumulator, 16, 16, 16, float> c;
+  load_matrix_sync(a, factors, 16), load_matrix_sync(b, factors, 16), fill_fragment(c, 0);
+  mma_sync(c, a, b, c);
+  store_matrix_sync(products, c, 16, mem_row_major);
+  __syncthreads();
+  if (threadIdx.x < 4) y[threadIdx.x] = products[37 * threadIdx.x];
+}
 KERNEL(decides, y[row] = v[0] > v[1] ? v[2] : v[3])
 """
 
@@ -54,6 +69,15 @@ def test_a_replay_has_the_programs_bits_and_no_wider_bounds(declare, entry, scal
     real, replayed = (expect(side, Bounds(), inputs, Deadline()).outputs["y"].enclosure for side in sides)
     np.testing.assert_array_equal(real.mid, replayed.mid)
     assert (replayed.radius <= real.radius).all()
+
+
+def test_a_replay_knows_a_tensor_cores_factors_as_such(declare):
+    inputs = {"x": np.random.default_rng(0).standard_normal((4, 8)).astype(np.float32)}
+    sides = both(declare("tiles", 32))
+    assert sides[1].recording
+    real, replayed = (expect(side, Bounds(), inputs, Deadline()).outputs["y"].enclosure for side in sides)
+    np.testing.assert_allclose(real.mid, replayed.mid)
+    assert (replayed.radius <= real.radius * 1.001).all() and (replayed.flags == real.flags).all()
 
 
 @pytest.mark.parametrize("entry", ["squares", "masked"])

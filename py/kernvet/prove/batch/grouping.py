@@ -36,12 +36,12 @@ def _marked(nodes: Array, factors: Array, roots: list[Array], most: int) -> tupl
     return marks, needed
 
 
-def tape_for(terms: Terms, roots: list[Array], most: int = MAX_NODES) -> Tape:
+def tape_for(terms: Terms, roots: list[Array], most: int = MAX_NODES, as_links: bool = False) -> Tape:
     nodes = terms.nodes
     if len(terms.factors):
         renamed, needed = _marked(nodes, terms.factors, roots, most)
         nodes = np.empty(needed, NODE)
-        spell_out(as_rows(terms.nodes), terms.factors, renamed, as_rows(nodes))
+        spell_out(as_rows(terms.nodes), terms.factors, renamed, as_rows(nodes), as_links)
         roots = [np.asarray(renamed[part]) for part in roots]
     return compact(nodes, roots, most)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from kernvet.frontends.program import Program
 from kernvet.prove.batch.grouping import tape_for
-from kernvet.prove.batch.tape_loops import MOST_KINDS, NODE_BITS, find_layers, renumber, replay_singles
+from kernvet.prove.batch.tape_loops import LAST_LINK, LINK, MOST_KINDS, NODE_BITS, find_layers, renumber, replay_singles
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, U32, U64, Array, DType
 from kernvet.support.deadlines import Deadline
@@ -48,18 +48,28 @@ class Recording:
 
     def __init__(self, terms: Terms, outcome: Outcome, inputs: Collection[str]) -> None:
         roots = [terms.cells(value) for value in outcome.outputs.values()]
-        is_narrow_dot = (terms.nodes["op"] == Form.DOT) & (terms.nodes["type"] != TYPES.index(F32))
-        if outcome.faults or outcome.hazards or not set(terms.input_names) <= set(inputs) or is_narrow_dot.any():
+        if outcome.faults or outcome.hazards or not set(terms.input_names) <= set(inputs):
             raise Undecided("the program cannot be recorded")
-        tape = tape_for(terms, roots, _MOST_NODES)
+        tape = tape_for(terms, roots, _MOST_NODES, as_links=True)
         if _REFUSED[tape.nodes["op"]].any():
             raise Undecided("the program makes decisions")
         self._names, self._written = terms.input_names, outcome.written
         self._nodes, self._layers, places = _in_layers(tape.nodes)
+        self._layers = [layer for layer in self._layers if layer.op != LINK]
+        self._factors = {layer: self._factors_of(layer) for layer in self._layers if layer.op == LAST_LINK}
         self._outputs = {
             name: (places[cells].reshape(value.shape), value.dtype)
             for (name, value), cells in zip(outcome.outputs.items(), tape.roots, strict=True)
         }
+
+    def _factors_of(self, layer: _Layer) -> Array:
+        """For each side, a row for each dot product."""
+        links = [self._nodes[layer.start : layer.end]]
+        while (earlier := links[-1]["c"]).max() >= 0:
+            if earlier.min() < 0:
+                raise Undecided("the program has dot products of several lengths")
+            links.append(self._nodes[earlier])
+        return np.array([np.stack([link[side] for link in reversed(links)], -1) for side in "ab"])
 
     def replay(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         if isinstance(domain, Dependence):
@@ -70,9 +80,15 @@ class Recording:
             if layer.op < 0:
                 replay_singles(as_rows(self._nodes), layer.start, layer.end, store.cells.view(F32))
                 continue
-            for start in range(layer.start, layer.end, _AT_ONCE):
-                nodes = self._nodes[start : min(start + _AT_ONCE, layer.end)]
-                store.put(start, self._value(layer, nodes, store, domain, inputs))
+            factors = self._factors.get(layer)
+            step = _AT_ONCE if factors is None else max(1, _AT_ONCE // factors.shape[-1])
+            for start in range(layer.start, layer.end, step):
+                if factors is None:
+                    value = self._value(layer, self._nodes[start : min(start + step, layer.end)], store, domain, inputs)
+                else:
+                    rows, columns = (store.take(side[start - layer.start :][:step], layer.reads) for side in factors)
+                    value = domain.matmul(rows[:, None, :], columns[:, :, None]).reshape(-1)
+                store.put(start, value)
         return Outcome({name: store.take(*each) for name, each in self._outputs.items()}, self._written)
 
     def _all_inputs_used(self, domain: Dependence, inputs: Mapping[str, Value]) -> Outcome:
@@ -103,14 +119,15 @@ class Recording:
             return _constants(nodes, layer.dtype)
         if op == Form.INPUT:
             return self._input(nodes, inputs)
-        operands = [
-            # `LooseConstants` knows a constant by its being a plain array.
-            _constants(self._nodes[nodes[field]], layer.reads)
-            if self._nodes[first[field]]["op"] == Form.CONSTANT
-            else store.take(nodes[field], layer.reads)
-            for field in ("a" if op == Form.NARROW else "abc")
-            if first[field] >= 0
-        ]
+        operands: list[Value] = []
+        for field in (each for each in ("a" if op == Form.NARROW else "abc") if first[each] >= 0):
+            # `Bounds` knows a constant by its being a plain array, and a common factor by its being one number.
+            cells = nodes[field]
+            if self._nodes[first[field]]["op"] != Form.CONSTANT:
+                operands.append(store.take(cells, layer.reads))
+            else:
+                is_common = field != "c" and op in (Op.MUL, Op.FMA)
+                operands.append(_constants(self._nodes[cells[:1] if is_common else cells], layer.reads))
         if op == Form.CONVERT:
             return domain.convert(operands[0], layer.dtype)
         if op == Form.NARROW:

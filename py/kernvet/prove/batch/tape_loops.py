@@ -17,6 +17,8 @@ _SINGLE, _EXPONENT_OF_A_SINGLE = TYPES.index(F32), 0xFF << 23
 _MIXER = 0x5851F42D4C957F2D
 _MOST_STORED_TOKENS = 1 << 26
 _DISCOUNT_FOR_A_MATCH = 64
+# A link holds two factors of a dot product, and the link before it. Only the last has a value.
+LINK, LAST_LINK = max(Form) + 1, max(Form) + 2
 # The key by which a node is sorted into layers holds its depth, its kind and the node itself.
 NODE_BITS, _KIND_BITS = 27, 8
 MOST_KINDS = 1 << _KIND_BITS
@@ -58,9 +60,9 @@ def mark_needed(rows: Array, factors: Array, marks: Array, most: int) -> int:
     return needed
 
 
-@compiled("void(i4[:, ::1], i4[::1], i4[::1], i4[:, ::1])", allocates=False)
-def spell_out(rows: Array, factors: Array, renamed: Array, kept: Array) -> None:
-    """Copies the nodes marked in `renamed` to `kept`, with each dot product as a chain of multiply-adds."""
+@compiled("void(i4[:, ::1], i4[::1], i4[::1], i4[:, ::1], b1)", allocates=False)
+def spell_out(rows: Array, factors: Array, renamed: Array, kept: Array, as_links: bool) -> None:
+    """Copies the nodes marked in `renamed` to `kept`, with each dot product as a chain of multiply-adds or of links."""
     count = 0
     for node in range(len(rows)):
         if not renamed[node]:
@@ -68,7 +70,8 @@ def spell_out(rows: Array, factors: Array, renamed: Array, kept: Array) -> None:
         head = rows[node, 0]
         if head & 0xFF == _DOT:
             for step in range(rows[node, 3]):
-                kept[count, 0], kept[count, 3] = (head - _DOT + _FMA, count - 1) if step else (head - _DOT + _MUL, -1)
+                op = (LINK if step + 1 < rows[node, 3] else LAST_LINK) if as_links else _FMA if step else _MUL
+                kept[count, 0], kept[count, 3] = head - _DOT + op, count - 1 if step else -1
                 for field in (1, 2):
                     kept[count, field] = renamed[factors[rows[node, field] + step]]
                 kept[count, 4] = rows[node, 4]
@@ -242,14 +245,15 @@ def _match_chunks(
 
 @compiled("b1(i4[:, ::1], i8[::1], i8[::1])", allocates=False)
 def find_layers(rows: Array, keys: Array, kinds: Array) -> bool:
-    """Nodes of one kind have the same operation and parameters, and constants as the same operands."""
+    """Nodes of one kind agree in their operation, in which operands are constants, and in any constant factor."""
     count = number = 0
     for node in range(len(rows)):
         op, kind, depth = rows[node, 0] & 0xFF, rows[node, 0] & _HEAD, 0
         for field in range(_arity(rows, node)):
             operand = rows[node, 1 + field]
             depth = max(depth, (keys[operand] >> NODE_BITS + _KIND_BITS) + 1)
-            kind |= (rows[operand, 0] & 0xFF == _CONSTANT) << 24 + field
+            if rows[operand, 0] & 0xFF == _CONSTANT and op < LINK:
+                kind |= 1 << 24 + field | (operand << 32 if field < 2 and op in (_MUL, _FMA) else 0)
         if op == _INPUT:
             kind |= rows[node, 1] << 32
         elif op == _NARROW:
