@@ -41,5 +41,4 @@ def test_no_files_import_each_other_in_a_circle():
     graph = {module_of(path): set() for path in PACKAGE.rglob("*.py")}
     for path, name in imported_by("."):
         graph[module_of(path)].add(name if name in graph else name.rpartition(".")[0])
-    graph = {module: imports for module, imports in graph.items() if not module.startswith("kernvet.ptx")}
     graphlib.TopologicalSorter(graph).prepare()  # Its CycleError names the files.

@@ -5,7 +5,7 @@
 extern "C" __global__ void kernel(float *y, const float *x, int *t) {
   __shared__ int was_held;
   for (bool waiting = true; waiting;) {
-    if (threadIdx.x == 0) was_held = atomicCAS(&t[64], 0, 1);
+    if (threadIdx.x == 0) was_held = atomicCAS(&t[64], 0, 1), __threadfence();
     __syncthreads();
     waiting = was_held;
     __syncthreads();

@@ -14,6 +14,7 @@ extern "C" __global__ void kernel(float *y, const float *x, int *t) {
   if (threadIdx.x == 0) is_last = atomicAdd(t, 1) == gridDim.x - 1;
   __syncthreads();
   if (is_last && threadIdx.x == 0) {
+    __threadfence();
     float total = 0;
     for (int j = 0; j < 64; ++j) total += t[1 + j];
     y[0] = total;

@@ -9,6 +9,7 @@ extern "C" __global__ void kernel(float *y, const float *x, int *t) {
   if (blockIdx.x == 0) {
     while (*(volatile int *)t == 0) {
     }
+    __threadfence();
     y[i] = t[1];
   } else {
     if (i == 32) {

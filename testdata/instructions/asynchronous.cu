@@ -83,6 +83,7 @@ __device__ void bulk_store(float* y, const float* x, Fault fault) {
   __shared__ alignas(16) float tile[64];
   for (int run = 0; run < 4; run++) {
     tile[threadIdx.x] = x[64 * run + 63 - threadIdx.x];
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncthreads();
     if (threadIdx.x == 0) {
       asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256; cp.async.bulk.commit_group;"

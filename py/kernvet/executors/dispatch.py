@@ -14,10 +14,12 @@ from kernvet.spec.dtypes import Array
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Unsupported
 from kernvet.values.domain import Value
-from kernvet.values.exact import EXACT
+from kernvet.values.exact import EXACT, OtherOrder
 from kernvet.values.outcome import Outcome
 
 # The second fuses the right-hand product wherever a sum has two.
+# For threads that arrive at atomics, locks and flags in the order that changes the result most.
+OTHER_ORDER = "other_order_of_arrival"
 _CONTRACTIONS = ("fused_multiply_add", "fused_multiply_add_right")
 
 
@@ -62,7 +64,7 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
         return cuda.execute(program, inputs, deadline)
     if variant in _CONTRACTIONS:
         program = dict(zip(_CONTRACTIONS, _contractions(program), strict=False)).get(variant, program)
-    return program.interpret(EXACT, inputs, deadline)
+    return program.interpret(OtherOrder() if variant == OTHER_ORDER else EXACT, inputs, deadline)
 
 
 def _contractions(program: Program) -> Sequence[Program]:
@@ -75,6 +77,14 @@ def _count_contractions(program: Program) -> int:
     if isinstance(program, Composite):
         return max(map(_count_contractions, program.parts), default=0)
     return len(_contractions(program))
+
+
+def _has_orders(program: Program) -> bool:
+    from kernvet.frontends.ptx.program import PtxProgram
+
+    if isinstance(program, Composite):
+        return any(map(_has_orders, program.parts))
+    return isinstance(program, PtxProgram) and program.may_depend_on_order
 
 
 def _execute_hlo(program: Program, inputs: Mapping[str, Array], deadline: Deadline, variant: str) -> Outcome:
@@ -107,5 +117,7 @@ def variants(program: Program) -> tuple[str, ...]:
         from kernvet.frontends.cc.native_objects import VARIANTS
 
         return tuple(VARIANTS)
-    # On a GPU, ptxas has made its choice.
-    return ("", *_CONTRACTIONS[: _count_contractions(program)]) if targets.current().device != "gpu" else ("",)
+    if targets.current().device == "gpu":
+        # There, ptxas and the hardware make the choices.
+        return ("",)
+    return "", *_CONTRACTIONS[: _count_contractions(program)], *[OTHER_ORDER] * _has_orders(program)

@@ -131,7 +131,10 @@ class Trial:
                 self._credit_equal_bits(evidence, judgement)
         if variant:
             for finding in (*judgement.findings, *judgement.warnings):
-                finding.details.append(f"with the compiler variant `{variant}`")
+                is_order = variant == executors.OTHER_ORDER
+                finding.details.append(
+                    "when threads arrive in another order" if is_order else f"with the compiler variant `{variant}`"
+                )
         return judgement
 
     def _evidence(self, inputs: Mapping[str, Array]) -> Evidence:

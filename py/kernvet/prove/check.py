@@ -29,6 +29,7 @@ from kernvet.spec.verdicts import Kind, Verdict
 from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided, Unsupported
+from kernvet.values.choices import Choices
 from kernvet.values.terms import MAX_NODES
 
 if TYPE_CHECKING:
@@ -103,10 +104,12 @@ class _Check:
 
         return xla.optimized(self._program, self._settings.deadline), self._program
 
-    def _symbolic(self, part: Specialization, deadline: Deadline, judges_order: bool = True) -> SymbolicRun:
-        if self._run is None or part.classes:
-            assumed = [*self._assumed, *part.facts]
-            run = run_both(part.ours, part.theirs, self._runs.fixed, deadline, assumed, judges_order, part.classes)
+    def _symbolic(
+        self, part: Specialization, deadline: Deadline, judges_order: bool = True, choices: Choices | None = None
+    ) -> SymbolicRun:
+        if self._run is None or part.classes or choices:
+            assumed, fixed, self._run = [*self._assumed, *part.facts], self._runs.fixed, None
+            run = run_both(part.ours, part.theirs, fixed, deadline, assumed, judges_order, part.classes, choices)
             self._run = replace(run, validates=self._validates)
         return self._run
 
@@ -138,7 +141,22 @@ class _Check:
         return self._runs.in_floats(set(proof.methods) == {SYMBOLIC, polynomials.METHOD}, is_narrow)
 
     def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
-        run, refuter = self._symbolic(part, deadline), WithinClasses(self._runs, part.classes)
+        """For each order of arrival that could make a difference."""
+        choices, orders = Choices(), 1
+        proof = self._proof_in_order(part, choices, deadline)
+        while proof is not None and choices.advance():
+            if (other := self._proof_in_order(part, choices, deadline)) is None:
+                self._result.reason = f"if threads arrive in another order, {self._result.reason}"
+                return None
+            orders += 1
+            _extend(proof.assumptions, other.assumptions)
+            _extend(proof.methods, other.methods)
+        if proof is not None and orders > 1:
+            proof.methods.append(f"{orders} orders of arrival")
+        return proof
+
+    def _proof_in_order(self, part: Specialization, choices: Choices, deadline: Deadline) -> Proof | None:
+        run, refuter = self._symbolic(part, deadline, choices=choices), WithinClasses(self._runs, part.classes)
         goals = Goals(run, [*self._assumed, *part.facts], refuter, self._settings.seed, deadline)
         if self._runs.record(run):
             return None

@@ -14,6 +14,7 @@ from kernvet.spec.assume import Assumption
 from kernvet.spec.case import Buffer, Case, Null, Scalar, with_leaves
 from kernvet.spec.dtypes import Array
 from kernvet.support.deadlines import Deadline
+from kernvet.values.choices import Choices
 from kernvet.values.domain import Value
 from kernvet.values.outcome import Outcome
 from kernvet.values.terms import Terms
@@ -51,9 +52,10 @@ def run_both(
     assumed: Sequence[Assumption] = (),
     judges_order: bool = True,
     classes: Classes | None = None,
+    choices: Choices | None = None,
 ) -> SymbolicRun:
     terms = Terms(dots_use_bf16=targets.current().device == "tpu", judges_order=judges_order)
-    classes = classes or {}
+    classes, terms.choices = classes or {}, choices
     case = narrowed(ours.case, classes)
     terms.rules_out = Feasibility(terms, case, assumed, fixed, deadline)
     inputs: dict[str, Value] = dict(fixed)

@@ -10,6 +10,17 @@ from kernvet.support.errors import InputError
 MOST_SHARED_BYTES = 227 << 10
 # By compute capability, where it is less. Any older target is a compiler's default, and names no GPU in use.
 _SHARED_KB = {70: 96, 72: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 120: 99, 121: 99}
+# By compute capability: the multiprocessors of its largest device, and the blocks and threads that each holds.
+_DEVICES = {
+    70: (80, 32, 2048),
+    75: (72, 16, 1024),
+    80: (108, 32, 2048),
+    86: (84, 16, 1536),
+    89: (142, 24, 1536),
+    90: (132, 32, 2048),
+    100: (148, 32, 2048),
+    120: (188, 24, 1536),
+}
 _STATIC_KB = 48
 _REGISTERS = 1 << 16
 # A thread's registers and a block's warps are handed out in multiples of these.
@@ -33,6 +44,15 @@ def check_resources(module: Module, entry: str, case: Case, registers: int = 0) 
     if _rounded_up(registers, _REGISTER_UNIT) * _rounded_up(threads, _WARP_UNIT * WARP) > _REGISTERS:
         message = f"{threads} threads of {registers} registers each do not fit the {_REGISTERS:,} that a block may have"
         raise InputError(message, place, f"Use a smaller block, or give the kernel `__launch_bounds__({threads})`.")
+
+
+def resident_blocks(module: Module, threads: int, shared_bytes: int) -> int:
+    """How many blocks the largest device of the target holds at once, if their registers do not limit that."""
+    processors, blocks, most_threads = _DEVICES.get(module.capability, _DEVICES[100])
+    shared_room = _SHARED_KB.get(module.capability, MOST_SHARED_BYTES >> 10) + 1 << 10
+    return processors * min(
+        blocks, most_threads // _rounded_up(threads, WARP), shared_room // (shared_bytes + 1024) or 1
+    )
 
 
 def _rounded_up(count: int, unit: int) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernvet.spec.dtypes import Array, DType
+from kernvet.spec.dtypes import Array, DType, unsigned_of
 from kernvet.values.ops import NEAREST, Mode, Op
 
 
@@ -72,6 +72,11 @@ class Domain(ABC):
     place = Place("", 0)
     # Whether a run looks for races. Error bounds describe arithmetic, and leave those to the real run.
     judges_order = False
+    # Whether values are what the hardware gives, to the last bit, and whether floats are read as real numbers.
+    is_real = False
+    is_symbolic = False
+    # Whether the PTX executor's compiled loop knows its arithmetic.
+    is_compiled = False
 
     @abstractmethod
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Value: ...
@@ -115,12 +120,6 @@ class Domain(ABC):
         bits, certain = self.known(value)
         return bits if certain.all() else value
 
-    def rows(self, value: Value) -> list[Value]:
-        """Along the first axis, each settled."""
-        if not isinstance(value, Abstract):
-            return list(value)
-        return [self.settle(Abstract(row, value.dtype)) for row in value.cells]
-
     def cells(self, value: Value) -> Array:
         return value.cells if isinstance(value, Abstract) else self.lift(value).cells
 
@@ -140,6 +139,15 @@ class Domain(ABC):
             return np.where(mask, first, second)
 
         return self.rearrange(pick, if_true, if_false)
+
+    def differs(self, first: Value, second: Value) -> Value:
+        """Whether two values have different bits; as floats, for abstract ones that were computed as floats."""
+        if not isinstance(first, Abstract) and not isinstance(second, Abstract):
+            return np.asarray(first.view(bits := unsigned_of(first.dtype)) != second.view(bits))
+        identical = self.cells(first) == self.cells(second)
+        return self.settle(
+            self.select(identical, np.zeros((), bool), self.apply(Op.NE, first, second.view(first.dtype)))
+        )
 
     def reduce(self, op: Op, value: Value) -> Value:
         """Folds the last axis, which is not empty, with an associative `op`, in any order."""

@@ -21,7 +21,7 @@ def _bits(value: Value) -> Array:
 
 
 class Exact(Domain):
-    judges_order = True
+    judges_order = is_real = is_compiled = True
 
     def apply(self, op: Op, *operands: Value, mode: Mode = NEAREST) -> Array:
         with np.errstate(all="ignore"):
@@ -72,6 +72,10 @@ class Exact(Domain):
         wide = (F64 if first.dtype == F64 else F32) if dtypes.is_float(first.dtype) else dtypes.S64
         with np.errstate(all="ignore"):
             return self.convert(np.matmul(first.astype(wide, copy=False), second.astype(wide, copy=False)), first.dtype)
+
+
+class OtherOrder(Exact):
+    """For a run in which threads arrive in the order that changes the result most."""
 
 
 EXACT = Exact()

@@ -4,13 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernvet.spec.dtypes import F16, F32, F64, Array
+from kernvet.spec.dtypes import F16, F32, F64, Array, DType
 from kernvet.values.domain import Domain, Value
 from kernvet.values.ops import Op, Rounding
 
 # From the first size to twice as much, floats are just the integers. From the second, any 1.5 * 2^k is meant.
 _SIZES = {F16: (2.0**10, 2.0**10), F32: (2.0**23, 2.0**15), F64: (2.0**52, 2.0**32)}
 _TO_WHOLE = {Rounding.NEAREST_EVEN: Op.ROUND_EVEN, Rounding.DOWN: Op.FLOOR, Rounding.UP: Op.CEIL}
+
+
+def range_of_bits(dtype: DType) -> tuple[int, int]:
+    """Those of the least size that a magic addend may have, and of one that is too large."""
+    whole, least = _SIZES.get(dtype, (0.0, 0.0))
+    low, high = np.array([least, 2 * whole]).astype(dtype).view(f"u{dtype.itemsize}").tolist()
+    return low, high
 
 
 def are_magic(addend: Array) -> Array | None:

@@ -1,6 +1,5 @@
 """The domain of proofs: a value is an array of nodes in one expression graph."""
 
-import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F64, PRED, Array, DType
 from kernvet.support.errors import Undecided
 from kernvet.values import magic_sums
+from kernvet.values.choices import Choices
 from kernvet.values.domain import Abstract, Domain, Place, Value
 from kernvet.values.exact import EXACT
 from kernvet.values.folded import Folded
@@ -66,7 +66,7 @@ def as_rows(nodes: Array) -> Array:
     return nodes.view(np.int32).reshape(len(nodes), NODE.itemsize // 4)
 
 
-def _head(op: int, dtype: DType, reads: DType) -> int:
+def head_of(op: int, dtype: DType, reads: DType) -> int:
     return op | _TYPE_CODES[dtype] << 8 | _TYPE_CODES[reads] << 16
 
 
@@ -81,16 +81,18 @@ def _spread(field: Array, shape: tuple[int, ...]) -> Array:
 class Terms(Domain):
     """Records each instruction as one batch of nodes, with no simplification but folding constants."""
 
+    is_symbolic = is_compiled = True
+
     def __init__(self, dots_use_bf16: bool = False, judges_order: bool = True) -> None:
         self.judges_order = judges_order
         self._dots_use_bf16 = dots_use_bf16
         self.input_names: list[str] = []
         self.input_cells = 0
         self.folded = Folded()
-        # While a bundle runs, the places of its members, in place of `place`.
-        self.bundle_places: Array | None = None
         # Which of some conditions no input meets, given how many branches on data are open.
         self.rules_out: Callable[[Array, int], Array] | None = None
+        # Without it, a program that has a choice is beyond a proof.
+        self.choices: Choices | None = None
         self._old_contents: dict[DType, Abstract] = {}
         self._places: dict[Place, int] = {}
         self._factors = [np.empty(0, np.int32)]
@@ -102,6 +104,18 @@ class Terms(Domain):
     @property
     def nodes(self) -> Array:
         return self._tape[: self._count]
+
+    @property
+    def room(self) -> Array:
+        """All the rows, for a compiled loop to append to. It then calls `extend_to`."""
+        return self._rows
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    def extend_to(self, count: int) -> None:
+        self._count = count
 
     @property
     def factors(self) -> Array:
@@ -280,11 +294,6 @@ class Terms(Domain):
             return value
         return super().settle(value)
 
-    def rows(self, value: Value) -> list[Value]:
-        if type(value) is Abstract and _CONSTANT not in self._ops[value.cells[:, 0]].tobytes():
-            return list(map(Abstract, value.cells, itertools.repeat(value.dtype)))
-        return super().rows(value)
-
     def _same(self, first: Array, second: Array) -> Array:
         constants = (self._ops[first] == Form.CONSTANT) & (self._ops[second] == Form.CONSTANT)
         if not constants.any():
@@ -298,13 +307,10 @@ class Terms(Domain):
         start = self._reserve(math.prod(shape))
         if self._count == start + 1:  # as in a kernel of one thread
             row = *[field.item() for field in fields], -1, -1, -1
-            _PACK_ROW(self._rows, start * NODE.itemsize, _head(op, dtype, reads), *row[:3], self._place())
+            _PACK_ROW(self._rows, start * NODE.itemsize, head_of(op, dtype, reads), *row[:3], self._place())
             return Abstract(np.array(start, np.int32, ndmin=len(shape)), dtype)
         a, b, c, *_ = (*(_spread(field, shape) for field in fields), _UNUSED, _UNUSED, _UNUSED)
-        places = self.bundle_places
-        if places is None or (self._count - start) % len(places):
-            places = np.array([self._place()], np.int32)
-        write_nodes(self._rows[start : self._count], _head(op, dtype, reads), a, b, c, places)
+        write_nodes(self._rows[start : self._count], head_of(op, dtype, reads), a, b, c, self._place())
         return Abstract(np.arange(start, self._count, dtype=np.int32).reshape(shape), dtype)
 
     def _place(self) -> int:

@@ -4,7 +4,9 @@ Python's collector counts objects, not bytes, so the few huge arrays that cycles
 """
 
 import gc
+import runpy
 import types
+from pathlib import Path
 
 import pytest
 
@@ -27,12 +29,16 @@ def softmax_in_jax(folder):
     return kernvet.jax_kernel(source, "kernel", ["y: out f32[4]", "x: in f32[4]"], reference=reference)
 
 
+def flag_in_cuda(folder):
+    return runpy.run_path(str(Path(__file__).parents[3] / "testdata/cases/ordering/relaxed_acquire/case.py"))["fixed"]
+
+
 def name_of(thing):
     named = thing if isinstance(thing, types.FunctionType) else type(thing)
     return f"{named.__module__}.{named.__qualname__}"
 
 
-@pytest.mark.parametrize("declare", [softmax_in_jax])
+@pytest.mark.parametrize("declare", [softmax_in_jax, flag_in_cuda])
 @pytest.mark.parametrize("check", [kernvet.fuzz, kernvet.equiv], ids=["fuzz", "equiv"])
 def test_a_check_leaves_nothing_to_the_collector(check, declare, tmp_path):
     kernel = declare(tmp_path)

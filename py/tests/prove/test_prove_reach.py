@@ -187,10 +187,11 @@ def test_top_k_is_proved_against_what_xla_makes_of_it():
 
 
 @pytest.mark.parametrize(
-    ("entry", "why"), [("cleared_by_volatile", "order"), ("block_scope", "block scope"), ("cached_read", "cache")]
+    ("entry", "why"),
+    [("cleared_by_volatile", "another order"), ("block_scope", "scope of one block"), ("cached_read", "cache")],
 )
-def test_what_the_memory_model_leaves_open_is_not_proved(entry, why):
+def test_what_rests_on_more_than_the_memory_model_fails(entry, why):
     args = ["y: out f32[1] = 0", "x: in f32[64]", *["copy: scratch f32[64]"] * (entry == "cached_read")]
     kernel = kernvet.cuda_kernel(src=SOURCE, entry=entry, args=args, grid=2, block=32)
     report = kernvet.equiv(kernel, reference=lambda x: x.sum())
-    assert (report.verdict, why in str(report)) == ("unknown", True), str(report)
+    assert (report.verdict, why in str(report)) == ("failed", True), str(report)

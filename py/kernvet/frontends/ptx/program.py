@@ -8,6 +8,7 @@ from kernvet.frontends import symbols
 from kernvet.frontends.program import Program
 from kernvet.frontends.ptx import ptxas, routines
 from kernvet.frontends.sources import entry_at
+from kernvet.ptx.cfg.features import features_of
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 from kernvet.support.deadlines import Deadline
@@ -44,7 +45,13 @@ class PtxProgram(Program):
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         module = self.module if isinstance(domain, Exact) else self._for_reasoning
-        return ptx.launch(module, self.entry, self.case, inputs, domain, deadline)
+        return ptx.launch(
+            module, self.entry, self.case, inputs, domain, deadline, for_reasoning=lambda: self._for_reasoning
+        )
+
+    @property
+    def may_depend_on_order(self) -> bool:
+        return features_of(self.module, self.entry).may_depend_on_order
 
     def contractions(self) -> list["PtxProgram"]:
         """What else ptxas may make of the program, by fusing multiplications with additions."""

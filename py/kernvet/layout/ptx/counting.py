@@ -4,6 +4,7 @@ import dataclasses
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from kernvet.layout.ptx.blocks import Body, bodies_of, never_falls_through
 from kernvet.ptx.cfg import flow
 from kernvet.ptx.parse import syntax
 from kernvet.ptx.parse.syntax import Immediate, Instruction
-from kernvet.ptx.simt.grid import Batch
+from kernvet.ptx.simt.frames import Frame
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.layout_pb2 import Simulation
@@ -36,15 +37,13 @@ class Counts:
         functions = {body.function.name: self._marked(body) for body in self.bodies}
         module = program.module
         self._module = module.with_functions(functions)
-        self._batch: Batch | None = None
         # For each call in progress, the run that each lane is in.
-        self._current: dict[tuple[tuple[int, ...], Body], Array] = {}
+        self._current: WeakKeyDictionary[Frame, Array] = WeakKeyDictionary()
         self._ways_on: dict[tuple[Body, int], set[int]] = {}
         # By the first instructions of the two runs.
         self.edges: dict[Body, Counter[tuple[int, int]]] = {body: Counter() for body in self.bodies}
 
     def run(self, inputs: Mapping[str, Array], deadline: Deadline) -> Outcome:
-        self._batch = None
         program = self.program
         return ptx.launch(self._module, program.entry, program.case, inputs, EXACT, deadline, False, self._observe)
 
@@ -95,17 +94,15 @@ class Counts:
         if not block.body or block.body[0] not in self._markers:
             return
         body, run = self._markers[block.body[0]]
-        if lanes.machine.batch is not self._batch:
-            self._batch, self._current = lanes.machine.batch, {}
-        key = lanes.frame.position, body
+        key = lanes.frame
         if key not in self._current:
-            self._current[key] = np.full(len(self._batch.lanes), _ENTERED)
+            self._current[key] = np.full(len(lanes.machine.batch.lanes), _ENTERED)
         came_from = self._current[key][lanes.index]
         self._current[key][lanes.index] = run
         is_uniform = (came_from == came_from[0]).all()
         for source in [int(came_from[0])] if is_uniform else np.unique(came_from).tolist():
             warps = lanes.warps if is_uniform else lanes.warps[came_from == source]
-            # A function that is called again starts from wherever it last returned.
+            # Lanes may join a call again that others are still in.
             origin = source if source == _ENTERED or run in self._successors(body, source) else _ENTERED
             self.edges[body][origin, run] += 1 + int(np.count_nonzero(warps[1:] != warps[:-1]))
 

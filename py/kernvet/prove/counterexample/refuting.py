@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from kernvet import executors
 from kernvet.frontends.pairing import PairedReference
 from kernvet.frontends.program import Program
 from kernvet.frontends.ptx.program import PtxProgram
@@ -183,7 +184,15 @@ class Runs:
             itertools.islice(self._samples, _WIDER_RUNS),
             filter(self._allowed, itertools.chain(scaled, self._with_every_byte())),
         )
-        return self.failed or any(map(self._check, samples)) or self.in_floats()
+        return self.failed or self._in_other_order() or any(map(self._check, samples)) or self.in_floats()
+
+    def _in_other_order(self) -> bool:
+        variant, inputs = executors.OTHER_ORDER, self._ordinary
+        if variant not in executors.variants(self._program):
+            return False
+        for finding in self._trial.check(inputs, variant).findings:
+            self._found.setdefault(_identity(finding), (inputs, finding))
+        return self.failed
 
     def _postponed(self) -> list[Mapping[str, Array]]:
         was_postponed, self._is_postponed = self._is_postponed, False

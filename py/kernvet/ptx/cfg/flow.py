@@ -10,7 +10,7 @@ _JUMPS = frozenset({"bra", "brx", "ret"})
 _ENDS = frozenset({"exit", "trap"})
 _NO_RESULT = frozenset({"bra", "brx", "cp", "nanosleep", "pmevent", "stackrestore"})
 _WARP_WIDE = frozenset({"shfl", "vote", "match", "redux", "elect", "ldmatrix", "stmatrix", "movmatrix", "mma", "wmma"})
-_POLLING = frozenset({"volatile", "acquire", "relaxed"})
+_STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
 
 
 def is_barrier(instruction: Instruction) -> bool:
@@ -24,10 +24,16 @@ def is_warp_wide(instruction: Instruction) -> bool:
     return instruction.opcode in _WARP_WIDE | {"wgmma"} and "sync" in instruction.modifiers
 
 
+def is_strong(instruction: Instruction) -> bool:
+    if instruction.opcode in ("ld", "st"):
+        return not _STRONG.isdisjoint(instruction.modifiers)
+    return instruction.opcode in ("atom", "red")
+
+
 def may_poll(instruction: Instruction) -> bool:
     """Whether repeating it can give what another thread wrote in the meantime."""
     if instruction.opcode == "ld":
-        return not _POLLING.isdisjoint(instruction.modifiers)
+        return is_strong(instruction)
     return instruction.opcode in ("atom", "mbarrier")
 
 
@@ -94,7 +100,10 @@ class Block:
     condition: Register | Negated | None = None
     successors: list["Block"] = field(default_factory=list)
     rank: int = 0
+    # Bit sets of registers: those that are needed on entry, that it reads before it sets them, and that it surely sets.
     live: int = 0
+    used: int = 0
+    killed: int = 0
     latch_of: Loop | None = None
 
     @property
@@ -203,18 +212,17 @@ class Flow:
 
     def _find_live_registers(self) -> None:
         self.exit.live = _bits(self.function.results)
-        effects = []
         for block in reversed(self.blocks[:-1]):
             used = killed = 0
             for instruction in reversed(block.instructions):
                 overwritten = results(instruction) if instruction.guard is None else 0
                 used, killed = used & ~overwritten | sources(instruction), killed | overwritten
-            effects.append((block, used, killed))
+            block.used, block.killed = used, killed
         changed = True
         while changed:
             changed = False
-            for block, used, killed in effects:
-                live = used | live_after(block) & ~killed
+            for block in reversed(self.blocks[:-1]):
+                live = block.used | live_after(block) & ~block.killed
                 changed |= live != block.live
                 block.live = live
 

@@ -14,13 +14,13 @@ from kernvet.values.ops import Op
 BIT_TYPES = ("b16", "b32", "b64")
 
 
-@decodes("and", "or", "xor", "not")
+@decodes("and", "or", "xor", "not", is_pure=True)
 def _logic(decoder: Decoder) -> Step:
     dtype, op = TYPES[decoder.require(*BIT_TYPES, "pred")], Op[decoder.opcode.upper()]
     return decoder.computes(decoder.function(op, dtype), dtype, *[dtype] * (1 if op == Op.NOT else 2))
 
 
-@decodes("cnot")
+@decodes("cnot", is_pure=True)
 def _logical_not(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require(*BIT_TYPES)]
     return decoder.computes(lambda a: decoder.resize(decoder.apply(Op.EQ, a, 0), dtype), dtype, dtype)
@@ -38,7 +38,7 @@ def _look_up(decoder: Decoder, table: int, operands: list[Value]) -> Value:
     return decoder.apply(Op.XOR, flips, _look_up(decoder, if_clear, rest)) if if_clear else flips
 
 
-@decodes("lop3")
+@decodes("lop3", is_pure=True)
 def _truth_table(decoder: Decoder) -> Step:
     decoder.require("b32")
     combiner = decoder.take("and", "or")
@@ -63,7 +63,7 @@ def _amount(decoder: Decoder, amount: Value, dtype: DType) -> Value:
     return decoder.resize(decoder.apply(Op.MIN, amount, 64) if dtype.itemsize < 4 else amount, dtype)
 
 
-@decodes("shl", "shr")
+@decodes("shl", "shr", is_pure=True)
 def _shift(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require(*BIT_TYPES, *INTEGER_TYPES)]
     shift = decoder.function(Op.SHIFT_LEFT if decoder.opcode == "shl" else Op.SHIFT_RIGHT, dtype)
@@ -72,7 +72,7 @@ def _shift(decoder: Decoder) -> Step:
     return decoder.computes(lambda a, b: shift(a, _amount(decoder, b, dtype)), dtype, dtype, U32)
 
 
-@decodes("shf")
+@decodes("shf", is_pure=True)
 def _funnel_shift(decoder: Decoder) -> Step:
     decoder.require("b32")
     is_left, clamps = decoder.require("l", "r") == "l", decoder.require("clamp", "wrap") == "clamp"
@@ -86,14 +86,14 @@ def _funnel_shift(decoder: Decoder) -> Step:
     return decoder.computes(compute, U32, U32, U32, U32)
 
 
-@decodes("popc", "clz")
+@decodes("popc", "clz", is_pure=True)
 def _count_bits(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("b32", "b64")]
     count = decoder.function(Op.POPCOUNT if decoder.opcode == "popc" else Op.LEADING_ZEROS, dtype)
     return decoder.computes(lambda a: decoder.resize(count(a), U32), U32, dtype)
 
 
-@decodes("bfind")
+@decodes("bfind", is_pure=True)
 def _find_top_bit(decoder: Decoder) -> Step:
     dtype, from_top = TYPES[decoder.require("s32", "s64", "u32", "u64")], decoder.take("shiftamt")
     top = 8 * dtype.itemsize - 1
@@ -108,7 +108,7 @@ def _find_top_bit(decoder: Decoder) -> Step:
     return decoder.computes(compute, U32, dtype)
 
 
-@decodes("fns")
+@decodes("fns", is_pure=True)
 def _find_nth_bit(decoder: Decoder) -> Step:
     decoder.require("b32")
     apply, select, missing = decoder.apply, decoder.domain.select, constant(-1, S32)
@@ -130,7 +130,7 @@ def _find_nth_bit(decoder: Decoder) -> Step:
     return decoder.computes(compute, S32, S32, S32, S32)
 
 
-@decodes("brev")
+@decodes("brev", is_pure=True)
 def _reverse_bits(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("b32", "b64")]
     width = 8 * dtype.itemsize
@@ -154,7 +154,7 @@ def _field_operand(decoder: Decoder, value: Value, dtype: DType) -> Value:
     return decoder.resize(decoder.apply(Op.AND, value, 0xFF) if dtype.itemsize == 4 else value, dtype)
 
 
-@decodes("bfe")
+@decodes("bfe", is_pure=True)
 def _extract_field(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("s32", "s64", "u32", "u64")]
 
@@ -171,7 +171,7 @@ def _extract_field(decoder: Decoder) -> Step:
     return decoder.computes(compute, dtype, dtype, U32, U32)
 
 
-@decodes("bfi")
+@decodes("bfi", is_pure=True)
 def _insert_field(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("b32", "b64")]
 
@@ -188,7 +188,7 @@ def _bit_count(decoder: Decoder, value: Value, wraps: bool) -> Value:
     return decoder.apply(Op.AND, value, 31) if wraps else decoder.apply(Op.MIN, value, 32)
 
 
-@decodes("bmsk")
+@decodes("bmsk", is_pure=True)
 def _bit_mask(decoder: Decoder) -> Step:
     decoder.require("b32")
     wraps = decoder.require("clamp", "wrap") == "wrap"
@@ -200,7 +200,7 @@ def _bit_mask(decoder: Decoder) -> Step:
     return decoder.computes(compute, U32, U32, U32)
 
 
-@decodes("szext")
+@decodes("szext", is_pure=True)
 def _extend_low_bits(decoder: Decoder) -> Step:
     dtype, wraps = TYPES[decoder.require("s32", "u32")], decoder.require("clamp", "wrap") == "wrap"
 
@@ -222,7 +222,7 @@ _PERMUTE_MODES = {
 }
 
 
-@decodes("prmt")
+@decodes("prmt", is_pure=True)
 def _permute_bytes(decoder: Decoder) -> Step:
     decoder.require("b32")
     selectors = _PERMUTE_MODES.get(decoder.take(*_PERMUTE_MODES))

@@ -64,7 +64,7 @@ def _tests(decoder: Decoder, source: str) -> tuple[Callable[[Lanes], list[Value]
     return test, lambda lanes, result: combine(result, third(lanes))
 
 
-@decodes("setp")
+@decodes("setp", is_pure=True)
 def _set_predicate(decoder: Decoder) -> Step:
     test, combine = _tests(decoder, decoder.require(*_ALL_TYPES))
     target = decoder.instruction.operands[0]
@@ -82,7 +82,7 @@ def _set_predicate(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("set")
+@decodes("set", is_pure=True)
 def _set_value(decoder: Decoder) -> Step:
     result, source = decoder.require(*_ALL_TYPES), decoder.require(*_ALL_TYPES)
     test, combine = _tests(decoder, source)
@@ -96,7 +96,7 @@ def _set_value(decoder: Decoder) -> Step:
     )
 
 
-@decodes("selp")
+@decodes("selp", is_pure=True)
 def _select(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require(*_ALL_TYPES)]
 
@@ -108,7 +108,7 @@ def _select(decoder: Decoder) -> Step:
     return decoder.computes(compute, dtype, dtype, dtype, PRED)
 
 
-@decodes("slct")
+@decodes("slct", is_pure=True)
 def _select_on_sign(decoder: Decoder) -> Step:
     mode = Mode(flush=bool(decoder.take("ftz")))
     dtype, tested = TYPES[decoder.require(*_ALL_TYPES)], TYPES[decoder.require("s32", "f32")]
@@ -116,7 +116,7 @@ def _select_on_sign(decoder: Decoder) -> Step:
     return decoder.computes(lambda a, b, c: decoder.domain.select(at_most(zero, c), a, b), dtype, dtype, dtype, tested)
 
 
-@decodes("testp")
+@decodes("testp", is_pure=True)
 def _test_class(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("f32", "f64")]
     wanted = decoder.require("finite", "infinite", "number", "notanumber", "normal", "subnormal")

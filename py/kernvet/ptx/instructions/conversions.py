@@ -1,7 +1,5 @@
 """`cvt`."""
 
-from typing import cast
-
 import ml_dtypes
 import numpy as np
 
@@ -13,7 +11,6 @@ from kernvet.ptx.parse.syntax import TYPES
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F32, F64, S32, DType
 from kernvet.values.domain import Value
-from kernvet.values.exact import Exact
 from kernvet.values.ops import Mode, Op, Rounding
 
 _TO_WHOLE = {"rni": Op.ROUND_EVEN, "rzi": Op.TRUNC, "rmi": Op.FLOOR, "rpi": Op.CEIL}
@@ -54,9 +51,9 @@ def _to_float(decoder: Decoder, source: DType, result: DType, is_tf32: bool) -> 
     # Widening bf16 is a shift, and double precision keeps a NaN's payload.
     if source != F64 and (source, result) != (BF16, F32):
         function = with_canonical_nans(decoder, function, result)
-    if is_tf32 and isinstance(domain, Exact):
+    if is_tf32 and domain.is_real:
         keeps_payload = mode.rounding == Rounding.NEAREST_AWAY and not stays_finite
-        return hardware.to_tf32(cast(hardware.Model, function), keeps_payload)
+        return hardware.to_tf32(decoder, function, keeps_payload)
     return function
 
 
@@ -93,7 +90,7 @@ def _saturating_pack(decoder: Decoder) -> Step:
     return decoder.computes(compute, S32, S32, S32, S32)
 
 
-@decodes("cvt")
+@decodes("cvt", is_pure=True)
 def _convert(decoder: Decoder) -> Step:
     if decoder.take("pack"):
         return _saturating_pack(decoder)

@@ -5,64 +5,60 @@ from collections.abc import Callable
 import numpy as np
 
 from kernvet.ptx.instructions import mbarriers
-from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
+from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes, do_nothing, known
 from kernvet.ptx.instructions.moves import take_hints
 from kernvet.ptx.instructions.runs import load_runs, regroup, store_runs
 from kernvet.ptx.instructions.tensor_maps import CHUNK, Boxes
-from kernvet.ptx.memory.access import Access
-from kernvet.ptx.memory.transfers import Groups, asynchronous, take_issued
+from kernvet.ptx.loop import copies
+from kernvet.ptx.loop.traces import Trace
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Negated, Operand, Register
-from kernvet.ptx.simt.lanes import Lanes, blend
+from kernvet.ptx.simt.columns import blend
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync import order
 from kernvet.spec.dtypes import PRED, U32, Array
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Value
-from kernvet.values.exact import Exact
 
 _MAX_BULK_BYTES = 1 << 18
 
 
-class _Copies(Groups):
-    """The groups of `cp.async`."""
+class GroupEvents(Lowered):
+    """Commits a group of a queue, or waits for all but the latest few, or both. Each event is as in `add_events`."""
+
+    def __init__(self, decoder: Decoder, *events: tuple[int, int]) -> None:
+        self._place, self._events = decoder.instruction.place, events
+
+    def __call__(self, lanes: Lanes) -> None:
+        if lanes.machine.path is not None and lanes.machine.judges_order:
+            reason = "asynchronous operations are committed or waited for under a condition that depends on data"
+            raise Undecided(reason, str(self._place))
+        for what, groups_left in self._events:
+            lanes.machine.ordering.add_events(lanes.threads, what, 0, groups_left)
+
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        for what, groups_left in self._events:
+            trace.emit((copies.commit_or_wait, copies.commit_or_wait), access=what, immediate=groups_left)
 
 
-class _BulkCopies(Groups):
-    """The groups of `cp.async.bulk`."""
-
-
-def _groups(decoder: Decoder, lanes: Lanes, kind: type[Groups]) -> Groups:
-    if lanes.machine.path is not None:
-        reason = "asynchronous operations are committed or waited for under a condition that depends on data"
-        lanes.machine.doubt(reason, decoder.instruction)
-    groups: Groups = lanes.machine.state(kind)
-    return groups
-
-
-def commit(decoder: Decoder, kind: type[Groups]) -> Step:
+def commit(decoder: Decoder, queue: int) -> GroupEvents:
     decoder.operands(0)
-    return lambda lanes: _groups(decoder, lanes, kind).commit(lanes)
+    return GroupEvents(decoder, (queue | order.COMMIT, -1))
 
 
-def wait(decoder: Decoder, kind: type[Groups], reads_only: bool = False) -> Step:
+def wait(decoder: Decoder, queue: int) -> GroupEvents:
     groups_left = decoder.integer(decoder.operands(1)[0])
     if groups_left < 0:
         raise decoder.malformed("a negative number of groups")
-    return lambda lanes: _groups(decoder, lanes, kind).wait(lanes, groups_left, reads_only)
-
-
-def _wait_for_all(decoder: Decoder) -> Step:
-    commit_all = commit(decoder, _Copies)
-
-    def step(lanes: Lanes) -> None:
-        commit_all(lanes)
-        _groups(decoder, lanes, _Copies).wait(lanes, 0)
-
-    return step
+    return GroupEvents(decoder, (queue, groups_left))
 
 
 class _Copy:
     """Moves `length` bytes for each lane."""
 
-    def __init__(self, decoder: Decoder, spaces: tuple[str, str], length: int) -> None:
+    def __init__(self, decoder: Decoder, spaces: tuple[str, str], length: int, queue: int) -> None:
+        self._queue = queue
         self._decoder = decoder
         self._target_space, self._source_space = spaces
         self._length = length
@@ -79,7 +75,7 @@ class _Copy:
                 which = np.flatnonzero(present == length)
                 part = self._read(lanes.subset(which), sources[which], length, size)
                 runs = blend(decoder.domain, runs, which, part, shape)
-        store_runs(decoder, lanes, self._access(lanes, self._target_space, self._length, size), targets, runs)
+        store_runs(decoder, lanes, self._access(self._target_space, self._length, size), targets, runs)
 
     def clipped(self, lanes: Lanes, targets: Array, sources: Array, present: Array) -> None:
         """Only the first `present` bytes are written."""
@@ -87,23 +83,22 @@ class _Copy:
         for length in np.unique(present[present > 0]).tolist():
             which, unit = np.flatnonzero(present == length), min(size, length & -length)
             some = lanes.subset(which)
-            runs = load_runs(decoder, some, self._access(lanes, self._source_space, length, unit), sources[which])
-            store_runs(decoder, some, self._access(lanes, self._target_space, length, unit), targets[which], runs)
+            runs = load_runs(decoder, some, self._access(self._source_space, length, unit), sources[which])
+            store_runs(decoder, some, self._access(self._target_space, length, unit), targets[which], runs)
 
     def _word_size(self, lanes: Lanes, sources: Array, targets: Array) -> int:
         """That of the buffer's elements, so that abstract ones stay whole."""
-        if isinstance(self._decoder.domain, Exact):
+        if self._decoder.domain.is_real:
             return min(8, self._length)
         region = lanes.machine.addresses.find(int((sources if self._source_space == "global" else targets)[0]))
         return min(region.item_size, self._length) if region is not None and region.buffer else 4
 
-    def _access(self, lanes: Lanes, space: str, length: int, size: int) -> Access:
-        strength = asynchronous(lanes.machine)
-        return Access(self._decoder.instruction, space, size, length // size, strength, alignment=self._length)
+    def _access(self, space: str, length: int, size: int) -> Access:
+        return Access(self._decoder.instruction, space, size, length // size, self._queue, alignment=self._length)
 
     def _read(self, lanes: Lanes, sources: Array, length: int, size: int) -> Value:
         decoder, unit = self._decoder, min(size, length & -length)
-        runs = load_runs(decoder, lanes, self._access(lanes, self._source_space, length, unit), sources)
+        runs = load_runs(decoder, lanes, self._access(self._source_space, length, unit), sources)
         if length < self._length:
             zeros = np.zeros((lanes.count, (self._length - length) // unit), runs.dtype)
             runs = decoder.domain.rearrange(lambda *cells: np.concatenate(cells, 1), runs, zeros)
@@ -114,35 +109,44 @@ def _is_predicate(operand: Operand) -> bool:
     return isinstance(operand, Negated) or (isinstance(operand, Register) and operand.dtype == PRED)
 
 
-def _copy(decoder: Decoder) -> Step:
-    decoder.require("shared", "shared::cta")
-    decoder.require("global")
-    policies = take_hints(decoder)
-    operands = decoder.operands(3 + policies, 4 + policies)
-    target, source = (decoder.addresses(operand) for operand in operands[:2])
-    if (length := decoder.integer(operands[2])) not in (4, 8, 16):
-        raise decoder.malformed("a size that is not 4, 8 or 16")
-    copy, limit = _Copy(decoder, ("shared", "global"), length), operands[len(operands) - policies - 1]
-    is_switch = _is_predicate(limit)
-    read_limit = decoder.reader(limit, PRED if is_switch else U32)
+class _PlainCopy(Lowered):
+    def __init__(self, decoder: Decoder) -> None:
+        decoder.require("shared", "shared::cta")
+        decoder.require("global")
+        policies = take_hints(decoder)
+        operands = decoder.operands(3 + policies, 4 + policies)
+        self._decoder, self._pointers, self._length = decoder, operands[:2], decoder.integer(operands[2])
+        self._target, self._source = map(decoder.addresses, self._pointers)
+        if self._length not in (4, 8, 16):
+            raise decoder.malformed("a size that is not 4, 8 or 16")
+        self._copy = _Copy(decoder, ("shared", "global"), self._length, order.COPIES)
+        self._is_switch = _is_predicate(limit := operands[len(operands) - policies - 1])
+        self._read_limit = decoder.reader(limit, PRED if self._is_switch else U32)
 
-    def step(lanes: Lanes) -> None:
-        present = np.broadcast_to(known(lanes, read_limit(lanes), "the size of a copy"), lanes.count)
-        if is_switch:
-            present = np.where(present, 0, length)
-        elif (too_long := present > length).any():
-            message = f"a copy of {length} bytes is told that its source has {present[too_long][0]}"
-            raise decoder.refuse(lanes, too_long, Kind.UNDEFINED_VALUE, message)
-        copy(lanes, target(lanes), source(lanes), present)
-        lanes.machine.state(_Copies).add(take_issued(lanes.machine))
+    def _present(self, lanes: Lanes) -> Value:
+        limit, select = self._read_limit(lanes), self._decoder.domain.select
+        return select(limit, constant(0, U32), constant(self._length, U32)) if self._is_switch else limit
 
-    return step
+    def __call__(self, lanes: Lanes) -> None:
+        present = np.broadcast_to(known(lanes, self._present(lanes), "the size of a copy"), lanes.count)
+        if (too_long := present > self._length).any():
+            message = f"a copy of {self._length} bytes is told that its source has {present[too_long][0]}"
+            raise self._decoder.refuse(lanes, too_long, Kind.UNDEFINED_VALUE, message)
+        self._copy(lanes, self._target(lanes), self._source(lanes), present)
+
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        (target, to), (source, start) = map(self._decoder.address, self._pointers)
+        operands = trace.in_a_row(target(registers)), trace.in_a_row(source(registers)), self._present(registers)
+        fields = {"immediate": to, "extra": start, "size": self._length, "access": order.COPIES}
+        trace.emit((copies.copy, copies.copy), operands, (), None, True, **fields)
 
 
-def _move_bytes(decoder: Decoder, spaces: tuple[str, str], operands: tuple[Operand, ...]) -> Callable[[Lanes], Array]:
+def _move_bytes(
+    decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]
+) -> Callable[[Lanes], Array]:
     """A function that copies, and returns each lane's number of bytes."""
     target, source = (decoder.addresses(operand) for operand in operands[:2])
-    read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, spaces, CHUNK)
+    read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, spaces, CHUNK, queue)
 
     def move(lanes: Lanes) -> Array:
         lengths = np.broadcast_to(known(lanes, read_length(lanes), "the size of a copy"), lanes.count).astype(np.int64)
@@ -161,11 +165,13 @@ def _move_bytes(decoder: Decoder, spaces: tuple[str, str], operands: tuple[Opera
     return move
 
 
-def _move_boxes(decoder: Decoder, spaces: tuple[str, str], operands: tuple[Operand, ...]) -> Callable[[Lanes], Array]:
+def _move_boxes(
+    decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]
+) -> Callable[[Lanes], Array]:
     """What lies outside the tensor is read as zeros, and is not written."""
     decoder.take("tile")
     rank, loads = decoder.choose({f"{rank}d": rank for rank in range(1, 6)}), spaces[0] == "shared"
-    boxes, copy = Boxes(decoder, rank, operands[loads], operands[not loads]), _Copy(decoder, spaces, CHUNK)
+    boxes, copy = Boxes(decoder, rank, operands[loads], operands[not loads]), _Copy(decoder, spaces, CHUNK, queue)
 
     def move(lanes: Lanes) -> Array:
         owners, in_tensor, in_shared, present = boxes(lanes)
@@ -186,15 +192,13 @@ def _bulk_copy(decoder: Decoder) -> Step:
     signals = decoder.require("mbarrier::complete_tx::bytes", "bulk_group") != "bulk_group"
     count, mover = (2, _move_boxes) if decoder.take("tensor") else (3, _move_bytes)
     operands = decoder.operands(count + signals + take_hints(decoder))
-    move = mover(decoder, (target_space, source_space), operands)
+    move = mover(decoder, (target_space, source_space), order.SIGNALLED if signals else order.BULK_COPIES, operands)
     signal = mbarriers.deliver_bytes(decoder, operands[count]) if signals else None
 
     def step(lanes: Lanes) -> None:
-        lengths, transfers = move(lanes), take_issued(lanes.machine)
-        if signal is None:
-            lanes.machine.state(_BulkCopies).add(transfers)
-        else:
-            signal(lanes, lengths, [(transfer, np.arange(len(transfer.lanes))) for transfer in transfers])
+        start, lengths = lanes.machine.ordering.synchronize(), move(lanes)
+        if signal is not None:
+            signal(lanes, lengths, start)
 
     return step
 
@@ -204,9 +208,9 @@ def _bulk(decoder: Decoder) -> Step:
         decoder.modifiers.clear()
         return do_nothing
     if decoder.take("commit_group"):
-        return commit(decoder, _BulkCopies)
+        return commit(decoder, order.BULK_COPIES)
     if decoder.take("wait_group"):
-        return wait(decoder, _BulkCopies, reads_only=bool(decoder.take("read")))
+        return wait(decoder, order.BULK_COPIES | order.READS_ONLY * bool(decoder.take("read")))
     return _bulk_copy(decoder)
 
 
@@ -219,10 +223,12 @@ def _asynchronous_copy(decoder: Decoder) -> Step:
     if action == "bulk":
         return _bulk(decoder)
     if action == "mbarrier":
-        arrive = mbarriers.arrive_after_copies(decoder)
-        return lambda lanes: arrive(lanes, lanes.machine.state(_Copies).pending(lanes))
+        return mbarriers.arrive_after_copies(decoder)
     if action == "commit_group":
-        return commit(decoder, _Copies)
+        return commit(decoder, order.COPIES)
     if action == "wait_group":
-        return wait(decoder, _Copies)
-    return _wait_for_all(decoder) if action else _copy(decoder)
+        return wait(decoder, order.COPIES)
+    if action == "wait_all":
+        decoder.operands(0)
+        return GroupEvents(decoder, (order.COPIES | order.COMMIT, -1), (order.COPIES, 0))
+    return _PlainCopy(decoder)

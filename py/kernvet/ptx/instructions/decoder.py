@@ -1,14 +1,18 @@
 """The tools with which an instruction's modifiers and operands become a step that lanes can run."""
 
+import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from kernvet.ptx.cfg.flow import Flow, results
-from kernvet.ptx.instructions.registers import read_special
+from kernvet.ptx.cfg.analyses import Analyses
+from kernvet.ptx.cfg.flow import results
+from kernvet.ptx.instructions.registers import CLOCKS, read_special
+from kernvet.ptx.loop.traces import NotLowered, Trace
 from kernvet.ptx.parse.syntax import (
     TYPES,
     Address,
@@ -40,6 +44,8 @@ Function: TypeAlias = Callable[..., Value]
 _T = TypeVar("_T")
 
 DECODERS: dict[str, Callable[["Decoder"], Step]] = {}
+# The opcodes whose steps only do arithmetic on registers, and so can run on a `Trace`.
+PURE: set[str] = set()
 
 ROUNDINGS = {
     "rn": Rounding.NEAREST_EVEN,
@@ -52,20 +58,40 @@ ROUNDINGS = {
 _OTHER_REGISTERS = re.compile(r"%(aggr_|clock|n?clus|current_|envreg|globaltimer|gridid|is_|n?sm|nwarp|pm|res|total_)")
 
 
-def decodes(*opcodes: str) -> Callable[[Callable[["Decoder"], Step]], Callable[["Decoder"], Step]]:
+def decodes(
+    *opcodes: str, is_pure: bool = False
+) -> Callable[[Callable[["Decoder"], Step]], Callable[["Decoder"], Step]]:
     def register(decode: Callable[["Decoder"], Step]) -> Callable[["Decoder"], Step]:
         DECODERS.update(dict.fromkeys(opcodes, decode))
+        PURE.update(opcodes if is_pure else ())
         return decode
 
     return register
+
+
+class Lowered(ABC):
+    """A step that does more than arithmetic, and that the compiled loop has a handler for."""
+
+    @abstractmethod
+    def __call__(self, lanes: Lanes) -> None: ...
+
+    @abstractmethod
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        """`registers` serves the decoder's readers and writers, and nothing else."""
+
+
+class Bound(NamedTuple):
+    """An operand that Python works out for the compiled loop: a variable's address, or a special register."""
+
+    operand: Symbol | Name
+    dtype: DType
 
 
 def do_nothing(lanes: Lanes) -> None:
     pass
 
 
-def predicate(lanes: Lanes, operand: Register | Negated) -> Value:
-    domain = lanes.machine.domain
+def predicate(domain: Domain, lanes: Lanes, operand: Register | Negated) -> Value:
     register = operand.register if isinstance(operand, Negated) else operand
     if register.dtype != PRED:
         raise InputError(f"{register.name} is not a predicate", str(domain.place), "Check the PTX.")
@@ -96,10 +122,11 @@ def constant(value: int | float, dtype: DType) -> Array:
 class Decoder:
     """Every modifier must be taken by the time of `finish`, so none is ever ignored by accident."""
 
-    def __init__(self, instruction: Instruction, flow: Flow, domain: Domain) -> None:
+    def __init__(self, instruction: Instruction, analyses: Analyses, domain: Domain) -> None:
         self.instruction = instruction
         self.opcode = instruction.opcode
-        self.flow = flow
+        self.analyses = analyses
+        self.flow = analyses.flow
         self.domain = domain
         self.modifiers = list(instruction.modifiers)
 
@@ -113,7 +140,7 @@ class Decoder:
     def refuse(self, lanes: Lanes, faulty: Array, kind: Kind, message: str) -> Undecided:
         """Ends the run with a finding. If the lanes run on some inputs only, returns the error to raise."""
         site = lanes.machine.site("executes", self.instruction, int(lanes.threads[np.argmax(faulty)]))
-        lanes.machine.fault(lanes, faulty, Finding(kind=kind, message=message, sites=[site]))
+        lanes.fault(faulty, Finding(kind=kind, message=message, sites=[site]))
         return Undecided(f"on some data, {message}", str(self.instruction.place))
 
     def finish(self) -> None:
@@ -181,6 +208,18 @@ class Decoder:
         operands = [constant(other, first.dtype) if isinstance(other, int) else other for other in others]
         return self.function(op, first.dtype)(first, *operands)
 
+    def with_canonical_nans(self, value: Value) -> Value:
+        """In a real run, every NaN that arithmetic of up to 32 bits makes has all bits set but the sign."""
+        if isinstance(self.domain, Trace):
+            return self.domain.with_canonical_nans(value)
+        assert not isinstance(value, Abstract)
+        if (value.dtype == dtypes.F32 and value.ndim == 1 and not math.isnan(value.dot(value))) or not np.isnan(
+            value
+        ).any():
+            return value
+        word = dtypes.unsigned_of(value.dtype)
+        return np.where(np.isnan(value), word.type(np.iinfo(word).max >> 1), value.view(word)).view(value.dtype)
+
     def resize(self, value: Value, dtype: DType) -> Value:
         """Between integer types: truncates, or extends by the value's own sign."""
         if value.dtype.itemsize == dtype.itemsize and value.dtype != PRED:
@@ -212,7 +251,12 @@ class Decoder:
         if isinstance(operand, Register):
             return self._register_reader(operand, dtype)
         if isinstance(operand, Negated) and dtype == PRED:
-            return partial(predicate, operand=operand)
+            return partial(predicate, self.domain, operand=operand)
+        if isinstance(operand, Symbol | Name) and dtypes.is_integer(dtype) and isinstance(self.domain, Trace):
+            if isinstance(operand, Name) and operand.text in CLOCKS:
+                raise NotLowered
+            bound = self.domain.value(dtype, Bound(operand, dtype))
+            return lambda lanes: bound
         if isinstance(operand, Symbol) and dtypes.is_integer(dtype):
             return self._symbol_reader(operand, dtype)
         if isinstance(operand, Name) and dtypes.is_integer(dtype):
@@ -233,7 +277,7 @@ class Decoder:
 
     def _symbol_reader(self, symbol: Symbol, dtype: DType) -> Reader:
         def read(lanes: Lanes) -> Value:
-            address = lanes.frame.region(symbol.variable).base + symbol.offset
+            address = lanes.region(symbol.variable).base + symbol.offset
             if address >> 8 * dtype.itemsize - 1:
                 raise self.unsupported(f"a {8 * dtype.itemsize}-bit address of {symbol.variable.space} memory")
             return np.array([address], dtype)

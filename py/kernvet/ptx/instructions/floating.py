@@ -1,16 +1,13 @@
 """Floating-point arithmetic, on single values and packed pairs."""
 
 from functools import partial, reduce
-from typing import cast
 
 from kernvet.ptx.instructions import hardware
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.parse.syntax import TYPES
 from kernvet.spec.dtypes import F32, F64, DType
 from kernvet.values.domain import Value
-from kernvet.values.exact import Exact
 from kernvet.values.ops import Op
-from kernvet.values.terms import Terms
 
 FLOAT_TYPES = ("f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "f32x2")
 
@@ -54,8 +51,6 @@ def clamped(decoder: Decoder, function: Function, dtype: DType) -> Function:
     """`.sat` clamps to [0, 1] and makes NaN zero; `.relu` clamps below and keeps NaN."""
     zero, one = constant(0, dtype), constant(1, dtype)
     clamp = decoder.take("sat", "relu")
-    if clamp == "sat" and dtype == F32 and isinstance(decoder.domain, Exact):
-        return hardware.saturating(cast(hardware.Model, function))
     if clamp == "sat":
         least, most = decoder.function(Op.MIN_NUM, dtype), decoder.function(Op.MAX_NUM, dtype)
         return lambda *operands: least(most(function(*operands), zero), one)
@@ -66,9 +61,9 @@ def clamped(decoder: Decoder, function: Function, dtype: DType) -> Function:
 
 
 def with_canonical_nans(decoder: Decoder, function: Function, dtype: DType) -> Function:
-    if not isinstance(decoder.domain, Exact) or dtype == F64:
+    if not decoder.domain.is_real or dtype == F64:
         return function
-    return lambda *operands: hardware.canonical_nans(function(*operands))  # type: ignore[arg-type]
+    return lambda *operands: decoder.with_canonical_nans(function(*operands))
 
 
 def take_extremum(decoder: Decoder, is_min: bool) -> Op:
@@ -99,12 +94,12 @@ def _operation(decoder: Decoder, dtype: DType) -> tuple[Function, int]:
     function = decoder.function(op, dtype, mode)
     if decoder.opcode == "rcp":
         function = partial(function, one)
-    if isinstance(decoder.domain, Exact):
+    if decoder.domain.is_real:
         if is_fast:
-            function = hardware.approximation(decoder.instruction.name, cast(hardware.Model, function))
+            function = hardware.approximation(decoder, function)
         elif dtype == F64 and op in (Op.NEG, Op.ABS):
-            function = hardware.keeping_nans(cast(hardware.Model, function))
-    elif is_fast and decoder.opcode == "div" and not isinstance(decoder.domain, Terms):
+            function = hardware.keeping_nans(decoder, function)
+    elif is_fast and decoder.opcode == "div" and not decoder.domain.is_symbolic:
         # Bounds must allow for the reciprocal of a huge divisor becoming zero.
         divide, multiply = function, decoder.function(Op.MUL, dtype, mode)
         return lambda a, b: multiply(a, divide(one, b)), arity
@@ -121,7 +116,7 @@ def _mixed_precision(decoder: Decoder, function: Function, arity: int) -> Step:
     return decoder.computes(compute, F32, *[narrow] * (arity - 1), F32)
 
 
-@decodes("fma", "sqrt", "rsqrt", "rcp", "ex2", "lg2", "sin", "cos", "tanh")
+@decodes("fma", "sqrt", "rsqrt", "rcp", "ex2", "lg2", "sin", "cos", "tanh", is_pure=True)
 def float_arithmetic(decoder: Decoder) -> Step:
     name = decoder.require("f32") if decoder.opcode in ("sin", "cos") else decoder.require(*FLOAT_TYPES)
     function, arity = _operation(decoder, element_of(name))
@@ -133,14 +128,14 @@ def float_arithmetic(decoder: Decoder) -> Step:
     return decoder.computes(function, TYPES[name], *[TYPES[name]] * arity)
 
 
-@decodes("copysign")
+@decodes("copysign", is_pure=True)
 def _copy_sign(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require("f32", "f64")]
     copy = decoder.function(Op.COPYSIGN, dtype)
     return decoder.computes(lambda sign, magnitude: copy(magnitude, sign), dtype, dtype, dtype)
 
 
-@decodes("kernvet")
+@decodes("kernvet", is_pure=True)
 def _marker(decoder: Decoder) -> Step:
     """`kernvet.exp.f32` and the like stand for a whole library routine, in PTX that kernvet compiles itself."""
     op = decoder.choose({op.name.lower(): op for op in Op if op >= Op.COPYSIGN or op == Op.REM})

@@ -49,7 +49,7 @@ def _at_least_zero(decoder: Decoder, function: Function) -> Function:
     return lambda a, b: decoder.apply(Op.MAX, function(a, b), 0)
 
 
-@decodes(*_OPS)
+@decodes(*_OPS, is_pure=True)
 def _arithmetic(decoder: Decoder) -> Step:
     if decoder.peek_type() in FLOAT_TYPES and decoder.opcode != "rem":
         return float_arithmetic(decoder)
@@ -90,7 +90,7 @@ def _product(decoder: Decoder, dtype: DType) -> tuple[Function, DType]:
     return lambda a, b: multiply(decoder.resize(a, wide), decoder.resize(b, wide)), wide
 
 
-@decodes("mul", "mad", "mul24", "mad24")
+@decodes("mul", "mad", "mul24", "mad24", is_pure=True)
 def _multiply(decoder: Decoder) -> Step:
     if decoder.peek_type() in FLOAT_TYPES and decoder.opcode in ("mul", "mad"):
         return float_arithmetic(decoder)
@@ -104,7 +104,7 @@ def _multiply(decoder: Decoder) -> Step:
     return decoder.computes(lambda a, b, c: add(multiply(a, b), c), result, dtype, dtype, result)
 
 
-@decodes("addc", "subc", "madc")
+@decodes("addc", "subc", "madc", is_pure=True)
 def _with_carry(decoder: Decoder) -> Step:
     """The flag holds the adder's carry, so after a subtraction it is set where nothing was borrowed."""
     dtype = TYPES[decoder.require(*INTEGER_TYPES)]
@@ -130,7 +130,7 @@ def _with_carry(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("sad")
+@decodes("sad", is_pure=True)
 def _sum_of_absolute_difference(decoder: Decoder) -> Step:
     dtype = TYPES[decoder.require(*INTEGER_TYPES)]
 
@@ -140,7 +140,7 @@ def _sum_of_absolute_difference(decoder: Decoder) -> Step:
     return decoder.computes(compute, dtype, dtype, dtype, dtype)
 
 
-@decodes("dp4a", "dp2a")
+@decodes("dp4a", "dp2a", is_pure=True)
 def _packed_dot(decoder: Decoder) -> Step:
     left, right = (TYPES[decoder.require("s32", "u32")] for _ in range(2))
     count = 4 if decoder.opcode == "dp4a" else 2

@@ -1,17 +1,19 @@
 """`mbarrier`. Nothing here blocks: a wait that fails is in a polling loop, which lets other lanes run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, known
 from kernvet.ptx.instructions.moves import SCOPES
-from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.memory.access import load, store
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Immediate, Operand
-from kernvet.ptx.simt.grid import WARP, Batch
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch
 from kernvet.ptx.simt.lanes import Lanes
-from kernvet.ptx.sync.phases import Cargo, PhasedBarrier
+from kernvet.ptx.sync import order
+from kernvet.ptx.sync.phases import PhasedBarrier
 from kernvet.spec.dtypes import PRED, S64, U32, U64, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided
@@ -23,30 +25,31 @@ _MAX_COUNT = (1 << 20) - 1
 _PHASE_SHIFT = 32
 
 
-def _objects(batch: Batch) -> dict[tuple[int, int], PhasedBarrier]:
-    """By block and address."""
-    return {}
+class _Objects:
+    def __init__(self, batch: Batch) -> None:
+        # By block and address.
+        self.live: dict[tuple[int, int], PhasedBarrier] = {}
+        # By address, its place in a clock.
+        self.numbers: dict[int, int] = {}
 
 
-@dataclass(frozen=True)
-class _Meeting:
-    """The lanes, as positions, that an instruction brings to one object, and their warps in its block."""
+class _Meeting(NamedTuple):
+    """The lanes, as positions, that an instruction brings to one object."""
 
     barrier: PhasedBarrier
     positions: Array
-    warps: Array
 
 
 class _Operation:
     """What all forms share: the modifiers, and finding each lane's object."""
 
-    def __init__(self, decoder: Decoder, pointer: Operand) -> None:
+    def __init__(self, decoder: Decoder, pointer: Operand, is_relaxed: bool = False) -> None:
         self.decoder = decoder
         self.instruction = decoder.instruction
         decoder.take("b64")
         decoder.take("shared", "shared::cta", "shared::cluster")
         decoder.take(*SCOPES)
-        self._is_relaxed = decoder.take("relaxed", "acquire", "release") == "relaxed"
+        self.is_relaxed = decoder.take("relaxed", "acquire", "release") == "relaxed" or is_relaxed
         self.addresses = decoder.addresses(pointer)
         self.access = Access(decoder.instruction, "shared", 8)
 
@@ -66,36 +69,40 @@ class _Operation:
         if lanes.machine.path is not None:
             raise Undecided("an mbarrier is used under a condition that depends on data", str(self.instruction.place))
 
+    def expect(self, lanes: Lanes, is_sure: bool) -> None:
+        if not is_sure:
+            lanes.machine.note_unsure("a thread may meet this mbarrier in another phase", self.instruction)
+
     def meetings(self, lanes: Lanes) -> Iterator[_Meeting]:
         self.check_unconditional(lanes)
         machine, addresses = lanes.machine, self.addresses(lanes)
         held, certain = machine.domain.known(load(lanes, self.access, addresses)[0])
-        if (invalid := (held != _VALID) | ~certain).any():
-            message = "an mbarrier is used while it is not initialised"
-            raise self.decoder.refuse(lanes, invalid, Kind.UNINITIALIZED_READ, message)
-        objects, keys = machine.state(_objects), lanes.blocks << 32 | addresses
+        objects, keys = machine.state(_Objects).live, lanes.blocks << 32 | addresses
         order = np.argsort(keys, kind="stable")
         for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-            warps = np.flatnonzero(np.bincount(lanes.warps[positions] % machine.batch.warps_per_block))
-            yield _Meeting(objects[divmod(int(keys[positions[0]]), 1 << 32)], positions, warps)
+            barrier = objects.get(divmod(int(keys[positions[0]]), 1 << 32))
+            if barrier is None or not (certain & (held == _VALID))[positions % len(held)].all():
+                message = "an mbarrier is used while it is not initialised"
+                raise self.decoder.refuse(lanes, keys == keys[positions[0]], Kind.UNINITIALIZED_READ, message)
+            yield _Meeting(barrier, positions)
 
-    def note_generosity(self, lanes: Lanes, positions: Array, warps: Array) -> None:
-        """Order is kept by warp, so one lane orders its whole warp. A relaxed form orders as the others do."""
-        if self._is_relaxed:
-            lanes.machine.doubt("races cannot be ruled out where an mbarrier is relaxed", self.instruction)
-        if len(positions) < WARP * len(warps):
-            reason = "races cannot be ruled out where only some lanes of a warp use an mbarrier"
-            lanes.machine.doubt(reason, self.instruction)
+    def take_part(self, lanes: Lanes, meeting: _Meeting, releases: bool = True, counts: bool = True) -> None:
+        machine, threads = lanes.machine, lanes.threads[meeting.positions]
+        released = knew = machine.ordering.release_together(threads) if machine.judges_order else 0
+        if self.is_relaxed:
+            released = int(machine.ordering.clocks.totals(machine.fences.released_by(threads)[0])[0]) if releases else 0
+        self.expect(lanes, meeting.barrier.take_part(threads, released, knew * counts))
 
-    def release(self, lanes: Lanes, meeting: _Meeting, cargo: Cargo) -> None:
-        self.note_generosity(lanes, meeting.positions, meeting.warps)
-        meeting.barrier.release(meeting.warps, self.instruction)
-        own = lanes.index[meeting.positions]
-        for transfer, entries in cargo:
-            nearby = entries[slice(*np.searchsorted(transfer.lanes[entries], (own[0], own[-1] + 1)))]
-            meeting.barrier.cargo.append((transfer, nearby[np.isin(transfer.lanes[nearby], own)]))
+    def advance(self, lanes: Lanes, barrier: PhasedBarrier) -> None:
+        machine, phase = lanes.machine, barrier.phase
+        self.expect(
+            lanes, barrier.advance_if_complete(order.WARPGROUP_LEVEL if machine.has_products else order.WARP_LEVEL)
+        )
+        machine.table.changes += barrier.phase != phase
 
-    def arrive(self, lanes: Lanes, meeting: _Meeting, counts: Array, cargo: Cargo, drops: bool = False) -> Array:
+    def arrive(
+        self, lanes: Lanes, meeting: _Meeting, counts: Array, drops: bool = False, releases: bool = True
+    ) -> Array:
         """Returns each lane's state. More lanes may come than the phase has room for: the rest are in the next."""
         barrier, states, done = meeting.barrier, np.empty(len(counts), S64), 0
         while done < len(counts):
@@ -105,17 +112,22 @@ class _Operation:
                 faulty = np.arange(lanes.count) == meeting.positions[done]
                 message = "more threads arrive at an mbarrier than its phase expects"
                 raise self.decoder.refuse(lanes, faulty, Kind.BARRIER_DIVERGENCE, message)
-            if fitting < len(counts):
-                barrier.doubt_phase(self.instruction)
-            self.release(lanes, meeting, cargo)
+            self.expect(lanes, fitting == len(counts))
             these = slice(done, done + fitting)
+            self.take_part(lanes, _Meeting(barrier, meeting.positions[these]), releases)
             states[these] = barrier.phase << _PHASE_SHIFT | barrier.pending - totals[:fitting] + counts[these]
             arrived = int(totals[fitting - 1])
             barrier.pending -= arrived
             barrier.expected -= arrived if drops else 0
-            barrier.advance_if_complete(self.instruction)
+            self.advance(lanes, barrier)
             done += fitting
         return states
+
+    def attach(self, lanes: Lanes, meeting: _Meeting, queue: int, first: int) -> None:
+        """The current phase waits for the lanes' operations from this time on, and releases them alone."""
+        what = queue | order.BY_MBARRIER | meeting.barrier.number << order.MBARRIER_SHIFT
+        lanes.machine.ordering.add_events(lanes.threads[meeting.positions], what, first)
+        meeting.barrier.expect_copies()
 
 
 def _initialize(decoder: Decoder) -> Step:
@@ -127,11 +139,14 @@ def _initialize(decoder: Decoder) -> Step:
         operation.check_unconditional(lanes)
         machine, addresses, counts = lanes.machine, operation.addresses(lanes), read_counts(lanes)
         store(lanes, operation.access, addresses, 0, [_VALID])
-        objects = machine.state(_objects)
+        objects = machine.state(_Objects)
         for block, address, expected in np.unique(np.stack([lanes.blocks, addresses, counts], 1), axis=0).tolist():
-            if (block, address) in objects:
-                machine.doubt("an mbarrier is initialised twice, perhaps in a race", decoder.instruction)
-            objects[block, address] = PhasedBarrier(machine, block, expected)
+            if (block, address) in objects.live:
+                machine.note_unsure("an mbarrier is initialised twice, perhaps in a race", decoder.instruction)
+            if (number := objects.numbers.setdefault(address, len(objects.numbers))) >> BLOCK_SHIFT:
+                raise decoder.unsupported(f"a block with over {1 << BLOCK_SHIFT:,} mbarriers")
+            in_grid = machine.batch.first_block + block
+            objects.live[block, address] = PhasedBarrier(machine.ordering, in_grid, number, expected)
 
     return step
 
@@ -141,7 +156,7 @@ def _invalidate(decoder: Decoder) -> Step:
 
     def step(lanes: Lanes) -> None:
         operation.check_unconditional(lanes)
-        addresses, objects = operation.addresses(lanes), lanes.machine.state(_objects)
+        addresses, objects = operation.addresses(lanes), lanes.machine.state(_Objects).live
         store(lanes, operation.access, addresses, 0, [constant(0, U64)])
         for key in zip(lanes.blocks.tolist(), addresses.tolist(), strict=True):
             objects.pop(key, None)
@@ -151,18 +166,21 @@ def _invalidate(decoder: Decoder) -> Step:
 
 def _arrive(decoder: Decoder, drops: bool) -> Step:
     target, pointer, *rest = decoder.operands(2, 3)
-    expects_bytes = decoder.take("expect_tx", "noComplete") == "expect_tx"
+    form = decoder.take("expect_tx", "noComplete")
     operation, write = _Operation(decoder, pointer), decoder.writer(target, S64)
-    read_operand = operation.counts(rest[0] if rest else Immediate(1), least=0 if expects_bytes else 1)
+    read_operand = operation.counts(rest[0] if rest else Immediate(1), least=0 if form == "expect_tx" else 1)
 
     def step(lanes: Lanes) -> None:
         states, operands = np.empty(lanes.count, S64), read_operand(lanes)
         for meeting in operation.meetings(lanes):
-            counts = operands[meeting.positions]
-            if expects_bytes:
+            counts, phase = operands[meeting.positions], meeting.barrier.phase
+            if form == "expect_tx":
                 meeting.barrier.bytes_due += int(counts.sum())
                 counts = np.ones_like(counts)
-            states[meeting.positions] = operation.arrive(lanes, meeting, counts, [], drops)
+            states[meeting.positions] = operation.arrive(lanes, meeting, counts, drops)
+            if form == "noComplete" and meeting.barrier.phase != phase:
+                faulty = np.arange(lanes.count) == meeting.positions[-1]
+                raise decoder.refuse(lanes, faulty, Kind.UNDEFINED_VALUE, "a `.noComplete` arrival ends its phase")
         write(lanes, states)
 
     return step
@@ -170,15 +188,16 @@ def _arrive(decoder: Decoder, drops: bool) -> Step:
 
 def _count_bytes(decoder: Decoder, sign: int) -> Step:
     pointer, count = decoder.operands(2)
-    operation = _Operation(decoder, pointer)
+    operation = _Operation(decoder, pointer, is_relaxed=True)
     read_counts = operation.counts(count, least=0)
 
     def step(lanes: Lanes) -> None:
         counts = read_counts(lanes)
         for meeting in operation.meetings(lanes):
-            meeting.barrier.doubt_phase(decoder.instruction)
+            operation.take_part(lanes, meeting, counts=sign < 0)
+            meeting.barrier.expect_arrival_after(lanes.threads[meeting.positions], sign > 0)
             meeting.barrier.bytes_due += sign * int(counts[meeting.positions].sum())
-            meeting.barrier.advance_if_complete(decoder.instruction)
+            operation.advance(lanes, meeting.barrier)
 
     return step
 
@@ -187,55 +206,56 @@ def _test(decoder: Decoder, may_suspend: bool) -> Step:
     target, pointer, awaited, *_ = decoder.operands(3, 4) if may_suspend else decoder.operands(3)
     by_parity, operation = decoder.take("parity"), _Operation(decoder, pointer)
     write, read = decoder.writer(target, PRED), decoder.reader(awaited, U32 if by_parity else S64)
-    is_polled = decoder.instruction in decoder.flow.polls
+    is_polled = decoder.instruction in decoder.flow.polls or decoder.analyses.uses.leads_to_poll(decoder.instruction)
 
     def step(lanes: Lanes) -> None:
         machine = lanes.machine
-        if not is_polled:
-            machine.depend_on_order(decoder.instruction)
         operands = np.broadcast_to(known(lanes, read(lanes), "an mbarrier's phase").astype(S64), lanes.count)
-        is_over = np.zeros(lanes.count, PRED)
-        for meeting in operation.meetings(lanes):
-            barrier, own = meeting.barrier, operands[meeting.positions]
+        is_over, seen = np.zeros(lanes.count, PRED), np.zeros((2, lanes.count), np.int32)
+        for barrier, positions in operation.meetings(lanes):
+            own = operands[positions]
             phases_ago = (barrier.phase - own) % 2 if by_parity else barrier.phase - (own >> _PHASE_SHIFT)
-            if (phases_ago > 1).any():
-                barrier.doubt_phase(decoder.instruction)
-            if len(passing := meeting.positions[phases_ago > 0]):
-                is_over[passing] = True
-                warps = np.unique(lanes.warps[passing]) % machine.batch.warps_per_block
-                operation.note_generosity(lanes, passing, warps)
-                barrier.acquire(warps, decoder.instruction)
+            operation.expect(lanes, bool((phases_ago <= 1).all()))
+            passing = positions[phases_ago > 0]
+            if not (is_polled or (len(passing) == len(positions) and barrier.have_seen(lanes.threads[passing], 1))):
+                machine.note_unsure("whether this test succeeds depends on timing", decoder.instruction)
+            if len(passing):
+                is_over[passing], seen[0, passing] = True, barrier.completed
+                operation.expect(lanes, barrier.see_end(lanes.threads[passing], bool(by_parity)))
+        if machine.judges_order:
+            machine.fences.observe(lanes.threads, seen, not operation.is_relaxed, is_narrow=True)
         write(lanes, is_over)
 
     return step
 
 
-def arrive_after_copies(decoder: Decoder) -> Callable[[Lanes, Cargo], None]:
+def arrive_after_copies(decoder: Decoder) -> Step:
     """`cp.async.mbarrier.arrive`. Without `.noinc` it adds one to the pending count first, and so changes nothing."""
     decoder.require("arrive")
-    counts, operation = decoder.take("noinc"), _Operation(decoder, decoder.operands(1)[0])
+    counts, operation = decoder.take("noinc"), _Operation(decoder, decoder.operands(1)[0], is_relaxed=True)
 
-    def arrive(lanes: Lanes, cargo: Cargo) -> None:
-        lanes.machine.doubt("races cannot be ruled out where copies arrive at an mbarrier", decoder.instruction)
+    def arrive(lanes: Lanes) -> None:
         for meeting in operation.meetings(lanes):
+            operation.attach(lanes, meeting, order.COPIES, 0)
             if counts:
-                operation.arrive(lanes, meeting, np.ones(len(meeting.positions), S64), cargo)
+                operation.arrive(lanes, meeting, np.ones(len(meeting.positions), S64), releases=False)
             else:
-                operation.release(lanes, meeting, cargo)
+                operation.take_part(lanes, meeting, releases=False, counts=False)
+                meeting.barrier.expect_arrival_after(lanes.threads[meeting.positions], True)
 
     return arrive
 
 
-def deliver_bytes(decoder: Decoder, pointer: Operand) -> Callable[[Lanes, Array, Cargo], None]:
-    """What a bulk copy does to its mbarrier, given each lane's number of bytes."""
-    operation = _Operation(decoder, pointer)
+def deliver_bytes(decoder: Decoder, pointer: Operand) -> Callable[[Lanes, Array, int], None]:
+    """What a bulk copy does to its mbarrier, given each lane's number of bytes and the time at which it began."""
+    operation = _Operation(decoder, pointer, is_relaxed=True)
 
-    def deliver(lanes: Lanes, lengths: Array, cargo: Cargo) -> None:
-        lanes.machine.doubt("races cannot be ruled out where copies arrive at an mbarrier", decoder.instruction)
+    def deliver(lanes: Lanes, lengths: Array, start: int) -> None:
         for meeting in operation.meetings(lanes):
-            operation.release(lanes, meeting, cargo)
+            operation.attach(lanes, meeting, order.SIGNALLED, start)
+            operation.take_part(lanes, meeting, releases=False)
             meeting.barrier.bytes_due -= int(lengths[meeting.positions].sum())
-            meeting.barrier.advance_if_complete(decoder.instruction)
+            operation.advance(lanes, meeting.barrier)
 
     return deliver
 
@@ -250,7 +270,7 @@ def _mbarrier(decoder: Decoder) -> Step:
         pending = decoder.computes(lambda state: decoder.resize(state, U32), U32, U64)
 
         def count_pending(lanes: Lanes) -> None:
-            lanes.machine.depend_on_order(decoder.instruction)
+            lanes.machine.note_unsure("an mbarrier's pending count depends on timing", decoder.instruction)
             pending(lanes)
 
         return count_pending

@@ -1,16 +1,20 @@
 """Moving data between registers and memory."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
+from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes, do_nothing, known
 from kernvet.ptx.instructions.registers import has_clusters
-from kernvet.ptx.memory import shadow
-from kernvet.ptx.memory.access import Access, load, store
-from kernvet.ptx.parse.syntax import TYPES, Group, Operand
+from kernvet.ptx.loop import accesses
+from kernvet.ptx.loop.traces import NotLowered, Trace
+from kernvet.ptx.memory.access import load, store
+from kernvet.ptx.memory.region import SPACE_CODES
+from kernvet.ptx.memory.targets import Access
+from kernvet.ptx.parse.syntax import TYPES, Address, Group, Immediate, Register
 from kernvet.ptx.simt.lanes import Lanes
-from kernvet.spec.dtypes import PRED, S64, U32, U64, DType
+from kernvet.ptx.sync import order
+from kernvet.ptx.sync.history import Source
+from kernvet.spec.dtypes import PRED, S32, S64, U32, U64, DType
+from kernvet.values.domain import Value
 
 _VECTORS = {"": 1, "v2": 2, "v4": 4, "v8": 8}
 _SPACES = (
@@ -26,6 +30,8 @@ _SPACES = (
 )
 _CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "weak")
 SCOPES = ("cta", "cluster", "gpu", "sys")
+# A cluster is one block.
+NARROW_SCOPES = ("cta", "cluster")
 
 
 def take_space(decoder: Decoder) -> str:
@@ -47,17 +53,7 @@ def _memory_type(decoder: Decoder) -> DType:
     return TYPES[decoder.require(*(name for name in TYPES if name != "pred"))]
 
 
-def _strength(decoder: Decoder) -> int:
-    """A volatile load that a loop waits on is a flag, as legacy code writes them."""
-    semantics = decoder.take("volatile", "relaxed", "acquire", "release")
-    decoder.take(*SCOPES)
-    decoder.take("mmio")
-    if semantics == "volatile" and decoder.instruction not in decoder.flow.polls:
-        return shadow.VOLATILE
-    return shadow.ATOMIC if semantics else shadow.PLAIN
-
-
-@decodes("mov")
+@decodes("mov", is_pure=True)
 def _move(decoder: Decoder) -> Step:
     count, dtype = take_vector(decoder), TYPES[decoder.require(*TYPES)]
     target, source = decoder.operands(2)
@@ -93,53 +89,88 @@ def _part_of(decoder: Decoder, dtype: DType, vector: Group) -> DType:
     return np.dtype(f"u{dtype.itemsize // len(vector.items)}")
 
 
-def _access(decoder: Decoder) -> tuple[Access, DType, tuple[Operand, ...]]:
-    policies, space, count = take_hints(decoder), take_space(decoder), take_vector(decoder)
-    strength, dtype = _strength(decoder), _memory_type(decoder)
-    access = Access(decoder.instruction, space, dtype.itemsize, count, strength)
-    return (
-        replace(access, alignment=dtype.itemsize) if space == "param" else access,
-        dtype,
-        decoder.operands(2 + policies),
-    )
+class _Transfer(Lowered):
+    """`ld` or `st`."""
+
+    def __init__(self, decoder: Decoder, is_store: bool) -> None:
+        instruction, is_cached = decoder.instruction, "nc" in decoder.modifiers
+        policies, space, count = take_hints(decoder), take_space(decoder), take_vector(decoder)
+        semantics, is_narrow = (
+            decoder.take("volatile", "relaxed", "acquire", "release"),
+            decoder.take(*SCOPES) in NARROW_SCOPES,
+        )
+        decoder.take("mmio")
+        self._dtype = dtype = _memory_type(decoder)
+        pointer, held = decoder.operands(2 + policies)[:2][:: 1 if is_store else -1]
+        self._address, self._offset = decoder.address(pointer)
+        base = pointer.base if isinstance(pointer, Address) else None
+        is_short = isinstance(base, Register) and base.dtype.itemsize == 4
+        self._base = decoder.reader(base, S32) if is_short and base else self._address
+        self._items = decoder.items(held, count)
+        kind, source = order.NON_COHERENT * is_cached, None
+        if semantics:
+            # A volatile load that a loop waits on is a flag, as older code writes them.
+            is_flag = instruction in decoder.flow.polls or decoder.analyses.uses.is_peeled(instruction)
+            kind = (
+                order.VOLATILE if semantics == "volatile" and not is_flag else order.ATOMIC | order.NARROW * is_narrow
+            )
+            kind |= order.OBSERVES * (not is_store and decoder.result_is_used)
+            operation = "volatile" if semantics == "volatile" else f"= {held}" * isinstance(held, Immediate)
+            source = Source(instruction, decoder.analyses.uses, operation, is_narrow=is_narrow)
+        elif instruction in decoder.flow.guesses:
+            kind = order.VOLATILE
+        alignment, synchronizes = dtype.itemsize if space == "param" else 0, semantics in ("acquire", "release")
+        self._access = Access(instruction, space, dtype.itemsize, count, kind, alignment, source, synchronizes)
+
+    def _fields(self, address: Value) -> dict[str, int]:
+        access = self._access
+        if access.kind & order.STRONG:
+            raise NotLowered
+        fields = {"immediate": self._offset, "size": access.size, "count": access.count, "access": access.kind}
+        return fields | {
+            "head": address.dtype.itemsize,
+            "space": SPACE_CODES.get(access.space, 0),
+            "extra": access.alignment or access.length,
+        }
 
 
 @decodes("ld", "ldu")
-def _load(decoder: Decoder) -> Step:
-    access, dtype, operands = _access(decoder)
-    writers = [decoder.writer(item, dtype) for item in decoder.items(operands[0], access.count)]
-    address, offset = decoder.address(operands[1])
+class _Load(_Transfer):
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__(decoder, is_store=False)
+        self._writers = [decoder.writer(item, self._dtype) for item in self._items]
 
-    def step(lanes: Lanes) -> None:
-        words = load(lanes, access, known(lanes, address(lanes), "an address"), offset).view(dtype)
-        if access.strength != shadow.PLAIN:
-            lanes.machine.ordering.read_flag(lanes.index)
-        for position, write in enumerate(writers):
+    def __call__(self, lanes: Lanes) -> None:
+        addresses = known(lanes, self._address(lanes), "an address")
+        words = load(lanes, self._access, addresses, self._offset).view(self._dtype)
+        for position, write in enumerate(self._writers):
             write(lanes, words[position])
 
-    return step
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        handlers, address = (accesses.load, accesses.load_terms), trace.in_a_row(self._base(registers))
+        words = trace.emit(handlers, [address], [self._dtype] * len(self._writers), [], True, **self._fields(address))
+        for write, word in zip(self._writers, words, strict=True):
+            write(registers, word)
 
 
 @decodes("st")
-def _store(decoder: Decoder) -> Step:
-    if "async" in decoder.modifiers:
-        raise decoder.unsupported()
-    releases, block_only = "release" in decoder.modifiers, "cta" in decoder.modifiers
-    access, dtype, operands = _access(decoder)
-    address, offset = decoder.address(operands[0])
-    readers = [decoder.reader(item, dtype) for item in decoder.items(operands[1], access.count)]
+class _Store(_Transfer):
+    def __init__(self, decoder: Decoder) -> None:
+        if "async" in decoder.modifiers:
+            raise decoder.unsupported()
+        super().__init__(decoder, is_store=True)
+        self._readers = [decoder.reader(item, self._dtype) for item in self._items]
 
-    def step(lanes: Lanes) -> None:
-        if releases:
-            lanes.machine.ordering.fence(lanes.index, block_only)
-        store(lanes, access, known(lanes, address(lanes), "an address"), offset, [read(lanes) for read in readers])
-        if access.strength != shadow.PLAIN:
-            lanes.machine.ordering.raise_flag(lanes.index)
+    def __call__(self, lanes: Lanes) -> None:
+        addresses = known(lanes, self._address(lanes), "an address")
+        store(lanes, self._access, addresses, self._offset, [read(lanes) for read in self._readers])
 
-    return step
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        address, words = trace.in_a_row(self._base(registers)), [read(registers) for read in self._readers]
+        trace.emit((accesses.store, accesses.store_terms), [address], [], words, True, **self._fields(address))
 
 
-@decodes("cvta")
+@decodes("cvta", is_pure=True)
 def _convert_address(decoder: Decoder) -> Step:
     decoder.take("to")
     space, dtype = take_space(decoder), TYPES[decoder.require("u32", "u64")]
@@ -178,7 +209,7 @@ def _is_in_space(decoder: Decoder) -> Step:
     return step
 
 
-@decodes("createpolicy")
+@decodes("createpolicy", is_pure=True)
 def _create_cache_policy(decoder: Decoder) -> Step:
     decoder.modifiers.clear()
 

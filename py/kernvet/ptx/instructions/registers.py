@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from itertools import count
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.cfg.analyses import analyses_of
 from kernvet.ptx.parse.syntax import Instruction
 from kernvet.ptx.simt.grid import SPECIAL_REGISTERS, Batch
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.exploration import GRID_BARRIER
 from kernvet.spec.dtypes import Array
+from kernvet.support.errors import Undecided
 
 # A launch has no clusters, which is to say that each block is a cluster of its own.
 _OF_CLUSTERS: dict[str, Callable[[Batch], Array | int]] = {
@@ -18,7 +19,7 @@ _OF_CLUSTERS: dict[str, Callable[[Batch], Array | int]] = {
     **dict.fromkeys(("%cluster_ctarank", *(f"%cluster_ctaid.{axis}" for axis in "xyz")), lambda batch: 0),
     **dict.fromkeys(("%cluster_nctarank", *(f"%cluster_nctaid.{axis}" for axis in "xyz")), lambda batch: 1),
 }
-_CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 _TICKS_PER_READING = 1 << 20
 # The halves of a pointer to the counter that a cooperative launch gives `grid.sync()`.
 _WORKSPACE_SHIFTS = {"%envreg1": 32, "%envreg2": 0}
@@ -26,38 +27,15 @@ _WORKSPACE_BYTES = 8
 # Tiles of several warps synchronise and reduce in shared memory that the driver reserves.
 _RESERVED_BYTES = 1024
 
-_hidden_regions: WeakKeyDictionary[object, dict[str, tuple[Batch, Region]]] = WeakKeyDictionary()
-
 
 def has_clusters(lanes: Lanes) -> bool:
     """Whether the kernel asks to be launched in clusters of several blocks."""
-    frame = lanes.frame
-    while frame.caller is not None:
-        frame = frame.caller
-    directives = frame.code.flow.function.directives
+    directives = lanes.machine.module.functions[lanes.machine.entry].directives
     return max(directives.get("reqnctapercluster") or (2 if "explicitcluster" in directives else 1,)) > 1
 
 
 def _readings(batch: Batch) -> "count[int]":
     return count(_TICKS_PER_READING, _TICKS_PER_READING)
-
-
-def _hidden_region(lanes: Lanes, name: str, space: str, size: int) -> Region:
-    """Memory that the driver provides. Each batch gets a new one, at the same address."""
-    machine = lanes.machine
-    made = _hidden_regions.setdefault(machine, {})
-    batch, old = made.get(name, (None, None))
-    if old is not None and batch is machine.batch:
-        return old
-    owner, copies = (Owner.BLOCK, machine.batch.blocks) if space == "shared" else (Owner.LAUNCH, 1)
-    region = Region(machine.domain, name, space, size, owner, copies)
-    region.is_initialized = True
-    if old is None:
-        machine.addresses.place(region)
-    else:
-        machine.addresses.replace(old, region)
-    made[name] = machine.batch, region
-    return region
 
 
 def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | None:
@@ -70,13 +48,14 @@ def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | N
     if name == "%dynamic_smem_size":
         return np.array([machine.case.shared_bytes])
     if name in _WORKSPACE_SHIFTS:
-        workspace = _hidden_region(lanes, "the grid's barrier", "global", _WORKSPACE_BYTES)
+        workspace = machine.variables.of_driver(GRID_BARRIER, "global", _WORKSPACE_BYTES)
         return np.array([workspace.base >> _WORKSPACE_SHIFTS[name]])
     if name == "%reserved_smem_offset_1":
-        return np.array([_hidden_region(lanes, "scratch of cooperative groups", "shared", _RESERVED_BYTES).base])
-    if name in _CLOCKS:
-        machine.doubt("the result may depend on the time", instruction)
+        return np.array([machine.variables.of_driver("scratch of cooperative groups", "shared", _RESERVED_BYTES).base])
+    if name in CLOCKS:
+        if machine.domain.is_symbolic and not analyses_of(lanes.frame.flow.function).uses.only_paces(instruction):
+            raise Undecided("the result may depend on the time", str(instruction.place))
         # Kernels wait for the cycle counter, whereas the timer only paces loops that wait for something else.
-        machine.changes += name.startswith("%clock")
+        machine.table.changes += name.startswith("%clock")
         return np.array([next(machine.state(_readings))])
     return None

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder
-from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.memory.access import load, store
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Abstract, Domain, Value
-from kernvet.values.exact import Exact
 
 _WIDEST_WORD = 8
 
@@ -39,7 +39,7 @@ def regroup(decoder: Decoder, value: Value, size: int) -> Value:
 
 def _in_words(domain: Domain, access: Access) -> Access:
     """Bits move fastest in wide words. Abstract values stay whole."""
-    if not isinstance(domain, Exact):
+    if not domain.is_real:
         return access
     length = access.size * access.count
     size = min(_WIDEST_WORD, length & -length)

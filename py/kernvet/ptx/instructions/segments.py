@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder
-from kernvet.ptx.simt.lanes import blend
+from kernvet.ptx.simt.columns import blend
 from kernvet.spec.dtypes import Array
 from kernvet.values.domain import Value
 from kernvet.values.ops import Op

@@ -10,9 +10,11 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, known
 from kernvet.ptx.instructions.moves import SCOPES, take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.memory.access import Access, store
+from kernvet.ptx.memory.access import store
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import TYPES, Group, Operand
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.order import OF_WARP
 from kernvet.spec.dtypes import S32, S64, Array
 from kernvet.spec.verdicts import Kind
 
@@ -119,13 +121,12 @@ def _replace(decoder: Decoder) -> Step:
 
 def _publish(decoder: Decoder) -> Step:
     decoder.drop(lambda modifier: modifier in ("tensormap::generic", "release", "sync", "aligned", *SCOPES))
-    target, source = (Access(decoder.instruction, take_space(decoder), 4, _WORDS, alignment=_ALIGNMENT) for _ in "ts")
+    target, source = (Access(decoder.instruction, take_space(decoder), 4, _WORDS, OF_WARP, _ALIGNMENT) for _ in "ts")
     to, start = (decoder.addresses(operand) for operand in decoder.operands(3)[:2])
 
     def step(lanes: Lanes) -> None:
         leaders = lanes.subset(np.flatnonzero(np.diff(lanes.warps, prepend=-1)))
         store_runs(decoder, leaders, target, to(leaders), load_runs(decoder, leaders, source, start(leaders)))
-        lanes.machine.ordering.sync_warps(leaders.warps)
 
     return step
 

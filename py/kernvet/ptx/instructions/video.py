@@ -44,7 +44,14 @@ def _elements(decoder: Decoder, dtype: DType) -> Callable[[Value], list[Value]]:
     return lambda word: [decoder.resize(part.view(dtype), S64) for part in decoder.unpack(word, 4 // dtype.itemsize)]
 
 
-@decodes(*(name + count for name in _EVERY_WIDTH for count in ("", "2", "4")), "vavrg2", "vavrg4", "vshl", "vshr")
+@decodes(
+    *(name + count for name in _EVERY_WIDTH for count in ("", "2", "4")),
+    "vavrg2",
+    "vavrg4",
+    "vshl",
+    "vshr",
+    is_pure=True,
+)
 def _video(decoder: Decoder) -> Step:
     name = decoder.opcode[1:].rstrip("24")
     count = int(decoder.opcode[1 + len(name) :] or 1)

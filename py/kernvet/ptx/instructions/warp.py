@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, known
+from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes, known
 from kernvet.ptx.instructions.floating import take_extremum
 from kernvet.ptx.instructions.segments import fold_teams
 from kernvet.ptx.instructions.synchronization import lanes_present, members_of
-from kernvet.ptx.parse.syntax import TYPES, Group, Operand, Sink
-from kernvet.ptx.simt.lanes import Lanes, spread
-from kernvet.ptx.simt.taints import Suspicion
-from kernvet.spec.dtypes import F32, PRED, U32, Array
+from kernvet.ptx.loop import exchanges
+from kernvet.ptx.loop.traces import NotLowered, Trace
+from kernvet.ptx.parse.syntax import TYPES, Group, Name, Operand, Sink
+from kernvet.ptx.simt.columns import spread
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.taints import Taint
+from kernvet.spec.dtypes import F32, PRED, S32, U32, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
@@ -36,43 +39,63 @@ def _from_lanes(lanes: Lanes, decoder: Decoder, value: Value, source: Array) -> 
     if not absent.any():
         return value
     machine, lane = lanes.machine, int(np.argmax(absent))
-    suspicion = Suspicion.at(Kind.UNDEFINED_VALUE, decoder.instruction.place)
+    taint = Taint.at(Kind.UNDEFINED_VALUE, decoder.instruction.place)
     message = f"shuffle from lane {source[lane]}, which takes no part in it"
     site = machine.site("shuffle", decoder.instruction, int(lanes.threads[lane]))
-    machine.suspects.note(suspicion, lambda: Finding(kind=suspicion.kind, message=message, sites=[site]))
+    machine.taints.note(taint, lambda: Finding(kind=taint.kind, message=message, sites=[site]))
     value = decoder.domain.select(absent, np.zeros(1, value.dtype), value)
-    return machine.suspects.spoil(suspicion, value, absent.astype(np.uint8))
+    return machine.taints.poison(taint, value, absent[:, None])
 
 
 @decodes("shfl")
-def _shuffle(decoder: Decoder) -> Step:
-    mode = decoder.require("up", "down", "bfly", "idx")
-    decoder.require("b32")
-    operands = decoder.operands(5 if decoder.take("sync") else 4)
-    write, write_validity = map(decoder.writer, _pair(decoder, operands[0]), (U32, PRED))
-    read, read_lane, read_limits = (decoder.reader(operand, U32) for operand in operands[1:4])
+class _Shuffle(Lowered):
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._mode = decoder, decoder.require("up", "down", "bfly", "idx")
+        decoder.require("b32")
+        operands = decoder.operands(5 if decoder.take("sync") else 4)
+        self._write, self._write_validity = map(decoder.writer, _pair(decoder, operands[0]), (U32, PRED))
+        self._read = decoder.reader(operands[1], U32)
+        self._read_own, self._read_lane, self._read_limits, *self._read_members = (
+            decoder.reader(operand, S32) for operand in (Name("%laneid"), *operands[2:])
+        )
 
-    def step(lanes: Lanes) -> None:
-        own = lanes.lane_ids
-        operand = known(lanes, read_lane(lanes), "the lane of a shuffle").astype(np.int64) & 31
-        limits = known(lanes, read_limits(lanes), "the width of a shuffle").astype(np.int64)
-        segment = limits >> 8 & 31
-        limit = own & segment | limits & 31 & ~segment
-        if mode == "up":
-            source = own - operand
-        else:
-            source = (
-                own + operand
-                if mode == "down"
-                else own ^ operand
-                if mode == "bfly"
-                else own & segment | operand & ~segment
+    def _source(self, lanes: Lanes, operand: Value, limits: Value) -> tuple[Value, Value]:
+        """The lane that each lane reads, and whether that is the one that it asked for."""
+        apply, own = self._decoder.apply, self._read_own(lanes)
+        operand, segment = apply(Op.AND, operand, 31), apply(Op.AND, apply(Op.SHIFT_RIGHT, limits, 8), 31)
+        is_whole = isinstance(segment, np.ndarray) and not segment.any()
+
+        def in_segment(lane: Value) -> Value:
+            return (
+                lane
+                if is_whole
+                else apply(Op.OR, apply(Op.AND, own, segment), apply(Op.AND, lane, apply(Op.NOT, segment)))
             )
-        is_valid = source >= limit if mode == "up" else source <= limit
-        write(lanes, _from_lanes(lanes, decoder, read(lanes), np.where(is_valid, source, own)))
-        write_validity(lanes, is_valid)
 
-    return step
+        limit, ops = in_segment(apply(Op.AND, limits, 31)), {"up": Op.SUB, "down": Op.ADD, "bfly": Op.XOR}
+        source = apply(ops[self._mode], own, operand) if self._mode in ops else in_segment(operand)
+        if self._mode in ("bfly", "idx") and isinstance(limit, np.ndarray) and (limit == 31).all():
+            return source, np.ones(1, PRED)
+        is_valid = apply(Op.LE, limit, source) if self._mode == "up" else apply(Op.LE, source, limit)
+        return self._decoder.domain.select(is_valid, source, own), is_valid
+
+    def __call__(self, lanes: Lanes) -> None:
+        operand = known(lanes, self._read_lane(lanes), "the lane of a shuffle")
+        source, is_valid = self._source(
+            lanes, operand, known(lanes, self._read_limits(lanes), "the width of a shuffle")
+        )
+        sources = np.broadcast_to(np.asarray(source), lanes.count).astype(np.int64)
+        self._write(lanes, _from_lanes(lanes, self._decoder, self._read(lanes), sources))
+        self._write_validity(lanes, is_valid)
+
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        if not self._read_members:
+            raise NotLowered
+        source, is_valid = self._source(registers, self._read_lane(registers), self._read_limits(registers))
+        operands = trace.in_a_row(self._read(registers)), trace.in_a_row(source), self._read_members[0](registers)
+        [result] = trace.emit((exchanges.shuffle, exchanges.shuffle_terms), operands, [U32], is_in_place=False)
+        self._write(registers, result)
+        self._write_validity(registers, is_valid)
 
 
 @decodes("vote")
@@ -141,8 +164,11 @@ def _active_mask(decoder: Decoder) -> Step:
     write = decoder.writer(decoder.operands(1)[0], U32)
 
     def step(lanes: Lanes) -> None:
-        bits = (1 << lanes.lane_ids).astype(U32)
-        if (guard := lanes.guard) is not None:
+        machine, bits = lanes.machine, (1 << lanes.lane_ids).astype(U32)
+        machine.asks_who_is_active |= bool(machine.table.has_diverged)
+        if machine.schedule.splits_warps and machine.table.has_diverged:
+            write(lanes, (lanes_present(lanes)[lanes.warps] & 0x55555555 << lanes.lane_ids % 2).astype(U32))
+        elif (guard := lanes.guard) is not None:
             write(lanes, fold_teams(decoder, Op.OR, decoder.domain.select(guard, bits, constant(0, U32)), lanes.warps))
         else:
             write(lanes, lanes_present(lanes)[lanes.warps].astype(U32))

@@ -7,6 +7,8 @@ import numpy as np
 from kernvet.ptx.memory.region import Region
 from kernvet.spec.dtypes import Array
 from kernvet.support.errors import Unsupported
+from kernvet.values.compiled import helper
+from kernvet.values.pointers import Longs, Struct, struct, viewer
 
 # Shared, local and constant addresses may be held in 32 bits. A generic address is the same number as the specific one.
 _NEAR_SLOT = 1 << 20
@@ -16,48 +18,83 @@ _PACKED_GAP = 2048
 _SLOT = 1 << 42
 
 
+@struct
+class AddressTable(Struct):
+    """In ascending order: where each slot starts, and the address of its region's table or 0."""
+
+    count: int
+    starts: Longs
+    regions: Longs
+
+
+as_addresses = viewer(AddressTable)
+
+
+@helper
+def region_at(table: AddressTable, address: int) -> int:
+    low, high = 0, table.count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if table.starts[middle] <= address else (low, middle)
+    return int(table.regions[low])
+
+
 class AddressSpace:
     """Each region owns a slot with its base in the middle, so an index that is negative or wrapped still names it."""
 
-    def __init__(self, packs_shared: bool) -> None:
+    def __init__(self, packs_shared: bool, special_bases: frozenset[int]) -> None:
+        self._special_bases = special_bases
         self._packs_shared = packs_shared
         self._starts = [0, _END_OF_NEAR]
         self._regions: list[Region | None] = [None, None]
         self._near_slots = list(range(_END_OF_NEAR - _NEAR_SLOT, _END_OF_SHARED - 1, -_NEAR_SLOT))
         self._next_shared = 0 if packs_shared else _NEAR_SLOT
         self._next = _SLOT
+        self.table = AddressTable()
+        self.table.point("starts", np.array(self._starts))
+        self.table.point("regions", np.zeros(2, np.int64))
+        self._publish(0)
 
     def place(self, region: Region) -> Region:
         if region.space in ("local", "const") and region.size <= _NEAR_SLOT // 2 and self._near_slots:
             start = self._near_slots.pop()
-            region.base = start + _NEAR_SLOT // 2
+            region.table.base = start + _NEAR_SLOT // 2
         elif region.space != "shared":
-            start, region.base = self._next, self._next + _SLOT // 2
+            start, region.table.base = self._next, self._next + _SLOT // 2
             self._next += _SLOT
         elif self._packs_shared:
-            start, region.base = self._next_shared + 1, self._next_shared + _PACKED_GAP // 2
+            start, region.table.base = self._next_shared + 1, self._next_shared + _PACKED_GAP // 2
             self._next_shared += -(-region.size // 1024) * 1024 + _PACKED_GAP
         else:
-            start, region.base = self._next_shared, self._next_shared + _NEAR_SLOT // 2
+            start, region.table.base = self._next_shared, self._next_shared + _NEAR_SLOT // 2
             self._next_shared += _NEAR_SLOT
         if self._next >= 1 << 63 or self._next_shared > _END_OF_SHARED:
             raise Unsupported("the kernel has more variables and calls than kernvet can give addresses to")
+        region.table.is_special |= region.base in self._special_bases
         position = bisect_right(self._starts, start)
         self._starts.insert(position, start)
         self._regions.insert(position, region)
+        self._publish(position)
         return region
 
-    def replace(self, old: Region, new: Region | None) -> None:
-        position = bisect_right(self._starts, old.base) - 1
-        self._regions[position] = new
-        if new is not None:
-            new.base = old.base
-        elif old.base < _END_OF_NEAR:
+    def remove(self, region: Region) -> None:
+        position = bisect_right(self._starts, region.base) - 1
+        self._regions[position] = None
+        if region.base < _END_OF_NEAR:
             self._near_slots.append(self._starts.pop(position))
             self._regions.pop(position)
         elif position == len(self._starts) - 1:
             self._next = self._starts.pop()
             self._regions.pop()
+        self._publish(position)
+
+    def _publish(self, first: int) -> None:
+        table = self.table
+        table.count = count = len(self._starts)
+        tables = [region.table.address if region else 0 for region in self._regions[first:]]
+        for field, values in (("starts", self._starts[first:]), ("regions", tables)):
+            table.grow(field, count)
+            table.array(field)[first:count] = values
 
     def find(self, address: int) -> Region | None:
         return self._regions[bisect_right(self._starts, address) - 1] if address > 0 else None

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kernvet.ptx.simt.lanes import blend
+from kernvet.ptx.memory.shadow import RegionTable
+from kernvet.ptx.simt.columns import blend
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
 from kernvet.values.domain import Abstract, Domain, Value
@@ -16,8 +17,10 @@ class Contents:
     An abstract value is kept whole as a piece, and cut up or joined only when an access of another size needs it.
     """
 
-    def __init__(self, domain: Domain, data: Array) -> None:
+    def __init__(self, domain: Domain, data: Array, table: RegionTable) -> None:
         self._domain = domain
+        self._table = table
+        table.point("data", data)
         self._words = {size: data[: len(data) // size * size].view(word) for size, word in _WORDS.items()}
         self._unit = 0
         # By unit: the size of the piece that covers it, or 0 for plain bytes; and that piece, in its first unit.
@@ -27,6 +30,14 @@ class Contents:
     @property
     def known_bytes(self) -> memoryview:
         return self._words[1].data
+
+    def clear(self) -> None:
+        self._words[1].fill(0)
+        self._piece_sizes.fill(0)
+
+    def plain(self, size: int) -> Array | None:
+        """All the words, unless some may be abstract."""
+        return None if self._unit else self._words[size]
 
     def get(self, index: Array, size: int) -> Value:
         if not self._unit:
@@ -42,9 +53,8 @@ class Contents:
             self._refine(size)
             self._cut_larger_pieces(index.ravel(), size)
         elif isinstance(value, Abstract):
-            self._unit = size
-            self._piece_sizes = sparse.zeros(self._words[size].shape, np.uint8)
-            self._pieces = sparse.zeros(self._words[size].shape, value.cells.dtype)
+            shape = self._words[size].shape
+            self._keep(size, sparse.zeros(shape, np.uint8), sparse.zeros(shape, value.cells.dtype))
         self._overwrite(index, value)
 
     def _overwrite(self, index: Array, value: Value) -> None:
@@ -62,9 +72,12 @@ class Contents:
 
     def _refine(self, size: int) -> None:
         if size < self._unit:
-            self._piece_sizes = np.repeat(self._piece_sizes, self._unit // size)
-            self._pieces = np.repeat(self._pieces, self._unit // size)
-            self._unit = size
+            self._keep(size, *(np.repeat(each, self._unit // size) for each in (self._piece_sizes, self._pieces)))
+
+    def _keep(self, unit: int, piece_sizes: Array, pieces: Array) -> None:
+        self._unit = self._table.unit = unit
+        self._piece_sizes = self._table.point("piece_sizes", piece_sizes)
+        self._pieces = self._table.point("pieces", pieces)
 
     def _assemble(self, index: Array, size: int) -> Value:
         domain, first = self._domain, index * (size // self._unit)

@@ -1,284 +1,213 @@
-"""Turns what the shadows see into suspicions about values."""
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+"""Turns the conflicts that shadow memory finds into tainted values."""
 
 import numpy as np
 
 from kernvet.ptx.memory import shadow
-from kernvet.ptx.memory.access import Access, Target
-from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.memory.late_writes import LateWrite
+from kernvet.ptx.memory.region import LARGEST_GRANULE, Owner
+from kernvet.ptx.memory.targets import Access, Target
 from kernvet.ptx.simt.grid import BLOCK_SHIFT
-from kernvet.ptx.simt.taints import Suspicion
+from kernvet.ptx.simt.taints import Taint
+from kernvet.ptx.sync import order
+from kernvet.ptx.sync.order import THREAD_MASK, TIME_SHIFT
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.outcome import Hazard
-
-if TYPE_CHECKING:
-    from kernvet.ptx.simt.machine import Machine
+from kernvet.values.pointers import address_of
 
 
-@dataclass(frozen=True)
-class LateWrite:
-    """A write that races with reads that came before it. The next run uses it to find them all."""
+class _Check:
+    """One access to one region, as the compiled checks take it."""
 
-    suspicion: Suspicion
-    time: int
-    earliest_read: int
-    size: int
-    # One entry for each element, by ascending index.
-    elements: Array
-    threads: Array
-    clocks: Array
+    def __init__(self, target: Target, access: Access, sides: int, remembers: bool = True) -> None:
+        self.target, self.access, self.machine = target, access, target.lanes.machine
+        region, ordering = target.region, self.machine.ordering
+        offsets, threads, length = target.elements[0] * access.size, target.lanes.threads, access.length
+        if region.fold is not None:
+            offsets, threads, length = (
+                target.elements.T.ravel() * access.size,
+                threads.repeat(access.count),
+                access.size,
+            )
+        granule = min(length & -length, access.alignment or length, LARGEST_GRANULE)
+        region.prepare(ordering.table.address, granule, len(offsets) * length, bool(access.kind & order.STRONG))
+        self._conflicts = np.zeros((sides, target.lanes.count, access.length // region.granule), np.int64)
+        self._arrays = offsets, threads = np.ascontiguousarray(offsets), np.ascontiguousarray(threads)
+        self.time = ordering.stamp(
+            access.instruction, access.kind | order.CONDITIONAL * (self.machine.path is not None)
+        )
+        self._accesses = shadow.Accesses(
+            len(offsets),
+            *map(address_of, self._arrays),
+            length,
+            self.time,
+            address_of(self._conflicts),
+            remembers,
+        )
+        self.tables = ordering.table.address, region.table.address, self._accesses.address
 
+    def conflicts(self, side: int = 0) -> Array:
+        """[element, lane, granule of the element]"""
+        by_lane, count = self._conflicts[side], self.access.count
+        if by_lane.shape[1] < count:
+            by_lane = by_lane.repeat(count // by_lane.shape[1], axis=1)
+        return np.asarray(by_lane.reshape(len(by_lane), count, -1).transpose(1, 0, 2))
 
-LateWrites = dict[int, list[LateWrite]]  # by the base of the region
-
-
-class Races:
-    def __init__(self, machine: "Machine", foreseen: LateWrites) -> None:
-        self._machine = machine
-        self._foreseen = foreseen
-        self.late_writes: LateWrites = {}
-        # The record of the latest access, less its thread.
-        self.stamp = 0
-        # Asynchronous accesses, with their stamps and whether they write, until `transfers` takes them.
-        self.issued: list[tuple[Target, Access, int, bool]] = []
-
-    def check_read(self, target: Target, access: Access, value: Value, remember: bool) -> Value:
-        machine, region = self._machine, target.region
-        if not machine.keeps_shadows:
-            return value
-        parts = region.granules_in(access.size)
-        if self._may_be_stale(target, access):
-            machine.doubt("the read-only cache may not see what this launch has stored", access.instruction)
-        is_guess = access.strength == shadow.PLAIN and access.instruction in target.lanes.frame.code.flow.guesses
-        self.stamp = machine.ordering.tick(access.instruction, shadow.VOLATILE if is_guess else access.strength)
-        region.was_read = True
-        if access.strength == shadow.IN_FLIGHT:
-            self.issued.append((target, access, self.stamp, False))
-            machine.ordering.issue_times[machine.ordering.now] = machine.ordering.now
-        if remember and region.owner is Owner.BLOCK and not self._foreseen:
-            when = (target.lanes.threads, self.stamp, machine.ordering.last_full_barrier)
-            if shadow.note_settled_reads(target.elements, parts, *when, region.writes, region.readers):
-                return value
-        status, suspect = self._note_reads(target, parts, self.stamp, remember)
-        if status & shadow.UNINITIALIZED:
-            value = self._uninitialized(target, access, value, suspect & 0xFF, parts)
-        if status & shadow.WRITE_RIVAL and machine.finds_races:
-            value = self._read_too_soon(target, access, value, suspect >> 8, parts)
-        if status & shadow.CONTENDED and remember:
-            machine.depend_on_order(access.instruction)
-        for late in self._foreseen.get(region.base, ()) if remember else ():
-            if late.earliest_read <= machine.ordering.now < late.time:
-                value = self._overwritten_later(target, access, value, late, parts)
-        return value
-
-    def note_plain_reads(self, target: Target, access: Access) -> bool:
-        """For a bundle. If any of its reads is suspect, notes nothing and returns False."""
-        ordering, region, lanes = self._machine.ordering, target.region, target.lanes
-        if not self._machine.keeps_shadows:
-            return True
-        if self._foreseen or self._may_be_stale(target, access):
-            return False
-        parts, stamp = region.granules_in(access.size), ordering.now + 1 << shadow.TIME_SHIFT
-        reads = (target.elements, parts, lanes.staggered_threads, stamp)
-        settled = (ordering.last_full_barrier, region.writes, region.readers)
-        if region.owner is not Owner.BLOCK or not shadow.note_settled_reads(*reads, *settled):
-            if self._note_reads(target, parts, stamp, remember=False)[0]:
-                return False
-            if len(region.readers):
-                shadow.enrol_readers(*reads, region.readers)
-        region.was_read = True
-        ordering.tick_each(lanes.members)
-        return True
-
-    def _may_be_stale(self, target: Target, access: Access) -> bool:
-        is_cached = self._machine.is_proof and "nc" in access.instruction.modifiers
-        return is_cached and bool(target.region.last_writes(target.elements, access.size).any())
-
-    def _note_reads(self, target: Target, parts: int, stamp: int, remember: bool) -> tuple[int, Array]:
-        region, suspect = target.region, np.empty(target.elements.shape, np.uint16)
-        reads = (target.elements, parts, target.lanes.threads, stamp, region.is_initialized, remember)
-        tables = (region.writes, region.readers, region.writers, self._machine.ordering.tables)
-        return shadow.note_reads(*reads, *tables, suspect), suspect
-
-    def check_write(self, target: Target, access: Access, value: Value) -> bool:
-        """Does the write too. Returns whether it met another thread's atomic access."""
-        machine, region, elements = self._machine, target.region, target.elements
-        if not machine.keeps_shadows:
-            region.contents.put(elements, value)
-            return False
-        parts = region.granules_in(access.size)
-        if machine.is_proof and machine.open_sides.will_be_undone and len(region.writers):
-            records = region.last_writes(elements, access.size)
-            threads = np.broadcast_to(target.lanes.threads[:, None], records.shape).flatten()
-            if machine.open_sides.would_lose(records.ravel(), threads):
-                machine.doubt("a race is ruled out only by a barrier that depends on data", access.instruction)
-        self.stamp = machine.ordering.tick(access.instruction, access.strength)
-        if access.strength == shadow.IN_FLIGHT:
-            self.issued.append((target, access, self.stamp, True))
-        rivals = np.zeros((2, *elements.shape), np.int64)
-        tables = (region.was_read, region.writes, region.readers, region.writers, machine.ordering.tables)
-        status = shadow.note_writes(elements, parts, target.lanes.threads, self.stamp, *tables, rivals)
-        races = machine.finds_races and status & (shadow.WRITE_RIVAL | shadow.READ_RIVAL)
-        before = region.contents.get(elements, access.size) if races else value
-        region.contents.put(elements, value)
-        if races and status & shadow.READ_RIVAL:
-            self._written_too_soon(target, access, value, before, rivals[1])
-        if races and status & shadow.WRITE_RIVAL:
-            self._written_twice(target, access, value, before, rivals[0])
-        if status & shadow.FORGOTTEN and machine.ordering.is_partial:
-            machine.doubt("races cannot be ruled out where only some lanes or warps synchronise", access.instruction)
-        is_store = access.instruction.opcode not in ("atom", "red")
-        if status & shadow.MEETS_VOLATILE or (status & shadow.CONTENDED and is_store):
-            machine.depend_on_order(access.instruction)
-        if is_store and access.strength == shadow.ATOMIC:
-            region.atomic_operations.add("st")
-        return bool(status & shadow.CONTENDED)
-
-    def _finding(self, kind: Kind, template: str, target: Target, access: Access, at: tuple[int, int]) -> Finding:
-        region = target.region
-        cell, index = region.describe_element(int(target.elements[at]), access.size)
+    def finding(self, kind: Kind, template: str, at: tuple[int, int]) -> Finding:
+        region = self.target.region
+        cell, index = region.describe_element(int(self.target.elements[at]), self.access.size)
         return Finding(kind=kind, message=template.replace("{}", cell), buffer=region.name, index=index)
 
-    def _race(self, target: Target, access: Access, at: tuple[int, int], rival: int, roles: tuple[str, str]) -> Finding:
-        """`roles` are those of the earlier access, `rival`, and of this one."""
-        machine, thread, other = self._machine, int(target.lanes.threads[at[1]]), rival & shadow.THREAD_MASK
-        if rival >> shadow.STRENGTH_SHIFT & 3 == shadow.IN_FLIGHT:
-            cause = "before the asynchronous operation was waited for"
-        elif thread ^ other >= 1 << BLOCK_SHIFT:
-            cause = "between blocks"
-        else:
-            cause = "with no barrier between"
-        finding = self._finding(Kind.RACE, f"race on {{}}, {cause}", target, access, at)
-        finding.sites.append(machine.site(roles[0], machine.ordering.instruction_of(rival), other))
-        finding.sites.append(machine.site(roles[1], access.instruction, thread))
+    def race(self, at: tuple[int, int], other: int, roles: tuple[str, str]) -> Finding:
+        """`roles` are those of the earlier access, whose record is `other`, and of this one."""
+        machine, thread = self.machine, int(self.target.lanes.threads[at[1]])
+        finding = self.finding(Kind.RACE, f"race on {{}}, {self._cause(other, thread)}", at)
+        finding.sites.append(machine.site(roles[0], machine.ordering.instruction_of(other), other & THREAD_MASK))
+        finding.sites.append(machine.site(roles[1], self.access.instruction, thread))
         return finding
 
-    def _uninitialized(self, target: Target, access: Access, value: Value, suspect: Array, parts: int) -> Value:
-        def describe() -> Finding:
-            at = _first(suspect)
-            finding = self._finding(
-                Kind.UNINITIALIZED_READ, "read of {}, which nothing has written", target, access, at
-            )
-            finding.sites.append(self._machine.site("read", access.instruction, int(target.lanes.threads[at[1]])))
-            if buffer := target.region.buffer:
-                finding.details.append(f"If the caller fills {buffer.name} first, declare it `inout`, or add `= 0`.")
-            return finding
+    def _cause(self, other: int, thread: int) -> str:
+        ordering, kind = self.machine.ordering, self.access.kind
+        earlier, is_foreign = ordering.kind_of(other), (other & THREAD_MASK ^ thread) >> BLOCK_SHIFT
+        if kind & order.NON_COHERENT:
+            return "as the read-only cache need not see what the launch has stored"
+        if earlier & order.ASYNCHRONOUS:
+            if not ordering.precede(np.array(other), np.array(other & THREAD_MASK)):
+                return "before the asynchronous operation was waited for"
+        elif kind & order.ASYNC_PROXY and ordering.precede(np.array(other), np.array(thread)):
+            return "with no `fence.proxy.async` between"
+        if is_foreign and kind & order.STRONG and earlier & order.STRONG and (kind | earlier) & order.NARROW:
+            return "between blocks, though an access has the scope of one block"
+        return "between blocks" if is_foreign else "with no barrier between"
 
-        suspicion = Suspicion.at(Kind.UNINITIALIZED_READ, access.instruction.place)
-        self._machine.suspects.note(suspicion, describe)
-        return self._machine.suspects.spoil(suspicion, value, suspect, parts)
+    def note_race(self, mask: Array, conflicts: Array, roles: tuple[str, str], is_ours: bool = True) -> Taint:
+        """`is_ours` tells whether the value of this access is the tainted one, and not the earlier one's."""
+        at = _first(mask)
+        other = int(conflicts[at].max())
+        places = self.access.instruction.place, self.machine.ordering.instruction_of(other).place
+        taint = Taint.at(Kind.RACE, *places[:: 1 if is_ours else -1])
+        self.machine.taints.note(taint, lambda: self.race(at, other, roles))
+        return taint
 
-    def _read_too_soon(self, target: Target, access: Access, value: Value, suspect: Array, parts: int) -> Value:
-        machine, region = self._machine, target.region
-        if region.repeated_writes:
-            suspect = self._excuse_repeated_writes(target, access, suspect, parts)
-        if not suspect.any():
-            return value
-        at = _first(suspect)
-        granule = int(target.elements[at]) * parts + int(suspect[at]).bit_length() - 1
-        records = np.append(region.writes[granule], region.writers[granule])
-        if access.strength != shadow.PLAIN:
-            records = records[np.argsort(records >> shadow.STRENGTH_SHIFT & 3, kind="stable")]
-        ordered = machine.ordering.precede(records, np.full(len(records), target.lanes.threads[at[1]]))
-        rival = int(records[np.argmin(ordered)])
-        suspicion = Suspicion.at(Kind.RACE, access.instruction.place, machine.ordering.instruction_of(rival).place)
-        machine.suspects.note(suspicion, lambda: self._race(target, access, at, rival, ("write", "read")))
-        return machine.suspects.spoil(suspicion, value, suspect, parts)
 
-    def _excuse_repeated_writes(self, target: Target, access: Access, suspect: Array, parts: int) -> Array:
-        """Where several threads stored one value, a reader need only be ordered after one of them."""
-        region, ordering = target.region, self._machine.ordering
-        offsets, records = region.repeated_writes.current(region.writes, region.granule)
-        keys = offsets // region.granule << 32 | records & shadow.THREAD_MASK
-        order = np.argsort(keys, kind="stable")
-        keys, records, suspect = keys[order], records[order], suspect.copy()
-        for part in range(parts if len(keys) else 0):
-            element, lane = np.nonzero(suspect >> part & 1)
-            granules, threads = target.elements[element, lane] * parts + part, target.lanes.threads[lane]
-            # The writers nearest to the reader in the grid are the likeliest to have synchronised with it.
-            after = np.searchsorted(keys, granules << 32 | threads, side="right")
-            for nearest in (np.maximum(after - 1, 0), np.minimum(after, len(keys) - 1)):
-                excused = (keys[nearest] >> 32 == granules) & ordering.precede(records[nearest], threads)
-                suspect[element[excused], lane[excused]] &= ~np.uint16(1 << part)
-        return suspect
+def check_read(target: Target, access: Access, value: Value, remembers: bool) -> Value:
+    machine = target.lanes.machine
+    if not machine.keeps_shadows:
+        return value
+    check = _Check(target, access, 1, remembers)
+    status = shadow.check_reads(*check.tables)
+    if status & shadow.UNINITIALIZED:
+        value = _uninitialized(check, value, check.conflicts() == shadow.UNWRITTEN)
+    if status & shadow.AFTER_WRITE:
+        racing = check.conflicts() > 0
+        taint = check.note_race(racing, check.conflicts(), ("write", "read"))
+        value = machine.taints.poison(taint, value, racing)
+    if remembers and target.region.table.is_special:
+        threads, offsets = target.lanes.threads, target.elements * access.size
+        for taint, racing in machine.late_writes.overwriting(target.region, offsets, access.size, threads, access.kind):
+            value = machine.taints.poison(taint, value, racing)
+    return value
 
-    def _written_too_soon(self, target: Target, access: Access, value: Value, before: Value, rivals: Array) -> None:
-        machine = self._machine
-        changed = machine.differs(value, before)
-        racing = (rivals != 0) & (True if isinstance(changed, Abstract) else changed)
-        if not racing.any():
-            return
-        at = _first(racing)
-        rival = int(rivals[at])
-        suspicion = Suspicion.at(Kind.RACE, machine.ordering.instruction_of(rival).place, access.instruction.place)
-        machine.suspects.note(suspicion, lambda: self._race(target, access, at, rival, ("read", "write")))
-        element, lane = np.nonzero(racing)
-        elements, first = np.unique(target.elements[element, lane], return_index=True)
-        threads = target.lanes.threads[lane[first]]
-        clocks = machine.ordering.clocks_of(threads)
-        # An asynchronous read took its value when it was issued, perhaps several barriers ago.
-        for time in machine.ordering.issue_times.keys() & set(np.unique(rivals[racing] >> shadow.TIME_SHIFT).tolist()):
-            clocks = np.minimum(clocks, machine.ordering.issue_times[time] - 1)
-        earliest = 0 if target.region.owner is Owner.LAUNCH else int(clocks.min())
-        late = LateWrite(suspicion, machine.ordering.now, earliest, access.size, elements, threads, clocks)
-        self.late_writes.setdefault(target.region.base, []).append(late)
 
-    def _overwritten_later(self, target: Target, access: Access, value: Value, late: LateWrite, parts: int) -> Value:
-        region, threads = target.region, target.lanes.threads
-        suspect = np.zeros(target.elements.shape, np.uint16)
-        for part in range(parts):
-            wanted = (target.elements * parts + part) * region.granule // late.size
-            entry = np.minimum(np.searchsorted(late.elements, wanted), len(late.elements) - 1)
-            distance = late.threads[entry] ^ threads
-            unordered = late.clocks[entry, threads >> 5 & 31] < self._machine.ordering.now
-            in_flight = access.strength == shadow.IN_FLIGHT
-            racing = (late.elements[entry] == wanted) & (in_flight | (distance > 0)) & (unordered | (distance >= 1024))
-            suspect |= racing.astype(np.uint16) << part
-        return self._machine.suspects.spoil(late.suspicion, value, suspect, parts) if suspect.any() else value
+def remember_read(target: Target, access: Access) -> None:
+    check = _Check(target, access, 1)
+    shadow.check_reads(*check.tables)
 
-    def _written_twice(self, target: Target, access: Access, value: Value, before: Value, rivals: Array) -> None:
-        """Harmless if all lanes agree with the one that won, and with what an earlier instruction stored."""
-        machine, region, elements = self._machine, target.region, target.elements
-        element, lane = np.nonzero(rivals)
-        if target.lanes.guard is None:
-            self._remember_repeats(region, access, elements[element, lane], self.stamp | target.lanes.threads[lane])
-        contested = np.isin(elements, elements[element, lane])
-        follows = (rivals != 0) & (rivals >> shadow.TIME_SHIFT < machine.ordering.now)
-        after = region.contents.get(elements, access.size)
-        for involved, other in ((contested, after), (follows, before)):
-            differs = machine.differs(value[involved], other[involved])
-            bits, certain = machine.domain.known(differs)
-            if not certain.all():
-                at = _first(rivals)
-                assert isinstance(differs, Abstract)
-                finding = self._race(target, access, at, int(rivals[at]), ("write", "write"))
-                machine.hazards.append(Hazard(differs[~certain], finding))
-            if len(clashing := elements[involved][bits & certain]):
-                self._clash(target, access, np.unique(clashing), rivals)
 
-    def _clash(self, target: Target, access: Access, elements: Array, rivals: Array) -> None:
-        machine, contents = self._machine, target.region.contents
-        at = _first(np.isin(target.elements, elements) & (rivals != 0))
-        rival = int(rivals[at])
-        suspicion = Suspicion.at(Kind.RACE, access.instruction.place, machine.ordering.instruction_of(rival).place)
-        machine.suspects.note(suspicion, lambda: self._race(target, access, at, rival, ("write", "write")))
-        held = contents.get(elements, access.size)
-        contents.put(elements, machine.suspects.spoil(suspicion, held, np.ones(len(elements), np.uint8)))
+def check_write(target: Target, access: Access, value: Value) -> None:
+    """Does the write too."""
+    machine, region, elements = target.lanes.machine, target.region, target.elements
+    if not machine.keeps_shadows:
+        region.contents.put(elements, value)
+        return
+    if machine.open_sides.will_be_undone and region.table.finds_races:
+        records = region.last_writes(elements, access.size)
+        if machine.open_sides.would_lose(records, target.lanes.threads[:, None]):
+            reason = "a race is ruled out only by a barrier that depends on data"
+            raise Undecided(reason, str(access.instruction.place))
+    check = _Check(target, access, 2)
+    status = shadow.check_writes(*check.tables)
+    before = region.contents.get(elements, access.size) if status else value
+    region.contents.put(elements, value)
+    if status & shadow.AFTER_READ:
+        _written_too_soon(check, value, before)
+    if status & shadow.AFTER_WRITE:
+        _written_twice(check, value, before)
 
-    @staticmethod
-    def _remember_repeats(region: Region, access: Access, elements: Array, records: Array) -> None:
-        if access.strength != shadow.IN_FLIGHT:
-            offsets = elements[:, None] * access.size + np.arange(0, access.size, region.granule)
-            records = np.repeat(records, offsets.shape[1])
-            region.repeated_writes.add(offsets.ravel(), records, region.writes, region.granule)
+
+def _uninitialized(check: _Check, value: Value, unwritten: Array) -> Value:
+    machine, instruction = check.machine, check.access.instruction
+
+    def describe() -> Finding:
+        at = _first(unwritten)
+        finding = check.finding(Kind.UNINITIALIZED_READ, "read of {}, which nothing has written", at)
+        finding.sites.append(machine.site("read", instruction, int(check.target.lanes.threads[at[1]])))
+        if buffer := check.target.region.buffer:
+            finding.details.append(f"If the caller fills {buffer.name} first, declare it `inout`, or add `= 0`.")
+        return finding
+
+    taint = Taint.at(Kind.UNINITIALIZED_READ, instruction.place)
+    machine.taints.note(taint, describe)
+    return machine.taints.poison(taint, value, unwritten)
+
+
+def _written_too_soon(check: _Check, value: Value, before: Value) -> None:
+    machine, target, reads = check.machine, check.target, check.conflicts(1)
+    changed = machine.domain.differs(value, before)
+    racing = np.asarray(reads.any(-1) & (True if isinstance(changed, Abstract) else changed) | (reads < 0).any(-1))
+    reads = np.abs(reads)
+    if not racing.any():
+        return
+    taint = check.note_race(racing, reads, ("read", "write"), is_ours=False)
+    element, lane = np.nonzero(racing)
+    ordering, written, writers = machine.ordering, target.elements[element, lane], target.lanes.threads[lane]
+    overtakes = bool((ordering.table.array("kinds")[reads[racing] >> TIME_SHIFT] & order.ASYNCHRONOUS).any())
+    earliest = machine.batch_start if overtakes else ordering.table.settled
+    earliest = 0 if target.region.owner is Owner.LAUNCH else earliest
+    # Of several writers of one element, the two that lie furthest apart.
+    for step in (1, -1) if len(np.unique(written)) < len(written) else (1,):
+        elements, first = np.unique(written[::step], return_index=True)
+        clocks = ordering.knowledge(writers[::step][first])
+        late = LateWrite(taint, earliest, ordering.table.now, check.access.size, elements, clocks, overtakes)
+        machine.late_writes.add(target.region, late)
+
+
+def _written_twice(check: _Check, value: Value, before: Value) -> None:
+    """Harmless if all lanes agree with the one that won, and with what an earlier instruction stored."""
+    machine, contents, elements = check.machine, check.target.region.contents, check.target.elements
+    conflicts, size = check.conflicts(), check.access.size
+    others = conflicts.max(-1)
+    contested = np.isin(elements, elements[others != 0])
+    # Within one instruction, the first lane to come to an element meets only what was there before.
+    is_first = np.zeros(elements.size, bool)
+    is_first[np.unique(elements.T, return_index=True)[1]] = True
+    follows = (others != 0) & (is_first.reshape(elements.T.shape).T | (others >> TIME_SHIFT != check.time))
+    for involved, other in ((contested, contents.get(elements, size)), (follows, before)):
+        differs = machine.domain.differs(value[involved], other[involved])
+        if check.access.kind & order.READ_MODIFY_WRITE:
+            # An update may be lost.
+            differs = np.ones(differs.shape, bool)
+        bits, certain = machine.domain.known(differs)
+        if not certain.all():
+            at = _first(others != 0)
+            assert isinstance(differs, Abstract)
+            machine.hazards.append(Hazard(differs[~certain], check.race(at, int(others[at]), ("write", "write"))))
+        if len(clashing := np.unique(elements[involved][bits & certain])):
+            taint = check.note_race(np.isin(elements, clashing) & (others != 0), conflicts, ("write", "write"))
+            earlier = machine.ordering.table.array("kinds")[others[others != 0] >> TIME_SHIFT]
+            if (earlier & order.STRONG != check.access.kind & order.STRONG).any() or check.access.kind & order.ATOMIC:
+                # A later strong write would hide the poison, though it is not ordered after both.
+                check.target.lanes.fault(
+                    np.asarray(np.isin(elements, clashing).any(axis=0)), machine.taints.found[taint]
+                )
+            whole = np.ones((len(clashing), 1), bool)
+            contents.put(clashing, machine.taints.poison(taint, contents.get(clashing, size), whole))
 
 
 def _first(mask: Array) -> tuple[int, int]:
     """The element and lane of the first lane that is set."""
-    lane, element = np.argwhere(mask.T)[0]
+    lane, element, *_ = np.argwhere(mask.swapaxes(0, 1))[0]
     return int(element), int(lane)

@@ -1,27 +1,31 @@
 """One buffer or variable: its contents and its shadow."""
 
-from enum import Enum
+from enum import IntEnum
 
 import numpy as np
 
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.contents import Contents
 from kernvet.ptx.memory.folds import Fold
-from kernvet.ptx.memory.repeats import RepeatedWrites
+from kernvet.ptx.memory.shadow import NEXT_SHIFT, RegionTable
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
 from kernvet.values.domain import Domain
 
-_ALL_VALID = np.zeros(0, np.uint8)
+# An access that names one of these spaces may not reach another.
+SPACE_CODES = {"global": 1, "shared": 2, "local": 3}
+LARGEST_GRANULE = 16
+_SETS = ("writes", "reads", "earlier_reads", "strong_writes", "strong_reads")
+_LOG_WORDS = 1 << 18
 
 
-class Owner(Enum):
+class Owner(IntEnum):
     """Who has a copy of their own."""
 
-    LAUNCH = "launch"
-    BLOCK = "block"
-    THREAD = "thread"
+    LAUNCH = shadow.OF_LAUNCH
+    BLOCK = shadow.OF_BLOCK
+    THREAD = shadow.OF_THREAD
 
 
 class Region:
@@ -30,30 +34,43 @@ class Region:
     def __init__(
         self, domain: Domain, name: str, space: str, size: int, owner: Owner, copies: int = 1, data: Array | None = None
     ) -> None:
-        self._judges_order = domain.judges_order
         self.name = name
         self.space = space
-        self.size = size
         self.owner = owner
-        self.stride = -(-size // 16) * 16
-        self.base = 0
+        self.stride = -(-size // LARGEST_GRANULE) * LARGEST_GRANULE
         self._bytes = copies * self.stride
-        self.contents = Contents(domain, sparse.zeros((self._bytes,), np.uint8) if data is None else data)
-        self.is_initialized = False
-        self.is_read_only = False
+        self.table = RegionTable(size=size, stride=self.stride, owner=owner, space=SPACE_CODES.get(space, 0), shift=-1)
+        self.table.finds_races = domain.judges_order and owner is not Owner.THREAD
+        self.table.point("nodes", np.zeros(2, np.int64))
+        data = sparse.zeros((self._bytes,), np.uint8) if data is None else data
+        self.contents = Contents(domain, data, self.table)
         self.buffer: Buffer | None = None
         # For a view: which elements are its cells and not gaps.
-        self.valid = _ALL_VALID
+        self.valid: Array | None = None
         self.fold: Fold | None = None
-        self.granule = 0
-        self.writes = np.zeros(0, np.int64)
-        self.readers = self.writers = np.zeros((0, shadow.ROSTER), np.int64)
-        self.was_read = False
-        self.repeated_writes = RepeatedWrites()
-        # Operations that have been applied atomically.
-        self.atomic_operations: set[str] = set()
-        # By byte offset, the block that made an atomic of block scope there.
-        self.scope_owners: dict[int, int] = {}
+        self._first_granule = 0
+
+    @property
+    def base(self) -> int:
+        return self.table.base
+
+    @property
+    def size(self) -> int:
+        return self.table.size
+
+    @property
+    def granule(self) -> int:
+        return 1 << self.table.shift if self._first_granule else 0
+
+    def restrict(self, valid: Array) -> None:
+        self.valid = self.table.point("valid", valid)
+        self.table.item_shift = self.item_size.bit_length() - 1
+
+    def renew(self) -> None:
+        """For the next batch of blocks."""
+        self.contents.clear()
+        if self._first_granule:
+            self._make_shadow(self._first_granule)
 
     @property
     def item_size(self) -> int:
@@ -68,26 +85,69 @@ class Region:
     def title(self) -> str:
         return self.name if self.space == "global" else f"{self.space} {self.name}"
 
-    def granules_in(self, size: int) -> int:
-        """Granules start as large as the first access, and shrink when a smaller one comes."""
-        if not self.granule:
-            # Shrinking would copy the tables, and so touch all their pages.
-            self.granule = min(size, self.item_size) if self._bytes >= sparse.HUGE_BYTES else size
-            self.writes = sparse.zeros((self._bytes // self.granule,), np.int64)
-            if self.owner != Owner.THREAD and self._judges_order:
-                count, is_global = len(self.writes), self.owner is Owner.LAUNCH
-                self.readers = sparse.zeros((count, shadow.ROSTER), np.int64, is_seldom_used=is_global)
-                self.writers = sparse.zeros((count, shadow.WEAKER_STORE + 1), np.int64, is_seldom_used=True)
-        elif size < self.granule:
-            tables = (self.writes, self.readers, self.writers)
-            self.writes, self.readers, self.writers = (np.repeat(table, self.granule // size, 0) for table in tables)
-            self.granule = size
-        return size // self.granule
+    def prepare(self, order: int, granule: int, length: int, is_strong: bool = False) -> None:
+        """Readies the shadow for accesses of `length` bytes in all. Granules shrink when a smaller access comes."""
+        table = self.table
+        if not self._first_granule:
+            # Shrinking would copy the sets, and so touch all their pages.
+            self._first_granule = min(granule, self.item_size) if self._bytes >= sparse.HUGE_BYTES else granule
+            self._make_shadow(self._first_granule)
+        if granule < self.granule:
+            shadow.empty_log_at(order, table.address)
+            self._split_granules(self.granule // granule)
+        if table.finds_races:
+            if is_strong and not table.has_strong:
+                table.has_strong = True
+                self._make_sets(_SETS[3:])
+            needed = table.node_count + 4 * ((length >> table.shift) + table.logged_granules)
+            if needed > table.node_room:
+                nodes = table.array("nodes")[: 2 * table.node_count]
+                table.node_room = 8 * needed
+                table.point("nodes", sparse.zeros((16 * needed,), np.int64, is_seldom_used=True))[: len(nodes)] = nodes
+
+    def _make_shadow(self, granule: int) -> None:
+        table = self.table
+        table.shift, table.unwritten, table.node_count = granule.bit_length() - 1, self._bytes // granule, 1
+        table.has_strong = table.has_reads = table.last_write = table.has_proxy_writes = table.free_node = 0
+        table.log_length = table.logged_granules = 0
+        self._make_sets(_SETS[: 1 + 2 * table.finds_races])
+        if self.owner is Owner.BLOCK and table.finds_races and not table.log_room:
+            table.log_room = len(table.point("log", np.empty(_LOG_WORDS, np.int64)))
+
+    def _make_sets(self, names: tuple[str, ...]) -> None:
+        for name in names:
+            is_seldom_used = name != "writes" and self.owner is Owner.LAUNCH
+            self.table.point(name, sparse.zeros((self._bytes // self.granule,), np.int64, is_seldom_used))
+
+    def _split_granules(self, parts: int) -> None:
+        """Each part gets its own copy of the lists."""
+        table = self.table
+        shifts = np.arange(parts) * table.node_count
+        for name in _SETS[: 5 if table.has_strong else 1 + 2 * table.finds_races]:
+            sets = table.array(name)[:, None]
+            table.point(name, (sets - (sets < 0) * shifts).ravel() if table.node_count > 1 else sets.repeat(parts))
+        nodes = np.tile(table.array("nodes")[: 2 * table.node_count].reshape(-1, 2), (parts, 1, 1))
+        nodes[..., 1] += (nodes[..., 1] >> NEXT_SHIFT != 0) * shifts[:, None] << NEXT_SHIFT
+        table.node_count = table.node_room = len(table.point("nodes", nodes.ravel())) // 2
+        table.shift, table.unwritten = table.shift - (parts.bit_length() - 1), table.unwritten * parts
+
+    def is_written_up_to(self, end: int) -> bool:
+        """Whether a weak store has surely reached every byte before this offset."""
+        return bool(self._first_granule) and bool(self.table.array("writes")[: -(-end // self.granule)].all())
 
     def last_writes(self, index: Array, size: int) -> Array:
-        """[..., granule of the element]"""
-        parts = self.granules_in(size)
-        return np.asarray(self.writes[index[..., None] * parts + np.arange(parts)])
+        """For elements of `size` bytes, as [..., granule of the element]. It is 0 where there is none."""
+        table = self.table
+        if not self._first_granule:
+            return np.zeros((*index.shape, 1), np.int64)
+        granules = (index * size >> table.shift)[..., None] + np.arange(max(1, size >> table.shift))
+        latest = np.zeros((), np.int64)
+        for name in ("writes", "strong_writes")[: 1 + table.has_strong]:
+            held = table.array(name)[granules]
+            if table.node_count > 1:
+                held = np.where(held < 0, table.array("nodes")[np.maximum(-2 * held, 0)], held)
+            latest = np.maximum(latest, held)
+        return latest
 
     def describe_element(self, element: int, size: int) -> tuple[str, tuple[int, ...]]:
         offset = element * size % self.stride

@@ -1,17 +1,14 @@
 """Storage for the variables that a module declares."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from kernvet.ptx.memory.addresses import AddressSpace
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.parse.syntax import Immediate, Name, Symbol, Variable, encode
+from kernvet.ptx.parse.syntax import Immediate, Module, Name, Symbol, Variable, encode
 from kernvet.ptx.resources import MOST_SHARED_BYTES
 from kernvet.spec.dtypes import U64, Array
 from kernvet.support.errors import InputError, Unsupported
-
-if TYPE_CHECKING:
-    from kernvet.ptx.simt.machine import Machine
+from kernvet.values.domain import Domain
 
 _MAX_VARIABLE_BYTES = 1 << 32
 _MAX_LOCAL_BYTES = 512 << 10
@@ -20,36 +17,49 @@ _FIRST_FUNCTION = 1 << 41
 
 
 class Variables:
-    def __init__(self, machine: "Machine", entry: str) -> None:
-        self._machine = machine
+    def __init__(self, module: Module, entry: str, dynamic_bytes: int, domain: Domain, addresses: AddressSpace) -> None:
+        self._domain = domain
+        self._addresses = addresses
         self._regions: dict[Variable, Region] = {}
         self._bound: set[Variable] = set()
-        self._shared: dict[Variable | None, Region] = {}
-        self._functions = list(machine.module.functions)
-        used = machine.module.inventory(entry).variables
-        self._static_shared = [
-            variable for variable in used if variable.space == "shared" and variable.size is not None
-        ]
-        self._dynamic_shared = [variable for variable in used if variable.space == "shared" and variable.size is None]
-        self.shared_bytes = machine.case.shared_bytes + sum(variable.size or 0 for variable in self._static_shared)
+        # Every extern shared array is a name for the one allocation that the launch sizes, whose key is None.
+        self._shared: dict[Variable | str | None, Region] = {}
+        self._functions = list(module.functions)
+        used = [variable for variable in module.inventory(entry).variables if variable.space == "shared"]
+        dynamic = next((each for each in used if each.size is None), None)
+        self._wanted: dict[Variable | None, tuple[str, int]] = (
+            {None: (dynamic.source_name, dynamic_bytes)} if dynamic else {}
+        )
+        self._wanted |= {each: (each.source_name, each.size) for each in used if each.size is not None}
+        self.shared_bytes = dynamic_bytes + sum(variable.size or 0 for variable in used)
         if self.shared_bytes > MOST_SHARED_BYTES:
             message = f"the kernel needs {self.shared_bytes:,} bytes of shared memory, and no GPU has that much"
-            raise InputError(message, str(machine.module.functions[entry].place), "Use smaller tiles or shared_bytes.")
+            raise InputError(message, str(module.functions[entry].place), "Use smaller tiles or shared_bytes.")
+        self._blocks = 0
 
-    def renew_shared(self) -> None:
-        """Every extern shared array is a name for the one allocation that the launch sizes."""
-        machine = self._machine
-        wanted: dict[Variable | None, tuple[str, int]] = {}
-        if self._dynamic_shared:
-            wanted[None] = self._dynamic_shared[0].source_name, machine.case.shared_bytes
-        wanted |= {variable: (variable.source_name, variable.size or 0) for variable in self._static_shared}
-        for key, (name, size) in wanted.items():
-            region = Region(machine.domain, name, "shared", size, Owner.BLOCK, machine.batch.blocks)
-            if key in self._shared:
-                machine.addresses.replace(self._shared[key], region)
-            else:
-                machine.addresses.place(region)
-            self._shared[key] = region
+    @property
+    def shared_regions(self) -> list[Region]:
+        return [region for region in self._shared.values() if region.owner is Owner.BLOCK]
+
+    def start(self, blocks: int) -> list[Region]:
+        """Returns the regions that it has cleared. No batch has more blocks than the first."""
+        used = self.shared_regions
+        for region in used:
+            region.renew()
+        if not self._blocks:
+            self._blocks = blocks
+            for key, (name, size) in self._wanted.items():
+                region = Region(self._domain, name, "shared", size, Owner.BLOCK, blocks)
+                self._shared[key] = self._addresses.place(region)
+        return used
+
+    def of_driver(self, name: str, space: str, size: int) -> Region:
+        """Memory that the driver provides."""
+        if name not in self._shared:
+            owner, copies = (Owner.BLOCK, self._blocks) if space == "shared" else (Owner.LAUNCH, 1)
+            self._shared[name] = self._addresses.place(Region(self._domain, name, space, size, owner, copies))
+            self._shared[name].table.is_initialized = True
+        return self._shared[name]
 
     def region(self, variable: Variable) -> Region:
         """For any variable that is not private to a thread."""
@@ -58,9 +68,9 @@ class Variables:
         if variable not in self._regions:
             if variable.size is None or variable.size > _MAX_VARIABLE_BYTES:
                 raise Unsupported(f"{variable.source_name} is defined elsewhere, or too large", str(variable.place))
-            region = Region(self._machine.domain, variable.source_name, variable.space, variable.size, Owner.LAUNCH)
-            region.is_initialized, region.is_read_only = True, variable.space == "const"
-            self._regions[variable] = self._machine.addresses.place(region)
+            region = Region(self._domain, variable.source_name, variable.space, variable.size, Owner.LAUNCH)
+            region.table.is_initialized, region.table.is_read_only = True, variable.space == "const"
+            self._regions[variable] = self._addresses.place(region)
             if variable.initial:
                 values = np.concatenate([self._initial(value, variable) for value in variable.initial])
                 region.contents.put(np.arange(len(values)), values)
@@ -75,14 +85,13 @@ class Variables:
         unset = (each for each in self._regions if each.initial is None and each not in self._bound)
         return [f"`{each.source_name}` starts as zeros, since `args` does not list it" for each in unset]
 
-    def private_region(self, variable: Variable) -> Region:
-        machine = self._machine
+    def private_region(self, variable: Variable, lanes: int) -> Region:
         if variable.size is None or variable.size > _MAX_LOCAL_BYTES:
             raise Unsupported(f"{variable.name} is larger than a thread's stack may be", str(variable.place))
         name = "variables" if variable.name.startswith("__local_depot") else variable.source_name
-        region = Region(machine.domain, name, variable.space, variable.size, Owner.THREAD, len(machine.batch.lanes))
-        region.is_initialized = variable.space == "param"
-        return machine.addresses.place(region)
+        region = Region(self._domain, name, variable.space, variable.size, Owner.THREAD, lanes)
+        region.table.is_initialized = variable.space == "param"
+        return self._addresses.place(region)
 
     def function_address(self, name: str) -> int:
         return _FIRST_FUNCTION + 16 * self._functions.index(name)

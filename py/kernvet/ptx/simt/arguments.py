@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.unwritten import with_old_contents
 from kernvet.ptx.parse.syntax import Variable
 from kernvet.ptx.signature import layout, named_variables
 from kernvet.ptx.simt.machine import Machine
+from kernvet.ptx.sync.order import THREAD_MASK
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Role, Scalar, Struct
 from kernvet.spec.cell_maps import cell_map
@@ -60,20 +60,25 @@ class Arguments:
         variable = self._variables.get(buffer.name)
         space = variable.space if variable else "global"
         region = Region(machine.domain, buffer.name, space, size, Owner.LAUNCH, data=data)
-        region.buffer, region.is_read_only = buffer.whole or buffer, is_read_only
+        region.buffer, region.table.is_read_only = buffer.whole or buffer, is_read_only
         if buffer.whole:
-            region.size, region.fold = buffer.whole.size * item, Fold(buffer, machine.domain)
+            region.fold = Fold(buffer, machine.domain)
+            region.table.size, region.table.is_special = buffer.whole.size * item, True
         if variable:
             machine.variables.bind(variable, region)
-        region.is_initialized = given is not None or buffer.fill is not None
+        region.table.is_initialized = given is not None or buffer.fill is not None
         if not is_dense:
-            region.valid = sparse.zeros((-(-size // item),), U8)
+            region.restrict(valid := sparse.zeros((-(-size // item),), U8))
             for view in views:
                 starts = _cells_of(view)[..., None] * view.dtype.itemsize
-                region.valid[(starts + np.arange(0, view.dtype.itemsize, item)) // item] = 1
-        if region.is_initialized and not shares and buffer.size:
+                valid[(starts + np.arange(0, view.dtype.itemsize, item)) // item] = 1
+        if region.table.is_initialized and not shares and buffer.size:
             value = np.full(buffer.shape, buffer.fill, buffer.dtype) if given is None else given
-            region.contents.put(_cells_of(buffer), self._as_stored(value))
+            value, words = self._as_stored(value), region.contents.plain(item)
+            if is_dense and words is not None and isinstance(value, np.ndarray):
+                words[: buffer.size] = value.reshape(-1).view(words.dtype)
+            else:
+                region.contents.put(_cells_of(buffer), value)
         machine.addresses.place(region)
         self._regions |= dict.fromkeys((view.name for view in views), region)
 
@@ -85,7 +90,7 @@ class Arguments:
         for parameter, formal in zip(machine.case.parameters, self._function.parameters, strict=False):
             assert isinstance(formal, Variable) and formal.size is not None
             region = Region(machine.domain, parameter.name, "param", formal.size, Owner.LAUNCH)
-            region.is_initialized, region.is_read_only = (
+            region.table.is_initialized, region.table.is_read_only = (
                 True,
                 self._function.is_entry or not isinstance(parameter, Struct),
             )
@@ -110,7 +115,14 @@ class Arguments:
         machine = self._machine
         outcome.assumptions += [*machine.variables.assumptions(), *machine.assumptions]
         for buffer in machine.case.outputs:
-            region, cells, size = self._regions[buffer.name], _cells_of(buffer), buffer.dtype.itemsize
+            region, size = self._regions[buffer.name], buffer.dtype.itemsize
+            words, end = region.contents.plain(size), buffer.offset + buffer.size
+            is_plain = words is not None and buffer.strides is None and buffer.dtype != PRED and not buffer.aliases
+            if words is not None and is_plain and region.is_written_up_to(end * size):
+                outcome.outputs[buffer.name] = words[buffer.offset : end].view(buffer.dtype).reshape(buffer.shape)
+                outcome.written[buffer.name] = np.ones(buffer.shape, PRED)
+                continue
+            cells = _cells_of(buffer)
             value = region.contents.get(cells, size)
             if buffer.partial and isinstance(machine.domain, Terms) and isinstance(value, Abstract):
                 value = with_old_contents(machine.domain, value.view(buffer.dtype), cells, region.number)
@@ -119,7 +131,7 @@ class Arguments:
                 parts = region.last_writes(cells, size) != 0
                 outcome.written[buffer.name] = np.asarray(parts.any(axis=-1))
                 if not (complete := np.asarray(parts.all(axis=-1))).all():
-                    if not region.is_initialized:
+                    if not region.table.is_initialized:
                         value = machine.domain.select(complete, value, machine.domain.undefined((), value.dtype))
                     if buffer.role == Role.OUT and buffer.fill is None and not buffer.partial:
                         outcome.faults.append(self._unwritten(buffer, complete, outcome))
@@ -134,7 +146,7 @@ class Arguments:
             cell = buffer.offset + sum(int(i) * step for i, step in zip(index, buffer.steps, strict=True))
             if record := int(self._regions[name].last_writes(np.array([cell]), buffer.dtype.itemsize).max()):
                 instruction = self._machine.ordering.instruction_of(record)
-                return self._machine.site("write", instruction, record & shadow.THREAD_MASK)
+                return self._machine.site("write", instruction, record & THREAD_MASK)
         return Site(role="never written by", file=self._function.place.file, line=self._function.place.line)
 
     def _unwritten(self, buffer: Buffer, complete: Array, outcome: Outcome) -> Finding:

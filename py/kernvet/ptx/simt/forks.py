@@ -1,12 +1,12 @@
 """A branch whose condition is not known runs both ways, and the results are merged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from kernvet.ptx.simt.lanes import Lanes, pick, spread
-from kernvet.spec.dtypes import Array
+from kernvet.ptx.simt.columns import pick, spread
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.machine import Path
 from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Op
@@ -17,15 +17,6 @@ _MAX_DEPTH = 96
 
 # Runs some lanes, and tells whether any of them came out at the other end.
 Side = Callable[[Lanes], bool]
-
-
-@dataclass(frozen=True)
-class Path:
-    """One side of branches that depend on data: its lanes, and the condition on which each is there."""
-
-    index: Array
-    condition: Value
-    depth: int
 
 
 def without_impossible_rounds(lanes: Lanes, condition: Abstract, way_round: bool) -> Value:
@@ -47,6 +38,8 @@ def both_ways(lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, 
     if depth > _MAX_DEPTH:
         remedy = "Bound the values that steer it with `assume`, fix them with `inputs`, or use smaller sizes."
         raise Undecided("a loop runs for a number of rounds that depends on data", str(domain.place), remedy)
+    if outer is None:
+        machine.empty_logs()
     holds = spread(domain, condition, lanes.count)
     bits, certain = domain.known(holds)
     place, sides = domain.place, []
@@ -67,7 +60,9 @@ def both_ways(lanes: Lanes, condition: Abstract, if_true: Side, if_false: Side, 
             machine.open_sides.leave()
     domain.place = place
     for number in sorted({number for side in sides for number in side.written(live)}):
-        values = [side.merged(number) if number in side else lanes[number] for side in sides]
+        values = [
+            lanes.with_part(number, side.selection, side[number]) if number in side else lanes[number] for side in sides
+        ]
         dtype = next((value.dtype for value in values if isinstance(value, Abstract)), values[0].dtype)
         lanes[number] = domain.select(holds, *(value.view(dtype) for value in values)) if values[1:] else values[0]
     return bool(sides)

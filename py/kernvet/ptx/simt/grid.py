@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -14,16 +14,25 @@ WARP = 32
 BLOCK_SHIFT = 10
 MAX_BLOCKS = 1 << (32 - BLOCK_SHIFT)
 
-# Enough lanes to hide the cost of a numpy call, and few enough for registers to stay in cache.
-_LANES_PER_BATCH = 16_384
-_BLOCKS_PER_BATCH = 4_096
-_SHARED_BYTES_PER_BATCH = 2 << 20
-
 Dim3 = tuple[int, int, int]
 
 
 def coordinates(linear: Array | int, extent: Dim3) -> tuple[Array | int, ...]:
     return linear % extent[0], linear // extent[0] % extent[1], linear // (extent[0] * extent[1])
+
+
+class _Shape:
+    def __init__(self, threads: int, blocks: int) -> None:
+        self.lanes: Array = np.arange(blocks * threads)
+        self.block: Array = self.lanes // threads
+        self.thread: Array = self.lanes % threads
+        self.lane: Array = self.thread % WARP
+        self.own: Array = self.block << BLOCK_SHIFT | self.thread
+        self.warp: Array = self.block * -(-threads // WARP) + self.thread // WARP
+        self.lanes_of_warps: Array = np.bincount(self.warp, 1 << self.lane).astype(np.int64)
+
+
+_shape_of = lru_cache(maxsize=8)(_Shape)
 
 
 @dataclass(frozen=True)
@@ -48,35 +57,50 @@ class Batch:
         return self.first_block + self.blocks == math.prod(self.grid)
 
     @cached_property
+    def _shape(self) -> _Shape:
+        return _shape_of(self.threads_per_block, self.blocks)
+
+    @property
     def lanes(self) -> Array:
-        return np.arange(self.blocks * self.threads_per_block)
+        return self._shape.lanes
 
-    @cached_property
+    @property
     def block_in_batch(self) -> Array:
-        return self.lanes // self.threads_per_block
+        return self._shape.block
 
-    @cached_property
+    @property
     def thread_in_block(self) -> Array:
-        return self.lanes % self.threads_per_block
+        return self._shape.thread
 
-    @cached_property
+    @property
     def lane_in_warp(self) -> Array:
-        return self.thread_in_block % WARP
+        return self._shape.lane
 
-    @cached_property
+    @property
     def warp_in_batch(self) -> Array:
-        return np.asarray(self.block_in_batch * self.warps_per_block + self.thread_in_block // WARP)
+        return self._shape.warp
+
+    @property
+    def lanes_of_warps(self) -> Array:
+        """By warp, a bit set of the lanes that it has."""
+        return self._shape.lanes_of_warps
 
     @cached_property
     def thread_in_grid(self) -> Array:
-        return np.asarray((self.first_block + self.block_in_batch) << BLOCK_SHIFT | self.thread_in_block)
+        return np.asarray(self._shape.own + (self.first_block << BLOCK_SHIFT))
 
 
-def batches(grid: Dim3, block: Dim3, shared_bytes: int) -> Iterator[Batch]:
+def batches(grid: Dim3, block: Dim3, size: int) -> Iterator[Batch]:
     total = math.prod(grid)
-    size = min(_LANES_PER_BATCH // math.prod(block), _BLOCKS_PER_BATCH, _SHARED_BYTES_PER_BATCH // max(1, shared_bytes))
-    for first in range(0, total, size := max(1, size)):
+    for first in range(0, total, size):
         yield Batch(grid, block, first, min(size, total - first))
+
+
+def _block_coordinates(batch: Batch) -> tuple[Array, ...]:
+    return tuple(
+        np.repeat(axis, batch.threads_per_block)
+        for axis in coordinates(batch.first_block + np.arange(batch.blocks), batch.grid)
+    )
 
 
 def _axes(name: str, whole: Callable[[Batch], tuple[Array | int, ...]]) -> dict[str, Callable[[Batch], Array | int]]:
@@ -85,7 +109,7 @@ def _axes(name: str, whole: Callable[[Batch], tuple[Array | int, ...]]) -> dict[
 
 SPECIAL_REGISTERS: dict[str, Callable[[Batch], Array | int]] = {
     **_axes("%tid", lambda batch: coordinates(batch.thread_in_block, batch.block)),
-    **_axes("%ctaid", lambda batch: coordinates(batch.first_block + batch.block_in_batch, batch.grid)),
+    **_axes("%ctaid", _block_coordinates),
     **_axes("%ntid", lambda batch: batch.block),
     **_axes("%nctaid", lambda batch: batch.grid),
     "%laneid": lambda batch: batch.lane_in_warp,

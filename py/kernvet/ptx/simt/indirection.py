@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernvet.ptx.cfg.flow import registers_read, registers_written
 from kernvet.ptx.memory.region import Region
 from kernvet.ptx.parse.syntax import Address, Instruction, Register
+from kernvet.ptx.simt.columns import spread
 from kernvet.ptx.simt.forks import both_ways
-from kernvet.ptx.simt.lanes import Lanes, spread
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, S64, Array, DType
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -63,6 +65,10 @@ class _Indirection:
     def __call__(self, lanes: Lanes) -> None:
         address = self.terms.settle(lanes[self.register.number])
         if isinstance(address, Abstract):
+            # The results' rows may hold anything so far.
+            for number in registers_written(self.instruction) - registers_read(self.instruction):
+                if self.instruction.guard is None:
+                    lanes[number] = np.zeros(1, lanes.frame.flow.function.registers[number].dtype)
             self._descend(lanes, spread(self.terms, address, lanes.count), (), 0)
         else:
             self.step(lanes)

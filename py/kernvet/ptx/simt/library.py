@@ -4,8 +4,9 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import check_size, known
 from kernvet.ptx.instructions.floating import LIBM_ARITY
-from kernvet.ptx.memory.access import Access, load, store
+from kernvet.ptx.memory.access import load, store
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Call, Instruction, Operand, Register, Symbol
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
@@ -42,7 +43,7 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
     elif name in _ABORTS or name.startswith("__ubsan_handle_"):
         kind, message = (Kind.CRASH, _ABORTS[name]) if name in _ABORTS else (Kind.UNDEFINED_VALUE, name)
         site = machine.site("call", instruction, int(lanes.threads[0]))
-        machine.fault(lanes, np.ones(lanes.count, bool), Finding(kind=kind, message=message, sites=[site]))
+        lanes.fault(np.ones(lanes.count, bool), Finding(kind=kind, message=message, sites=[site]))
         return
     elif name == "vprintf":
         result = np.zeros(1, S32)
@@ -62,7 +63,7 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
 
 
 def _address(lanes: Lanes, symbol: Symbol) -> np.ndarray:
-    return np.array([lanes.frame.region(symbol.variable).base])
+    return np.array([lanes.region(symbol.variable).base])
 
 
 def _argument(lanes: Lanes, instruction: Instruction, operand: Operand, dtype: DType) -> Value:
@@ -85,10 +86,10 @@ def _use_heap(lanes: Lanes, instruction: Instruction, is_free: bool) -> Value:
         region = Region(machine.domain, "heap block", "local", word, Owner.THREAD, 1)
         return np.array([machine.addresses.place(region).base], U64)
     if (block := machine.addresses.find(word)) and block.name == "heap block" and block.base == word:
-        machine.addresses.replace(block, None)
+        machine.addresses.remove(block)
     elif word:
         site = machine.site("call", instruction, int(lanes.threads[0]))
-        machine.fault(lanes, np.ones(1, bool), Finding(kind=Kind.CRASH, message="frees no heap block", sites=[site]))
+        lanes.fault(np.ones(1, bool), Finding(kind=Kind.CRASH, message="frees no heap block", sites=[site]))
     return np.zeros(1, U64)
 
 

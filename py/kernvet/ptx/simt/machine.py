@@ -2,30 +2,30 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from kernvet.ptx.cfg.features import features_of
+from kernvet.ptx.loop.tables import Launch
+from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.addresses import AddressSpace
-from kernvet.ptx.memory.races import LateWrites, Races
+from kernvet.ptx.memory.late_writes import LateWrites
 from kernvet.ptx.memory.variables import Variables
-from kernvet.ptx.parse.syntax import CARRY, Instruction, Module
-from kernvet.ptx.simt.forks import Path
-from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch, coordinates
-from kernvet.ptx.simt.lanes import Lanes
-from kernvet.ptx.simt.taints import Suspects, Suspicion
+from kernvet.ptx.parse.syntax import Instruction, Module
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch, coordinates
+from kernvet.ptx.simt.taints import Taints
+from kernvet.ptx.sync.fences import Fences
+from kernvet.ptx.sync.flags import Flags
 from kernvet.ptx.sync.ordering import Ordering
 from kernvet.ptx.sync.provisional import OpenSides
-from kernvet.spec import dtypes
+from kernvet.ptx.sync.schedules import Schedule
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.spec.verdicts import Kind
-from kernvet.support.errors import Undecided
-from kernvet.values.domain import Abstract, Domain, Value
-from kernvet.values.ops import Op
+from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Hazard
-from kernvet.values.terms import Terms
 
 
 class Fault(Exception):
@@ -36,41 +36,93 @@ class Fault(Exception):
         self.finding = finding
 
 
+@dataclass(frozen=True)
+class Path:
+    """One side of branches that depend on data: its lanes, and the condition on which each is there."""
+
+    index: Array
+    condition: Value
+    depth: int
+
+
 class Machine:
     batch: Batch
-    # By lane: whether it has yet to exit.
-    is_alive: Array
+    batch_start: int
 
     def __init__(
-        self, module: Module, entry: str, case: Case, suspects: Suspects, foreseen: LateWrites, diagnose: bool
+        self,
+        module: Module,
+        entry: str,
+        case: Case,
+        taints: Taints,
+        schedule: Schedule,
+        foreseen: LateWrites | None,
+        diagnose: bool,
     ) -> None:
         self.module = module
+        self.entry = entry
         self.case = case
-        self.domain: Domain = suspects.domain
-        self.suspects = suspects
-        self.is_proof = isinstance(self.domain, Terms)
+        self.domain: Domain = taints.domain
+        self.taints = taints
+        self.schedule = schedule
         self.keeps_shadows = diagnose
-        self.finds_races = diagnose and self.domain.judges_order
-        self.addresses = AddressSpace("wgmma" in module.inventory(entry).opcodes)
-        self.variables = Variables(self, entry)
-        self.ordering = Ordering()
+        self.features = features_of(module, entry)
+        self.has_products = "wgmma" in module.inventory(entry).opcodes
+        self.ordering = Ordering(case.grid, self.features.observes)
+        self.late_writes = LateWrites(self.ordering, foreseen)
+        self.addresses = AddressSpace(self.has_products, self.late_writes.foreseen_bases)
+        self.variables = Variables(module, entry, case.shared_bytes, self.domain, self.addresses)
+        self.judges_order = diagnose and self.domain.judges_order
+        self.fences = Fences(self.ordering, self.features, self.judges_order)
+        self.flags = Flags(self.ordering, self.fences, self.domain, self.features, schedule)
         self.open_sides = OpenSides(self.ordering)
-        self.races = Races(self, foreseen)
+        self.table = Launch(order=self.ordering.table.address, addresses=self.addresses.table.address)
+        self.table.keeps_shadows = diagnose
         self.hazards: list[Hazard] = []
         self.assumptions: dict[str, None] = {}
         self.path: Path | None = None
-        # Counts whatever a waiting lane could notice, to tell spinning from progress.
-        self.changes = 0
+        # Why, and where, this run may not stand for other schedules in a way that its strong accesses do not show.
+        self.unsure: tuple[str, str] | None = None
+        self.asks_who_is_active = False
         # What functions left in their volatile variables, which counts as using a value.
         self.volatile_locals = hashlib.sha256()
         self._batch_state: dict[Callable[[Batch], Any], Any] = {}
 
     def start(self, batch: Batch) -> None:
-        self.batch = batch
-        self.is_alive = np.ones(len(batch.lanes), bool)
+        self.batch, table = batch, self.table
         self.ordering.start(batch)
-        self.variables.renew_shared()
+        self.batch_start = self.ordering.table.now - 1
+        self.fences.start(batch)
+        self.flags.start(batch)
+        for region in self.variables.start(batch.blocks):
+            self.flags.forget(region)
         self._batch_state.clear()
+        # By warp, a bit set of the lanes that have yet to exit.
+        self.alive = table.point("alive", batch.lanes_of_warps.copy())
+        table.lanes = table.alive_count = len(batch.lanes)
+        table.threads_per_block, table.warps_per_block = batch.threads_per_block, batch.warps_per_block
+        table.has_short_warps, table.has_diverged, table.has_arrivals = batch.threads_per_block % WARP, False, False
+        table.point("every_lane", batch.lanes)
+        table.point("every_thread", batch.thread_in_grid)
+        table.point("every_block", batch.block_in_batch)
+
+    @property
+    def is_alive(self) -> Array:
+        """By lane."""
+        return np.asarray(self.alive[self.batch.warp_in_batch] >> self.batch.lane_in_warp & 1 != 0)
+
+    def retire(self, index: Array) -> None:
+        batch, table = self.batch, self.table
+        np.bitwise_and.at(self.alive, batch.warp_in_batch[index], ~(1 << batch.lane_in_warp[index]))
+        table.alive_count -= len(index)
+        table.has_short_warps |= bool(((self.alive != 0) & (self.alive != 0xFFFFFFFF)).any())
+        table.changes += 1
+
+    def empty_logs(self) -> None:
+        """Before barriers that may be undone."""
+        for region in self.variables.shared_regions:
+            if region.table.log_length:
+                shadow.empty_log_at(self.ordering.table.address, region.table.address)
 
     def state(self, make: Callable[[Batch], Any]) -> Any:
         """What a family of instructions keeps for the length of a batch."""
@@ -86,42 +138,6 @@ class Machine:
             site.thread.extend(map(int, coordinates(thread % (1 << BLOCK_SHIFT), self.case.block)))
         return site
 
-    def fault(self, lanes: Lanes, faulty: Array, finding: Finding) -> None:
-        """Returns only if the faulty lanes run on some inputs and not on others."""
-        guard = lanes.guard
-        condition = None if guard is None else self.domain.settle(guard[faulty])
-        if not isinstance(condition, Abstract):
-            raise Fault(finding)
-        self.hazards.append(Hazard(condition, finding))
-
-    def doubt(self, reason: str, instruction: Instruction) -> None:
-        """Marks what a real run may pass over, but a proof may not."""
-        if self.is_proof:
-            raise Undecided(reason, str(instruction.place))
-
-    def depend_on_order(self, instruction: Instruction) -> None:
-        self.doubt("the result may depend on the order in which threads reach this access", instruction)
-
-    def differs(self, first: Value, second: Value) -> Value:
-        """Whether two values have different bits; as floats, for abstract ones that were computed as floats."""
-        bits = dtypes.unsigned_of(first.dtype)
-        if not isinstance(first, Abstract) and not isinstance(second, Abstract):
-            return np.asarray(first.view(bits) != second.view(bits))
-        identical = self.domain.cells(first) == self.domain.cells(second)
-        unequal = self.domain.apply(Op.NE, first, second.view(first.dtype))
-        return self.domain.settle(self.domain.select(identical, np.zeros((), bool), unequal))
-
-    def unset_register(self, lanes: Lanes, number: int) -> Value:
-        """What a register holds in lanes that have not written it."""
-        flow = lanes.frame.code.flow
-        register = flow.function.registers[number]
-        value = np.zeros(1, register.dtype)
-        if register == CARRY or not flow.entry.live >> number & 1:
-            return value
-        reader = flow.first_reader(number)
-        suspicion = Suspicion(Kind.UNDEFINED_VALUE, ((reader.place.file, reader.place.line), (register.name, 0)))
-        message = f"a variable ({register.name}) is used in threads that have not set it"
-        self.suspects.note(
-            suspicion, lambda: Finding(kind=suspicion.kind, message=message, sites=[self.site("use", reader)])
-        )
-        return self.suspects.spoil(suspicion, value, None)
+    def note_unsure(self, reason: str, instruction: Instruction) -> None:
+        if self.judges_order:
+            self.unsure = self.unsure or (reason, str(instruction.place))

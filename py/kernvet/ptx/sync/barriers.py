@@ -1,238 +1,294 @@
-"""Lanes that wait for each other: block barriers, and instructions that a warp executes together."""
+"""Lanes that wait for each other: at a block's barriers, and at instructions that a warp executes together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernvet.ptx.cfg.flow import Block, is_barrier
-from kernvet.ptx.instructions.synchronization import barrier_of, lanes_present, members_of
+from kernvet.ptx.cfg.flow import is_barrier
+from kernvet.ptx.instructions.synchronization import BARRIERS, EVERY_LANE, WHOLE_BLOCK, barrier_of
 from kernvet.ptx.parse.syntax import Instruction
-from kernvet.ptx.simt.frames import Frame
-from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.simt.activations import ThreadGroup
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.simt.machine import Fault, Machine
+from kernvet.ptx.sync import warps
+from kernvet.ptx.sync.divergence import Bypasses, divergence, is_whole_block
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
-from kernvet.support.errors import Undecided, Unsupported
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract
 from kernvet.values.ops import Op
 from kernvet.values.outcome import Hazard
 
-_BARRIERS = 16
+_TWICE = "a warp comes to a barrier again before the others have come"
+_CROWDED = "which warps meet at this barrier depends on timing"
 
 
 @dataclass
-class Party:
-    """Lanes at the start of a block. Once `is_cleared`, they need not wait there."""
+class _Arrivals:
+    """The warps that have passed `bar.arrive` at one barrier of one block, and all that they had done by then."""
 
-    frame: Frame
-    block: Block
-    index: Array
-    is_cleared: bool = False
-
-    @property
-    def position(self) -> tuple[int, ...]:
-        return (*self.frame.position, self.block.rank)
-
-    @property
-    def instruction(self) -> Instruction:
-        return self.block.body[0]
-
-    def lanes(self) -> Lanes:
-        return self.frame.registers.with_lanes(self.index)
-
-    def only(self, mask: Array, is_cleared: bool = False) -> "Party":
-        return Party(self.frame, self.block, self.index[mask], is_cleared)
+    count: int
+    instruction: Instruction
+    warps: set[int] = field(default_factory=set)
+    released: int = 0
 
 
 class Barriers:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self.waiting: list[Party] = []
-        # Warps that have passed `bar.arrive`, by block and barrier, each with what it had done by then.
-        self._arrivals: dict[tuple[int, int], list[tuple[Array, Array]]] = {}
-        # By lane: a barrier that it went around while its block waited there, as a position in the list below.
-        self._bypassed = np.full(len(machine.batch.lanes), -1)
-        self._bypasses: list[tuple[Instruction, Instruction]] = []
+        self.waiting: list[ThreadGroup] = []
+        self.bypasses = Bypasses(machine)
+        # By block and barrier.
+        self._arrivals: dict[tuple[int, int], _Arrivals] = {}
 
     def try_to_pass(self, lanes: Lanes, instruction: Instruction) -> bool:
         """Does the synchronising, if everyone that these lanes wait for is among them."""
-        machine, batch = self._machine, self._machine.batch
-        is_everyone = lanes.count == np.count_nonzero(machine.is_alive)
+        machine = self._machine
         if not is_barrier(instruction):
-            members = members_of(lanes, instruction)
-            if not is_everyone and (members & self._alive()[lanes.warps] & ~lanes_present(lanes)[lanes.warps]).any():
+            teams = warps.teams_of(lanes, instruction)
+            if not warps.are_ready(machine, lanes.index, teams, instruction).all():
                 return False
-            self._sync_warps(lanes, members, instruction)
+            self._require_agreement(lanes, teams, instruction)
+            if instruction.opcode == "bar":
+                warps.synchronize(machine, lanes.index, teams)
             return True
-        numbers, counts = barrier_of(lanes, instruction)
+        numbers, counts = self._operands(lanes, instruction)
         if "arrive" in instruction.modifiers:
-            self._arrive(lanes, numbers)
-            return True
-        if self._arrivals or (counts != WARP * batch.warps_per_block).any() or numbers.min() != numbers.max():
+            if is_ready := bool(warps.are_whole_warps(lanes).all()):
+                self._arrive(lanes.index, numbers, counts, instruction)
+            return is_ready
+        if self._arrivals or not self._are_for_everyone(counts).all() or numbers.min() != numbers.max():
             return False
-        arrived = np.bincount(lanes.blocks, minlength=batch.blocks) if not is_everyone else None
-        if arrived is not None and ((arrived > 0) & (arrived < self._alive_in_blocks())).any():
+        if not self._are_whole_blocks(lanes.index).all():
             return False
         self._require_agreement(lanes, lanes.blocks, instruction)
-        machine.open_sides.expect_barrier()
-        machine.ordering.sync_blocks(slice(None) if arrived is None else np.flatnonzero(arrived))
+        self._pass_whole_blocks(lanes.index)
         return True
 
-    def notice_bypass(self, frame: Frame, block: Block, index: Array) -> None:
-        """Threads may leave before a barrier. Going round it, to work that follows it, is divergence."""
-        for party in self.waiting:
-            if party.frame is not frame or not _is_whole_block(party.instruction) or block is party.block:
-                continue
-            line = party.instruction.place.line
-            work = next(
-                (
-                    step
-                    for step in block.body
-                    if step.opcode in ("ld", "st", "atom", "red")
-                    and "param" not in step.modifiers
-                    and step.place.line > line
-                ),
-                None,
-            )
-            if work is not None and block in frame.code.flow.reachable_from(party.block):
-                blocks = self._machine.batch.block_in_batch
-                self._bypassed[index[np.isin(blocks[index], blocks[party.index])]] = len(self._bypasses)
-                self._bypasses.append((party.instruction, work))
+    def wait(self, group: ThreadGroup) -> None:
+        for other in self.waiting:
+            if other.activation is group.activation and other.place == group.place:
+                other.index = np.union1d(other.index, group.index)
+                return
+        self.waiting.append(group)
+        self.bypasses.watch(group)
 
-    def notice_exit(self, index: Array) -> None:
-        if self._bypasses and (self._bypassed[index] >= 0).any():
-            lane = index[np.argmax(self._bypassed[index] >= 0)]
-            barrier, work = self._bypasses[self._bypassed[lane]]
-            block = self._machine.batch.block_in_batch
-            waiter = next(
-                (other for party in self.waiting for other in party.index if block[other] == block[lane]), None
-            )
-            if waiter is not None:
-                message = "some threads of a block wait at a barrier that others go around"
-                raise Fault(self._divergence(message, ("waits", barrier, waiter), ("goes on", work, lane)))
-
-    def release(self) -> list[Party]:
-        """Called when no lane can run. Returns those whose wait is over."""
-        self._merge()
-        released = self._release_warps() or self._release_blocks()
-        self.waiting = [party for party in self.waiting if len(party.index)]
-        for party in released:
-            self._bypassed[party.index] = -1
-        return released
+    def release(self) -> bool:
+        """Called when no lane can run. Sends on those whose wait is over, and returns whether there are any."""
+        is_released = self._release_warps() or self._release_blocks()
+        for group in [group for group in self.waiting if not len(group.index)]:
+            self.bypasses.unwatch(group)
+        self.waiting = [group for group in self.waiting if len(group.index)]
+        return is_released
 
     def deadlock(self) -> Exception:
         first, machine = self.waiting[0], self._machine
         if machine.path is not None:
             return Undecided("threads synchronise under a condition that depends on data", str(first.instruction.place))
-        groups = machine.batch.block_in_batch if is_barrier(first.instruction) else machine.batch.warp_in_batch
-        stuck = [(party, party.index[groups[party.index] == groups[first.index[0]]]) for party in self.waiting]
-        stuck = [(party, index) for party, index in stuck if len(index)]
-        names = {party.instruction.name for party, _ in stuck}
-        if len(stuck) > 1 and len(names) == 1 and not is_barrier(first.instruction):
-            message = f"`{first.instruction.name}` between lanes that are at different instructions is not modelled"
-            return Unsupported(message, str(first.instruction.place))
-        sites = [("waits", party.instruction, index[0]) for party, index in stuck]
-        return Fault(self._divergence("deadlock: threads wait for others that never arrive", *sites))
+        is_of_warp = not is_barrier(first.instruction) and first.instruction.opcode != "wgmma"
+        teams = machine.batch.warp_in_batch if is_of_warp else machine.batch.block_in_batch
+        stuck = [(group, group.index[teams[group.index] == teams[first.index[0]]]) for group in self.waiting]
+        sites = [("waits", group.instruction, index[0]) for group, index in stuck if len(index)]
+        return Fault(divergence(machine, "deadlock: threads wait for others that never arrive", *sites))
 
-    def _merge(self) -> None:
-        merged: dict[tuple[int, ...], Party] = {}
-        for party in self.waiting:
-            if party.position in merged:
-                party.index = np.union1d(party.index, merged[party.position].index)
-            merged[party.position] = party
-        self.waiting = [merged[position] for position in sorted(merged)]
-
-    def _release_warps(self) -> list[Party]:
-        released, alive = [], self._alive()
-        parties = [(party, party.lanes()) for party in self.waiting if not is_barrier(party.instruction)]
-        # `bar.warp.sync` moves no data, so lanes may meet at different ones.
-        at_any_sync = sum(lanes_present(lanes) for party, lanes in parties if party.instruction.opcode == "bar")
-        for party, lanes in parties:
-            members = members_of(lanes, party.instruction)
-            present = at_any_sync if party.instruction.opcode == "bar" else lanes_present(lanes)
-            ready = members & (alive & ~present)[lanes.warps] == 0
-            if ready.any():
-                released.append(party.only(ready, is_cleared=True))
-                self._sync_warps(released[-1].lanes(), members[ready], party.instruction)
-                party.index = party.index[~ready]
-        return released
-
-    def _release_blocks(self) -> list[Party]:
-        batch = self._machine.batch
-        parties = [party for party in self.waiting if is_barrier(party.instruction)]
-        if not parties or self._machine.path is not None:
-            return []
-        barriers, counts = np.full(len(batch.lanes), -1), np.zeros(len(batch.lanes), np.int64)
-        for party in parties:
-            numbers, counts[party.index] = barrier_of(party.lanes(), party.instruction)
-            barriers[party.index] = batch.block_in_batch[party.index] * _BARRIERS + numbers
-        self._check_same_barrier(parties)
-        passing = np.zeros(len(batch.lanes), bool)
-        for key in np.unique(barriers[barriers >= 0]):
-            block, number = divmod(int(key), _BARRIERS)
-            own = slice(block * batch.threads_per_block, (block + 1) * batch.threads_per_block)
-            here = barriers[own] == key
-            passing[own] |= self._pass_one(block, number, here, self._machine.is_alive[own], int(counts[own][here][0]))
-        released = [party.only(passing[party.index], is_cleared=True) for party in parties]
-        for party in parties:
-            party.index = party.index[~passing[party.index]]
-        return [party for party in released if len(party.index)]
-
-    def _pass_one(self, block: int, number: int, here: Array, alive: Array, count: int) -> Array:
-        """Which threads of a block pass one barrier. Hardware counts a warp once all its live lanes are there."""
-        ordering, warps = self._machine.ordering, np.arange(len(here)) // WARP
-        waiting = np.setdiff1d(warps[here], warps[alive & ~here])
-        arrivals = self._arrivals.get((block, number), [])
-        arrived = sum(len(early) for early, _ in arrivals)
-        is_everyone = count == WARP * (warps[-1] + 1)
-        if len(waiting) + arrived < (len(np.unique(warps[alive])) if is_everyone else count // WARP) or not len(
-            waiting
+    def _operands(self, lanes: Lanes, instruction: Instruction) -> tuple[Array, Array]:
+        numbers, counts = barrier_of(lanes, instruction)
+        is_counted = (counts != WHOLE_BLOCK) | ("arrive" in instruction.modifiers)
+        for is_wrong, values, what in (
+            (numbers >= BARRIERS, numbers, f"number must be under {BARRIERS}"),
+            (
+                is_counted & ((counts <= 0) | (counts % WARP != 0)),
+                counts,
+                f"count of threads must be a positive multiple of {WARP}",
+            ),
         ):
-            return np.zeros_like(here)
-        waiting = waiting if is_everyone else waiting[: max(1, count // WARP - arrived)]
-        if is_everyone and not arrivals:
-            ordering.sync_blocks(np.array([block]))
-        else:
-            ordering.acquire(
-                block, waiting, np.max([ordering.release(block, waiting), *(k for _, k in arrivals)], axis=0)
-            )
-        self._arrivals.pop((block, number), None)
-        return np.asarray(here & np.isin(warps, waiting))
+            if is_wrong.any():
+                lane = int(np.argmax(is_wrong))
+                raise self._undefined(
+                    f"a barrier's {what}, and is {max(0, values[lane])}", instruction, lanes.index[lane]
+                )
+        return numbers, counts
 
-    def _check_same_barrier(self, parties: list[Party]) -> None:
+    def _undefined(self, message: str, instruction: Instruction, lane: int) -> Fault:
+        site = self._machine.site("executes", instruction, int(self._machine.batch.thread_in_grid[lane]))
+        return Fault(Finding(kind=Kind.BARRIER_DIVERGENCE, message=message, sites=[site]))
+
+    def _are_for_everyone(self, counts: Array) -> Array:
+        return np.asarray((counts == WHOLE_BLOCK) | (counts == WARP * self._machine.batch.warps_per_block))
+
+    def _are_whole_blocks(self, index: Array) -> Array:
+        machine, blocks = self._machine, self._machine.batch.block_in_batch[index]
+        if len(index) == machine.table.alive_count:
+            return np.ones(len(index), bool)
+        alive = np.bitwise_count(machine.alive).reshape(machine.batch.blocks, -1).sum(axis=1)
+        return np.asarray(np.bincount(blocks)[blocks] == alive[blocks])
+
+    def _pass_whole_blocks(self, index: Array) -> None:
+        machine, table = self._machine, self._machine.ordering.table
+        self.bypasses.check(index)
+        machine.open_sides.expect_barrier()
+        machine.ordering.meet(machine.batch.thread_in_grid[index], BLOCK_SHIFT)
+        if machine.path is None:
+            machine.fences.meet(machine.batch.thread_in_grid[index], machine.batch.block_in_batch[index])
+        if len(index) == machine.table.alive_count and not machine.open_sides.will_be_undone and machine.path is None:
+            table.settled, table.copies_settled = table.now, table.copies_done
+
+    def _release_warps(self) -> bool:
+        machine, meetings = self._machine, dict[object, list[ThreadGroup]]()
+        for group in self.waiting:
+            if not is_barrier(group.instruction):
+                meetings.setdefault(warps.meeting_place(group), []).append(group)
+        is_released = self._release_arrivals()
+        for groups in meetings.values():
+            index, step = np.concatenate([group.index for group in groups]), groups[0].instruction
+            teams = np.concatenate([warps.teams_of(group.lanes(), group.instruction) for group in groups])
+            if not (ready := warps.are_ready(machine, index, teams, step)).any():
+                continue
+            masks = np.split(ready, np.cumsum([len(group.index) for group in groups])[:-1])
+            going = [
+                ThreadGroup(g.activation, g.place, g.index[mask])
+                for g, mask in zip(groups, masks, strict=True)
+                if mask.any()
+            ]
+            if step.opcode == "bar":
+                warps.synchronize(machine, index[ready], teams[ready])
+            elif len(going) > 1:
+                warps.run_together(going)
+            for group, mask in zip(groups, masks, strict=True):
+                is_released = self._send_on(group, mask, has_run=len(going) > 1)
+        return is_released
+
+    def _release_arrivals(self) -> bool:
+        """A warp arrives once all its live lanes have come to some `bar.arrive`."""
+        groups = [g for g in self.waiting if is_barrier(g.instruction) and "arrive" in g.instruction.modifiers]
+        if not groups:
+            return False
+        batch, index = self._machine.batch, np.concatenate([group.index for group in groups])
+        numbers, counts = np.concatenate([barrier_of(group.lanes(), group.instruction) for group in groups], axis=1)
+        ready = warps.are_ready(
+            self._machine, index, batch.warp_in_batch[index] << WARP | EVERY_LANE, groups[0].instruction
+        )
+        if ready.any():
+            order = np.flatnonzero(ready)[np.argsort(index[ready])]
+            self._arrive(index[order], numbers[order], counts[order], groups[0].instruction)
+            for group in groups:
+                self._send_on(group, np.isin(group.index, index[order]))
+        return bool(ready.any())
+
+    @staticmethod
+    def _send_on(group: ThreadGroup, mask: Array, has_run: bool = False) -> bool:
+        place = int(group.activation.linked.ops["next"][group.place]) if has_run else group.place + 1
+        group.activation.send(group.index[mask], place)
+        group.index = group.index[~mask]
+        return True
+
+    def _release_blocks(self) -> bool:
+        machine, batch = self._machine, self._machine.batch
+        groups = [g for g in self.waiting if is_barrier(g.instruction) and "arrive" not in g.instruction.modifiers]
+        if not groups or machine.path is not None:
+            return False
+        keys, counts, which = np.full((3, len(batch.lanes)), -1)
+        for position, group in enumerate(groups):
+            numbers, counts[group.index] = barrier_of(group.lanes(), group.instruction)
+            keys[group.index], which[group.index] = batch.block_in_batch[group.index] * BARRIERS + numbers, position
+        self._check_same_barrier(groups)
+        passing, is_alive, everyone = np.zeros(len(batch.lanes), bool), machine.is_alive, []
+        for key in np.unique(keys[keys >= 0]).tolist():
+            block, number = divmod(key, BARRIERS)
+            own = slice(block * batch.threads_per_block, (block + 1) * batch.threads_per_block)
+            here = np.flatnonzero(keys[own] == key) + own.start
+            steps = [groups[at].instruction for at in np.unique(which[here]).tolist()]
+            arrivals = self._arrivals.get((block, number))
+            count = self._common_count(here, counts[here], steps, arrivals)
+            if arrivals is None and self._are_for_everyone(np.array(count)):
+                everyone += [here] if len(here) == np.count_nonzero(is_alive[own]) else []
+            else:
+                passing[self._pass_some((block, number), here, is_alive[own] & (keys[own] != key), count, steps[0])] = (
+                    True
+                )
+        if everyone:
+            self._pass_whole_blocks(index := np.concatenate(everyone))
+            passing[index] = True
+        for group in groups:
+            self._send_on(group, passing[group.index])
+        return bool(passing.any())
+
+    def _common_count(self, here: Array, counts: Array, steps: list[Instruction], arrivals: _Arrivals | None) -> int:
+        whole = WARP * self._machine.batch.warps_per_block
+        found = {
+            whole if count == WHOLE_BLOCK else count
+            for count in {*counts.tolist(), *([arrivals.count] if arrivals else ())}
+        }
+        if len(found) > 1:
+            raise self._undefined(
+                f"threads come to one barrier with the counts {min(found)} and {max(found)}", steps[0], here[0]
+            )
+        if len({"red" in step.modifiers for step in (*steps, *([arrivals.instruction] if arrivals else ()))}) > 1:
+            raise self._undefined("`bar.red` meets another kind of instruction at one barrier", steps[0], here[0])
+        return found.pop()
+
+    def _pass_some(
+        self, key: tuple[int, int], here: Array, is_elsewhere: Array, count: int, step: Instruction
+    ) -> Array:
+        """The lanes that pass. Hardware counts a warp once all its live lanes are there."""
+        machine, batch, arrivals = self._machine, self._machine.batch, self._arrivals.get(key)
+        own_warps, arrived = batch.thread_in_block[here] // WARP, arrivals.warps if arrivals else set()
+        waiting = np.setdiff1d(own_warps, np.flatnonzero(is_elsewhere) // WARP)
+        if twice := arrived.intersection(waiting.tolist()):
+            raise self._undefined(_TWICE, step, here[own_warps == min(twice)][0])
+        needed = count // WARP
+        if self._are_for_everyone(np.array(count)):
+            needed = len({*own_warps.tolist(), *(np.flatnonzero(is_elsewhere) // WARP).tolist(), *arrived})
+        if not len(waiting) or len(waiting) + len(arrived) < needed:
+            return here[:0]
+        if len(waiting) + len(arrived) > needed:
+            machine.note_unsure(_CROWDED, step)
+        here = here[np.isin(own_warps, waiting[: needed - len(arrived)])]
+        if machine.judges_order:
+            ordering, threads = machine.ordering, batch.thread_in_grid[here]
+            ordering.acquire(
+                threads, ordering.clocks.join(ordering.release_together(threads), arrivals.released if arrivals else 0)
+            )
+            machine.fences.meet(threads, np.zeros(len(threads), np.int64))
+        self._arrivals.pop(key, None)
+        machine.table.has_arrivals = bool(self._arrivals)
+        return here
+
+    def _arrive(self, index: Array, numbers: Array, counts: Array, instruction: Instruction) -> None:
+        machine, batch = self._machine, self._machine.batch
+        if machine.path is not None:
+            raise Undecided("`bar.arrive` under a condition that depends on data", str(instruction.place))
+        keys = batch.block_in_batch[index] * BARRIERS + numbers
+        for key in np.unique(keys).tolist():
+            here = index[keys == key]
+            count = self._common_count(
+                here, counts[keys == key], [instruction], self._arrivals.get(divmod(key, BARRIERS))
+            )
+            arrivals = self._arrivals.setdefault(divmod(key, BARRIERS), _Arrivals(count, instruction))
+            own_warps = set((batch.thread_in_block[here] // WARP).tolist())
+            if own_warps & arrivals.warps:
+                raise self._undefined(_TWICE, instruction, here[0])
+            arrivals.warps |= own_warps
+            if machine.judges_order:
+                released = machine.ordering.release_together(batch.thread_in_grid[here])
+                arrivals.released = machine.ordering.clocks.join(arrivals.released, released)
+            if len(arrivals.warps) * WARP >= count:
+                machine.note_unsure(_CROWDED, instruction)
+                del self._arrivals[divmod(key, BARRIERS)]
+        machine.table.has_arrivals = bool(self._arrivals)
+
+    def _check_same_barrier(self, groups: list[ThreadGroup]) -> None:
         blocks = self._machine.batch.block_in_batch
         seen: dict[int, tuple[str, Instruction, int]] = {}
-        for party in filter(lambda party: _is_whole_block(party.instruction), parties):
-            found, first = np.unique(blocks[party.index], return_index=True)
-            for block, lane in zip(found, party.index[first], strict=True):
-                other = seen.setdefault(block, ("waits", party.instruction, lane))
-                if other[1] is not party.instruction:
+        for group in filter(lambda group: is_whole_block(group.instruction), groups):
+            found, first = np.unique(blocks[group.index], return_index=True)
+            for block, lane in zip(found, group.index[first], strict=True):
+                other = seen.setdefault(block, ("waits", group.instruction, lane))
+                if other[1] is not group.instruction:
                     message = "threads of one block wait at different barriers"
-                    raise Fault(self._divergence(message, other, ("waits", party.instruction, lane)))
-
-    def _arrive(self, lanes: Lanes, numbers: Array) -> None:
-        machine = self._machine
-        if machine.path is not None:
-            raise Undecided("`bar.arrive` under a condition that depends on data", str(machine.domain.place))
-        keys = lanes.blocks * _BARRIERS + numbers
-        for key in np.unique(keys):
-            block, number = divmod(int(key), _BARRIERS)
-            warps = np.unique(lanes.warps[keys == key]) % machine.batch.warps_per_block
-            self._arrivals.setdefault((block, number), []).append((warps, machine.ordering.release(block, warps)))
-
-    def _sync_warps(self, lanes: Lanes, members: Array, instruction: Instruction) -> None:
-        machine = self._machine
-        self._require_agreement(lanes, lanes.warps << WARP | members, instruction)
-        machine.open_sides.expect_barrier()
-        whole = ~members & self._alive()[lanes.warps] == 0 if (members != 0xFFFFFFFF).any() else None
-        if whole is None:
-            machine.ordering.sync_warps(lanes.warps[np.flatnonzero(np.diff(lanes.warps, prepend=-1))])
-            return
-        machine.ordering.sync_warps(np.unique(lanes.warps[whole]))
-        if not whole.all():
-            machine.ordering.sync_lanes(lanes.index[~whole], members[~whole])
+                    raise Fault(divergence(self._machine, message, other, ("waits", group.instruction, lane)))
 
     def _require_agreement(self, lanes: Lanes, teams: Array, instruction: Instruction) -> None:
         """Under a condition that depends on data, a team must come here all together or not at all."""
@@ -241,29 +297,5 @@ class Barriers:
             split = self._machine.domain.apply(Op.XOR, guard, guard[leaders[team]])
             if isinstance(split, Abstract):
                 message = "only some of the threads that must synchronise here arrive"
-                finding = self._divergence(message, ("waits", instruction, lanes.index[0]))
+                finding = divergence(self._machine, message, ("waits", instruction, lanes.index[0]))
                 self._machine.hazards.append(Hazard(split, finding))
-
-    def _alive(self) -> Array:
-        """By warp, a bit set of its live lanes."""
-        batch, alive = self._machine.batch, self._machine.is_alive
-        warps = batch.blocks * batch.warps_per_block
-        return np.bincount(batch.warp_in_batch, alive * (1 << batch.lane_in_warp), warps).astype(np.int64)
-
-    def _alive_in_blocks(self) -> Array:
-        return np.asarray(np.count_nonzero(self._machine.is_alive.reshape(self._machine.batch.blocks, -1), axis=1))
-
-    def _divergence(self, message: str, *places: tuple[str, Instruction, int]) -> Finding:
-        machine = self._machine
-        sites = [machine.site(role, step, int(machine.batch.thread_in_grid[lane])) for role, step, lane in places]
-        return Finding(kind=Kind.BARRIER_DIVERGENCE, message=message, sites=sites)
-
-
-def _is_whole_block(instruction: Instruction) -> bool:
-    """`__syncthreads` and its kin, which every thread must reach at the same place."""
-    is_aligned = instruction.opcode == "bar" or "aligned" in instruction.modifiers
-    return (
-        is_barrier(instruction)
-        and is_aligned
-        and len(instruction.operands) == (3 if "red" in instruction.modifiers else 1)
-    )

@@ -1,153 +1,160 @@
-"""Which accesses happen before which: the effect of barriers, fences and flags."""
+"""Keeps the happens-before relation of a run: what threads release, and what they acquire."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from kernvet.ptx.memory import shadow
 from kernvet.ptx.parse.syntax import Instruction
-from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch
+from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch, Dim3
+from kernvet.ptx.sync import order
+from kernvet.ptx.sync.clocks import Clocks
+from kernvet.ptx.sync.order import EVENT_WORDS, TIME_SHIFT, WARP_LEVEL, Order
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.support.errors import Undecided
+from kernvet.values import sparse
+from kernvet.values.pointers import address_of
 
-_MAX_ACCESSES = 1 << (63 - shadow.TIME_SHIFT)
+_MAX_TIME = 1 << 28
+# Compiled code hands an instruction back when there is less room than this.
+SPARE_TIMES = 4
+_OF_BATCH = ("block_floors", "warp_floors", "clocks")
 
 
 class Ordering:
-    """Time counts memory instructions. A clock holds the last time whose accesses are known to be done.
+    """Threads are given by their numbers in the grid, and must be of the running batch."""
 
-    Flags are judged generously: what a thread fenced is published by its block's next atomic or
-    volatile write, and visible to whoever makes an atomic or polling read later, at any address.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, grid: Dim3, orders_blocks: bool) -> None:
+        self.clocks = Clocks(grid)
+        self.table = table = Order(event_count=1, clock_table=self.clocks.table.address, orders_blocks=orders_blocks)
+        for field in ("kinds", "sites", "latest", *_OF_BATCH):
+            table.point(field, np.zeros(1, np.int32))
+        table.point("events", np.zeros(EVENT_WORDS, np.int64))
+        table.point("last_events", sparse.zeros((math.prod(grid) << BLOCK_SHIFT,), np.int32, is_seldom_used=True))
+        self._sites: dict[Instruction, int] = {}
         self._instructions: list[Instruction] = []
-        self.now = 0
-        # Set when some lanes of a warp, or some warps of a block, synchronise without the rest.
-        self.is_partial = False
-        # For the time in the record of an asynchronous read, when it was issued.
-        self.issue_times: dict[int, int] = {}
-        self._published = np.zeros(0, np.int32)
 
     def start(self, batch: Batch) -> None:
-        self._batch = batch
-        warps = batch.warps_per_block
-        # The time up to which every block of the batch has passed a barrier.
-        self.last_full_barrier = self.now
-        # [block, warp, other warp]
-        self.warp_clocks = np.full((batch.blocks, warps, warps), self.now, np.int32)
-        # The next two are by thread, and are made on first use: [thread, other lane] and [kind, thread].
-        self._lane_clocks = np.zeros((0, WARP), np.int32)
-        self._flags = np.zeros((4, 0), np.int32)
-        self._own = batch.thread_in_grid - (batch.first_block << BLOCK_SHIFT)
+        """Floors that an earlier batch left are too old to matter."""
+        table = self.table
+        table.first_thread, table.settled = batch.first_block << BLOCK_SHIFT, self.synchronize()
+        if len(table.array("clocks")) < batch.blocks << BLOCK_SHIFT or table.has_clocks:
+            for field, level in zip(_OF_BATCH, (BLOCK_SHIFT, WARP_LEVEL, 0), strict=True):
+                table.point(field, sparse.zeros((batch.blocks << BLOCK_SHIFT - level,), np.int32, is_seldom_used=True))
+        table.has_clocks = False
 
-    @property
-    def tables(self) -> tuple[Any, ...]:
-        first_thread = self._batch.first_block << BLOCK_SHIFT
-        return first_thread, self.warp_clocks, self._lane_clocks, self._flags, self._published
+    def site(self, instruction: Instruction) -> int:
+        if instruction not in self._sites:
+            self._sites[instruction] = len(self._instructions)
+            self._instructions.append(instruction)
+            self.table.grow("latest", len(self._instructions))
+        return self._sites[instruction]
 
-    def save(self) -> tuple[Any, ...]:
-        """The time of the last full barrier, and then copies of `tables`."""
-        first_thread, *arrays = self.tables
-        return self.last_full_barrier, first_thread, *(array.copy() for array in arrays)
+    def stamp(self, instruction: Instruction, kind: int) -> int:
+        self.make_room()
+        table, site = self.table, self.site(instruction)
+        latest, kinds = table.array("latest"), table.array("kinds")
+        if (time := latest.item(site)) <= table.epoch or kinds.item(time) != kind:
+            time = latest[site] = table.now = table.now + 1
+            kinds[time], table.array("sites")[time] = kind, site
+        return int(time)
 
-    def restore(self, saved: tuple[Any, ...]) -> None:
-        self.last_full_barrier, _, self.warp_clocks, self._lane_clocks, self._flags, self._published = saved
+    def synchronize(self) -> int:
+        self.make_room()
+        table = self.table
+        table.epoch = table.now = table.now + 1
+        table.array("sites")[table.now] = -1
+        return table.now
 
-    def tick(self, instruction: Instruction, strength: int) -> int:
-        """The part of a record that all lanes of an access share."""
-        self.tick_each((instruction,))
-        return self.now << shadow.TIME_SHIFT | strength << shadow.STRENGTH_SHIFT
-
-    def tick_each(self, instructions: Sequence[Instruction]) -> None:
-        self._instructions += instructions
-        self.now += len(instructions)
-        if self.now >= _MAX_ACCESSES:
-            raise Undecided("the launch is too long to check", str(instructions[0].place), "Use smaller sizes.")
+    def make_room(self) -> None:
+        table = self.table
+        if table.now + 2 * SPARE_TIMES >= table.time_room:
+            if table.now > _MAX_TIME:
+                raise Undecided("the launch is too long to check", remedy="Use smaller sizes.")
+            table.grow("kinds", 2 * table.now + 4096)
+            table.time_room = table.grow("sites", 2 * table.now + 4096)
 
     def instruction_of(self, record: int) -> Instruction:
-        return self._instructions[(record >> shadow.TIME_SHIFT) - 1]
+        return self._instructions[int(self.table.array("sites")[record >> TIME_SHIFT])]
 
-    def precede(self, records: Array, threads: Array) -> Array:
-        ordered = np.empty(len(records), PRED)
-        shadow.compare_order(np.ascontiguousarray(records), np.ascontiguousarray(threads), self.tables, ordered)
-        return ordered
+    def kind_of(self, record: int) -> int:
+        return int(self.table.array("kinds")[record >> TIME_SHIFT])
 
-    def clocks_of(self, threads: Array) -> Array:
-        """[thread, other warp of its block]"""
-        return np.asarray(self.warp_clocks[(threads >> BLOCK_SHIFT) - self._batch.first_block, threads >> 5 & 31])
+    def is_strong(self, record: int) -> bool:
+        return bool(self.kind_of(record) & order.STRONG)
 
-    def sync_blocks(self, blocks: Array | slice) -> None:
-        """A slice stands for all blocks."""
-        self.warp_clocks[blocks] = self.now
-        if isinstance(blocks, slice):
-            self.last_full_barrier = self.now
-        if self._flags.size:
-            acquired = self._by_block(shadow.ACQUIRED)
-            acquired[blocks] = acquired[blocks].max(axis=1, keepdims=True)
+    def epochs(self) -> Array:
+        """The time of each synchronisation so far."""
+        return np.flatnonzero(self.table.array("sites")[: self.table.now + 1] < 0)
 
-    def sync_warps(self, warps: Array) -> None:
-        """All lanes of each warp, among themselves."""
-        block, warp = np.divmod(warps, self._batch.warps_per_block)
-        self.warp_clocks[block, warp, warp] = self.now
-        if self._flags.size:
-            acquired = self._by_block(shadow.ACQUIRED).reshape(-1, WARP, WARP)
-            acquired[block, warp] = acquired[block, warp].max(axis=1, keepdims=True)
+    def precede(self, records: Array, threads: Array, kind: int = 0) -> Array:
+        """Whether each recorded write happens before an access of this kind by each thread. They broadcast."""
+        pairs = np.array(np.broadcast_arrays(records, threads), np.int64, order="C")
+        results = np.empty(pairs.shape[1:], PRED)
+        first = address_of(pairs)
+        order.compare(self.table.address, results.size, first, first + 8 * results.size, kind, address_of(results))
+        return results
 
-    def sync_lanes(self, lanes: Array, members: Array) -> None:
-        """Each lane, with the lanes of its warp in its bit set of `members`."""
-        self.is_partial = True
-        if not self._lane_clocks.size:
-            self._lane_clocks = np.zeros((self._batch.blocks << BLOCK_SHIFT, WARP), np.int32)
-        own = self._own[lanes]
-        is_member = (members[:, None] >> np.arange(WARP) & 1).astype(PRED)
-        _, team = np.unique(own >> 5 << 32 | members, return_inverse=True)
-        known = np.zeros((team.max() + 1, WARP), np.int32)
-        np.maximum.at(known, team, self._lane_clocks[own])
-        self._lane_clocks[own] = np.where(is_member, self.now, known[team])
+    def are_known_to(self, records: Array, clocks: Array | int, level: int = 0) -> Array:
+        pairs = np.array(np.broadcast_arrays(records, clocks), np.int64, order="C")
+        results, first = np.empty(pairs.shape[1:], PRED), address_of(pairs)
+        order.compare_with_clocks(
+            self.clocks.table.address, results.size, first, first + 8 * results.size, level, address_of(results)
+        )
+        return results
 
-    def release(self, block: int, warps: Array) -> Array:
-        """What these warps of a block have done and know of, to be handed to `acquire`."""
-        known = self.warp_clocks[block, warps].max(axis=0)
-        known[warps] = self.now
-        return np.asarray(known)
+    def save(self) -> tuple[Any, ...]:
+        return tuple(self.table.array(field).copy() for field in _OF_BATCH)
 
-    def acquire(self, block: int, warps: Array, known: Array) -> None:
-        self.is_partial = True
-        self.warp_clocks[block, warps] = np.maximum(self.warp_clocks[block, warps], known)
+    def restore(self, saved: tuple[Any, ...]) -> None:
+        for field, array in zip(_OF_BATCH, saved, strict=True):
+            self.table.point(field, array)
 
-    def fence(self, lanes: Array, block_only: bool) -> None:
-        """A fence also covers what barriers have ordered before it."""
-        self._use_flags()
-        own = self._own[lanes]
-        known = np.zeros((self._batch.blocks, WARP), np.int32)
-        warps = np.unique(own >> 5)
-        np.maximum.at(known[:, : self._batch.warps_per_block], warps >> 5, self.warp_clocks[warps >> 5, warps & 31])
-        blocks = np.unique(warps >> 5)
-        for kind in (shadow.FENCED,) if block_only else (shadow.FENCED, shadow.FENCED_WIDELY):
-            fenced = self._by_block(kind)
-            fenced[blocks] = np.maximum(fenced[blocks], np.repeat(known[blocks], WARP, axis=1))
-            self._flags[kind, own] = self.now
+    def release(self, threads: Array) -> Array:
+        """For each thread, a clock of all that it has done and knows of."""
+        self.synchronize()
+        return self.knowledge(threads)
 
-    def raise_flag(self, lanes: Array) -> None:
-        if self._flags.size:
-            blocks = np.unique(self._batch.block_in_batch[lanes])
-            self._by_block(shadow.PUBLISHED)[blocks] = self._by_block(shadow.FENCED)[blocks]
-            everywhere = self._published.reshape(-1, 1 << BLOCK_SHIFT)
-            everywhere[self._batch.first_block + blocks] = self._by_block(shadow.FENCED_WIDELY)[blocks]
+    def knowledge(self, threads: Array) -> Array:
+        """As `release`, but it holds only until the threads' next accesses."""
+        return self.clocks.advanced(self._known(threads), threads, 0, self.table.now)
 
-    def read_flag(self, lanes: Array) -> None:
-        if self._published.size:
-            self._use_flags()
-            self._flags[shadow.ACQUIRED, self._own[lanes]] = self.now
+    def release_together(self, threads: Array) -> int:
+        """One clock for these threads, which are in ascending order."""
+        warps, now = threads >> WARP_LEVEL, self.synchronize()
+        is_whole = np.bincount(warps - warps[0])[warps - warps[0]] == WARP
+        known = self._known(threads)
+        known = self.clocks.advanced(known, threads, WARP_LEVEL, now * is_whole)
+        return int(self.clocks.totals(self.clocks.advanced(known, threads, 0, now * ~is_whole))[0])
 
-    def _by_block(self, kind: int) -> Array:
-        return np.asarray(self._flags[kind].reshape(-1, 1 << BLOCK_SHIFT))
+    def _known(self, threads: Array) -> Array:
+        table, own = self.table, threads - self.table.first_thread
+        floors, warp_floors = (table.array(_OF_BATCH[i])[own >> k] for i, k in enumerate((BLOCK_SHIFT, WARP_LEVEL)))
+        known = self.clocks.advanced(table.array("clocks")[own], threads, BLOCK_SHIFT, floors)
+        return self.clocks.advanced(known, threads, WARP_LEVEL, warp_floors * (warp_floors > floors))
 
-    def _use_flags(self) -> None:
-        if not self._flags.size:
-            self._flags = np.zeros((4, self._batch.blocks << BLOCK_SHIFT), np.int32)
-        if not self._published.size:
-            self._published = np.zeros(math.prod(self._batch.grid) << BLOCK_SHIFT, np.int32)
+    def acquire(self, threads: Array, clocks: Array | int, view: int = 0) -> None:
+        """Each thread appears once."""
+        if np.any(clocks):
+            held, own = self.table.array("clocks"), threads - self.table.first_thread
+            held[own] = self.clocks.joined(held[own], clocks, view)
+            self.table.has_clocks = True
+
+    def meet(self, threads: Array, level: int) -> None:
+        """These are all the live threads of some blocks or warps, by `level`, and each of those passes a barrier."""
+        table, own = self.table, threads - self.table.first_thread
+        teams = own >> level
+        table.array("block_floors" if level == BLOCK_SHIFT else "warp_floors")[teams] = self.synchronize()
+        if table.has_clocks:
+            held = table.array("clocks")
+            held[own] = self.clocks.totals(held[own], teams)[teams]
+
+    def meet_in_teams(self, threads: Array, teams: Array) -> None:
+        self.acquire(threads, self.clocks.totals(self.release(threads), teams)[teams])
+
+    def add_events(self, threads: Array, what: int, first: int = 0, groups_left: int = -1) -> None:
+        """See `order.add_events`."""
+        table, threads = self.table, np.ascontiguousarray(threads)
+        self.make_room()
+        table.event_room = table.grow("events", EVENT_WORDS * (table.event_count + 4 * len(threads))) // EVENT_WORDS
+        order.add_events_at(table.address, len(threads), address_of(threads), what, first, groups_left)

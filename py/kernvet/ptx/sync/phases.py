@@ -1,72 +1,82 @@
 """An `mbarrier` object of one block: its counts, and what each of its phases orders."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from kernvet.ptx.memory.transfers import Transfer
-from kernvet.ptx.parse.syntax import Instruction
+from kernvet.ptx.simt.grid import BLOCK_SHIFT
+from kernvet.ptx.sync.clocks import MBARRIERS
+from kernvet.ptx.sync.order import OF_WARP, TIME_SHIFT
+from kernvet.ptx.sync.ordering import Ordering
 from kernvet.spec.dtypes import Array
-
-if TYPE_CHECKING:
-    from kernvet.ptx.simt.machine import Machine
-
-# Some entries of each transfer.
-Cargo = list[tuple[Transfer, Array]]
 
 
 class PhasedBarrier:
-    """Clocks are by warp of the block, as in `Ordering`.
+    """A run shows one schedule. It stands for all only if no thread could have met the barrier in another phase.
 
-    A run shows one schedule. It stands for all of them only if no thread could have met the barrier in
-    another phase, and a proof is stopped wherever that is not evident.
+    Each method that can tell returns whether that is still so.
     """
 
-    def __init__(self, machine: "Machine", block: int, expected: int) -> None:
-        self._machine = machine
-        self._block = block
+    def __init__(self, ordering: Ordering, block: int, number: int, expected: int) -> None:
+        self._ordering = ordering
+        self.number = number
+        self._key = np.array([block << BLOCK_SHIFT | number])
         self.phase = 0
         self.expected = self.pending = expected
         self.bytes_due = 0
-        # Released so far, by the end of the last phase, and by the end of the one before it.
-        self._released = self._completed = self._earlier = np.zeros(machine.batch.warps_per_block, np.int32)
-        # When each warp last saw a phase complete.
-        self._seen = np.zeros_like(self._released)
-        # Copies that the current phase waits for, and those of completed phases that nobody has waited for.
-        self.cargo: Cargo = []
-        self._landed: Cargo = []
+        # What has been released so far, and by the end of the last phase.
+        self._released = self.completed = 0
+        # All that the arriving threads knew, which a relaxed arrival does not release.
+        self._arrivers_knew = 0
+        # Records of this phase's arrivals, and of the waits that have seen the last phase end.
+        self._arrivals: list[Array] = []
+        self._waits: list[Array] = []
+        # For the last phase and the one before: its arrivals, and the waits that saw it end.
+        self._ended: list[tuple[Array, list[Array]]] = []
+        self._has_copies = False
+        self._postponers: list[Array] = []
 
-    def release(self, warps: Array, instruction: Instruction) -> None:
-        self._require_known(self._completed, warps, instruction)
-        self._released = np.maximum(self._released, self._machine.ordering.release(self._block, warps))
+    def have_seen(self, threads: Array, phases_ago: int) -> bool:
+        """Whether these threads come after the end of that phase, in any schedule."""
+        if len(self._ended) < phases_ago:
+            return True
+        arrivals, waits = self._ended[-phases_ago]
+        precede, threads = self._ordering.precede, threads[:, None]
+        has_seen = (
+            precede(np.concatenate(waits), threads, OF_WARP).any(axis=1) if waits else np.zeros(len(threads), bool)
+        )
+        return bool(has_seen.all() or (len(arrivals) and precede(arrivals, threads[~has_seen], OF_WARP).all()))
 
-    def advance_if_complete(self, instruction: Instruction) -> None:
+    def take_part(self, threads: Array, released: int, knew: int) -> bool:
+        """For an arrival, or a change to the count of bytes, for which `knew` is 0."""
+        is_sure, join = self.have_seen(threads, 1), self._ordering.clocks.join
+        self._released, self._arrivers_knew = join(self._released, released), join(self._arrivers_knew, knew)
+        self._arrivals.append(self._ordering.table.now << TIME_SHIFT | threads)
+        return is_sure
+
+    def expect_arrival_after(self, threads: Array, is_needed: bool) -> None:
+        """They have put off the end of the phase, which holds only if some arrival that it needs comes after."""
+        self._postponers += [self._ordering.table.now << TIME_SHIFT | threads] * is_needed
+
+    def expect_copies(self) -> None:
+        self._has_copies = True
+
+    def advance_if_complete(self, level: int) -> bool:
+        """Threads that differ in the lowest `level` bits keep in step."""
         if self.pending or self.bytes_due:
-            return
-        if (self._released < self._seen).any():
-            self.doubt_phase(instruction)
-        self.phase += 1
-        self.pending = self.expected
-        self._earlier, self._completed = self._completed, self._released
-        self._landed, self.cargo = self._landed + self.cargo, []
-        self._machine.changes += 1
+            return True
+        ordering, waits = self._ordering, np.concatenate([*self._waits, *self._postponers, np.zeros(0, np.int64)])
+        # A thread that looked any later would take this phase for the one that it waits for.
+        is_sure = bool(ordering.are_known_to(waits, self._arrivers_knew, level).all())
+        start = np.array([self._released])
+        self.completed = int(ordering.clocks.advanced(start, self._key, 0, ordering.synchronize(), MBARRIERS)[0])
+        self.phase, self.pending, self._released = self.phase + 1, self.expected, self.completed
+        arrivals = np.concatenate(self._arrivals)
+        self._arrivals, self._waits, self._postponers = [], [], []
+        self._ended = [*self._ended[-1:], (arrivals[:0] if self._has_copies else arrivals, self._waits)]
+        self._has_copies = False
+        return is_sure
 
-    def acquire(self, warps: Array, instruction: Instruction) -> None:
-        """For warps that have seen the last phase complete."""
-        machine = self._machine
-        self._require_known(self._earlier, warps, instruction)
-        if self._landed and len(warps) < len(self._seen):
-            # From here on, whoever is ordered after the issue of the copies counts as having waited for them.
-            machine.doubt("races cannot be ruled out where only some warps wait for a copy", instruction)
-        for transfer, entries in self._landed:
-            transfer.complete(machine, entries, backdate=True)
-        self._landed = []
-        self._seen[warps] = machine.ordering.now
-        machine.ordering.acquire(self._block, warps, self._completed)
-
-    def doubt_phase(self, instruction: Instruction) -> None:
-        self._machine.doubt("a thread may meet this mbarrier in another phase", instruction)
-
-    def _require_known(self, clocks: Array, warps: Array, instruction: Instruction) -> None:
-        if self._machine.is_proof and (self._machine.ordering.warp_clocks[self._block, warps] < clocks).any():
-            self.doubt_phase(instruction)
+    def see_end(self, threads: Array, by_parity: bool) -> bool:
+        """For threads whose wait for the last phase is over. By parity, it may be over two phases early."""
+        is_sure = not by_parity or self.have_seen(threads, 2)
+        self._waits.append(self._ordering.synchronize() << TIME_SHIFT | threads)
+        return is_sure

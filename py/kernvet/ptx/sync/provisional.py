@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from kernvet.ptx.memory import shadow
+from kernvet.ptx.sync.order import TIME_SHIFT
 from kernvet.ptx.sync.ordering import Ordering
-from kernvet.spec.dtypes import PRED, Array
+from kernvet.spec.dtypes import Array
 
 
 @dataclass
@@ -24,7 +22,7 @@ class OpenSides:
         self._sides: list[_Side] = []
 
     def enter(self) -> None:
-        self._sides.append(_Side(self._ordering.now))
+        self._sides.append(_Side(self._ordering.table.now))
 
     def leave(self) -> None:
         if (before := self._sides.pop().before) is not None:
@@ -33,7 +31,7 @@ class OpenSides:
     def expect_barrier(self) -> None:
         if self._sides and not (side := self._sides[-1]).has_barrier:
             side.has_barrier = True
-            if self._ordering.warp_clocks.min() < side.start:
+            if self._ordering.table.settled < side.start:
                 side.before = self._ordering.save()
 
     @property
@@ -42,11 +40,13 @@ class OpenSides:
 
     def would_lose(self, records: Array, threads: Array) -> bool:
         """Whether stores would displace the record of one that only a side's own barrier puts before them."""
-        ordered = np.empty(len(records), PRED)
-        for side in self._sides:
-            if side.before is not None:
-                shadow.compare_order(records, threads, side.before[1:], ordered)
-                is_earlier = records >> shadow.TIME_SHIFT <= side.start
-                if (is_earlier & (~ordered | (records & shadow.MORE_WRITERS != 0))).any():
-                    return True
-        return False
+        ordering, current = self._ordering, self._ordering.save()
+        try:
+            for side in self._sides:
+                if side.before is not None:
+                    ordering.restore(side.before)
+                    if ((records >> TIME_SHIFT <= side.start) & ~ordering.precede(records, threads)).any():
+                        return True
+            return False
+        finally:
+            ordering.restore(current)

@@ -65,6 +65,10 @@ class Code:
     def store(self) -> None:
         store.fill(self.key, self._build)
 
+    def taking(self, count: int) -> Callable[..., int]:
+        """For calls from Python, if the entry takes this many int64 and gives one."""
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + count))(self.address)
+
 
 # All that `warm_cache` compiles, once it has imported the modules that import this one.
 declared: list[Code] = []
@@ -122,7 +126,7 @@ class Native(Loop):
 
     @cached_property
     def _entry(self) -> Callable[..., Any]:
-        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + self.function.__code__.co_argcount))(self.address)
+        return self.code.taking(self.function.__code__.co_argcount)
 
 
 def _translated(how: str, loop: Loop) -> Any:

@@ -5,9 +5,11 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import Decoder, known
 from kernvet.ptx.instructions.matrix.layouts import Layout
 from kernvet.ptx.instructions.runs import regroup, transpose
+from kernvet.ptx.loop import tensor_cores
 from kernvet.ptx.parse.syntax import Operand
+from kernvet.ptx.simt.columns import stack
 from kernvet.ptx.simt.grid import WARP
-from kernvet.ptx.simt.lanes import Lanes, stack
+from kernvet.ptx.simt.lanes import Lanes
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array, DType
 from kernvet.spec.verdicts import Kind
@@ -26,15 +28,22 @@ class Fragment:
         self._word = dtype if dtype.itemsize >= 4 else dtypes.U32
         self._registers = decoder.items(operand, layout.elements * dtype.itemsize // self._word.itemsize)
 
+    def for_loop(self, transposed: bool) -> tensor_cores.Fragment:
+        """Its elements row by row, or column by column."""
+        lane, element = np.divmod(self._layout.holders.T if transposed else self._layout.holders, self._layout.elements)
+        register, part = np.divmod(element, packing := self._word.itemsize // self._dtype.itemsize)
+        places = (register * WARP + lane) * packing + part
+        return tensor_cores.Fragment(self._dtype, len(self._registers), tuple(places.ravel().tolist()))
+
 
 class Source(Fragment):
     def __init__(self, decoder: Decoder, operand: Operand, layout: Layout, dtype: DType) -> None:
         super().__init__(decoder, operand, layout, dtype)
-        self._readers = [decoder.reader(register, self._word) for register in self._registers]
+        self.readers = [decoder.reader(register, self._word) for register in self._registers]
 
     def __call__(self, lanes: Lanes) -> Value:
         domain = self._decoder.domain
-        words = transpose(domain, stack(domain, [read(lanes) for read in self._readers], lanes.count))
+        words = transpose(domain, stack(domain, [read(lanes) for read in self.readers], lanes.count))
         held = regroup(self._decoder, words, self._dtype.itemsize).reshape((lanes.count // WARP, -1))
         return domain.rearrange(lambda cells: cells.take(self._layout.holders, 1), held).view(self._dtype)
 
@@ -42,13 +51,13 @@ class Source(Fragment):
 class Result(Fragment):
     def __init__(self, decoder: Decoder, operand: Operand, layout: Layout, dtype: DType) -> None:
         super().__init__(decoder, operand, layout, dtype)
-        self._writers = [decoder.writer(register, self._word) for register in self._registers]
+        self.writers = [decoder.writer(register, self._word) for register in self._registers]
 
     def __call__(self, lanes: Lanes, matrices: Value) -> None:
         domain, flat = self._decoder.domain, matrices.reshape((lanes.count // WARP, -1))
         held = domain.rearrange(lambda cells: cells.take(self._layout.cells, 1), flat).reshape((lanes.count, -1))
         words = transpose(domain, regroup(self._decoder, held, self._word.itemsize)).view(self._word)
-        for position, write in enumerate(self._writers):
+        for position, write in enumerate(self.writers):
             write(lanes, words[position])
 
 
@@ -74,10 +83,6 @@ def share_out(lanes: Lanes, count: int) -> Lanes:
     return lanes.subset((np.arange(0, lanes.count, WARP)[:, None] + np.arange(count) * WARP // count).ravel())
 
 
-def finish_together(lanes: Lanes, stores: bool = False) -> None:
-    """The access was the whole warp's."""
-    machine = lanes.machine
-    machine.open_sides.expect_barrier()
-    machine.ordering.sync_warps(lanes.warps[::WARP])
-    if stores and machine.is_proof:
-        machine.assumptions[_STORES_IN_ORDER] = None
+def note_store(lanes: Lanes) -> None:
+    if lanes.machine.domain.is_symbolic:
+        lanes.machine.assumptions[_STORES_IN_ORDER] = None

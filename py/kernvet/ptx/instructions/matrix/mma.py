@@ -1,11 +1,14 @@
 """`mma.sync`, with dense operands."""
 
-from kernvet.ptx.instructions.decoder import Decoder, Step, decodes
+from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, decodes
 from kernvet.ptx.instructions.matrix import layouts
 from kernvet.ptx.instructions.matrix.fragments import Result, Source, require_whole_warps
 from kernvet.ptx.instructions.matrix.layouts import Layout
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, Shape, bits_of, take_shape, values_per_element
+from kernvet.ptx.loop.tensor_cores import ROWS, mma_handler
+from kernvet.ptx.loop.traces import NotLowered, Trace
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.spec.dtypes import U32
 
 _VOLTA = Shape(8, 8, 4)
 # By the bits in a value of A.
@@ -18,18 +21,28 @@ _SHAPES = {
 }
 
 
-def multiply_fragments(decoder: Decoder, types: list[str], held: list[Layout]) -> Step:
-    """The step `d = a b + c`. Types and layouts come in the order d, a, b, c."""
-    product = Product(decoder, *types)
-    target, *operands = zip(decoder.operands(4), held, (ELEMENTS[name] for name in types), strict=True)
-    write, reads = Result(decoder, *target), [Source(decoder, *operand) for operand in operands]
+class FragmentProduct(Lowered):
+    """`d = a b + c`. Types and layouts come in the order d, a, b, c."""
 
-    def step(lanes: Lanes) -> None:
-        require_whole_warps(decoder, lanes)
-        a, b, c = (read(lanes) for read in reads)
-        write(lanes, product(a, b, c))
+    def __init__(self, decoder: Decoder, types: list[str], held: list[Layout]) -> None:
+        self._decoder, self._product = decoder, Product(decoder, *types)
+        target, *operands = zip(decoder.operands(4), held, (ELEMENTS[name] for name in types), strict=True)
+        self._result, self._sources = Result(decoder, *target), [Source(decoder, *operand) for operand in operands]
+        self._is_one_tile = types[1] in ("f16", "bf16", "tf32") and held[0].shape[0] == ROWS and len(held[0].shape) == 2
 
-    return step
+    def __call__(self, lanes: Lanes) -> None:
+        require_whole_warps(self._decoder, lanes)
+        a, b, c = (read(lanes) for read in self._sources)
+        self._result(lanes, self._product(a, b, c))
+
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        if not self._is_one_tile or trace.is_symbolic:
+            raise NotLowered
+        handler = mma_handler(*(each.for_loop(transposed=True) for each in (self._result, *self._sources)))
+        words = [read(registers) for source in self._sources for read in source.readers]
+        results = trace.emit((handler, None), (), [U32] * len(self._result.writers), words)
+        for write, word in zip(self._result.writers, results, strict=True):
+            write(registers, word)
 
 
 @decodes("mma")
@@ -51,4 +64,4 @@ def _mma(decoder: Decoder) -> Step:
         result = addend = layouts.accumulator(shape.m, shape.n)
     else:
         raise decoder.unsupported()
-    return multiply_fragments(decoder, types, [result, *factors, addend])
+    return FragmentProduct(decoder, types, [result, *factors, addend])

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from kernvet.ptx.instructions.decoder import Decoder, Step, decodes
+from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, decodes
 from kernvet.ptx.instructions.matrix import layouts
-from kernvet.ptx.instructions.matrix.fragments import Result, Source, finish_together, require_whole_warps
+from kernvet.ptx.instructions.matrix.fragments import Result, Source, note_store, require_whole_warps
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.memory.access import Access
+from kernvet.ptx.loop import exchanges
+from kernvet.ptx.loop.traces import Trace
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.simt.grid import WARP
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.order import OF_WARP
 from kernvet.spec.dtypes import U16, U32, Array
 
 _ROW_BYTES = 16
@@ -20,43 +23,57 @@ def _take_tile(decoder: Decoder) -> None:
     decoder.take("aligned")
 
 
-@decodes("ldmatrix", "stmatrix")
-def _move_tiles(decoder: Decoder) -> Step:
-    _take_tile(decoder)
-    decoder.take("shared", "shared::cta")
-    count = decoder.choose({"x1": 1, "x2": 2, "x4": 4})
-    # Only a transposition takes words apart. Tiles may as well hold tf32 or bytes.
-    dtype, layout = (
-        (U16, layouts.squares(count, 2).transposed) if decoder.take("trans") else (U32, layouts.squares(count, 1))
-    )
-    access = Access(decoder.instruction, "shared", dtype.itemsize, _ROW_BYTES // dtype.itemsize)
-    loads = decoder.opcode == "ldmatrix"
-    registers, pointer = decoder.operands(2)[:: 1 if loads else -1]
-    address = decoder.addresses(pointer)
+class _Tiles:
+    def __init__(self, decoder: Decoder) -> None:
+        _take_tile(decoder)
+        decoder.take("shared", "shared::cta")
+        self._decoder, self._count = decoder, decoder.choose({"x1": 1, "x2": 2, "x4": 4})
+        # Only a transposition takes words apart. Tiles may as well hold tf32 or bytes.
+        is_transposed = decoder.take("trans")
+        dtype = U16 if is_transposed else U32
+        layout = layouts.squares(self._count, 2).transposed if is_transposed else layouts.squares(self._count, 1)
+        self._access = Access(decoder.instruction, "shared", dtype.itemsize, _ROW_BYTES // dtype.itemsize, OF_WARP)
+        registers, self._pointer = decoder.operands(2)[:: 1 if decoder.opcode == "ldmatrix" else -1]
+        self._held, self._address = (decoder, registers, layout, dtype), decoder.addresses(self._pointer)
 
-    def rows_of(lanes: Lanes) -> tuple[Lanes, Array]:
+    def _rows_of(self, lanes: Lanes) -> tuple[Lanes, Array]:
         """The first lanes of each warp give the address of one row each."""
-        require_whole_warps(decoder, lanes)
-        givers = lanes if 8 * count == WARP else lanes.subset(np.flatnonzero(lanes.lane_ids < 8 * count))
-        return givers, address(givers)
+        require_whole_warps(self._decoder, lanes)
+        givers = lanes if 8 * self._count == WARP else lanes.subset(np.flatnonzero(lanes.lane_ids < 8 * self._count))
+        return givers, self._address(givers)
 
-    if loads:
-        write = Result(decoder, registers, layout, dtype)
 
-        def load_tiles(lanes: Lanes) -> None:
-            givers, addresses = rows_of(lanes)
-            write(lanes, load_runs(decoder, givers, access, addresses))
-            finish_together(lanes)
+@decodes("ldmatrix")
+class _LoadTiles(_Tiles, Lowered):
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__(decoder)
+        self._result = Result(*self._held)
 
-        return load_tiles
-    read = Source(decoder, registers, layout, dtype)
+    def __call__(self, lanes: Lanes) -> None:
+        givers, addresses = self._rows_of(lanes)
+        self._result(lanes, load_runs(self._decoder, givers, self._access, addresses))
 
-    def store_tiles(lanes: Lanes) -> None:
-        givers, addresses = rows_of(lanes)
-        store_runs(decoder, givers, access, addresses, read(lanes).reshape((givers.count, -1)))
-        finish_together(lanes, stores=True)
+    def lower(self, trace: Trace, registers: Lanes) -> None:
+        (address, offset), handlers = (
+            self._decoder.address(self._pointer),
+            (exchanges.load_tiles, exchanges.load_tiles_of_terms),
+        )
+        fields = {"immediate": offset, "size": self._access.size, "count": self._count, "access": OF_WARP}
+        words = trace.emit(handlers, [trace.in_a_row(address(registers))], [U32] * self._count, [], True, **fields)
+        for write, word in zip(self._result.writers, words, strict=True):
+            write(registers, word)
 
-    return store_tiles
+
+@decodes("stmatrix")
+class _StoreTiles(_Tiles):
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__(decoder)
+        self._read = Source(*self._held)
+
+    def __call__(self, lanes: Lanes) -> None:
+        givers, addresses = self._rows_of(lanes)
+        store_runs(self._decoder, givers, self._access, addresses, self._read(lanes).reshape((givers.count, -1)))
+        note_store(lanes)
 
 
 @decodes("movmatrix")

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder
-from kernvet.ptx.instructions.hardware import TF32_BITS
 from kernvet.ptx.instructions.integer import saturate
-from kernvet.ptx.instructions.matrix.accumulation import accumulate
 from kernvet.ptx.instructions.runs import interleave, transpose
+from kernvet.ptx.loop.tensor_cores import TF32_BITS, accumulate
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F16, F32, F64, S8, S32, S64, U8, U32, DType
 from kernvet.values.domain import Value
-from kernvet.values.exact import Exact
 from kernvet.values.ops import NEAREST, Mode, Op, Rounding
 
 # 4-bit integers travel in pairs, as bytes.
@@ -91,7 +89,7 @@ class Product:
             a, b = self._nibbles(a), transpose(domain, self._nibbles(transpose(domain, b)))
         a, b = self._widen(a, self._a), self._widen(b, self._b)
         a = domain.apply(Op.NEG, a) if negates else a
-        if isinstance(domain, Exact) and self._wide == F32:
+        if domain.is_real and self._wide == F32:
             return accumulate(np.asarray(a), np.asarray(b), None if c is None else np.asarray(c), self._result)
         total = domain.matmul(a, b)
         if c is not None and self._saturates:
@@ -105,7 +103,7 @@ class Product:
         if name != "tf32":
             return domain.convert(value, self._wide)
         # Tensor cores ignore the low 13 bits.
-        if isinstance(domain, Exact):
+        if domain.is_real:
             return self._decoder.apply(Op.AND, value.view(U32), TF32_BITS).view(F32)
         return domain.narrow(value, 8, 10, _TRUNCATE)
 

@@ -12,18 +12,18 @@ from kernvet.ptx.instructions.matrix.fragments import (
     Result,
     Source,
     by_warp,
-    finish_together,
     require_whole_warps,
     share_out,
 )
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, bits_of, take_shape, values_per_element
 from kernvet.ptx.instructions.runs import load_runs, transpose
-from kernvet.ptx.memory.access import Access
-from kernvet.ptx.memory.transfers import Groups, asynchronous, take_issued
-from kernvet.ptx.parse.syntax import Group, Operand
-from kernvet.ptx.simt.grid import WARP
+from kernvet.ptx.memory.targets import Access
+from kernvet.ptx.parse.syntax import Group, Instruction, Operand
+from kernvet.ptx.simt.grid import WARP, Batch
 from kernvet.ptx.simt.lanes import Lanes
-from kernvet.spec.dtypes import PRED, S64, DType
+from kernvet.ptx.sync.order import PRODUCTS, TIME_SHIFT
+from kernvet.spec.dtypes import PRED, S64, Array, DType
+from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
 
@@ -32,8 +32,28 @@ _ROWS = 16
 _K_BYTES = 32
 
 
-class _Products(Groups):
-    """The groups of `wgmma`, which are counted apart from those of copies."""
+class _Products:
+    def __init__(self, batch: Batch) -> None:
+        # By warp: whether it has passed a `wgmma.fence`, and for each product the time at which it last issued it.
+        self.is_fenced = np.zeros(batch.blocks * batch.warps_per_block, PRED)
+        self.issued: dict[Instruction, Array] = {}
+
+
+def after_products(step: Step, instruction: Instruction, products: set[Instruction]) -> Step:
+    """For an instruction that reads registers which these products may be working on."""
+
+    def checked(lanes: Lanes) -> None:
+        machine = lanes.machine
+        for product, times in machine.state(_Products).issued.items() if machine.judges_order else ():
+            records = np.where(times[lanes.warps], times[lanes.warps] << TIME_SHIFT | lanes.threads, 0)
+            if product in products and (early := ~machine.ordering.precede(records, lanes.threads)).any():
+                thread = int(lanes.threads[np.argmax(early)])
+                sites = [machine.site("product", product, thread), machine.site("read", instruction, thread)]
+                message = "race on the registers of a `wgmma`, before it was waited for"
+                lanes.fault(early, Finding(kind=Kind.RACE, message=message, sites=sites))
+        step(lanes)
+
+    return checked
 
 
 def _require_warpgroups(decoder: Decoder, lanes: Lanes) -> None:
@@ -62,9 +82,8 @@ def _shared_factor(
         else:
             rows, chunks = np.arange(k)[:, None], (first + np.arange(0, extent, count)) // count
         addresses = chunk_addresses(descriptors, rows, chunks, is_k_major)
-        access = Access(decoder.instruction, "shared", dtype.itemsize, count, asynchronous(machine))
+        access = Access(decoder.instruction, "shared", dtype.itemsize, count, PRODUCTS)
         runs = load_runs(decoder, share_out(lanes, addresses[0].size), access, addresses.ravel())
-        machine.state(_Products).add(take_issued(machine))
         matrices = runs.reshape((*addresses.shape[:2], -1)).view(dtype)
         return matrices if is_k_major == is_left else transpose(decoder.domain, matrices)
 
@@ -96,6 +115,11 @@ def _multiply(decoder: Decoder) -> Step:
 
     def step(lanes: Lanes) -> None:
         _require_warpgroups(decoder, lanes)
+        state, ordering = lanes.machine.state(_Products), lanes.machine.ordering
+        if lanes.machine.judges_order and not (is_fenced := state.is_fenced[lanes.warps]).all():
+            raise decoder.refuse(lanes, ~is_fenced, Kind.UNDEFINED_VALUE, "a `wgmma` has no `wgmma.fence` before it")
+        times = state.issued.setdefault(decoder.instruction, np.zeros(len(state.is_fenced), S64))
+        times[lanes.warps] = ordering.stamp(decoder.instruction, PRODUCTS)
         # Sums that are not kept may never have been set.
         kept = decoder.domain.settle(read_keeps(lanes))
         addend = None
@@ -115,13 +139,11 @@ def _wgmma(decoder: Decoder) -> Step:
     action = decoder.require("mma_async", "fence", "commit_group", "wait_group")
     if action == "mma_async":
         return _multiply(decoder)
-    if action == "fence":
-        return lambda lanes: _require_warpgroups(decoder, lanes)
-    act = commit(decoder, _Products) if action == "commit_group" else wait(decoder, _Products)
+    if action != "fence":
+        return commit(decoder, PRODUCTS) if action == "commit_group" else wait(decoder, PRODUCTS)
 
-    def step(lanes: Lanes) -> None:
+    def fence(lanes: Lanes) -> None:
         _require_warpgroups(decoder, lanes)
-        act(lanes)
-        finish_together(lanes)
+        lanes.machine.state(_Products).is_fenced[lanes.warps] = True
 
-    return step
+    return fence

@@ -8,17 +8,18 @@ from kernvet.ptx.instructions.matrix.fragments import (
     Result,
     Source,
     by_warp,
-    finish_together,
+    note_store,
     require_whole_warps,
     share_out,
 )
 from kernvet.ptx.instructions.matrix.layouts import Layout
-from kernvet.ptx.instructions.matrix.mma import multiply_fragments
+from kernvet.ptx.instructions.matrix.mma import FragmentProduct
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Shape, bits_of, take_shape, values_per_element
 from kernvet.ptx.instructions.moves import take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
-from kernvet.ptx.memory.access import Access
+from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.order import OF_WARP
 from kernvet.spec.dtypes import S32, Array
 
 _USUAL = ((16, 16, 16), (32, 8, 16), (8, 32, 16))
@@ -61,7 +62,7 @@ def _multiply(decoder: Decoder, shape: Shape) -> Step:
     if len(types) != 4:
         raise decoder.unsupported()
     held = [_layout(decoder, role, shape, name) for role, name in zip("dabc", types, strict=True)]
-    return multiply_fragments(decoder, types, held)
+    return FragmentProduct(decoder, types, held)
 
 
 class _Tile:
@@ -76,7 +77,7 @@ class _Tile:
         layout = _layout(decoder, role, shape, name)
         self.layout, self.dtype = layout if is_row_major else layout.transposed, ELEMENTS[name]
         size, columns = self.dtype.itemsize, self.layout.shape[1]
-        self.access = Access(decoder.instruction, take_space(decoder), size, min(columns, _ALIGNMENT // size))
+        self.access = Access(decoder.instruction, take_space(decoder), size, min(columns, _ALIGNMENT // size), OF_WARP)
         first, second, *stride = decoder.operands(2, 3)
         pointer, self.registers = (first, second) if role == "d" else (second, first)
         self._address = decoder.addresses(pointer)
@@ -99,7 +100,6 @@ def _load(decoder: Decoder, tile: _Tile) -> Step:
     def step(lanes: Lanes) -> None:
         readers, addresses = tile.runs(lanes)
         write(lanes, load_runs(decoder, readers, tile.access, addresses))
-        finish_together(lanes)
 
     return step
 
@@ -110,7 +110,7 @@ def _store(decoder: Decoder, tile: _Tile) -> Step:
     def step(lanes: Lanes) -> None:
         writers, addresses = tile.runs(lanes)
         store_runs(decoder, writers, tile.access, addresses, read(lanes).reshape((writers.count, -1)))
-        finish_together(lanes, stores=True)
+        note_store(lanes)
 
     return step
 

@@ -1,0 +1,30 @@
+"""All that is worked out about a function once, and kept with it."""
+
+from functools import cached_property
+from typing import Any
+
+from kernvet.ptx.cfg.flow import Flow
+from kernvet.ptx.cfg.in_flight import early_uses
+from kernvet.ptx.cfg.uses import Uses
+from kernvet.ptx.parse.syntax import Function, Instruction
+
+
+class Analyses:
+    def __init__(self, function: Function) -> None:
+        self.flow = Flow(function)
+        # The function's decoded forms.
+        self.decoded: dict[object, Any] = {}
+
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(self.flow)
+
+    @cached_property
+    def early_uses(self) -> dict[Instruction, set[Instruction]]:
+        return early_uses(self.flow)
+
+
+def analyses_of(function: Function) -> Analyses:
+    if not isinstance(function.prepared, Analyses):
+        function.prepared = Analyses(function)
+    return function.prepared

@@ -1,0 +1,117 @@
+"""Launches a kernel under each schedule that could make a difference."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kernvet.ptx.cfg.features import features_of
+from kernvet.ptx.confirmation import judged
+from kernvet.ptx.instructions import check_opcodes
+from kernvet.ptx.parse.syntax import Module
+from kernvet.ptx.running import Plan, Run
+from kernvet.ptx.signature import check_launch
+from kernvet.ptx.simt.sessions import BlockObserver
+from kernvet.ptx.sync.exploration import Exploration
+from kernvet.ptx.sync.schedules import Infeasible, Schedule
+from kernvet.spec import dtypes
+from kernvet.spec.case import Case
+from kernvet.spec.dtypes import F64
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
+from kernvet.values.domain import Domain, Value
+from kernvet.values.exact import OtherOrder
+from kernvet.values.outcome import Outcome
+from kernvet.values.terms import Terms
+
+# What a real run may spend on other schedules, in the loop's stops. It always tries a few.
+_STOPS_FOR_EXPLORING = 1_500
+_FEWEST_SCHEDULES = 3
+
+
+def launch(
+    module: Module,
+    entry: str,
+    case: Case,
+    inputs: Mapping[str, Value],
+    domain: Domain,
+    deadline: Deadline,
+    diagnose: bool = True,
+    on_block: BlockObserver | None = None,
+    for_reasoning: Callable[[], Module] | None = None,
+) -> Outcome:
+    """Without `diagnose`, only faults that would stop a GPU too are found. `on_block` sees lanes start a block."""
+    check_launch(module, entry, case)
+    check_opcodes(module, entry)
+    plan, features = Plan(module, entry, case, inputs, domain, deadline, diagnose, on_block), features_of(module, entry)
+    run = partial(_next_run, plan, for_reasoning or (lambda: module))
+    explore = partial(Exploration, not features.reads_block_index)
+    with np.errstate(all="ignore"):
+        if not (features.may_depend_on_order and diagnose and domain.judges_order):
+            return judged(plan, for_reasoning or (lambda: module)).outcome
+        return _in_a_proof(run, domain, explore) if isinstance(domain, Terms) else _for_real(run, domain, explore())
+
+
+def _next_run(plan: Plan, for_reasoning: Callable[[], Module], exploration: Exploration) -> Run | None:
+    """Under the current schedule, or the first after it that some run follows."""
+    while True:
+        own = replace(plan, schedule=exploration.current)
+        try:
+            run = judged(own, for_reasoning)
+        except Infeasible:
+            if not exploration.advance():
+                return None
+            continue
+        plan.needs_all_blocks = own.needs_all_blocks
+        if not run.outcome.faults:
+            exploration.learn(run.cells, plan.domain)
+        for stagger in (1, -1) if run.unsure else ():
+            exploration.add(Schedule(stagger=stagger))
+        if run.asks_who_is_active and plan.domain.is_symbolic:
+            exploration.add(Schedule(splits_warps=True))
+        return run
+
+
+def _in_a_proof(run: Callable[[Exploration], Run | None], terms: Terms, explore: Callable[[], Exploration]) -> Outcome:
+    """One schedule. The prover comes back for the next."""
+    exploration = terms.choices.current(explore) if terms.choices else explore()
+    assert isinstance(exploration, Exploration)
+    found = run(exploration) or run(explore())
+    assert found is not None
+    if not found.outcome.faults:
+        if found.unsure:
+            raise Undecided(*found.unsure)
+        if exploration.obstacle or (terms.choices is None and exploration.advance()):
+            message = "the result may depend on the order in which threads arrive here, and there are too many to try"
+            raise Undecided(message, exploration.obstacle, "Use fewer blocks or threads.")
+    return found.outcome
+
+
+def _for_real(run: Callable[[Exploration], Run | None], domain: Domain, exploration: Exploration) -> Outcome:
+    """The first run with a fault, or else the usual one. `OtherOrder` asks for the one that is furthest from that."""
+    runs, is_thorough = [run(exploration)], isinstance(domain, OtherOrder)
+    budget = _STOPS_FOR_EXPLORING * (20 if is_thorough else 1)
+    first = chosen = runs[0]
+    assert first is not None and chosen is not None
+    count, distance, found = 0, 0.0, first
+    while not found.outcome.faults and (count < _FEWEST_SCHEDULES or budget > 0) and exploration.advance():
+        if (other := run(exploration)) is None:
+            break
+        found, count, budget = other, count + 1, budget - other.stops - 20
+        first.outcome.discarded = first.outcome.discarded or found.outcome.discarded
+        if is_thorough and not found.outcome.faults and (apart := _distance(first.outcome, found.outcome)) > distance:
+            chosen, distance = found, apart
+    return found.outcome if found.outcome.faults else chosen.outcome
+
+
+def _distance(first: Outcome, second: Outcome) -> float:
+    """The greatest difference in an output, against the size of its values."""
+    largest = 0.0
+    for name, value in first.outputs.items():
+        ours, theirs = np.asarray(value), np.asarray(second.outputs[name])
+        if ours.tobytes() != theirs.tobytes():
+            a, b = ours.astype(F64), theirs.astype(F64)
+            gap = np.nan_to_num(np.abs(a - b).max() / np.abs(a).max(), nan=1.0) if dtypes.is_float(ours.dtype) else 1.0
+            largest = max(largest, float(gap), 1e-30)
+    return largest
