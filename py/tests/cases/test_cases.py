@@ -1,4 +1,4 @@
-"""Faults of arithmetic and of builds, each found for its true reason with default settings."""
+"""Faults of arithmetic, of builds and of ordering, each found for its true reason with default settings."""
 
 from importlib.util import find_spec
 
@@ -40,6 +40,16 @@ _EXPECTED = {
     "builds/library_macro": ("wrong_value",) if find_spec("torch") else (InputError, "torch"),
     "builds/static_smem_64k": (InputError, "shared"),
     "builds/triton_free_stride": ("wrong_value",),
+    "ordering/atomic_block_scope": ("race",),
+    "ordering/divergent_barrier_helper": ("barrier_divergence",),
+    "ordering/last_block_no_acquire": ("race", "partial"),
+    "ordering/mask_without_caller": ("undefined_value",),
+    "ordering/relaxed_acquire": ("race", "data"),
+    "ordering/shuffle_as_syncwarp": ("race",),
+    "ordering/wait_on_later_block": (),
+    "ordering/welford_reduce": (),
+    "ordering/wgmma_no_wait": ("race",),
+    "ordering/wrong_flag": ("race", "part"),
 }
 # One size stands for a range.
 _SIZES = {
@@ -47,6 +57,7 @@ _SIZES = {
     "numerics/one_pass_variance": {"rows": (4,), "cols": (257,)},
     "numerics/remainder_sign_overflow": {"T": ("s32", "s64"), "n": (130,)},
     "numerics/topk_bin_overflow": {"rows": (2,), "n": (4096,)},
+    "ordering/last_block_no_acquire": {"n": (1000,)},
 }
 _ON_ONE_JAXLIB = "builds/xla_unsigned_constant_index"
 

@@ -24,12 +24,12 @@ def launch(module, entry, case, inputs, domain=EXACT, diagnose=True):
     return ptx.launch(module, entry, case, inputs, domain, Deadline.after(600), diagnose)
 
 
-def run_form(module, entry, operands, results):
+def run_form(module, entry, operands, results, domain=EXACT):
     """`operands` and what is returned are u64 arrays [operand, lane]."""
     lanes = operands.shape[1]
     source = Buffer("src", Role.IN, dtypes.U64, operands.shape)
     target = Buffer("dst", Role.OUT, dtypes.U64, (results, lanes), fill=0)
-    outcome = launch(module, entry, Case("", (source, target), block=(lanes, 1, 1)), {"src": operands})
+    outcome = launch(module, entry, Case("", (source, target), block=(lanes, 1, 1)), {"src": operands}, domain)
     assert [fault.message for fault in outcome.faults] == []
     return outcome.outputs["dst"]
 

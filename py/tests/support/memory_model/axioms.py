@@ -10,6 +10,7 @@ Where the ISA leaves room:
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -260,13 +261,23 @@ class _Execution:
             return False
         return _morally_strong(self.program, x.thread, x.op, y.thread, y.op)
 
+    def _order_for(self, event):
+        """Unlike the ISA, and like hardware, it lets a barrier lie between a fence and its flag."""
+        return self._through_barriers if event.op.kind == "fence" else self.program_order
+
+    @cached_property
+    def _through_barriers(self):
+        waits = [a for a in self._having(*BARRIERS) if self.events[a].op.kind != "bar_arrive"]
+        met = {(a, b) for a, b in product(waits, repeat=2) if self.events[a].op.name == self.events[b].op.name}
+        return _closure(self.program_order | met)
+
     def _release_heads(self, write):
         """The first operation of each release pattern that ends in this write."""
         return [
             a
             for a, event in enumerate(self.events)
             if event.op.sem in RELEASING
-            and (a == write or (a, write) in self.program_order)
+            and (a == write or (a, write) in self._order_for(event))
             and (event.op.kind == "fence" or (a, write) in self.same_location)
         ]
 
@@ -278,7 +289,7 @@ class _Execution:
             a
             for a, event in enumerate(self.events)
             if event.op.sem in ACQUIRING
-            and (a == read or (read, a) in self.program_order)
+            and (a == read or (read, a) in self._order_for(event))
             and (event.op.kind == "fence" or (read, a) in self.same_location)
         ]
 
@@ -358,6 +369,9 @@ class _Execution:
     def is_visible(self, a, b):
         """Whether a race is more than a discarded read, an overwritten write, or two writes of one value."""
         x, y = self.events[a], self.events[b]
+        # A volatile read needs no acquire, as in the CUDA guide's last block.
+        if y.op.sem == "volatile" and not y.writes and (a, b) in self._base_causality(True):
+            return False
         if x.writes and y.writes and x.put != y.put and self._write_matters(b):
             return True
         return any(self.events[w].writes and self._read_matters(r) for w, r in ((a, b), (b, a)))

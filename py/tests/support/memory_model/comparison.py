@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 import kernvet
+from kernvet import ptx
+from kernvet.spec.sizes import cases
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
+from kernvet.values.choices import Choices
+from kernvet.values.exact import Exact, OtherOrder
+from kernvet.values.terms import Terms
 from support.memory_model import axioms, rendering
 
 _WORDS = {
@@ -56,6 +65,41 @@ def prove(kernel, reference):
     return word(report), str(report)
 
 
+def explore(kernel, reference):
+    """The executor alone, which is ten times as quick: a real run for faults, and then each schedule of a proof."""
+
+    def run(declared, domain):
+        module = ptx.parse(declared.src.read_text(), declared.src.name)
+        return lambda: ptx.launch(module, declared.entry, cases(declared)[0], {}, domain(), Deadline.after(10))
+
+    try:
+        faults = run(kernel, OtherOrder)().faults
+    except Undecided as obstacle:
+        return "unknown", str(obstacle)
+    if faults:
+        kinds = [fault.kind for fault in faults]
+        return "race" if "race" in kinds else _WORDS.get(kinds[0], kinds[0]), faults[0].message
+    choices, found = Choices(), set()
+
+    def terms():
+        domain = Terms()
+        domain.choices = choices
+        return domain
+
+    in_next_order = run(kernel, terms)
+    try:
+        while not found or choices.advance():
+            outcome = in_next_order()
+            if outcome.faults or outcome.hazards or not isinstance(outcome.outputs["outcome"], np.ndarray):
+                return "unknown", "a proof suspects a fault that no real run shows"
+            found.add(tuple(outcome.outputs["outcome"].tolist()))
+    except Undecided as obstacle:
+        return "unknown", str(obstacle)
+    if reference is None:
+        return "safe", str(found)
+    return "green" if found == {tuple(run(reference, Exact)().outputs["outcome"].tolist())} else "varies", str(found)
+
+
 def fuzz(kernel, reference):
     report = kernvet.fuzz(kernel, reference, seconds=60)
     return word(report), str(report)
@@ -78,6 +122,9 @@ def compare(program, folder, ask=prove, every_schedule=True):
     expected, (answer, text) = classify(judgement), ask(*declare(program, judgement, folder))
     always, if_sampled = _ACCEPTED[expected]
     agrees = answer in always or (answer in if_sampled and not every_schedule)
+    # kernvet takes two unordered volatile accesses for a race.
+    volatiles = sum(op.sem == "volatile" for ops in program.threads for op in ops)
+    agrees |= answer == "race" and expected.startswith("varies") and volatiles > 1
     agrees |= answer == "hangs" and judgement.deadlocks
     detail = f"{describe(program)}\nraces: {sorted(judgement.races)}\noutcomes: {sorted(judgement.outcomes)}\n{text}"
     return Comparison(expected, answer, agrees, detail)
