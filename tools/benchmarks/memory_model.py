@@ -12,18 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import kernvet
-
 sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 axioms, comparison, litmus, programs, rendering = (
     importlib.import_module(f"support.memory_model.{name}")
     for name in ("axioms", "comparison", "litmus", "programs", "rendering")
 )
-
-
-def ask(kernel: kernvet.Kernel, reference: kernvet.Kernel) -> tuple[str, str]:
-    """kernvet's answer for all schedules, as one of the words of `comparison.word`, and a text that explains it."""
-    return comparison.prove(kernel, reference)
 
 
 def arguments() -> argparse.Namespace:
@@ -51,7 +44,7 @@ def main() -> None:
     options = arguments()
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     out = (options.out or Path(tempfile.mkdtemp(prefix="memory_model."))).absolute()
-    checks = {"equiv": comparison.prove, "fuzz": comparison.fuzz} if options.public else {"equiv": ask}
+    checks = {"equiv": comparison.prove, "fuzz": comparison.fuzz} if options.public else {"runs": comparison.explore}
     totals: Counter[tuple[str, str, str, str, bool]] = Counter()
     wrong, start = [], time.monotonic()
     for number, (group, name, program) in enumerate(subjects(options)):

@@ -45,3 +45,11 @@ extern "C" __global__ void softmax(float *y, const float *x, int columns) {
   total = partial[0];
   for (int c = t; c < columns; c += THREADS) y[c] = expf(x[c] - top) / total;
 }
+
+extern "C" __global__ void one_thread(float* y, const float* x, int n) {
+  float state = 0.f;
+  for (int i = 0; i < n; i++) {
+    state = x[i] > 0.f ? 0.5f * state + x[i] : 0.25f * state;
+    y[i] = state;
+  }
+}
