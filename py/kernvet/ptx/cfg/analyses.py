@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from kernvet.ptx.cfg.flow import Flow
-from kernvet.ptx.cfg.in_flight import early_uses
+from kernvet.ptx.cfg.in_flight import early_uses, unfenced_products
 from kernvet.ptx.cfg.uses import Uses
 from kernvet.ptx.parse.syntax import Function, Instruction
 
@@ -22,6 +22,11 @@ class Analyses:
     @cached_property
     def early_uses(self) -> dict[Instruction, set[Instruction]]:
         return early_uses(self.flow)
+
+    @cached_property
+    def watched_products(self) -> set[Instruction]:
+        """Those that may be misused, so that a run must keep track of them."""
+        return unfenced_products(self.flow).union(*self.early_uses.values())
 
 
 def analyses_of(function: Function) -> Analyses:

@@ -57,3 +57,16 @@ def early_uses(flow: Flow) -> dict[Instruction, set[Instruction]]:
                 states[successor] = merged
                 pending.add(successor)
     return found
+
+
+def unfenced_products(flow: Flow) -> set[Instruction]:
+    """Those that can be reached with no `wgmma.fence` on the way."""
+    found, seen, pending = set(), {flow.entry}, [flow.entry]
+    while pending:
+        block = pending.pop()
+        actions = {action: step for step in block.body if step.opcode == "wgmma" for action in step.modifiers}
+        found |= {actions["mma_async"]} if "mma_async" in actions else set()
+        if "fence" not in actions:
+            pending += [each for each in block.successors if each not in seen]
+            seen.update(block.successors)
+    return found

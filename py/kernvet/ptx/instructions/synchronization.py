@@ -83,7 +83,7 @@ def _proxy_fence(decoder: Decoder) -> Step:
     def step(lanes: Lanes) -> None:
         if (machine := lanes.machine).judges_order:
             machine.open_sides.expect_barrier()
-            fenced = machine.ordering.release(lanes.threads)
+            fenced = machine.ordering.release_by_warps(lanes.threads)
             for view in views:
                 machine.ordering.acquire(lanes.threads, fenced, view)
 

@@ -97,7 +97,7 @@ class Program:
             n: 1 << min(classes.setdefault(key, len(classes)), _CLASSES) for n, key in zip(numbers, keys, strict=True)
         }
 
-    def classes_in(self, registers: int) -> int:
+    def _classes_in(self, registers: int) -> int:
         return sum({bit for number, bit in self.unset_classes.items() if registers >> number & 1})
 
     @cached_property
@@ -118,10 +118,8 @@ class Program:
 
     def _add_block(self, block: Block, following: Block | None) -> None:
         self.starts[block], origin = len(self._ops), Origin(block)
-        # Whether a product reads its sums is known only when it runs.
-        sums = sum(1 << n for step in block.body if step.opcode == "wgmma" for n in registers_written(step))
-        if self.is_compiled and (read := self.classes_in(block.used & ~sums)):
-            self._add(tables.TOUCH, origin, immediate=read)
+        if self.is_compiled and (read := self._classes_in(block.used)):
+            self._add_touch(block, read)
         waiting = (
             self._add_wait(block) if block.body and (is_barrier(block.body[0]) or is_warp_wide(block.body[0])) else None
         )
@@ -129,11 +127,22 @@ class Program:
             self._add_run(block, run)
             if waiting is not None:
                 waiting["next"], waiting = len(self._ops), None
-        if self.is_compiled and (written := self.classes_in(block.killed) & ~(1 << _CLASSES)):
+        if self.is_compiled and (written := self._classes_in(block.killed) & ~(1 << _CLASSES)):
             self._add(tables.TOUCH, origin, extra=written)
         self._add_ending(block, following)
         if len(self._ops) == self.starts[block]:
             self._add(tables.NOTHING, origin)
+
+    def _add_touch(self, block: Block, read: int) -> None:
+        """A product reads its sums only if it keeps them."""
+        step, origin = block.body[0] if block.body else None, Origin(block)
+        if step and step.opcode == "wgmma" and step.operands[3:]:
+            sums = self._classes_in(sum(1 << number for number in registers_written(step)))
+            keeps, read = step.operands[3], read & ~sums
+            if isinstance(keeps, Register) and keeps.dtype == PRED and self.flavor.is_real:
+                self._add(tables.GUARD, origin, next=len(self._ops) + 2, **self._test(keeps))
+            self._add(tables.TOUCH, origin, immediate=0 if keeps == Immediate(0) else sums)
+        self._add(tables.TOUCH, origin, immediate=read)
 
     def _runs(self, block: Block, waits: bool) -> Iterable[list[Instruction]]:
         """Python takes as many instructions at a time as it can. Lanes may have to stop before a strong access."""

@@ -86,10 +86,6 @@ class Lanes(dict[int, Value]):
             number for number, value in self.items() if live >> number & 1 and self._borrowed.get(number) is not value
         ]
 
-    @property
-    def were_read(self) -> int:
-        return sum(1 << number for number in self._borrowed)
-
     def publish(self, live: int = -1, forgets: bool = False) -> None:
         """Hands the parent the registers, of the bit set `live`, that were written here."""
         if self.parent is not None:

@@ -134,7 +134,7 @@ class Scheduler:
     def _step(self, activation: Activation, lanes: Lanes, place: int, origin: Origin) -> int | None:
         if not origin.instructions:
             return self._end_block(activation, lanes, origin.block)
-        domain, registers, program = self._machine.domain, activation.registers, activation.program
+        domain, program = self._machine.domain, activation.program
         try:
             for instruction in origin.instructions:
                 domain.place = instruction.place
@@ -143,8 +143,6 @@ class Scheduler:
             self._held.append((ThreadGroup(activation, place, held.index), self._machine.table.changes))
             activation.send(np.setdiff1d(lanes.index, held.index), place)
             return None
-        if instruction.opcode == "wgmma" and isinstance(registers, RegisterFile) and program.unset_classes:
-            activation.table.exposed |= activation.table.unset & program.classes_in(lanes.were_read)
         self._live = origin.live
         return int(activation.linked.ops["next"][place])
 

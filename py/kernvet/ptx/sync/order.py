@@ -147,7 +147,8 @@ def precedes(order: Order, record: int, was_write: bool, thread: int, kind: int)
     level = WARP_LEVEL if earlier & OF_WARP else 0
     if was_write and kind & ASYNC_PROXY:
         view, clock = PROXIED_GLOBAL if kind & IN_GLOBAL else PROXIED_SHARED, order.clocks[thread - order.first_thread]
-        return knows(as_clocks(order.clock_table), clock, view, other, level, time)
+        if not knows(as_clocks(order.clock_table), clock, view, other, level, time):
+            return False
     return _is_known(order, other, time, level, thread, kind)
 
 

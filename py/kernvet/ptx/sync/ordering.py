@@ -121,11 +121,14 @@ class Ordering:
 
     def release_together(self, threads: Array) -> int:
         """One clock for these threads, which are in ascending order."""
+        return int(self.clocks.totals(self.release_by_warps(threads))[0])
+
+    def release_by_warps(self, threads: Array) -> Array:
+        """As `release`, but where a whole warp is among them, each of its lanes has what the others have done."""
         warps, now = threads >> WARP_LEVEL, self.synchronize()
         is_whole = np.bincount(warps - warps[0])[warps - warps[0]] == WARP
-        known = self._known(threads)
-        known = self.clocks.advanced(known, threads, WARP_LEVEL, now * is_whole)
-        return int(self.clocks.totals(self.clocks.advanced(known, threads, 0, now * ~is_whole))[0])
+        known = self.clocks.advanced(self._known(threads), threads, WARP_LEVEL, now * is_whole)
+        return self.clocks.advanced(known, threads, 0, now * ~is_whole)
 
     def _known(self, threads: Array) -> Array:
         table, own = self.table, threads - self.table.first_thread

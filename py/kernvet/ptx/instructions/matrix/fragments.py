@@ -18,6 +18,14 @@ from kernvet.values.domain import Value
 _STORES_IN_ORDER = "a warp sees its own matrix stores with no `__syncwarp`, as on hardware; the ISA does not promise it"
 
 
+def for_loop(layout: Layout, dtype: DType) -> tensor_cores.Fragment:
+    """Its elements column by column."""
+    lane, element = np.divmod(layout.holders.T, layout.elements)
+    register, part = np.divmod(element, packing := max(1, 4 // dtype.itemsize))
+    places = (register * WARP + lane) * packing + part
+    return tensor_cores.Fragment(dtype, layout.elements // packing, tuple(places.ravel().tolist()))
+
+
 class Fragment:
     """A vector of registers, which hold elements of `dtype` in the given layout."""
 
@@ -27,13 +35,6 @@ class Fragment:
         self._dtype = dtype
         self._word = dtype if dtype.itemsize >= 4 else dtypes.U32
         self._registers = decoder.items(operand, layout.elements * dtype.itemsize // self._word.itemsize)
-
-    def for_loop(self, transposed: bool) -> tensor_cores.Fragment:
-        """Its elements row by row, or column by column."""
-        lane, element = np.divmod(self._layout.holders.T if transposed else self._layout.holders, self._layout.elements)
-        register, part = np.divmod(element, packing := self._word.itemsize // self._dtype.itemsize)
-        places = (register * WARP + lane) * packing + part
-        return tensor_cores.Fragment(self._dtype, len(self._registers), tuple(places.ravel().tolist()))
 
 
 class Source(Fragment):

@@ -44,6 +44,7 @@ class Layout:
         *outer, rows, columns = self.coordinates
         return Layout((*outer, columns, rows))
 
+    @cache  # noqa: B019 (layouts are few, and kept for good)
     def repeated(self, elements: int) -> "Layout":
         return Layout(tuple(np.tile(axis, elements // self.elements) for axis in self.coordinates))
 

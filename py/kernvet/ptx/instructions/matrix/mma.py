@@ -1,14 +1,19 @@
 """`mma.sync`, with dense operands."""
 
+from collections.abc import Sequence
+from functools import cache
+
 from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, decodes
 from kernvet.ptx.instructions.matrix import layouts
-from kernvet.ptx.instructions.matrix.fragments import Result, Source, require_whole_warps
+from kernvet.ptx.instructions.matrix.fragments import Result, Source, for_loop, require_whole_warps
 from kernvet.ptx.instructions.matrix.layouts import Layout
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, Shape, bits_of, take_shape, values_per_element
 from kernvet.ptx.loop.tensor_cores import ROWS, mma_handler
 from kernvet.ptx.loop.traces import NotLowered, Trace
 from kernvet.ptx.simt.lanes import Lanes
-from kernvet.spec.dtypes import U32
+from kernvet.spec.dtypes import U32, DType
+from kernvet.values.compiled import Code
+from kernvet.values.domain import Value
 
 _VOLTA = Shape(8, 8, 4)
 # By the bits in a value of A.
@@ -21,6 +26,18 @@ _SHAPES = {
 }
 
 
+@cache
+def _handler(held: tuple[tuple[Layout, DType], ...]) -> tuple[Code, int]:
+    fragments = [for_loop(*each) for each in held]
+    return mma_handler(*fragments), fragments[0].registers
+
+
+def multiplied(trace: Trace, held: tuple[tuple[Layout, DType], ...], words: Sequence[Value]) -> Sequence[Value]:
+    """The registers of d, from those of a, b and c. `held` has the layouts and types of all four."""
+    handler, registers = _handler(held)
+    return trace.emit((handler, None), (), [U32] * registers, words)
+
+
 class FragmentProduct(Lowered):
     """`d = a b + c`. Types and layouts come in the order d, a, b, c."""
 
@@ -28,6 +45,7 @@ class FragmentProduct(Lowered):
         self._decoder, self._product = decoder, Product(decoder, *types)
         target, *operands = zip(decoder.operands(4), held, (ELEMENTS[name] for name in types), strict=True)
         self._result, self._sources = Result(decoder, *target), [Source(decoder, *operand) for operand in operands]
+        self._held = tuple(zip(held, (ELEMENTS[name] for name in types), strict=True))
         self._is_one_tile = types[1] in ("f16", "bf16", "tf32") and held[0].shape[0] == ROWS and len(held[0].shape) == 2
 
     def __call__(self, lanes: Lanes) -> None:
@@ -38,9 +56,8 @@ class FragmentProduct(Lowered):
     def lower(self, trace: Trace, registers: Lanes) -> None:
         if not self._is_one_tile or trace.is_symbolic:
             raise NotLowered
-        handler = mma_handler(*(each.for_loop(transposed=True) for each in (self._result, *self._sources)))
         words = [read(registers) for source in self._sources for read in source.readers]
-        results = trace.emit((handler, None), (), [U32] * len(self._result.writers), words)
+        results = multiplied(trace, self._held, words)
         for write, word in zip(self._result.writers, results, strict=True):
             write(registers, word)
 

@@ -1,5 +1,7 @@
 """`ldmatrix`, `stmatrix` and `movmatrix`, which move 8 by 8 tiles of 16-bit elements."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, decodes
@@ -13,6 +15,7 @@ from kernvet.ptx.simt.grid import WARP
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync.order import OF_WARP
 from kernvet.spec.dtypes import U16, U32, Array
+from kernvet.values.domain import Value
 
 _ROW_BYTES = 16
 
@@ -21,6 +24,14 @@ def _take_tile(decoder: Decoder) -> None:
     for modifier in ("sync", "m8n8", "b16"):
         decoder.require(modifier)
     decoder.take("aligned")
+
+
+def loaded_tiles(
+    trace: Trace, address: Value, offset: int, count: int, is_transposed: bool, kind: int
+) -> Sequence[Value]:
+    handlers = exchanges.load_tiles, exchanges.load_tiles_of_terms
+    fields = {"immediate": offset, "size": 2 if is_transposed else 4, "count": count, "access": kind}
+    return trace.emit(handlers, [trace.in_a_row(address)], [U32] * count, [], True, **fields)
 
 
 class _Tiles:
@@ -54,12 +65,8 @@ class _LoadTiles(_Tiles, Lowered):
         self._result(lanes, load_runs(self._decoder, givers, self._access, addresses))
 
     def lower(self, trace: Trace, registers: Lanes) -> None:
-        (address, offset), handlers = (
-            self._decoder.address(self._pointer),
-            (exchanges.load_tiles, exchanges.load_tiles_of_terms),
-        )
-        fields = {"immediate": offset, "size": self._access.size, "count": self._count, "access": OF_WARP}
-        words = trace.emit(handlers, [trace.in_a_row(address(registers))], [U32] * self._count, [], True, **fields)
+        address, offset = self._decoder.address(self._pointer)
+        words = loaded_tiles(trace, address(registers), offset, self._count, self._access.size == 2, OF_WARP)
         for write, word in zip(self._result.writers, words, strict=True):
             write(registers, word)
 
