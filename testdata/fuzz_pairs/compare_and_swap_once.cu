@@ -2,7 +2,7 @@
 // args: y: inout f32[1]; x: in f32[8]
 // reference: 1 x 1
 // kernel: 2 x 4
-// finding: wrong_value
+// finding: race
 
 __global__ void reference(float *y, const float *x) {
   for (int i = 0; i < 8; ++i) *y += x[i];
