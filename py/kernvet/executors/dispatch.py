@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from kernvet.executors import targets
 from kernvet.executors.devices.access import on
@@ -17,9 +17,14 @@ from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT, OtherOrder
 from kernvet.values.outcome import Outcome
 
+if TYPE_CHECKING:
+    from kernvet.frontends.ptx.program import PtxProgram
+
 # The second fuses the right-hand product wherever a sum has two.
 # For threads that arrive at atomics, locks and flags in the order that changes the result most.
 OTHER_ORDER = "other_order_of_arrival"
+# For PTX that is known to be free of races and memory faults.
+UNCHECKED = "unchecked"
 _CONTRACTIONS = ("fused_multiply_add", "fused_multiply_add_right")
 
 
@@ -62,6 +67,8 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
         from kernvet.executors.devices import cuda
 
         return cuda.execute(program, inputs, deadline)
+    if variant == UNCHECKED:
+        return cast("PtxProgram", program).run_unchecked(inputs, deadline)
     if variant in _CONTRACTIONS:
         program = dict(zip(_CONTRACTIONS, _contractions(program), strict=False)).get(variant, program)
     return program.interpret(OtherOrder() if variant == OTHER_ORDER else EXACT, inputs, deadline)

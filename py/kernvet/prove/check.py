@@ -138,7 +138,7 @@ class _Check:
     def _fails_in_floats(self, proof: Proof) -> bool:
         has_narrow_buffer = any(buffer.dtype.itemsize < 4 for buffer in self._program.case.buffers)
         is_narrow = has_narrow_buffer or any("roundings to" in text for text in proof.assumptions)
-        return self._runs.in_floats(set(proof.methods) == {SYMBOLIC, polynomials.METHOD}, is_narrow)
+        return self._runs.in_floats(set(proof.methods) == {SYMBOLIC, polynomials.METHOD}, is_narrow, is_proved=True)
 
     def _proof_of(self, part: Specialization, deadline: Deadline) -> Proof | None:
         """For each order of arrival that could make a difference."""

@@ -14,7 +14,7 @@ from kernvet.spec.kernel import Kernel
 from kernvet.support.deadlines import Deadline
 from kernvet.support.text import read_source, shown
 from kernvet.values.domain import Domain, Value
-from kernvet.values.exact import Exact
+from kernvet.values.exact import EXACT, Exact
 from kernvet.values.outcome import Outcome
 
 # Most kernels compile to the same text at every size.
@@ -52,6 +52,10 @@ class PtxProgram(Program):
     @property
     def may_depend_on_order(self) -> bool:
         return features_of(self.module, self.entry).may_depend_on_order
+
+    def run_unchecked(self, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
+        """The same bits as a real run, but only the faults that would stop a GPU too."""
+        return ptx.launch(self.module, self.entry, self.case, inputs, EXACT, deadline, diagnose=False)
 
     def contractions(self) -> list["PtxProgram"]:
         """What else ptxas may make of the program, by fusing multiplications with additions."""

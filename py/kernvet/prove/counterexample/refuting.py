@@ -215,14 +215,17 @@ class Runs:
         samples = itertools.chain(
             map(self._assigned, spikes), (self._changed(self._floats, change) for change in _STRESSES)
         )
-        return any(map(self._screen if self._is_large else self._check, filter(self._allowed, samples)))
+        run = self._screen_after_proof if self._is_large else self._check
+        return any(map(run, filter(self._allowed, samples)))
 
-    def in_floats(self, is_polynomial: bool = False, is_narrow: bool = True) -> bool:
+    def in_floats(self, is_polynomial: bool = False, is_narrow: bool = True, is_proved: bool = False) -> bool:
         """What a proof over the reals cannot see: cancellation, a narrow type's range, masks and garbage."""
         runs = self._plan.for_polynomials(is_narrow) if is_polynomial else self._plan.numerics()
-        wanted = Wanted(exact=self._trial.replayed is None)
+        variant = executors.UNCHECKED if is_proved and self._takes_one_path else ""
+        wanted = Wanted([variant], exact=self._trial.replayed is None)
+        screen = self._screen_after_proof if is_proved else self._screen
         with Previews(self._trial, self._settings.cores) as previews:
-            return any(self._screen(run.inputs) for run in previews.of(runs, lambda run: wanted))
+            return any(screen(run.inputs) for run in previews.of(runs, lambda run: wanted))
 
     def replay(self, assignment: Assignment) -> bool:
         """The other cells are ordinary, or else all like the model's, in case `assume` ties them to it.
@@ -269,6 +272,23 @@ class Runs:
 
     def inputs_for(self, finding: Finding) -> Mapping[str, Array]:
         return next(inputs for inputs, found in self._found.values() if found is finding)
+
+    @property
+    def _takes_one_path(self) -> bool:
+        """Whether the kernel makes the same accesses on every input, NaN included, which the proof has then covered."""
+        ours = self._trial.replayed and self._trial.replayed.program
+        is_plain = isinstance(self._program, PtxProgram) and not any(
+            each.partial for each in self._program.case.outputs
+        )
+        return is_plain and isinstance(ours, Replayed) and ours.recording is not None
+
+    def _screen_after_proof(self, inputs: Mapping[str, Array]) -> bool:
+        """Looking for races takes most of a run's time. If anything is amiss without, the run is made again with it."""
+        if self._takes_one_path and (replayed := self._trial.replayed):
+            real = self._trial.execute(inputs, executors.UNCHECKED)
+            if self._glance.suffices(inputs, real) or replayed.judge(inputs, real, thorough=False).is_clean:
+                return self.failed
+        return self._screen(inputs)
 
     def _screen(self, inputs: Mapping[str, Array]) -> bool:
         """Bounds the reference only if a glance at the result leaves doubt."""
