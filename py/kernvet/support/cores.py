@@ -28,8 +28,16 @@ def count() -> int:
     return max(1, cores // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1))
 
 
-def has_room_for(children: int) -> bool:
-    """In memory, for processes that may grow to twice the most that this one has taken."""
+def idle() -> int:
+    """Of the whole machine, at this moment. Where there is none, another process would only slow this one."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+        return max(0, (os.cpu_count() or 1) - running)
+    return count() - 1
+
+
+def has_memory_for(children: int) -> bool:
+    """For processes that may grow to twice the most that this one has taken."""
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return _free_bytes() > children * max(_LEAST_BYTES_A_CHILD, 2 * peak)
 
