@@ -18,5 +18,10 @@ class Copies(Bounds):
         for dtype, which in float_types(self.cells(first)):
             a, b = (self.enclose(Abstract(self.cells(each)[which], dtype)) for each in (first, second))
             radius = np.minimum(a.radius, b.radius)
-            differs[which] &= ~(np.isfinite(radius) & (np.abs(a.mid - b.mid) <= _SHARE_OF_RADIUS * radius))
+            # Where the type may overflow there is no radius, and the real results alone are compared.
+            usual = np.where(np.isfinite(radius), radius, np.abs(a.mid) * 2.0**-24)
+            are_close = np.isfinite(usual) & (np.abs(a.mid - b.mid) <= _SHARE_OF_RADIUS * usual)
+            # One order of a sum with an infinity gives NaN, where another gives the infinity.
+            are_lost = ~np.isfinite(a.mid) & ~np.isfinite(b.mid) & (a.mid != -b.mid)
+            differs[which] &= ~(are_close | are_lost)
         return differs
