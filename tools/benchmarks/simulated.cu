@@ -1,4 +1,4 @@
-// The same two kernels as in numba_kernels.py, line for line.
+// Kernels that are timed. The matmul and the softmax are in numba_kernels.py too, line for line.
 
 constexpr int TILE = 16;
 
