@@ -2,8 +2,8 @@
 #include <cooperative_groups.h>
 #include <cuda/atomic>
 
-enum Idiom { CAS_LOCK, REF_LOCK, TICKET_LOCK, WORK_QUEUE, LAST_BLOCK, SPLIT_K, LOOK_BACK, GRID_SYNC, BLOCK_ATOMICS, READ_BACK };
-enum Fault { NONE, NO_ACQUIRE, NO_RELEASE, BLOCK_SCOPE, NO_WAIT, NO_BARRIER, NOT_ATOMIC, ONE_CELL, NON_COHERENT };
+enum Idiom { CAS_LOCK, REF_LOCK, TICKET_LOCK, WORK_QUEUE, LAST_BLOCK, SPLIT_K, LOOK_BACK, GRID_SYNC, BLOCK_ATOMICS, READ_BACK, WHOEVER_SEES_ALL };
+enum Fault { NONE, NO_ACQUIRE, NO_RELEASE, BLOCK_SCOPE, NO_WAIT, NO_BARRIER, NOT_ATOMIC, ONE_CELL, NON_COHERENT, WEAK_FENCE };
 
 using DeviceRef = cuda::atomic_ref<int, cuda::thread_scope_device>;
 
@@ -20,6 +20,15 @@ __device__ int acquire(int* flag, Fault fault) {
 __device__ void release(int* flag, int value, Fault fault) {
   if (fault == NO_RELEASE) DeviceRef(*flag).store(value, cuda::memory_order_relaxed);
   else DeviceRef(*flag).store(value, cuda::memory_order_release);
+}
+
+// Store buffering: with a sequential fence, at least one block sees every flag.
+__device__ void whoever_sees_all(float* y, float v, float* parts, int* flags, Fault fault) {
+  parts[blockIdx.x] = v;
+  release(flags + blockIdx.x, 1, fault);
+  if (fault == WEAK_FENCE) cuda::atomic_thread_fence(cuda::memory_order_acq_rel, cuda::thread_scope_device);
+  else __threadfence();
+  if (acquire(flags, fault) && acquire(flags + 1, fault) && acquire(flags + 2, fault)) *y = parts[0] + parts[1] + parts[2];
 }
 
 __device__ void cas_lock(float* y, float v, int* lock, Fault fault) {
@@ -127,5 +136,6 @@ __global__ void run(float* y, const float* x, float* parts, int* flags, int idio
   else if (idiom == REF_LOCK && fault == BLOCK_SCOPE) ref_lock<cuda::thread_scope_block>(y, v, flags, fault);
   else if (idiom == REF_LOCK) ref_lock<cuda::thread_scope_device>(y, v, flags, fault);
   else if (idiom == TICKET_LOCK) ticket_lock(y, v, flags, fault);
+  else if (idiom == WHOEVER_SEES_ALL) whoever_sees_all(y, v, parts, flags, fault);
   else if (idiom == LOOK_BACK) look_back(y, v, parts, flags, fault);
 }

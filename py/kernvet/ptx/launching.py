@@ -15,6 +15,7 @@ from kernvet.ptx.signature import check_launch
 from kernvet.ptx.simt.sessions import BlockObserver
 from kernvet.ptx.sync.exploration import Exploration
 from kernvet.ptx.sync.schedules import Infeasible, Schedule
+from kernvet.ptx.sync.sequential import forbidden_reads
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import F64
@@ -64,8 +65,14 @@ def _next_run(plan: Plan, for_reasoning: Callable[[], Module], exploration: Expl
                 return None
             continue
         plan.needs_all_blocks = own.needs_all_blocks
-        if not run.outcome.faults:
+        forbidden = forbidden_reads(run.cells, run.sequential_fences) if own.schedule.is_stale else []
+        if forbidden or not run.outcome.faults:
             exploration.learn(run.cells, plan.domain)
+        if forbidden:
+            exploration.rule_out(forbidden)
+            if not exploration.advance():
+                return None
+            continue
         for stagger in (1, -1) if run.unsure else ():
             exploration.add(Schedule(stagger=stagger))
         if run.asks_who_is_active and plan.domain.is_symbolic:

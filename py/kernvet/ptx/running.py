@@ -18,6 +18,7 @@ from kernvet.ptx.simt.sessions import BlockObserver, Session, program_of
 from kernvet.ptx.simt.taints import Taint, Taints
 from kernvet.ptx.sync.history import Cell, CellKey
 from kernvet.ptx.sync.schedules import Schedule
+from kernvet.ptx.sync.sequential import SequentialFence
 from kernvet.spec.case import Case
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.support.deadlines import Deadline
@@ -46,6 +47,7 @@ class Run(NamedTuple):
     cells: dict[CellKey, Cell]
     unsure: tuple[str, str] | None
     asks_who_is_active: bool
+    sequential_fences: list[SequentialFence]
 
     @property
     def result(self) -> list[object]:
@@ -96,7 +98,7 @@ class Plan:
             self.needs_all_blocks = True
             return self.run(first, poisoned, poison_byte)
         found = taints.found, machine.late_writes, machine.table.rounds, session.stops, machine.volatile_locals.digest()
-        return Run(outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active)
+        return Run(outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active, machine.fences.sequential)
 
     def _blocks_per_batch(self, machine: Machine) -> int:
         threads, shared, total = math.prod(self.case.block), machine.variables.shared_bytes, math.prod(self.case.grid)

@@ -30,6 +30,7 @@ ACROSS_BLOCKS = {
     "LAST_BLOCK": ("f32[1]", _first_column_sum, {"NO_RELEASE": UNPROVABLE, "BLOCK_SCOPE": UNPROVABLE}),
     "SPLIT_K": ("f32[32]", lambda x: x.sum(0), _FLAG_FAULTS | {"NO_WAIT": RACE, "NO_BARRIER": RACE}),
     "LOOK_BACK": ("f32[3]", lambda x: jnp.cumsum(x[:, 0]), _FLAG_FAULTS),
+    "WHOEVER_SEES_ALL": ("f32[1] = 0", _first_column_sum, _FLAG_FAULTS | {"WEAK_FENCE": {"wrong_value"}}),
     "GRID_SYNC": ("f32[3, 32]", lambda x: 2 * x, {"NO_BARRIER": RACE}),
     "BLOCK_ATOMICS": ("f32[3] = 0", lambda x: x.sum(1), {"ONE_CELL": RACE}),
     "READ_BACK": ("f32[3, 32]", lambda x: 2 * x, {"NON_COHERENT": RACE | UNDEFINED}),

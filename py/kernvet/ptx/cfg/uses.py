@@ -119,8 +119,17 @@ class Uses:
 
     def is_peeled(self, read: Instruction) -> bool:
         """Whether it is the first round of a polling loop, which the compiler has put before the loop."""
-        polls = self._flow.polls
-        return read not in polls and any((poll.name, _address(poll)) == (read.name, _address(read)) for poll in polls)
+        if ("peeled", read) not in self._verdicts:
+            loops = [
+                set(loop.blocks)
+                for loop in self._flow.loops
+                if any((poll.name, _address(poll)) == (read.name, _address(read)) for poll in loop.polls)
+            ]
+            tests = [self._homes[end][0] for end in self._ends(read, None) if end.opcode == "bra"] if loops else []
+            self._verdicts["peeled", read] = read not in self._flow.polls and any(
+                _skips_only(test, loop) for test in tests for loop in loops
+            )
+        return self._verdicts["peeled", read]
 
     def leads_to_poll(self, test: Instruction) -> bool:
         """Whether a test of an mbarrier only spares a later loop, which polls it, its first round."""
@@ -168,6 +177,24 @@ class Uses:
             fits = update and len(positions) == 1 and (len(update.operands) == 3 or positions == [3])
             found.append(update if update and fits and self._next(update) == [store] else None)
         return found
+
+
+def _skips_only(test: Block, loop: set[Block]) -> bool:
+    """Whether its branch chooses between entering the loop and going on as if the loop had ended."""
+    ahead = _next_effects({test}, loop)
+    return bool(ahead & loop) and ahead - loop <= _next_effects(loop, loop)
+
+
+def _next_effects(starts: set[Block], stops: set[Block]) -> set[Block]:
+    found, seen, pending = set(), set(starts), list(starts)
+    while pending:
+        for block in set(pending.pop().successors) - seen:
+            seen.add(block)
+            if block in stops or any(step.opcode in _WITH_EFFECTS for step in block.instructions):
+                found.add(block)
+            else:
+                pending.append(block)
+    return found
 
 
 def is_plain_read(atomic: Instruction) -> bool:

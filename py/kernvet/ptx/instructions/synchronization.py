@@ -92,7 +92,6 @@ def _proxy_fence(decoder: Decoder) -> Step:
 
 @decodes("membar", "fence")
 def _fence(decoder: Decoder) -> Step:
-    """The order of `fence.sc` is not counted on, since it could as well be the other."""
     if decoder.take("proxy"):
         return _proxy_fence(decoder)
     if decoder.take("mbarrier_init"):
@@ -101,6 +100,7 @@ def _fence(decoder: Decoder) -> Step:
     decoder.take("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
     semantics = decoder.take("sc", "acq_rel", "acquire", "release")
     is_narrow = decoder.require(*SCOPES, "gl") in NARROW_SCOPES
+    is_sequential = semantics == "sc" or decoder.instruction.opcode == "membar"
 
     def step(lanes: Lanes) -> None:
         machine = lanes.machine
@@ -108,5 +108,7 @@ def _fence(decoder: Decoder) -> Step:
         machine.fences.fence(
             lanes.threads, is_narrow, semantics != "release", semantics != "acquire" and not machine.path
         )
+        if is_sequential and not machine.path:
+            machine.fences.note_sequential(lanes.threads, is_narrow)
 
     return step

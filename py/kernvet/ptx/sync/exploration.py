@@ -18,7 +18,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernvet.ptx.simt.grid import BLOCK_SHIFT
-from kernvet.ptx.sync.history import MOST_WRITES, Cell, CellKey, Write
+from kernvet.ptx.sync.history import MOST_WRITES, Cell, CellKey, Read, Write, commute
 from kernvet.ptx.sync.schedules import Schedule
 from kernvet.values.domain import Abstract, Domain
 
@@ -89,6 +89,12 @@ class Exploration:
         orders_of = {key: tuple(write.thread for write in cell.writes if write.source) for key, cell in cells.items()}
         self._finished.append((orders_of, set(_sights(cells, 1 << 62))))
 
+    def rule_out(self, reads: list[Read]) -> None:
+        """The run of `current` cannot happen, because of these. What a loop that waits sees is not varied."""
+        for read in reads:
+            if read.source.uses.only_waits(read.source.instruction):
+                self.obstacle = str(read.source.instruction.place)
+
     def _is_covered(self, schedule: Schedule) -> bool:
         return bool(schedule.turns or schedule.sights) and any(
             schedule.sights <= sights
@@ -157,7 +163,7 @@ class Exploration:
                 assert write.source is not None
                 if cell.writes[position].thread == write.thread or self.obstacle:
                     break
-                if not cell.reads and _commute(write, cell.writes[position]):
+                if not cell.reads and commute(write, cell.writes[position]):
                     continue
                 if write.source.observes and write.source.uses.is_idle_poll(write.source.instruction):
                     # It would go on waiting.
@@ -197,17 +203,6 @@ def _unordered(cell: Cell, only_if_sensitive: bool = False) -> list[Write]:
     writes.reverse()
     kinds = {(write.source.operation, write.source.observes) for write in writes if write.source}
     return [] if only_if_sensitive and len(kinds) == 1 and all(name and not sees for name, sees in kinds) else writes
-
-
-def _commute(first: Write, second: Write) -> bool:
-    ours, theirs = first.source, second.source
-    return bool(
-        ours
-        and theirs
-        and ours.operation
-        and ours.operation == theirs.operation
-        and not (ours.observes or theirs.observes)
-    )
 
 
 def _rounds(writes: list[tuple[int, Write]]) -> list[list[int]]:

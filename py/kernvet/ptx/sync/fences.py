@@ -14,6 +14,7 @@ from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch
 from kernvet.ptx.sync.clocks import OBSERVED
 from kernvet.ptx.sync.history import Cell
 from kernvet.ptx.sync.ordering import Ordering
+from kernvet.ptx.sync.sequential import SequentialFence
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
 
@@ -36,6 +37,7 @@ class Fences:
         self._features = features
         self._is_needed = judges_order and features.observes
         self._rounds: dict[int, _Round] = {}
+        self.sequential: list[SequentialFence] = []
 
     def start(self, batch: Batch) -> None:
         self._first_block = batch.first_block
@@ -62,6 +64,10 @@ class Fences:
         if releases:
             fenced[:scopes, own] = self._ordering.release(threads)
             self._ordering.table.has_clocks = True
+
+    def note_sequential(self, threads: Array, is_narrow: bool) -> None:
+        if self._is_needed:
+            self.sequential.append((self._ordering.synchronize(), threads.copy(), is_narrow))
 
     def released_by(self, threads: Array, is_narrow: bool = False, releases: bool = False) -> Array:
         """[scope, thread]"""

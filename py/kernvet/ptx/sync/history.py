@@ -115,3 +115,14 @@ class Cell:
         reads = self.all_reads()
         records = [write.record for write in self.writes] + [read.record for read in reads]
         return np.array(records), np.array([*range(len(self.writes)), *(read.index for read in reads)]), reads
+
+
+def commute(first: Write, second: Write) -> bool:
+    ours, theirs = first.source, second.source
+    return bool(
+        ours
+        and theirs
+        and ours.operation
+        and ours.operation == theirs.operation
+        and not (ours.observes or theirs.observes)
+    )
