@@ -120,7 +120,7 @@ class Cases:
     def _take(self) -> int | None:
         with self._changed:
             number = next((each for each in self._waiting if each not in self._ours_alone), None)
-            if number is None or self._is_over.is_set() or not cores.has_room_for(1):
+            if number is None or self._is_over.is_set() or not cores.has_memory_for(1):
                 return None
             self._waiting.remove(number)
             return number
@@ -147,7 +147,10 @@ class Cases:
         """Each case that waits is taken to be as slow as the last one here, or as this one so far."""
         waiting, seconds = len(self._waiting), max(self._last_seconds, self._seconds_so_far())
         return (
-            waiting > rank and waiting * seconds > (rank + 1) * _WORTH_A_CHILD_SECONDS and cores.has_room_for(rank + 1)
+            waiting > rank
+            and cores.idle() > 0
+            and waiting * seconds > (rank + 1) * _WORTH_A_CHILD_SECONDS
+            and cores.has_memory_for(rank + 1)
         )
 
     def _seconds_so_far(self) -> float:

@@ -93,7 +93,8 @@ class Previews:
             yield run
             # The first draws also compile, so one or two slow ones say little.
             slow += deadlines.now() - started > _DRAW_WORTH_A_CHILD_SECONDS
-            while slow > 2 and len(self._children) < self._spare and cores.has_room_for(len(self._children) + 1):
+            count = len(self._children)
+            if slow > 2 and count < self._spare and cores.idle() and cores.has_memory_for(count + 1):
                 self._children.append(_Child(self._trial))
 
     def _dealt(

@@ -39,7 +39,8 @@ extern "C" __global__ void softmax(float* y, const float* x) {
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
     monkeypatch.setattr(parallel, "_WORTH_A_CHILD_SECONDS", 0)
-    monkeypatch.setattr(cores, "has_room_for", lambda children: True)
+    monkeypatch.setattr(cores, "has_memory_for", lambda children: True)
+    monkeypatch.setattr(cores, "idle", lambda: 1)
 
 
 def wait_for(path):

@@ -86,7 +86,7 @@ def _compile_ahead(busy: str) -> None:
         return
     modules = [each for each in dict.fromkeys(code.module for code in declared) if each.startswith("kernvet.")]
     modules.sort(key=lambda module: module.split(".")[1] == busy.split(".")[1])
-    for _ in range(min(cores.count(), MOST_COMPILERS) - 1):
+    for _ in range(min(cores.count(), 1 + cores.idle(), MOST_COMPILERS) - 1):
         _ahead.append(workers.shared(f"loops {len(_ahead)}"))
         _ahead[-1].start(f"{__name__}:store_all", *modules)
 
