@@ -2,8 +2,8 @@
 #include <cooperative_groups.h>
 #include <cuda/atomic>
 
-enum Idiom { CAS_LOCK, REF_LOCK, TICKET_LOCK, WORK_QUEUE, LAST_BLOCK, SPLIT_K, LOOK_BACK, GRID_SYNC, BLOCK_ATOMICS, READ_BACK, WHOEVER_SEES_ALL };
-enum Fault { NONE, NO_ACQUIRE, NO_RELEASE, BLOCK_SCOPE, NO_WAIT, NO_BARRIER, NOT_ATOMIC, ONE_CELL, NON_COHERENT, WEAK_FENCE };
+enum Idiom { CAS_LOCK, REF_LOCK, TICKET_LOCK, WORK_QUEUE, LAST_BLOCK, SPLIT_K, LOOK_BACK, GRID_SYNC, BLOCK_ATOMICS, READ_BACK, WHOEVER_SEES_ALL, COUNTER_BARRIER, PAIR };
+enum Fault { NONE, NO_ACQUIRE, NO_RELEASE, BLOCK_SCOPE, NO_WAIT, NO_BARRIER, NOT_ATOMIC, ONE_CELL, NON_COHERENT, WEAK_FENCE, EXACT_COUNT, EARLY_RESET, WAITS_WHILE_HELD };
 
 using DeviceRef = cuda::atomic_ref<int, cuda::thread_scope_device>;
 
@@ -31,12 +31,35 @@ __device__ void whoever_sees_all(float* y, float v, float* parts, int* flags, Fa
   if (acquire(flags, fault) && acquire(flags + 1, fault) && acquire(flags + 2, fault)) *y = parts[0] + parts[1] + parts[2];
 }
 
+__device__ void counter_barrier(float* y, float v, int* count, Fault fault) {
+  for (int goal = 3; goal <= 6; goal += 3) {
+    DeviceRef(*count).fetch_add(1, cuda::memory_order_release);
+    if (fault == EXACT_COUNT) while (acquire(count, fault) != goal) {}
+    else while (acquire(count, fault) < goal) {}
+  }
+  if (fault == EARLY_RESET && blockIdx.x == 0) release(count, 0, fault);
+  atomicAdd(y, v);
+}
+
+// A flag and its value travel in one vector, as in CUB's look-back.
+__device__ void pair(float* y, float v, float* parts) {
+  float ready = 1, before = 0;
+  float* own = parts + 2 * blockIdx.x;
+  if (blockIdx.x) do {
+    asm volatile("ld.relaxed.gpu.v2.f32 {%0, %1}, [%2];" : "=f"(ready), "=f"(before) : "l"(own - 2) : "memory");
+  } while (ready == 0);
+  y[blockIdx.x] = before + v;
+  asm volatile("st.relaxed.gpu.v2.f32 [%0], {%1, %2};" ::"l"(own), "f"(1.f), "f"(before + v) : "memory");
+}
+
 __device__ void cas_lock(float* y, float v, int* lock, Fault fault) {
   while (atomicCAS(lock, 0, 1)) {}
   fence(fault, NO_ACQUIRE);
+  if (fault == WAITS_WHILE_HELD && blockIdx.x == 2) while (!acquire(lock + 1, fault)) {}
   *y += v;
   fence(fault, NO_RELEASE);
   atomicExch(lock, 0);
+  if (fault == WAITS_WHILE_HELD && blockIdx.x == 0) release(lock + 1, 1, fault);
 }
 
 template <cuda::thread_scope Scope>
@@ -137,5 +160,18 @@ __global__ void run(float* y, const float* x, float* parts, int* flags, int idio
   else if (idiom == REF_LOCK) ref_lock<cuda::thread_scope_device>(y, v, flags, fault);
   else if (idiom == TICKET_LOCK) ticket_lock(y, v, flags, fault);
   else if (idiom == WHOEVER_SEES_ALL) whoever_sees_all(y, v, parts, flags, fault);
+  else if (idiom == COUNTER_BARRIER) counter_barrier(y, v, flags, fault);
+  else if (idiom == PAIR) pair(y, v, parts);
   else if (idiom == LOOK_BACK) look_back(y, v, parts, flags, fault);
+}
+
+template <bool TRAPS>
+__global__ void impatient(float* y, const float* x, int* lock) {
+  int tries = 0;
+  while (atomicCAS(lock, 0, 1) && ++tries < 1000) {}
+  if (TRAPS && tries == 1000) __trap();
+  __threadfence();
+  *y += x[32 * blockIdx.x];
+  __threadfence();
+  atomicExch(lock, 0);
 }

@@ -1,9 +1,11 @@
 // Ways for 64 threads to reverse each run of 32 floats in x, of which there are eight. A `fault` breaks the idiom.
+#include <cooperative_groups.h>
 #include <cuda/barrier>
+#include <cuda/pipeline>
 #include <cuda_pipeline.h>
 
-enum Idiom { STAGES, SPLIT_BARRIER, COPY_BARRIER, COPY_ARRIVE, NAMED_BARRIERS, SHUFFLE, SYNCWARP, BULK_LOAD, BULK_STORE };
-enum Fault { NONE, NO_WAIT, SHORT_WAIT, NO_BARRIER, EARLY_REFILL, EARLY_ARRIVE, PLAIN_ARRIVE, NO_SYNCWARP, NO_PROXY_FENCE, EARLY_PROXY_FENCE, ODD_COUNT, LARGE_COUNT, UNEQUAL_COUNTS, MASK_WITHOUT_CALLER, MASK_WITHOUT_SOURCE, UNEQUAL_MASKS, ACTIVE_MASK };
+enum Idiom { STAGES, SPLIT_BARRIER, COPY_BARRIER, COPY_ARRIVE, NAMED_BARRIERS, SHUFFLE, SYNCWARP, BULK_LOAD, BULK_STORE, PIPELINE };
+enum Fault { NONE, NO_WAIT, SHORT_WAIT, NO_BARRIER, EARLY_REFILL, EARLY_ARRIVE, PLAIN_ARRIVE, NO_SYNCWARP, NO_PROXY_FENCE, EARLY_PROXY_FENCE, ODD_COUNT, LARGE_COUNT, UNEQUAL_COUNTS, MASK_WITHOUT_CALLER, MASK_WITHOUT_SOURCE, UNEQUAL_MASKS, ACTIVE_MASK, EARLY_EXIT };
 
 using Barrier = cuda::barrier<cuda::thread_scope_block>;
 #pragma nv_diag_suppress static_var_with_dynamic_init
@@ -160,6 +162,7 @@ __device__ void bulk_store(float* y, const float* x, int t, Fault fault) {
       asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256;"
                    ::"l"(y + 64 * round), "r"(address(tiles)) : "memory");
       asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+      if (fault == EARLY_EXIT && round == 3) return;
       if (fault != NO_WAIT) asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
     }
     __syncthreads();
@@ -168,6 +171,21 @@ __device__ void bulk_store(float* y, const float* x, int t, Fault fault) {
 }
 #endif
 
+__device__ void pipeline(float* y, const float* x, int t, Fault fault) {
+  __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 1> state;
+  auto block = cooperative_groups::this_thread_block();
+  auto pipe = cuda::make_pipeline(block, &state);
+  for (int round = 0; round < 4; round++) {
+    pipe.producer_acquire();
+    cuda::memcpy_async(block, tiles[0], x + 64 * round, 256, pipe);
+    pipe.producer_commit();
+    if (fault == NO_WAIT) y[64 * round + t] = tiles[0][t ^ 31];
+    pipe.consumer_wait();
+    if (fault != NO_WAIT) y[64 * round + t] = tiles[0][t ^ 31];
+    pipe.consumer_release();
+  }
+}
+
 __global__ void run(float* y, const float* x, int idiom, int broken_by) {
   Fault fault = Fault(broken_by);
   int t = threadIdx.x;
@@ -175,6 +193,7 @@ __global__ void run(float* y, const float* x, int idiom, int broken_by) {
   if (idiom == SPLIT_BARRIER || idiom == COPY_BARRIER) by_barrier(y, x, t, idiom == COPY_BARRIER, fault);
   if (idiom == COPY_ARRIVE) copy_arrive(y, x, t, fault);
   if (idiom == NAMED_BARRIERS) named_barriers(y, x, t, fault);
+  if (idiom == PIPELINE) pipeline(y, x, t, fault);
   if (idiom == SHUFFLE) shuffle(y, x, t, fault);
   if (idiom == SYNCWARP) syncwarp(y, x, t, fault);
 #if __CUDA_ARCH__ >= 900

@@ -240,3 +240,10 @@ KERNEL cached_read(float *y, const float *x, float *copy) {
   __syncthreads();
   atomicAdd(y, __ldg(copy + 32 * blockIdx.x + 31 - T));
 }
+
+KERNEL halves_of_words(unsigned short *y, const unsigned *x) {
+  __shared__ unsigned words[256];
+  for (int i = T; i < 256; i += 32) words[i] = x[i];
+  __syncthreads();
+  for (int i = T; i < 512; i += 32) y[i] = ((unsigned short *)words)[511 - i];
+}

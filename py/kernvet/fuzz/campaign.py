@@ -79,8 +79,15 @@ class Campaign:
         if self._is_skipped(run) or run.distribution in (WIDE_INTEGERS, *WIDE_SCALARS):
             return None
         glances = run.is_stress or self._is_spent(run)
-        variants = executors.variants(self._trial.program)
-        return Wanted(variants, glances, not glances and not run.smallness, self._is_thorough(run))
+        return Wanted(self._variants(run), glances, not glances and not run.smallness, self._is_thorough(run))
+
+    def _variants(self, run: Run) -> tuple[str, ...]:
+        """What ptxas fuses shows on ties and large values, so those variants get every draw."""
+        if run.number < _DRAWS_PER_VARIANT:
+            return tuple(executors.variants(self._trial.program))
+        if runner_of(self._trial.program.kernel) in (Runner.XLA, Runner.NATIVE):
+            return ("",)
+        return tuple(each for each in executors.variants(self._trial.program) if each != executors.OTHER_ORDER)
 
     def _is_skipped(self, run: Run) -> bool:
         return (run.is_repeat and self._is_spent(run)) or (
@@ -118,12 +125,8 @@ class Campaign:
         if self._trial.runs_on_xla and not self._ends_in_time(run, thorough):
             return
         repeats = _REPEATS_ON_XLA if self._trial.runs_on_xla and run.number < _THOROUGH_DRAWS else 0
-        # What ptxas fuses shows on ties and large values, so a GPU kernel's variants get every draw.
-        is_for_gpu = runner_of(self._trial.program.kernel) not in (Runner.XLA, Runner.NATIVE)
-        tries_all = is_for_gpu or run.number < _DRAWS_PER_VARIANT
-        variants = executors.variants(self._trial.program) if tries_all else ("",)
         first: Judgement | None = None
-        for variant in itertools.chain([""] * repeats, variants):
+        for variant in itertools.chain([""] * repeats, self._variants(run)):
             if (judgement := self._judge(run, variant, thorough)) is None:
                 return
             if first is None:

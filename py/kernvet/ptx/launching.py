@@ -27,7 +27,7 @@ from kernvet.values.outcome import Outcome
 from kernvet.values.terms import Terms
 
 # What a real run may spend on other schedules, in the loop's stops. It always tries a few.
-_STOPS_FOR_EXPLORING = 1_500
+_STOPS_FOR_EXPLORING = 250
 _FEWEST_SCHEDULES = 3
 
 
@@ -51,12 +51,18 @@ def launch(
     with np.errstate(all="ignore"):
         if not (features.may_depend_on_order and diagnose and domain.judges_order):
             return judged(plan, for_reasoning or (lambda: module)).outcome
-        return _in_a_proof(run, domain, explore) if isinstance(domain, Terms) else _for_real(run, domain, explore())
+        if not isinstance(domain, Terms):
+            return _for_real(run, domain, explore())
+        outcome = _in_a_proof(run, domain, explore)
+    if features.gives_up and not outcome.faults:
+        raise Undecided("this wait may give up, as another thread can take any time", str(features.gives_up.place))
+    return outcome
 
 
 def _next_run(plan: Plan, for_reasoning: Callable[[], Module], exploration: Exploration) -> Run | None:
     """Under the current schedule, or the first after it that some run follows."""
     while True:
+        plan.deadline.check("trying the orders in which threads may arrive")
         own = replace(plan, schedule=exploration.current)
         try:
             run = judged(own, for_reasoning)
@@ -98,7 +104,7 @@ def _in_a_proof(run: Callable[[Exploration], Run | None], terms: Terms, explore:
 def _for_real(run: Callable[[Exploration], Run | None], domain: Domain, exploration: Exploration) -> Outcome:
     """The first run with a fault, or else the usual one. `OtherOrder` asks for the one that is furthest from that."""
     runs, is_thorough = [run(exploration)], isinstance(domain, OtherOrder)
-    budget = _STOPS_FOR_EXPLORING * (20 if is_thorough else 1)
+    budget = _STOPS_FOR_EXPLORING * (40 if is_thorough else 1)
     first = chosen = runs[0]
     assert first is not None and chosen is not None
     count, distance, found = 0, 0.0, first

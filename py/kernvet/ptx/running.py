@@ -30,8 +30,8 @@ _LANES_FOR_PYTHON = 16_384
 _MOST_BLOCKS = 4_096
 _MOST_SHARED_BYTES = 2 << 20
 # Otherwise a batch's registers and shared memory should stay in the cache, unless it would be over too soon.
-_CACHE_BYTES = 1 << 19
-_LEAST_WORK = 1 << 21
+_CACHE_BYTES = 1 << 20
+_LEAST_WORK = 1 << 23
 # For blocks that wait for later ones.
 _MOST_LANES = 1 << 20
 
@@ -89,6 +89,7 @@ class Plan:
                 activation.frame.regions.update(arguments.parameters)
                 Scheduler(session, activation).run_batch()
                 session.close(activation)
+                machine.finish()
             arguments.collect(outcome)
         except Fault as fault:
             outcome.faults.append(fault.finding)
@@ -98,7 +99,9 @@ class Plan:
             self.needs_all_blocks = True
             return self.run(first, poisoned, poison_byte)
         found = taints.found, machine.late_writes, machine.table.rounds, session.stops, machine.volatile_locals.digest()
-        return Run(outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active, machine.fences.sequential)
+        return Run(
+            outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active, machine.fences.sequential
+        )
 
     def _blocks_per_batch(self, machine: Machine) -> int:
         threads, shared, total = math.prod(self.case.block), machine.variables.shared_bytes, math.prod(self.case.grid)

@@ -64,6 +64,10 @@ def launch(entry, args, **attributes):
 # The arguments, the reference, and what is assumed.
 KERNELS = {
     "raw_moments": (FLOATS, standardised, "abs(x) < 2"),
+    "halves_of_words": (
+        "y: out u16[512]; x: in u32[256]",
+        lambda x: jnp.stack([x & 0xFFFF, x >> 16], 1).reshape(-1)[::-1].astype(jnp.uint16),
+    ),
     "welford": (FLOATS, standardised),
     "gelu_by_sigmoid": (FLOATS, lambda x: jax.nn.gelu(x)),
     "softplus": (FLOATS, lambda x: jax.nn.softplus(x)),

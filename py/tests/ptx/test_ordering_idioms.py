@@ -23,7 +23,7 @@ _LOCK_FAULTS = dict.fromkeys(("NO_ACQUIRE", "NO_RELEASE", "BLOCK_SCOPE"), RACE)
 _FLAG_FAULTS = dict.fromkeys(("NO_ACQUIRE", "NO_RELEASE"), RACE)
 # The output, the reference, and for each fault the findings that would be right.
 ACROSS_BLOCKS = {
-    "CAS_LOCK": ("f32[1] = 0", _first_column_sum, _LOCK_FAULTS),
+    "CAS_LOCK": ("f32[1] = 0", _first_column_sum, _LOCK_FAULTS | {"WAITS_WHILE_HELD": STUCK}),
     "REF_LOCK": ("f32[1] = 0", _first_column_sum, _LOCK_FAULTS),
     "TICKET_LOCK": ("f32[1] = 0", _first_column_sum, _FLAG_FAULTS | {"NO_WAIT": RACE}),
     "WORK_QUEUE": ("f32[3, 32]", lambda x: 2 * x, {"NOT_ATOMIC": RACE, "NO_BARRIER": RACE | {"uninitialized_read"}}),
@@ -31,6 +31,8 @@ ACROSS_BLOCKS = {
     "SPLIT_K": ("f32[32]", lambda x: x.sum(0), _FLAG_FAULTS | {"NO_WAIT": RACE, "NO_BARRIER": RACE}),
     "LOOK_BACK": ("f32[3]", lambda x: jnp.cumsum(x[:, 0]), _FLAG_FAULTS),
     "WHOEVER_SEES_ALL": ("f32[1] = 0", _first_column_sum, _FLAG_FAULTS | {"WEAK_FENCE": {"wrong_value"}}),
+    "COUNTER_BARRIER": ("f32[1] = 0", _first_column_sum, dict.fromkeys(("EXACT_COUNT", "EARLY_RESET"), STUCK)),
+    "PAIR": ("f32[3]", lambda x: jnp.cumsum(x[:, 0]), {}),
     "GRID_SYNC": ("f32[3, 32]", lambda x: 2 * x, {"NO_BARRIER": RACE}),
     "BLOCK_ATOMICS": ("f32[3] = 0", lambda x: x.sum(1), {"ONE_CELL": RACE}),
     "READ_BACK": ("f32[3, 32]", lambda x: 2 * x, {"NON_COHERENT": RACE | UNDEFINED}),
@@ -60,7 +62,8 @@ WITHIN_A_BLOCK = {
         "ACTIVE_MASK": UNPROVABLE,
     },
     "BULK_LOAD": {**dict.fromkeys(("NO_WAIT", "EARLY_REFILL", "NO_SYNCWARP"), RACE), "LARGE_COUNT": STUCK},
-    "BULK_STORE": dict.fromkeys(("NO_PROXY_FENCE", "EARLY_PROXY_FENCE", "NO_BARRIER", "NO_WAIT"), RACE),
+    "BULK_STORE": dict.fromkeys(("NO_PROXY_FENCE", "EARLY_PROXY_FENCE", "NO_BARRIER", "NO_WAIT", "EARLY_EXIT"), RACE),
+    "PIPELINE": {"NO_WAIT": RACE},
 }
 WARPGROUP = {
     **dict.fromkeys(("NO_PROXY_FENCE", "NO_BARRIER", "EARLY_REFILL"), RACE),
@@ -108,6 +111,13 @@ def test_within_a_block(idiom, fault):
     launch = {"grid": [1], "block": [64], "arch": "sm_90" if idiom.startswith("BULK") else "sm_80"}
     kernel = _declare("within_a_block.cu", args, choices, **launch, reference=lambda x: x[:, ::-1])
     _assert_judged(kernel, WITHIN_A_BLOCK[idiom].get(fault))
+
+
+@pytest.mark.parametrize(("traps", "kinds"), [("true", None), ("false", UNPROVABLE)])
+def test_a_lock_that_gives_up(traps, kinds):
+    args = ["y: out f32[1] = 0", "x: in f32[3, 32]", "lock: scratch s32[1] = 0"]
+    source, launch = FOLDER / "across_blocks.cu", {"grid": [3], "block": [1], "reference": _first_column_sum}
+    _assert_judged(kernvet.cuda_kernel(src=source, entry=f"impatient<{traps}>", args=args, **launch), kinds)
 
 
 @pytest.mark.parametrize("fault", ["NONE", *WARPGROUP])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernvet.ptx.cfg.analyses import analyses_of
 from kernvet.ptx.cfg.flow import is_strong, results
+from kernvet.ptx.cfg.uses import impatient_polls
 from kernvet.ptx.parse.syntax import Instruction, Module
 
 _COMMUTATIVE = frozenset({"add", "min", "max", "and", "or", "xor"})
@@ -21,6 +22,8 @@ class Features(NamedTuple):
     # Whether a loop waits on what may be global memory.
     waits_for_blocks: bool
     reads_block_index: bool
+    # A poll of a loop that goes on after so many rounds.
+    gives_up: Instruction | None
 
 
 def _is_atomic_write(step: Instruction) -> bool:
@@ -48,4 +51,5 @@ def features_of(module: Module, entry: str) -> Features:
         may_depend_on_order=bool(reads) or not commute or not {"mbarrier", "activemask"}.isdisjoint(opcodes),
         waits_for_blocks=bool(reads) and any(loop.listens for flow in flows for loop in flow.loops),
         reads_block_index=any(name.startswith(("%ctaid", "%clusterid", "%smid")) for name in names),
+        gives_up=next((poll for flow in flows for poll in impatient_polls(flow)), None),
     )

@@ -1,5 +1,6 @@
 """What a function does with the values that it reads strongly. That decides which orders of arrival can differ."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from kernvet.ptx.cfg.flow import Block, Flow, is_barrier, registers_read, registers_written
@@ -177,6 +178,34 @@ class Uses:
             fits = update and len(positions) == 1 and (len(update.operands) == 3 or positions == [3])
             found.append(update if update and fits and self._next(update) == [store] else None)
         return found
+
+
+def impatient_polls(flow: Flow) -> Iterator[Instruction]:
+    """Those of loops that only wait, but count their rounds and leave at some count, other than by a trap."""
+    for latch in flow.blocks:
+        if not (loop := latch.latch_of) or not loop.polls:
+            continue
+        steps, inside = [step for block in loop.blocks for step in block.instructions], {latch, *loop.blocks}
+        written = {number for step in steps for number in registers_written(step)}
+        if any(
+            step.opcode in _WITH_EFFECTS and (step not in loop.polls or _in_address(step, written)) for step in steps
+        ):
+            continue
+        counters = {number for number in written if latch.live >> number & 1}
+        counters -= _spread(steps, {number for poll in loop.polls for number in registers_written(poll)})
+        counted = _spread([step for step in steps if step not in loop.polls], counters)
+        for block in inside:
+            exits = set(block.successors) - inside
+            goes_on = any(not each.last or each.last.opcode not in ("trap", "call") for each in exits)
+            if goes_on and block.last and counted & registers_read(block.last):
+                yield next(step for step in steps if step in loop.polls)
+
+
+def _spread(steps: list[Instruction], numbers: set[int]) -> set[int]:
+    """With all that the steps compute from these registers."""
+    while more := {n for step in steps if numbers & registers_read(step) for n in registers_written(step)} - numbers:
+        numbers = numbers | more
+    return numbers
 
 
 def _skips_only(test: Block, loop: set[Block]) -> bool:

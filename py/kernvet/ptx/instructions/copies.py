@@ -199,6 +199,9 @@ def _bulk_copy(decoder: Decoder) -> Step:
         start, lengths = lanes.machine.ordering.synchronize(), move(lanes)
         if signal is not None:
             signal(lanes, lengths, start)
+        elif lanes.machine.path is None and lanes.machine.judges_order and lengths.any():
+            time = lanes.machine.ordering.stamp(decoder.instruction, order.BULK_COPIES)
+            lanes.machine.bulk_stores |= dict.fromkeys(lanes.threads.tolist(), time)
 
     return step
 

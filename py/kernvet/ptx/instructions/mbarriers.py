@@ -52,6 +52,8 @@ class _Operation:
         self.is_relaxed = decoder.take("relaxed", "acquire", "release") == "relaxed" or is_relaxed
         self.addresses = decoder.addresses(pointer)
         self.access = Access(decoder.instruction, "shared", 8)
+        # In `cuda::pipeline`, one lane invalidates an mbarrier for its warp with no `__syncwarp`.
+        self._use = Access(decoder.instruction, "shared", 8, kind=order.OF_WARP)
 
     def counts(self, operand: Operand, least: int) -> Callable[[Lanes], Array]:
         read = self.decoder.reader(operand, U32)
@@ -76,7 +78,7 @@ class _Operation:
     def meetings(self, lanes: Lanes) -> Iterator[_Meeting]:
         self.check_unconditional(lanes)
         machine, addresses = lanes.machine, self.addresses(lanes)
-        held, certain = machine.domain.known(load(lanes, self.access, addresses)[0])
+        held, certain = machine.domain.known(load(lanes, self._use, addresses)[0])
         objects, keys = machine.state(_Objects).live, lanes.blocks << 32 | addresses
         order = np.argsort(keys, kind="stable")
         for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):

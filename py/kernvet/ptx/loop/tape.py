@@ -119,7 +119,8 @@ def forget_terms(launch: Launch, row: int, group: Group) -> None:
 def fetch(tape: Tape, region: RegionTable, offset: int, size: int, place: int) -> int:
     """The term at an offset, or 0 where its bits are known."""
     unit, sizes, pieces = region.unit, bytes_at(region.piece_sizes), words_at(region.pieces)
-    piece = sizes[offset // unit]
+    # Widened, or its negation would wrap at a byte.
+    piece = sizes[offset // unit] + 0
     if piece == size:
         return int(pieces[offset // unit] + 1)
     if piece == 2 * size:
@@ -128,7 +129,7 @@ def fetch(tape: Tape, region: RegionTable, offset: int, size: int, place: int) -
         if sizes[at] != piece:
             return INTRICATE
     if 2 * piece == size:
-        return joined(tape, pieces[offset // unit] + 1, pieces[(offset + piece) // unit] + 1, piece + 0, place)
+        return joined(tape, pieces[offset // unit] + 1, pieces[(offset + piece) // unit] + 1, piece, place)
     return INTRICATE if piece else 0
 
 

@@ -99,7 +99,7 @@ def read(target: Target, access: Access) -> Value:
     for part in parts:
         flags.wait_for_sight(part)
     time, advances = strong_time(lanes, access), flags.advances
-    rows, seen, stale = zip(*(flags.read(part, time, access.kind) for part in parts), strict=True)
+    rows, seen, stale = zip(*(flags.read(part, time, access.kind, parts[0]) for part in parts), strict=True)
     lanes.machine.table.changes += flags.advances - advances
     value, is_stale = stack(lanes.machine.domain, rows, lanes.count), np.any(stale, axis=0)
     checked = races.check_read(target, access, value, remembers=not is_stale.any())

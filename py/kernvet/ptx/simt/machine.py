@@ -18,12 +18,14 @@ from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch, coordinates
 from kernvet.ptx.simt.taints import Taints
 from kernvet.ptx.sync.fences import Fences
 from kernvet.ptx.sync.flags import Flags
+from kernvet.ptx.sync.order import TIME_SHIFT
 from kernvet.ptx.sync.ordering import Ordering
 from kernvet.ptx.sync.provisional import OpenSides
 from kernvet.ptx.sync.schedules import Schedule
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Hazard
 
@@ -97,6 +99,8 @@ class Machine:
         for region in self.variables.start(batch.blocks):
             self.flags.forget(region)
         self._batch_state.clear()
+        # By thread, the time of its latest bulk copy from shared memory.
+        self.bulk_stores: dict[int, int] = {}
         # By warp, a bit set of the lanes that have yet to exit.
         self.alive = table.point("alive", batch.lanes_of_warps.copy())
         table.lanes = table.alive_count = len(batch.lanes)
@@ -110,6 +114,16 @@ class Machine:
     def is_alive(self) -> Array:
         """By lane."""
         return np.asarray(self.alive[self.batch.warp_in_batch] >> self.batch.lane_in_warp & 1 != 0)
+
+    def finish(self) -> None:
+        """The batch's shared memory goes to other blocks."""
+        for thread, time in self.bulk_stores.items():
+            record = time << TIME_SHIFT | thread
+            if not self.ordering.precede(np.array(record), np.array(thread), were_writes=False):
+                message = "race on shared memory, which a bulk copy may still be reading when its block ends"
+                site = self.site("read", self.ordering.instruction_of(record), thread)
+                remedy = "Commit the copy, and wait for it with `cp.async.bulk.wait_group.read`."
+                raise Fault(Finding(kind=Kind.RACE, message=message, sites=[site], details=[remedy]))
 
     def retire(self, index: Array) -> None:
         batch, table = self.batch, self.table

@@ -5,6 +5,7 @@ Most need not be tried:
 - Atomics that commute, and whose results are unused, may come in any order.
 - A loop that only waits has the least to acquire if it sees each write as late as it may, so one run does that.
 - Tickets that are only compared with one number differ just in who gets that number.
+- A loop that waits for a value which is later overwritten is also made to miss it.
 - Turns at a lock under which threads only accumulate can be swapped.
 - Blocks that never read their index are alike.
 
@@ -41,6 +42,7 @@ class Exploration:
         self._queued = {self.current}
         self._finished: list[tuple[dict[CellKey, tuple[int, ...]], set[object]]] = []
         self._room = _MOST_SCHEDULES
+        self._missed: set[object] = set()
 
     def advance(self) -> bool:
         while self._pending:
@@ -56,7 +58,7 @@ class Exploration:
 
     def learn(self, cells: Mapping[CellKey, Cell], domain: Domain) -> None:
         """From the run of `current`."""
-        cells = {key: cell for key, cell in cells.items() if cell.name != GRID_BARRIER}
+        cells = {key: cell for key, cell in cells.items() if cell.name != GRID_BARRIER and not _follows(key, cells)}
         if (
             any(read.earliest < read.index for cell in cells.values() for read in cell.all_reads())
             and not self.current.is_stale
@@ -70,7 +72,7 @@ class Exploration:
         for key, cell in cells.items():
             if cell.last >= MOST_WRITES and (cell.reads or _unordered(cell, only_if_sensitive=True)):
                 self.obstacle = _place(cell)
-            elif (orders := self._few_orders(key, cell, domain)) is None:
+            elif (orders := self._few_orders(key, cells, domain)) is None:
                 general.append(key)
             elif orders:
                 reduced[key] = orders
@@ -86,6 +88,9 @@ class Exploration:
             if not self.obstacle:
                 self.add(schedule)
                 self.obstacle = place if len(self._queued) > 8 * self._room or len(self._finished) > self._room else ""
+        for schedule in self._misses(cells) if not self.current.sights else ():
+            self.add(schedule)
+            self._room += 1
         orders_of = {key: tuple(write.thread for write in cell.writes if write.source) for key, cell in cells.items()}
         self._finished.append((orders_of, set(_sights(cells, 1 << 62))))
 
@@ -104,13 +109,14 @@ class Exploration:
             for orders, sights in self._finished
         )
 
-    def _few_orders(self, key: CellKey, cell: Cell, domain: Domain) -> list[_Turns] | None:
+    def _few_orders(self, key: CellKey, cells: Mapping[CellKey, Cell], domain: Domain) -> list[_Turns] | None:
         """The orders of its writes that stand for all, or None if there is no such short list."""
+        cell = cells[key]
         unordered = _unordered(cell)
         if not unordered:
             return []
         writes = [write for write in cell.writes if write.source]
-        if _is_accumulating_lock(writes):
+        if _is_accumulating_lock(writes) and not _waits_while_held(writes, key, cells):
             threads = tuple(write.thread for write in writes)
             return [(key, "", threads[::-1]), (key, "", threads[2:] + threads[:2])]
         first = unordered[0].source
@@ -122,6 +128,7 @@ class Exploration:
             [(at, w) for at, w in enumerate(cell.writes) if w.source and w.source.instruction.name == name]
         )
         are_alike = len({_bits(write, domain) for write in unordered}) == 1 and _bits(unordered[0], domain) is not None
+        are_alike |= first.operation.startswith(("inc ", "dec "))
         waiters = set()
         for read in cell.all_reads():
             overtakes = any(write.known < read.index for write in cell.writes[read.index + 1 :])
@@ -178,6 +185,23 @@ class Exploration:
                 before = _before(cells, cell.writes[position].record, key)
                 yield replace(before, turns=before.turns | {(key, "", (*earlier, write.thread))}), _place(cell)
 
+    def _misses(self, cells: Mapping[CellKey, Cell]) -> Iterator[Schedule]:
+        """Of the threads that one write lets go on, the first and the last stand for all."""
+        alike: dict[object, list[tuple[tuple[CellKey, int, int], int, int]]] = {}
+        for key, cell in cells.items():
+            for thread, reads in cell.reads.items():
+                for number, read in enumerate(reads):
+                    last = min(read.limit - 1, cell.last)
+                    if last > read.index and read.source.uses.only_waits(read.source.instruction):
+                        for index in {read.index + 1, last}:
+                            kind = key, read.source.instruction, read.index, index > read.index + 1
+                            alike.setdefault(kind, []).append(((key, thread, number), index, read.record))
+        for kind in [kind for kind in alike if kind not in self._missed]:
+            self._missed.add(kind)
+            for reader, index, record in (alike[kind][0], alike[kind][-1]):
+                before = _before(cells, record, None)
+                yield replace(before, sights=before.sights | {(reader, index)})
+
     def _other_sights(self, cells: Mapping[CellKey, Cell]) -> Iterator[tuple[Schedule, str]]:
         count = 0
         for key, cell in cells.items():
@@ -191,6 +215,17 @@ class Exploration:
                         if (count := count + 1) > 8 * self._room:
                             self.obstacle = place
                             return
+
+
+def _follows(key: CellKey, cells: Mapping[CellKey, Cell]) -> bool:
+    """Whether all its accesses are of vectors, whose earlier element speaks for it."""
+
+    def records(cell: Cell) -> list[int]:
+        return [write.record for write in cell.writes if write.source] + [read.record for read in cell.all_reads()]
+
+    base, offset, batch = key
+    before = cells.get((base, offset - cells[key].writes[-1].operands.dtype.itemsize, batch))
+    return cells[key].follows and before is not None and records(before) == records(cells[key])
 
 
 def _unordered(cell: Cell, only_if_sensitive: bool = False) -> list[Write]:
@@ -234,6 +269,20 @@ def _is_accumulating_lock(writes: list[Write]) -> bool:
         )
         and len({unlock and unlock.instruction for _, unlock in pairs}) == 1
     )
+
+
+def _waits_while_held(writes: list[Write], lock: CellKey, cells: Mapping[CellKey, Cell]) -> bool:
+    """Whether a holder, or its block if each has one, reads some other flag."""
+    shift = BLOCK_SHIFT * (len({write.thread >> BLOCK_SHIFT for write in writes}) * 2 == len(writes))
+    turns = {taken.thread >> shift: (taken, left) for taken, left in zip(writes[::2], writes[1::2], strict=True)}
+    for key, cell in cells.items():
+        accesses: list[Read | Write] = [*cell.all_reads(), *cell.writes] if key != lock else []
+        for access in accesses:
+            turn = turns.get(access.thread >> shift)
+            reads = isinstance(access, Read) or (access.source and access.source.observes)
+            if turn and reads and turn[0].record < access.record < turn[1].record:
+                return True
+    return False
 
 
 def _bits(write: Write, domain: Domain) -> bytes | None:

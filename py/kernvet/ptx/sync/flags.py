@@ -102,8 +102,12 @@ class Flags:
         access: Strong,
         time: int,
         kind: int,
+        leader: Strong,
     ) -> tuple[Value, Array, Array]:
-        """Returns the values that the lanes see, what they observe as [scope, lane], and which see a stale value."""
+        """Returns the values that the lanes see, what they observe as [scope, lane], and which see a stale value.
+
+        `leader` is the first element of a vector. CUB relies on seeing a vector whole, if it was stored whole.
+        """
         is_stale = np.zeros(len(access.lanes), bool)
         if kind & VOLATILE and access.region.space not in self._features.atomic_spaces:
             # Shadow memory takes it for a race if it is not ordered with the writes, which are all volatile.
@@ -111,17 +115,24 @@ class Flags:
         self._activate(access.region)
         source, value, cells = access.source, access.before, self._cells(access)
         earliest, seen = self._known(cells, access.threads, kind), np.zeros((2, len(cells)), np.int32)
+        firsts = [self.cells[key] for key in self._keys(leader)]
         for lane, (key, cell, thread) in enumerate(
             zip(self._keys(access), cells, access.threads.tolist(), strict=True)
         ):
             number, index = self._number(cell, thread, source), cell.last
             failed = self._retried(cell, thread, source)
-            if self._is_stale and index < MOST_WRITES:
+            first = firsts[lane]
+            follows = first is not cell and (first.last, first.latest_strong) == (cell.last, cell.latest_strong)
+            if follows:
+                index = first.reads[thread][-1].index
+            elif self._is_stale and index < MOST_WRITES:
                 start = failed.index + 1 if failed else self._sights.get((key, thread, number), 0)
                 index = min(index, max(start, earliest[lane]))
                 self.advances += failed is not None and index > failed.index
             least = failed.earliest if failed else earliest[lane]
             self._note_read(cell, Read(time << TIME_SHIFT | thread, source, index, least))
+            if follows and cell.last:
+                cell.follows = True
             seen[:, lane] = self._observation(cell, thread, index, source)
             if index < cell.last:
                 is_stale[lane] = True

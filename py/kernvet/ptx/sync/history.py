@@ -84,11 +84,17 @@ class Cell:
     # By thread, what its own release operations here have released, and what its reads here have seen.
     own_releases: dict[int, tuple[int, int]] = field(default_factory=dict)
     own_observations: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # Whether it has been read and written as a later element of a vector.
+    follows: bool = False
     _values: list[Value] = field(default_factory=list)
 
     @property
     def last(self) -> int:
         return len(self.writes) - 1
+
+    @property
+    def latest_strong(self) -> int:
+        return self.writes[-1].record if self.writes[-1].source else 0
 
     def value_at(self, index: int, domain: Domain) -> Value:
         for write in self.writes[len(self._values) : index + 1]:

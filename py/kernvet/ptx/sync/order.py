@@ -153,11 +153,11 @@ def precedes(order: Order, record: int, was_write: bool, thread: int, kind: int)
 
 
 @native
-def compare(address: int, count: int, records: int, threads: int, kind: int, results: int) -> int:
-    """For each pair, whether the recorded write precedes the thread."""
+def compare(address: int, count: int, records: int, threads: int, kind: int, were_writes: int, results: int) -> int:
+    """For each pair, whether the recorded access precedes the thread."""
     for i in range(count):
-        record = longs_at(records)[i]
-        bytes_at(results)[i] = record == 0 or precedes(as_order(address), record, True, longs_at(threads)[i], kind)
+        record, thread = longs_at(records)[i], longs_at(threads)[i]
+        bytes_at(results)[i] = record == 0 or precedes(as_order(address), record, were_writes != 0, thread, kind)
     return 0
 
 

@@ -87,12 +87,12 @@ class Ordering:
         """The time of each synchronisation so far."""
         return np.flatnonzero(self.table.array("sites")[: self.table.now + 1] < 0)
 
-    def precede(self, records: Array, threads: Array, kind: int = 0) -> Array:
-        """Whether each recorded write happens before an access of this kind by each thread. They broadcast."""
+    def precede(self, records: Array, threads: Array, kind: int = 0, were_writes: bool = True) -> Array:
+        """Whether each recorded access happens before an access of this kind by each thread. They broadcast."""
         pairs = np.array(np.broadcast_arrays(records, threads), np.int64, order="C")
         results = np.empty(pairs.shape[1:], PRED)
-        first = address_of(pairs)
-        order.compare(self.table.address, results.size, first, first + 8 * results.size, kind, address_of(results))
+        first, count = address_of(pairs), results.size
+        order.compare(self.table.address, count, first, first + 8 * count, kind, were_writes, address_of(results))
         return results
 
     def are_known_to(self, records: Array, clocks: Array | int, level: int = 0) -> Array:
