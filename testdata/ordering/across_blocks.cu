@@ -167,9 +167,10 @@ __global__ void run(float* y, const float* x, float* parts, int* flags, int idio
 
 template <bool TRAPS>
 __global__ void impatient(float* y, const float* x, int* lock) {
-  int tries = 0;
-  while (atomicCAS(lock, 0, 1) && ++tries < 1000) {}
-  if (TRAPS && tries == 1000) __trap();
+  for (int tries = 0; atomicCAS(lock, 0, 1); tries++) {
+    if (tries == 1000 && TRAPS) __trap();
+    if (tries == 1000) break;
+  }
   __threadfence();
   *y += x[32 * blockIdx.x];
   __threadfence();

@@ -26,9 +26,8 @@ from kernvet.values.exact import OtherOrder
 from kernvet.values.outcome import Outcome
 from kernvet.values.terms import Terms
 
-# What a real run may spend on other schedules, in the loop's stops. It always tries a few.
+# What a real run may spend on other schedules, in the loop's stops. It always tries one.
 _STOPS_FOR_EXPLORING = 250
-_FEWEST_SCHEDULES = 3
 
 
 def launch(
@@ -107,11 +106,12 @@ def _for_real(run: Callable[[Exploration], Run | None], domain: Domain, explorat
     budget = _STOPS_FOR_EXPLORING * (40 if is_thorough else 1)
     first = chosen = runs[0]
     assert first is not None and chosen is not None
-    count, distance, found = 0, 0.0, first
-    while not found.outcome.faults and (count < _FEWEST_SCHEDULES or budget > 0) and exploration.advance():
+    distance, found = 0.0, first
+    while not found.outcome.faults and budget > 0 and exploration.advance():
         if (other := run(exploration)) is None:
             break
-        found, count, budget = other, count + 1, budget - other.stops - 20
+        found = other
+        budget -= 20 + other.stops + sum(len(cell.writes) for cell in other.cells.values()) // 4
         first.outcome.discarded = first.outcome.discarded or found.outcome.discarded
         if is_thorough and not found.outcome.faults and (apart := _distance(first.outcome, found.outcome)) > distance:
             chosen, distance = found, apart

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from kernvet.ptx.cfg.flow import Block, Flow, is_barrier, registers_read, registers_written
+from kernvet.ptx.cfg.flow import Block, Flow, Loop, is_barrier, registers_read, registers_written
 from kernvet.ptx.parse.syntax import Address, Immediate, Instruction, Register, Symbol
 
 _WITH_EFFECTS = frozenset({"st", "ld", "atom", "red", "cp", "call", "mbarrier", "wgmma", "stmatrix", "wmma"})
@@ -33,6 +33,8 @@ class Uses:
         self._flow = flow
         self._steps = [step for block in flow.blocks for step in block.instructions]
         self._verdicts: dict[tuple[str, Instruction], bool] = {}
+        self._retried: dict[int, set[Instruction]] = {}
+        self._later_rounds: dict[Instruction, set[Instruction]] = {}
 
     @cached_property
     def _homes(self) -> dict[Instruction, tuple[Block, int]]:
@@ -120,17 +122,32 @@ class Uses:
 
     def is_peeled(self, read: Instruction) -> bool:
         """Whether it is the first round of a polling loop, which the compiler has put before the loop."""
-        if ("peeled", read) not in self._verdicts:
+        return bool(self.later_rounds(read))
+
+    def later_rounds(self, read: Instruction) -> set[Instruction]:
+        """The polls of the loop whose first round it is."""
+        if read not in self._later_rounds:
             loops = [
-                set(loop.blocks)
+                loop
                 for loop in self._flow.loops
                 if any((poll.name, _address(poll)) == (read.name, _address(read)) for poll in loop.polls)
+                and read not in self._flow.polls
             ]
             tests = [self._homes[end][0] for end in self._ends(read, None) if end.opcode == "bra"] if loops else []
-            self._verdicts["peeled", read] = read not in self._flow.polls and any(
-                _skips_only(test, loop) for test in tests for loop in loops
-            )
-        return self._verdicts["peeled", read]
+            own = [loop for loop in loops if any(_skips_only(test, set(loop.blocks)) for test in tests)]
+            self._later_rounds[read] = {poll for loop in own for poll in loop.polls}
+        return self._later_rounds[read]
+
+    def retried_by(self, loop: Loop) -> set[Instruction]:
+        """Those whose last reads have failed if this loop goes round. A wait inside a loop that does work has not."""
+        if id(loop) not in self._retried:
+            steps = {step for block in loop.blocks for step in block.instructions}
+            inner = [each for each in self._flow.loops if each is not loop and set(each.blocks) <= set(loop.blocks)]
+            nested = {poll for each in inner for poll in each.polls}
+            nested |= {step for step in steps if step.opcode in ("ld", "atom") and self.later_rounds(step) & nested}
+            works = any(step.opcode in _WITH_EFFECTS for step in steps - loop.polls)
+            self._retried[id(loop)] = steps - nested if works or loop.polls <= nested else steps
+        return self._retried[id(loop)]
 
     def leads_to_poll(self, test: Instruction) -> bool:
         """Whether a test of an mbarrier only spares a later loop, which polls it, its first round."""
@@ -191,14 +208,23 @@ def impatient_polls(flow: Flow) -> Iterator[Instruction]:
             step.opcode in _WITH_EFFECTS and (step not in loop.polls or _in_address(step, written)) for step in steps
         ):
             continue
-        counters = {number for number in written if latch.live >> number & 1}
-        counters -= _spread(steps, {number for poll in loop.polls for number in registers_written(poll)})
-        counted = _spread([step for step in steps if step not in loop.polls], counters)
+        plain, counted = [step for step in steps if step not in loop.polls], set[int]()
+        for number in (number for number in written if latch.live >> number & 1):
+            reached = _spread(plain, {number})
+            if any(number in registers_written(step) and reached & registers_read(step) for step in plain):
+                counted |= reached
         for block in inside:
             exits = set(block.successors) - inside
-            goes_on = any(not each.last or each.last.opcode not in ("trap", "call") for each in exits)
+            goes_on = not all(map(_traps, exits))
             if goes_on and block.last and counted & registers_read(block.last):
                 yield next(step for step in steps if step in loop.polls)
+
+
+def _traps(block: Block) -> bool:
+    """A failed `assert` is a call."""
+    while block.last is None and len(block.successors) == 1:
+        block = block.successors[0]
+    return block.last is not None and (block.last.opcode == "trap" or "assertfail" in block.last.place.text)
 
 
 def _spread(steps: list[Instruction], numbers: set[int]) -> set[int]:

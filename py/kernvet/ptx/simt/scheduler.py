@@ -26,6 +26,8 @@ from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.values.domain import Abstract
 
+_MOST_IDLE_ROUNDS = 64
+
 
 class WaitsForLaterBlocks(Unsupported):
     """The batch is stuck, but blocks that have yet to start may free it."""
@@ -44,6 +46,7 @@ class Scheduler:
         # each with the count of changes then.
         self._yielded: list[tuple[ThreadGroup, int]] = []
         self._held: list[tuple[ThreadGroup, int]] = []
+        self._idle_rounds = 0
         self._has_arrivals = False
         # The running group, its number, and the registers that it must hand back.
         self._lanes: Lanes | None = None
@@ -73,7 +76,10 @@ class Scheduler:
         if self._admission is not None and self._admission.has_more:
             self._root.send(self._admission.admit(), 0)
             is_woken = True
-        if self._held and not (is_woken or self._yielded or self._may_have_turn()):
+        is_idle = bool(self._held) and not (is_woken or self._may_have_turn())
+        self._idle_rounds = self._idle_rounds + 1 if is_idle else 0
+        # A wait that counts its rounds never looks stuck, and should not run out because others are held back.
+        if is_idle and (not self._yielded or self._idle_rounds > _MOST_IDLE_ROUNDS):
             raise Infeasible
         groups = [group for group, _ in (*self._yielded, *self._held)]
         self._yielded, self._held = [], []
@@ -246,7 +252,7 @@ class Scheduler:
         progress = watch.round_done(lanes, int(rounds[place]), visit)
         linked.ops["immediate"][place] = watch.next_round(int(rounds[place]))
         if latch.latch_of is not None and latch.latch_of.polls:
-            self._machine.flags.retry(lanes.threads)
+            self._machine.flags.retry(lanes.threads, activation.program.analyses.uses.retried_by(latch.latch_of))
         if progress is Progress.MOVING:
             return header
         if not (progress is Progress.STUCK and self._is_endless(lanes, latch)):

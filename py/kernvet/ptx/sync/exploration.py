@@ -15,6 +15,7 @@ For the rest, each write is moved before each that it was not known to follow, a
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from kernvet.values.domain import Abstract, Domain
 GRID_BARRIER = "the grid's barrier"
 # Schedules for a launch, besides one for each holder of a ticket.
 _MOST_SCHEDULES = 160
+# A cell with more writes in no order has too many orders. The last few then go first, for what a real run can find.
+_MOST_UNORDERED = 64
 _STALE = Schedule(is_stale=True)
 
 _Turns = tuple[CellKey, str, tuple[int, ...]]
@@ -67,6 +70,11 @@ class Exploration:
             return
         if self.current.stagger or self.current.splits_warps:
             return
+        for cell in cells.values():
+            cell.is_contended = bool(_unordered(cell))
+        for schedule in self._misses(cells) if not self.current.sights else ():
+            self.add(schedule)
+            self._room += 1
         reduced: dict[CellKey, list[_Turns]] = {}
         general: list[CellKey] = []
         for key, cell in cells.items():
@@ -76,7 +84,11 @@ class Exploration:
                 general.append(key)
             elif orders:
                 reduced[key] = orders
-        sights = list(self._other_sights(cells))
+        if crowded := [key for key in general if len(_unordered(cells[key])) > _MOST_UNORDERED]:
+            self.obstacle = _place(cells[crowded[0]])
+            if not self.current.turns:
+                self.add(replace(_STALE, turns=frozenset(_last_go_first(key, cells[key]) for key in crowded)))
+        sights = list(self._other_sights(cells)) if not self.obstacle else []
         blocks = Counter(block for orders in reduced.values() for block in {t >> BLOCK_SHIFT for t in orders[0][2]})
         if general or sights or max(blocks.values(), default=0) > 1:
             general, reduced = [*general, *reduced], {}
@@ -88,9 +100,6 @@ class Exploration:
             if not self.obstacle:
                 self.add(schedule)
                 self.obstacle = place if len(self._queued) > 8 * self._room or len(self._finished) > self._room else ""
-        for schedule in self._misses(cells) if not self.current.sights else ():
-            self.add(schedule)
-            self._room += 1
         orders_of = {key: tuple(write.thread for write in cell.writes if write.source) for key, cell in cells.items()}
         self._finished.append((orders_of, set(_sights(cells, 1 << 62))))
 
@@ -165,6 +174,7 @@ class Exploration:
         self, key: CellKey, cells: Mapping[CellKey, Cell], domain: Domain
     ) -> Iterator[tuple[Schedule, str]]:
         cell = cells[key]
+        prefix = cache(lambda position: _before(cells, cell.writes[position].record, key))
         for index, write in enumerate(cell.writes):
             for position in range(index - 1, write.known, -1) if write.source else ():
                 assert write.source is not None
@@ -182,7 +192,7 @@ class Exploration:
                     ):
                         continue
                 earlier = tuple(each.thread for each in cell.writes[:position] if each.source)
-                before = _before(cells, cell.writes[position].record, key)
+                before = prefix(position)
                 yield replace(before, turns=before.turns | {(key, "", (*earlier, write.thread))}), _place(cell)
 
     def _misses(self, cells: Mapping[CellKey, Cell]) -> Iterator[Schedule]:
@@ -238,6 +248,11 @@ def _unordered(cell: Cell, only_if_sensitive: bool = False) -> list[Write]:
     writes.reverse()
     kinds = {(write.source.operation, write.source.observes) for write in writes if write.source}
     return [] if only_if_sensitive and len(kinds) == 1 and all(name and not sees for name, sees in kinds) else writes
+
+
+def _last_go_first(key: CellKey, cell: Cell) -> _Turns:
+    writes = [(at, write) for at, write in enumerate(cell.writes) if write.source]
+    return key, "", tuple(_rounds(writes)[0][::-1][:_MOST_UNORDERED])
 
 
 def _rounds(writes: list[tuple[int, Write]]) -> list[list[int]]:
@@ -307,6 +322,6 @@ def _before(cells: Mapping[CellKey, Cell], record: int, skipped: CellKey | None)
     turns = (
         (key, "", tuple(write.thread for write in cell.writes if write.source and write.record < record))
         for key, cell in cells.items()
-        if key != skipped and _unordered(cell)
+        if key != skipped and cell.is_contended
     )
     return replace(_STALE, turns=frozenset(each for each in turns if each[2]), sights=frozenset(_sights(cells, record)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernvet.ptx.cfg.features import Features
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.parse.syntax import Instruction
 from kernvet.ptx.simt.columns import blend
 from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch
 from kernvet.ptx.sync.fences import Fences
@@ -67,11 +68,11 @@ class Flags:
     def forget(self, region: Region) -> None:
         self._unseen.pop(region.base, None)
 
-    def retry(self, threads: Array) -> None:
+    def retry(self, threads: Array, failed: set[Instruction]) -> None:
         """These go round a polling loop again."""
         for thread in threads.tolist() if self._polls else ():
             for read in self._polls.pop(thread, ()):
-                read.is_retried = True
+                read.is_retried = read.source.instruction in failed
 
     def wait_for_turn(self, access: Strong) -> None:
         """Before a write. At a cell whose order is laid down, one lane goes at a time."""
@@ -214,7 +215,7 @@ class Flags:
         if not reads:
             return 0
         last = reads[-1].source
-        is_second_round = last.instruction is not source.instruction and last.uses.is_peeled(last.instruction)
+        is_second_round = source.instruction in last.uses.later_rounds(last.instruction)
         return len(reads) - (reads[-1].is_retried or is_second_round)
 
     def _keys(self, access: Strong) -> Iterator[CellKey]:

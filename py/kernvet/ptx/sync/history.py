@@ -86,6 +86,8 @@ class Cell:
     own_observations: dict[int, tuple[int, int]] = field(default_factory=dict)
     # Whether it has been read and written as a later element of a vector.
     follows: bool = False
+    # Whether two of its writes could change places. It is set once the run is over.
+    is_contended: bool = False
     _values: list[Value] = field(default_factory=list)
 
     @property

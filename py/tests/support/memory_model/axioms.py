@@ -6,6 +6,8 @@ the weak outcomes of MP, SB and IRIW, though not those of LB and 2+2W, which nee
 Where the ISA leaves room:
 - The order of `fence.sc` forbids values, but excuses no race: the opposite order is nearly always possible too.
 - A proxy fence may be any thread's, if it lies between the write and the bulk copy. A read before the copy needs none.
+
+It allows one thing that the ISA does not: a barrier may lie between a fence and its flag.
 """
 
 from collections import defaultdict
