@@ -72,7 +72,7 @@ class Flags:
         """These go round a polling loop again."""
         for thread in threads.tolist() if self._polls else ():
             for read in self._polls.pop(thread, ()):
-                read.is_retried = read.source.instruction in failed
+                read.retried_by = failed if read.source.instruction in failed else ()
 
     def wait_for_turn(self, access: Strong) -> None:
         """Before a write. At a cell whose order is laid down, one lane goes at a time."""
@@ -216,7 +216,7 @@ class Flags:
             return 0
         last = reads[-1].source
         is_second_round = source.instruction in last.uses.later_rounds(last.instruction)
-        return len(reads) - (reads[-1].is_retried or is_second_round)
+        return len(reads) - (source.instruction in reads[-1].retried_by or is_second_round)
 
     def _keys(self, access: Strong) -> Iterator[CellKey]:
         region, size = access.region, access.before.dtype.itemsize

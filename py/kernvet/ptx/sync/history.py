@@ -1,6 +1,7 @@
 """The strong accesses to one cell of memory, in the order in which they took effect."""
 
 from bisect import bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,8 +66,8 @@ class Read:
     index: int
     earliest: int
     limit: int = MOST_WRITES
-    # Whether its thread has gone round a polling loop since.
-    is_retried: bool = False
+    # The instructions of the polling loop that its thread has gone round since. A read by one of them replaces it.
+    retried_by: Collection[Instruction] = ()
 
     @property
     def thread(self) -> int:
