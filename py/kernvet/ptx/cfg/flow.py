@@ -140,6 +140,7 @@ class Flow:
         for loop in self.loops:
             _find_steering(loop)
         self.polls = {instruction for loop in self.loops for instruction in loop.polls}
+        self._first_readers: dict[int, Instruction] = {}
         self.used = self.exit.live
         for block in self.blocks:
             for instruction in block.instructions:
@@ -277,6 +278,11 @@ class Flow:
 
     def first_reader(self, number: int) -> Instruction:
         """For a register that is live at the entry, an instruction that may read it before it is set."""
+        if number not in self._first_readers:
+            self._first_readers[number] = self._find_first_reader(number)
+        return self._first_readers[number]
+
+    def _find_first_reader(self, number: int) -> Instruction:
         for block in _postorder(
             [self.entry], lambda block: (b for b in block.successors if b.live >> number & 1), set()
         )[::-1]:

@@ -124,7 +124,7 @@ class _Transfer(Lowered):
 
     def _fields(self, address: Value) -> dict[str, int]:
         access = self._access
-        if access.kind & order.STRONG:
+        if access.kind & order.ATOMIC:
             raise NotLowered
         fields = {"immediate": self._offset, "size": access.size, "count": access.count, "access": access.kind}
         return fields | {

@@ -13,7 +13,7 @@ from kernvet.ptx.memory.shadow import (
     has_room,
     locate,
 )
-from kernvet.ptx.sync.order import as_order, stamp
+from kernvet.ptx.sync.order import VOLATILE, as_order, stamp
 from kernvet.values.compiled import helper, native
 from kernvet.values.pointers import Longs, bytes_at, call, halves_at, longs_at, words_at
 
@@ -93,7 +93,7 @@ def _address(op: MicroOp, lane: int) -> int:
 def _locate(launch: Launch, op: MicroOp, group: Group) -> int:
     """As `resolve`, for addresses of `op.head` bytes in the row `a`. This is the hottest code, so it is one pass."""
     accesses, count, low = as_accesses(launch.accesses), group.count, group.low
-    if launch.is_conditional or is_symbolic(launch, op.a, group):
+    if launch.is_conditional or is_symbolic(launch, op.a, group) or (op.access & VOLATILE and launch.keeps_shadows):
         return 0
     listed(launch, group)
     accesses.count, accesses.threads, offsets, lanes = count, group.threads, accesses.offsets, group.lanes
