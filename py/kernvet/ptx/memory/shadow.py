@@ -265,12 +265,30 @@ def _unordered(order: Order, region: RegionTable, held: int, were_writes: bool, 
 
 
 @helper
+def _may_have_missed(order: Order, region: RegionTable, granule: int, write: int, read: int) -> bool:
+    """Whether a store came between the write and the read, or the last round of the loop that the read is in."""
+    held, site, last = region.strong_reads[granule], order.sites[read >> TIME_SHIFT], read
+    while held:
+        other, held = _first(region, held), _rest(region, held)
+        if (other ^ read) & THREAD_MASK == 0 and order.sites[other >> TIME_SHIFT] == site:
+            last = max(last, other)
+    held = region.strong_writes[granule]
+    while held:
+        other, held = _first(region, held), _rest(region, held)
+        if write < other < last and not order.kinds[other >> TIME_SHIFT] & READ_MODIFY_WRITE:
+            return True
+    return False
+
+
+@helper
 def _is_observed(order: Order, region: RegionTable, granule: int, write: int, thread: int, kind: int) -> bool:
     """A strong write is before all that follows a strong read which saw it."""
     held = region.strong_reads[granule]
     while held:
         read, held = _first(region, held), _rest(region, held)
         sees = read >= write and order.kinds[read >> TIME_SHIFT] & OBSERVES
+        if sees and kind & NARROW and _may_have_missed(order, region, granule, write, read):
+            continue
         if sees and precedes(order, read, True, thread, kind & ~VOLATILE):
             return True
     return False

@@ -120,7 +120,7 @@ class Machine:
         for thread, time in self.bulk_stores.items():
             record = time << TIME_SHIFT | thread
             if not self.ordering.precede(np.array(record), np.array(thread), were_writes=False):
-                message = "race on shared memory, which a bulk copy may still be reading when its block ends"
+                message = "race on shared memory, as its block ends before a bulk copy from it was waited for"
                 site = self.site("read", self.ordering.instruction_of(record), thread)
                 remedy = "Commit the copy, and wait for it with `cp.async.bulk.wait_group.read`."
                 raise Fault(Finding(kind=Kind.RACE, message=message, sites=[site], details=[remedy]))

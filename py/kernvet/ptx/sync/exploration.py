@@ -27,7 +27,7 @@ from kernvet.values.domain import Abstract, Domain
 GRID_BARRIER = "the grid's barrier"
 # Schedules for a launch, besides one for each holder of a ticket.
 _MOST_SCHEDULES = 160
-# A cell with more writes in no order has too many orders. The last few then go first, for what a real run can find.
+# A cell with more writes whose order matters has too many orders. The last few then go first, for what a real run can find.
 _MOST_UNORDERED = 64
 _STALE = Schedule(is_stale=True)
 
@@ -84,7 +84,7 @@ class Exploration:
                 general.append(key)
             elif orders:
                 reduced[key] = orders
-        if crowded := [key for key in general if len(_unordered(cells[key])) > _MOST_UNORDERED]:
+        if crowded := [key for key in general if _is_crowded(cells[key])]:
             self.obstacle = _place(cells[crowded[0]])
             if not self.current.turns:
                 self.add(replace(_STALE, turns=frozenset(_last_go_first(key, cells[key]) for key in crowded)))
@@ -248,6 +248,10 @@ def _unordered(cell: Cell, only_if_sensitive: bool = False) -> list[Write]:
     writes.reverse()
     kinds = {(write.source.operation, write.source.observes) for write in writes if write.source}
     return [] if only_if_sensitive and len(kinds) == 1 and all(name and not sees for name, sees in kinds) else writes
+
+
+def _is_crowded(cell: Cell) -> bool:
+    return sum(not commute(write, write) for write in _unordered(cell)) > _MOST_UNORDERED
 
 
 def _last_go_first(key: CellKey, cell: Cell) -> _Turns:
