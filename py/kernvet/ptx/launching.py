@@ -13,7 +13,7 @@ from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.running import Plan, Run
 from kernvet.ptx.signature import check_launch
 from kernvet.ptx.simt.sessions import BlockObserver
-from kernvet.ptx.sync.exploration import Exploration
+from kernvet.ptx.sync.exploration import Exploration, too_many_orders
 from kernvet.ptx.sync.schedules import Infeasible, Schedule
 from kernvet.ptx.sync.sequential import forbidden_reads
 from kernvet.spec import dtypes
@@ -95,8 +95,7 @@ def _in_a_proof(run: Callable[[Exploration], Run | None], terms: Terms, explore:
         if found.unsure:
             raise Undecided(*found.unsure)
         if exploration.obstacle or (terms.choices is None and exploration.advance()):
-            message = "the result may depend on the order in which threads arrive here, and there are too many to try"
-            raise Undecided(message, exploration.obstacle, "Use fewer blocks or threads.")
+            raise too_many_orders(exploration.obstacle)
     return found.outcome
 
 

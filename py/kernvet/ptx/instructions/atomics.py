@@ -17,6 +17,7 @@ from kernvet.ptx.parse.syntax import TYPES, Immediate
 from kernvet.ptx.simt.columns import blend, pick, spread
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
+from kernvet.ptx.sync.exploration import MOST_UNORDERED, too_many_orders
 from kernvet.ptx.sync.flags import Strong
 from kernvet.ptx.sync.history import Source
 from kernvet.spec import dtypes
@@ -110,6 +111,13 @@ class _Atomic:
         """Returns what each lane found there, if anything reads that."""
         decoder, lanes, region, access = self._decoder, target.lanes, target.region, self._access
         machine, elements, guard = lanes.machine, target.elements[0], lanes.guard
+        if (
+            self._returns
+            and machine.domain.is_symbolic
+            and guard is not None
+            and np.unique(elements, return_counts=True)[1].max() > MOST_UNORDERED
+        ):
+            raise too_many_orders(str(access.instruction.place))
         before = region.contents.get(target.elements, access.size)
         parts, time = strong_parts(target, access, before), 0
         if parts:

@@ -22,16 +22,22 @@ import numpy as np
 from kernvet.ptx.simt.grid import BLOCK_SHIFT
 from kernvet.ptx.sync.history import MOST_WRITES, Cell, CellKey, Read, Write, commute
 from kernvet.ptx.sync.schedules import Schedule
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Domain
 
 GRID_BARRIER = "the grid's barrier"
 # Schedules for a launch, besides one for each holder of a ticket.
 _MOST_SCHEDULES = 160
-# A cell with more writes whose order matters has too many orders. The last few then go first, for what a real run can find.
-_MOST_UNORDERED = 64
+# Past this many writes whose order matters, a proof gives up, and a real run lets the last few go first.
+MOST_UNORDERED = 64
 _STALE = Schedule(is_stale=True)
 
 _Turns = tuple[CellKey, str, tuple[int, ...]]
+
+
+def too_many_orders(place: str) -> Undecided:
+    message = "the result may depend on the order in which threads arrive here, and there are too many to try"
+    return Undecided(message, place, "Use fewer blocks or threads.")
 
 
 class Exploration:
@@ -206,9 +212,9 @@ class Exploration:
                         for index in {read.index + 1, last}:
                             kind = key, read.source.instruction, read.index, index > read.index + 1
                             alike.setdefault(kind, []).append(((key, thread, number), index, read.record))
-        for kind in [kind for kind in alike if kind not in self._missed]:
-            self._missed.add(kind)
-            for reader, index, record in (alike[kind][0], alike[kind][-1]):
+        for new in [each for each in alike if each not in self._missed]:
+            self._missed.add(new)
+            for reader, index, record in (alike[new][0], alike[new][-1]):
                 before = _before(cells, record, None)
                 yield replace(before, sights=before.sights | {(reader, index)})
 
@@ -251,12 +257,12 @@ def _unordered(cell: Cell, only_if_sensitive: bool = False) -> list[Write]:
 
 
 def _is_crowded(cell: Cell) -> bool:
-    return sum(not commute(write, write) for write in _unordered(cell)) > _MOST_UNORDERED
+    return sum(not commute(write, write) for write in _unordered(cell)) > MOST_UNORDERED
 
 
 def _last_go_first(key: CellKey, cell: Cell) -> _Turns:
     writes = [(at, write) for at, write in enumerate(cell.writes) if write.source]
-    return key, "", tuple(_rounds(writes)[0][::-1][:_MOST_UNORDERED])
+    return key, "", tuple(_rounds(writes)[0][::-1][:MOST_UNORDERED])
 
 
 def _rounds(writes: list[tuple[int, Write]]) -> list[list[int]]:

@@ -56,7 +56,8 @@ def are_ready(machine: Machine, index: Array, teams: Array, instruction: Instruc
 
 def synchronize(machine: Machine, index: Array, teams: Array) -> None:
     """For `bar.warp.sync`."""
-    threads, is_whole = machine.batch.thread_in_grid[index], ~teams & machine.alive[teams >> WARP] == 0
+    # A lane that has exited is ordered only if the mask names it.
+    threads, is_whole = machine.batch.thread_in_grid[index], ~teams & machine.batch.lanes_of_warps[teams >> WARP] == 0
     machine.open_sides.expect_barrier()
     if machine.path is None:
         machine.fences.meet(threads, np.unique(teams, return_inverse=True)[1])
