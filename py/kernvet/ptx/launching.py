@@ -45,11 +45,12 @@ def launch(
     check_launch(module, entry, case)
     check_opcodes(module, entry)
     plan, features = Plan(module, entry, case, inputs, domain, deadline, diagnose, on_block), features_of(module, entry)
-    run = partial(_next_run, plan, for_reasoning or (lambda: module))
+    for_reasoning = for_reasoning or (lambda: module)
+    run = partial(_next_run, plan, for_reasoning)
     explore = partial(Exploration, not features.reads_block_index)
     with np.errstate(all="ignore"):
         if not (features.may_depend_on_order and diagnose and domain.judges_order):
-            return judged(plan, for_reasoning or (lambda: module)).outcome
+            return judged(plan, for_reasoning).outcome
         if not isinstance(domain, Terms):
             return _for_real(run, domain, explore())
         outcome = _in_a_proof(run, domain, explore)
@@ -101,11 +102,10 @@ def _in_a_proof(run: Callable[[Exploration], Run | None], terms: Terms, explore:
 
 def _for_real(run: Callable[[Exploration], Run | None], domain: Domain, exploration: Exploration) -> Outcome:
     """The first run with a fault, or else the usual one. `OtherOrder` asks for the one that is furthest from that."""
-    runs, is_thorough = [run(exploration)], isinstance(domain, OtherOrder)
+    first, is_thorough = run(exploration), isinstance(domain, OtherOrder)
+    assert first is not None
     budget = _STOPS_FOR_EXPLORING * (40 if is_thorough else 1)
-    first = chosen = runs[0]
-    assert first is not None and chosen is not None
-    distance, found = 0.0, first
+    distance, found, chosen = 0.0, first, first
     while not found.outcome.faults and budget > 0 and exploration.advance():
         if (other := run(exploration)) is None:
             break

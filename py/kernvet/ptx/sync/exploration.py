@@ -223,10 +223,11 @@ class Exploration:
         for key, cell in cells.items():
             for thread, reads in cell.reads.items():
                 for number, read in enumerate(reads):
-                    if read.source.uses.only_waits(read.source.instruction):
+                    later = range(read.index + 1, min(read.limit, len(cell.writes)))
+                    if not later or read.source.uses.only_waits(read.source.instruction):
                         continue
-                    for index in range(read.index + 1, min(read.limit, len(cell.writes))):
-                        before, place = _before(cells, read.record, None), str(read.source.instruction.place)
+                    before, place = _before(cells, read.record, None), str(read.source.instruction.place)
+                    for index in later:
                         yield replace(before, sights=before.sights | {((key, thread, number), index)}), place
                         if (count := count + 1) > 8 * self._room:
                             self.obstacle = place

@@ -39,7 +39,6 @@ _FACTOR_SHAPES = {
 _SUM_SHAPES = {"f16": _USUAL, "f32": (*_USUAL, _TF32), "s32": (*_USUAL, _NIBBLES), "f64": (_DOUBLE,)}
 # Volta needed this many, and later GPUs fill them with copies.
 _F16_ELEMENTS = 16
-_ALIGNMENT = 16
 
 
 def _arrange(role: str, shape: Shape, name: str) -> Layout:
@@ -83,7 +82,9 @@ class _Tile:
         layout = _layout(decoder, role, shape, name)
         self.layout, self.dtype = layout if is_row_major else layout.transposed, ELEMENTS[name]
         size, columns = self.dtype.itemsize, self.layout.shape[1]
-        self.access = Access(decoder.instruction, take_space(decoder), size, min(columns, _ALIGNMENT // size), OF_WARP)
+        self.access = Access(
+            decoder.instruction, take_space(decoder), size, min(columns, fragments.RUN_BYTES // size), OF_WARP
+        )
         first, second, *stride = decoder.operands(2, 3)
         self.pointer, self.registers = (first, second) if role == "d" else (second, first)
         self._address = decoder.addresses(self.pointer)
