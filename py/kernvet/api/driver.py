@@ -10,7 +10,6 @@ from pathlib import Path
 
 from kernvet import frontends
 from kernvet.api.devices import device_for, device_held
-from kernvet.api.endings import OutOfTime, our_bugs_named
 from kernvet.api.excuses import Excuses
 from kernvet.api.parallel import Cases, Share
 from kernvet.api.selection import Selection
@@ -29,6 +28,7 @@ from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.spec.verdicts import UNDECIDED, Verdict, case_is_ok
 from kernvet.support import budget, cores
+from kernvet.support.endings import OutOfTime, our_bugs_named
 from kernvet.support.errors import InputError, InternalError, Undecided, Unsupported
 from kernvet.support.workers import Crashed
 
@@ -123,6 +123,10 @@ def replay(directory: Path, settings: Settings, strict: bool = False) -> Report:
         from kernvet.fuzz import reproducer
 
         check_executor(settings.executor)
+        if (directory / "launch.json").is_file():
+            from kernvet.virtual_gpu import replaying
+
+            return Report(replaying.replay(directory, settings.deadline))
         artifacts.begin_check()
         kernel, result = reproducer.replay(directory, settings)
         kernel = replace(kernel, known_findings={}, allow_unknown={}, strict=strict or kernel.strict)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kernvet.api import devices, driver
 from kernvet.api.checks import save_report, settings_for
-from kernvet.api.endings import our_bugs_named
 from kernvet.report.model import Report
 from kernvet.spec.declare import PathLike
 from kernvet.spec.kernel import Kernel, Language
@@ -15,6 +14,7 @@ from kernvet.spec.proto.fuzzing_pb2 import Campaign
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.support import budget
+from kernvet.support.endings import our_bugs_named
 from kernvet.support.errors import InputError
 from kernvet.support.text import counted, require_file
 

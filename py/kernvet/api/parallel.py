@@ -16,11 +16,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kernvet.api.endings import OutOfTime
 from kernvet.frontends import artifacts
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
 from kernvet.support import budget, cores, deadlines
+from kernvet.support.endings import OutOfTime
 from kernvet.support.errors import KernvetError
 from kernvet.support.files import move_to_free_name
 from kernvet.support.workers import Worker

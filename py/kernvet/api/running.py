@@ -7,7 +7,6 @@ import numpy as np
 
 from kernvet.api.checks import settings_for
 from kernvet.api.driver import release_in_force, require_runnable
-from kernvet.api.endings import our_bugs_named
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts
 from kernvet.frontends.jax import platforms
@@ -22,6 +21,7 @@ from kernvet.spec.kernel import Kernel
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.sizes import case_at
 from kernvet.support import budget
+from kernvet.support.endings import our_bugs_named
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import suggest
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kernvet.api.checks import save_report, settings_for
 from kernvet.api.driver import drive
-from kernvet.api.endings import our_bugs_named
 from kernvet.cli import bazel_protocol as bazel
 from kernvet.cli.exits import Status, cut_off_after, describe, guarded, status_of
 from kernvet.frontends import artifacts
@@ -16,6 +15,7 @@ from kernvet.report.model import Report
 from kernvet.spec.declare import EXECUTORS
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.spec.settings import Settings
+from kernvet.support.endings import our_bugs_named
 from kernvet.support.errors import InternalError, KernvetError, NoDevice
 
 

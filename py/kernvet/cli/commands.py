@@ -30,8 +30,9 @@ _CHECKS = {
     "equiv": "prove a kernel equal to its reference for all inputs",
     "layout": "profile a kernel, reorder its basic blocks and measure the change",
 }
-# Each is a module of this package, with `add_flags(parser)` and `run(options) -> Status`, imported only when chosen.
+# Each is a module of this package, with `add_flags(parser)` and `run(options) -> int`, imported only when chosen.
 _TOOLS = {
+    "exec": "run a command on a virtual GPU, and check every launch that it makes",
     "hunt": "find, confirm, rank and mend faults in a kernel or in XLA, with or without a language model",
     "evolve": "evolve a layout policy's source with a language model",
     "init": "draft the declaration of a CUDA, PTX or Triton kernel from its signature",
@@ -51,13 +52,13 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(message, remedy=f"See `{self.prog} --help`.")
 
 
-def dispatch(arguments: Sequence[str]) -> Status:
+def dispatch(arguments: Sequence[str]) -> int:
     if not arguments:
         _parser("").print_help(sys.stderr)
         return Status.BAD_INPUT
     options = parse(arguments)
     if options.command in _TOOLS:
-        return Status(_tool(options.command).run(options))
+        return int(_tool(options.command).run(options))
     if options.command == "layout" and layout_program.is_wanted(options):
         if not any(argument.partition("=")[0] == "--seconds" for argument in arguments):
             options.seconds = budget.PROGRAM_LAYOUT_SECONDS

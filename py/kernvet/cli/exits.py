@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from kernvet.api.endings import OutOfTime, our_bugs_named
+from kernvet.support.endings import OutOfTime, our_bugs_named
 from kernvet.support.errors import InputError, InternalError, KernvetError, Unsupported
 from kernvet.support.text import printable
 
@@ -48,7 +48,7 @@ def describe(error: KernvetError) -> tuple[str, Status]:
     return f"{'unsupported' if isinstance(error, Unsupported) else 'unknown'}: {error}", Status.UNDECIDED
 
 
-def guarded(program: Callable[[], Status]) -> int:
+def guarded(program: Callable[[], int]) -> int:
     """Runs a whole program. SIGTERM and SIGHUP unwind it as Ctrl-C does, so that no draft of a file is left."""
     # Importing makes many objects and no garbage; nor is a last collection of use to a process that ends.
     gc.set_threshold(20_000)

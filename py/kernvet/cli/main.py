@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Sequence
 
-from kernvet.cli.exits import Status, guarded
+from kernvet.cli.exits import guarded
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    def program() -> Status:
+    def program() -> int:
         # Imported here so that Ctrl-C is quiet from the start.
         from kernvet.cli.head_start import start_workers
         from kernvet.frontends import artifacts

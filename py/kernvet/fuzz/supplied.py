@@ -1,9 +1,7 @@
 """Inputs that the user supplies: from an `inputs` function, or saved in a file."""
 
 import inspect
-import io
 import sys
-import zipfile
 from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
 from pathlib import Path
@@ -16,7 +14,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Scalar
 from kernvet.spec.dtypes import Array
 from kernvet.spec.kernel import Kernel
-from kernvet.support.archives import STAMP, read_arrays
+from kernvet.support.archives import packed, read_arrays
 from kernvet.support.errors import InputError
 from kernvet.support.text import shown, suggest
 from kernvet.support.user_code import forgetting_imports, load_function, split_location, user_error
@@ -88,14 +86,12 @@ def _as_declared(value: object, argument: Buffer | Scalar, place: str) -> Array:
 
 def to_npz(inputs: Mapping[str, Array]) -> bytes:
     """A type that numpy lacks, such as bf16, is stored as its bits."""
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.comment = STAMP
-        for name, array in inputs.items():
-            portable = array if array.dtype.isbuiltin == 1 else array.view(dtypes.unsigned_of(array.dtype))
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(portable), allow_pickle=False)
-    return stream.getvalue()
+    return packed(
+        {
+            name: array if array.dtype.isbuiltin == 1 else array.view(dtypes.unsigned_of(array.dtype))
+            for name, array in inputs.items()
+        }
+    )
 
 
 def from_file(path: Path, case: Case) -> dict[str, Array] | None:

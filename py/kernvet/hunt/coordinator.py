@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernvet.api.endings import OutOfTime
 from kernvet.frontends.artifacts import digest
 from kernvet.hunt import state
 from kernvet.hunt.focus import Focus
@@ -20,6 +19,7 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.hunt_pb2 import Dismissal, Hunt, Lead, Source
 from kernvet.spec.verdicts import Kind, Verdict
 from kernvet.support.deadlines import Deadline
+from kernvet.support.endings import OutOfTime
 from kernvet.support.text import abridged
 
 PROPOSER, FIXER, REVIEWER = ROLES = ("proposer", "fixer", "reviewer")

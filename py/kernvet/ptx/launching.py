@@ -11,7 +11,8 @@ from kernvet.ptx.confirmation import judged
 from kernvet.ptx.instructions import check_opcodes
 from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.running import Plan, Run
-from kernvet.ptx.signature import check_launch
+from kernvet.ptx.signature import check_launch, check_shape
+from kernvet.ptx.simt.live import Live
 from kernvet.ptx.simt.sessions import BlockObserver
 from kernvet.ptx.sync.exploration import Exploration, too_many_orders
 from kernvet.ptx.sync.schedules import Infeasible, Schedule
@@ -34,7 +35,7 @@ def launch(
     module: Module,
     entry: str,
     case: Case,
-    inputs: Mapping[str, Value],
+    inputs: Mapping[str, Value] | Live,
     domain: Domain,
     deadline: Deadline,
     diagnose: bool = True,
@@ -42,7 +43,10 @@ def launch(
     for_reasoning: Callable[[], Module] | None = None,
 ) -> Outcome:
     """Without `diagnose`, only faults that would stop a GPU too are found. `on_block` sees lanes start a block."""
-    check_launch(module, entry, case)
+    if isinstance(inputs, Live):
+        check_shape(module.functions[entry], case)
+    else:
+        check_launch(module, entry, case)
     check_opcodes(module, entry)
     plan, features = Plan(module, entry, case, inputs, domain, deadline, diagnose, on_block), features_of(module, entry)
     for_reasoning = for_reasoning or (lambda: module)

@@ -11,7 +11,8 @@ from kernvet.ptx.loop import tables
 from kernvet.ptx.memory.late_writes import LateWrites
 from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.simt.arguments import Arguments
-from kernvet.ptx.simt.grid import batches
+from kernvet.ptx.simt.grid import Batch, batches
+from kernvet.ptx.simt.live import Live, LiveArguments
 from kernvet.ptx.simt.machine import Fault, Machine
 from kernvet.ptx.simt.scheduler import Scheduler, WaitsForLaterBlocks
 from kernvet.ptx.simt.sessions import BlockObserver, Session, program_of
@@ -21,7 +22,9 @@ from kernvet.ptx.sync.schedules import Schedule
 from kernvet.ptx.sync.sequential import SequentialFence
 from kernvet.spec.case import Case
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.support import deadlines
 from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import Undecided
 from kernvet.values.domain import Domain, Value
 from kernvet.values.outcome import Outcome
 
@@ -34,6 +37,7 @@ _CACHE_BYTES = 1 << 20
 _LEAST_WORK = 1 << 23
 # For blocks that wait for later ones.
 _MOST_LANES = 1 << 20
+_SECONDS_TO_JUDGE_PACE = 0.5
 
 
 class Run(NamedTuple):
@@ -56,12 +60,27 @@ class Run(NamedTuple):
         return [faults, self.volatile_locals, *(np.asarray(value).tobytes() for value in self.outcome.outputs.values())]
 
 
+class _Pace:
+    """Gives up at once on a grid that cannot end in time. The first batch also pays for decoding, so is not timed."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline, self._start = deadline, 0.0
+
+    def check(self, batch: Batch) -> None:
+        if not batch.first_block:
+            self._start = deadlines.now()
+        elif (elapsed := deadlines.now() - self._start) > _SECONDS_TO_JUDGE_PACE:
+            needed = elapsed / batch.first_block * (math.prod(batch.grid) - batch.first_block - batch.blocks)
+            if needed > 1.5 * (left := self._deadline.seconds_left):
+                raise Undecided(f"the launch would take another {needed:,.0f} s, and {left:.0f} s are left")
+
+
 @dataclass
 class Plan:
     module: Module
     entry: str
     case: Case
-    inputs: Mapping[str, Value]
+    inputs: Mapping[str, Value] | Live
     domain: Domain
     deadline: Deadline
     diagnose: bool
@@ -80,8 +99,13 @@ class Plan:
         elif poisoned:
             # Poison that bounds a loop need not be waited for.
             session.round_limit = 4 * first.rounds + 1000
-        arguments = Arguments(machine, self.entry, self.inputs)
-        outcome = Outcome(hazards=machine.hazards, writer=arguments.writer)
+        arguments: Arguments | LiveArguments
+        if isinstance(self.inputs, Live):
+            arguments = LiveArguments(machine, self.entry, self.inputs)
+            session.round_limit = min(session.round_limit, self.inputs.round_limit)
+        else:
+            arguments = Arguments(machine, self.entry, self.inputs)
+        outcome, pace = arguments.outcome, _Pace(self.deadline)
         try:
             for batch in batches(self.case.grid, self.case.block, blocks):
                 machine.start(batch)
@@ -90,7 +114,9 @@ class Plan:
                 Scheduler(session, activation).run_batch()
                 session.close(activation)
                 machine.finish()
-            arguments.collect(outcome)
+                if isinstance(self.inputs, Live):
+                    pace.check(batch)
+            arguments.collect()
         except Fault as fault:
             outcome.faults.append(fault.finding)
         except WaitsForLaterBlocks:
@@ -98,6 +124,8 @@ class Plan:
                 raise
             self.needs_all_blocks = True
             return self.run(first, poisoned, poison_byte)
+        finally:
+            arguments.close()
         found = taints.found, machine.late_writes, machine.table.rounds, session.stops, machine.volatile_locals.digest()
         return Run(
             outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active, machine.fences.sequential

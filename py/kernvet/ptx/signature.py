@@ -81,10 +81,10 @@ def check_launch(module: Module, entry: str, case: Case) -> None:
             actual = dtypes.name_of(formal.dtype) if dtypes.is_float(formal.dtype) else f"{formal.size} bytes wide"
             message = f"`{parameter.name}` is declared as {_what(parameter)}, but parameter {position} is {actual}"
             raise InputError(message, place, "Check the order and the types in `args`.")
-    _check_shape(function, case)
+    check_shape(function, case)
 
 
-def _check_shape(function: Function, case: Case) -> None:
+def check_shape(function: Function, case: Case) -> None:
     place, threads = str(function.place), math.prod(case.block)
     if not 0 < threads <= _MAX_THREADS or case.block[2] > 64:
         raise InputError(

@@ -21,6 +21,8 @@ _LONGEST_LINE = 400
 
 def render(report: Report) -> str:
     about = f"{counted(len(report.cases), 'case')} on {report.device or report.executor}, seed {report.seed}"
+    if report.HasField("launches"):
+        about = f"{text.launch_counts(report.launches)}, on {report.device}"
     accepted = [case for case in report.cases if case.verdict in ACCEPTED]
     evidence = [line.strip() for line in text.evidence(accepted, with_layouts=False) + text.notes(report.cases)]
     return page(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from kernvet.report import findings
 from kernvet.spec.case import ONLY_CASE
 from kernvet.spec.proto.finding_pb2 import Finding
-from kernvet.spec.proto.report_pb2 import CaseResult, Report
+from kernvet.spec.proto.report_pb2 import CaseResult, Launches, Report
 from kernvet.spec.verdicts import ACCEPTED, UNDECIDED, Verdict
 from kernvet.support.text import counted, printable
 
@@ -15,18 +15,34 @@ _MOST_ASSUMPTIONS = 12
 
 
 def title(report: Report) -> str:
-    """A Bazel label names its check already."""
-    return report.kernel if "//" in report.kernel else f"{report.kernel}.{report.check}"
+    """A Bazel label names its check already, and on the virtual GPU there is only one."""
+    return report.kernel if "//" in report.kernel or report.HasField("launches") else f"{report.kernel}.{report.check}"
 
 
 def render(report: Report) -> str:
     name = title(report)
     if report.verdict == Verdict.SKIPPED:
         return _joined([[f"SKIPPED {name}", report.reason]])
+    if report.HasField("launches"):
+        word = "EXCUSED" if report.ok and report.findings else report.verdict.upper()
+        last = [f"{word} {name}  ({launch_counts(report.launches)})", *filter(None, [report.reason])]
+        return _joined([*_problems(name, report.cases), last])
     stale = [stale_lines(name, key) for key in report.stale]
     problems, summary = _problems(name, report.cases), _summary(report)
     says_nothing_new = len(report.cases) == len(problems) == len(summary) == 1 and not report.ok and not stale
     return _joined([*problems, *stale, *([] if says_nothing_new else [summary])])
+
+
+def launch_counts(launches: Launches) -> str:
+    run = f"{launches.run:,} {'launch' if launches.run == 1 else 'launches'} run"
+    left_out = (
+        f"; {counted(launches.configs_left_out, 'autotune config')} left out" if launches.configs_left_out else ""
+    )
+    return f"{run}, {launches.skipped:,} skipped, {launches.unsupported:,} unsupported{left_out}"
+
+
+def render_problems(report: Report) -> str:
+    return _joined(_problems(title(report), report.cases))
 
 
 def render_case(name: str, case: CaseResult) -> str:

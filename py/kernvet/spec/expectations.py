@@ -4,8 +4,10 @@ import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from kernvet.spec.evaluate import placed
+from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import InputError
 from kernvet.support.text import suggest
@@ -49,6 +51,23 @@ class KnownFinding:
         version = (*(int(part) for part in re.findall(r"[0-9]+", jaxlib)[:3]), 0, 0, 0)
         return all(_RELATIONS[relation](version[: len(bound)], bound) for relation, bound in self.conditions)
 
+    def matches(self, finding: Finding) -> bool:
+        cell = f"{finding.buffer}[{','.join(map(str, finding.index))}]"
+        return self.kind == finding.kind and (
+            self.place in ("", finding.buffer)
+            or self.place.replace(" ", "") == cell
+            or set(self.place.split()) <= set(finding.case.split())
+            or any(_is_at(site, self.place) for site in finding.sites)
+        )
+
+
+def _is_at(site: Site, place: str) -> bool:
+    if site.instruction and site.instruction.removeprefix("%") == place.removeprefix("%"):
+        return True
+    file, line = match.group(1, 2) if (match := re.fullmatch(r"(.+):([0-9]+)", place)) else (place, str(site.line))
+    tail = PurePath(file).parts
+    return line == str(site.line) and PurePath(site.file).parts[-len(tail) :] == tail
+
 
 def name_of_test(check: str, executor: str) -> str:
     return "equiv" if (check, executor) == ("equiv", "x86") else f"{check}_{executor}"
@@ -69,9 +88,10 @@ def check_test(name: str) -> str:
     return name
 
 
-def parse_known_finding(key: str, reason: str) -> KnownFinding:
+def parse_known_finding(key: str, reason: str, of_test: str = "") -> KnownFinding:
+    """With `of_test`, the key names none."""
     with placed("known_findings", key):
-        test, colon, rest = key.partition(":")
+        test, colon, rest = (of_test, ":", key) if of_test else key.partition(":")
         if not colon:
             raise InputError("the key names no test", remedy=_GRAMMAR)
         # The manual's brackets mean "optional", but copying them does no harm.
@@ -86,7 +106,9 @@ def parse_known_finding(key: str, reason: str) -> KnownFinding:
             raise InputError("the key is malformed", remedy=_GRAMMAR)
         conditions = _conditions(clauses["if"]) if "if" in clauses else ()
         place = clauses.get("at", "")
-        return KnownFinding(key, reason, check_test(test.strip()), Kind(kind), place, conditions, "flaky" in clauses)
+        return KnownFinding(
+            key, reason, of_test or check_test(test.strip()), Kind(kind), place, conditions, "flaky" in clauses
+        )
 
 
 def _conditions(text: str) -> tuple[tuple[str, tuple[int, ...]], ...]:

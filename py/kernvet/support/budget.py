@@ -23,6 +23,7 @@ def one_of(count: int) -> Allowance:
 
 # The whole, in seconds, unless the user gives it.
 CHECK_SECONDS = 300.0
+VIRTUAL_TEST_SECONDS = 60.0
 GENERATING_SECONDS = 60.0
 PROGRAM_LAYOUT_SECONDS = 3600.0
 

@@ -39,10 +39,10 @@ def idle() -> int:
 def has_memory_for(children: int) -> bool:
     """For processes that may grow to twice the most that this one has taken."""
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return _free_bytes() > children * max(_LEAST_BYTES_A_CHILD, 2 * peak)
+    return free_bytes() > children * max(_LEAST_BYTES_A_CHILD, 2 * peak)
 
 
-def _free_bytes() -> int:
+def free_bytes() -> int:
     free = 0
     with contextlib.suppress(OSError, ValueError, IndexError):
         free = 1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0])

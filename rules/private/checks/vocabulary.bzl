@@ -28,6 +28,6 @@ fuzz fuzz_x86 fuzz_gpu fuzz_tpu equiv equiv_gpu equiv_tpu layout layout_x86 layo
 # Of finding.
 KINDS = _words("""
 wrong_value race out_of_bounds_read out_of_bounds_write uninitialized_read unwritten_output input_modified
-misaligned_access barrier_divergence undefined_value special_value lost_rounding nondeterminism crash timeout
-order_not_applied insufficient_gain
+misaligned_access barrier_divergence undefined_value special_value lost_rounding nondeterminism
+use_after_free failed_launch repeated_update crash timeout order_not_applied insufficient_gain
 """)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernvet.api.endings import OutOfTime
 from kernvet.frontends.artifacts import digest
 from kernvet.hunt import patches, state
 from kernvet.hunt.evolve import plot
@@ -23,6 +22,7 @@ from kernvet.layout.result import Failure
 from kernvet.spec.proto.hunt_pb2 import Candidate, Evolution
 from kernvet.spec.verdicts import Kind, Verdict
 from kernvet.support.deadlines import Deadline
+from kernvet.support.endings import OutOfTime
 from kernvet.support.errors import KernvetError, Undecided
 from kernvet.support.files import write_atomically
 from kernvet.support.text import abridged, read_source

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernvet.ptx.memory import races, shadow
-from kernvet.ptx.memory.region import SPACE_CODES, Owner, Region
+from kernvet.ptx.memory.region import SPACE_CODES, Owner, Region, WasWritten
 from kernvet.ptx.memory.targets import Access, Target
 from kernvet.ptx.simt.columns import blend, pick, stack
 from kernvet.ptx.simt.lanes import Lanes
@@ -93,6 +93,7 @@ def read(target: Target, access: Access) -> Value:
     lanes, flags = target.lanes, target.lanes.machine.flags
     value = target.region.contents.get(target.elements, access.size)
     if target.region.table.is_read_only:
+        target.region.table.sample_read = target.elements.item(0) * access.size + 1
         return value
     if not (access.kind & OBSERVES and (parts := strong_parts(target, access, value))):
         return races.check_read(target, access, value, remembers=True)
@@ -155,6 +156,8 @@ def _held(target: Target, access: Access) -> Value:
 
 def _refuse_write(target: Target, access: Access, value: Value) -> None:
     region, lanes = target.region, target.lanes
+    if region.is_presumed_read_only:
+        raise WasWritten(region.base)
     held = region.contents.get(target.elements, access.size)
     changed = lanes.machine.domain.differs(value, held)
     mask = np.ones(target.elements.shape, bool) if isinstance(changed, Abstract) else changed

@@ -1,6 +1,7 @@
 """Where regions lie. They are so far apart that a stray address never lands in a neighbour."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from kernvet.support.errors import Unsupported
 from kernvet.values.compiled import helper
 from kernvet.values.pointers import Longs, Struct, struct, viewer
 
+HEAP_BLOCK = "heap block"
 # Shared, local and constant addresses may be held in 32 bits. A generic address is the same number as the specific one.
 _NEAR_SLOT = 1 << 20
 _END_OF_SHARED, _END_OF_NEAR = 1 << 30, 1 << 31
 # Matrix descriptors hold just 18 bits of an address, so kernels that use them get shared memory packed.
 _PACKED_GAP = 2048
 _SLOT = 1 << 42
+# All that lies above the near slots and below this is left to memory that has an address already.
+_END_OF_HOST = 1 << 47
 
 
 @struct
@@ -49,7 +53,9 @@ class AddressSpace:
         self._regions: list[Region | None] = [None, None]
         self._near_slots = list(range(_END_OF_NEAR - _NEAR_SLOT, _END_OF_SHARED - 1, -_NEAR_SLOT))
         self._next_shared = 0 if packs_shared else _NEAR_SLOT
-        self._next = _SLOT
+        self._next = _END_OF_HOST
+        # Places the region for an address that lies in none, if there is one.
+        self.on_miss: Callable[[int], Region | None] | None = None
         self.table = AddressTable()
         self.table.point("starts", np.array(self._starts))
         self.table.point("regions", np.zeros(2, np.int64))
@@ -70,12 +76,26 @@ class AddressSpace:
             self._next_shared += _NEAR_SLOT
         if self._next >= 1 << 63 or self._next_shared > _END_OF_SHARED:
             raise Unsupported("the kernel has more variables and calls than kernvet can give addresses to")
-        region.table.is_special |= region.base in self._special_bases
+        self._insert(start, region)
+        return region
+
+    def place_at(self, region: Region, base: int, slot: tuple[int, int]) -> None:
+        region.table.base = base
+        if self._starts[bisect_right(self._starts, slot[1]) - 1] != slot[1]:
+            self._insert(slot[1], None)
+        self._insert(slot[0], region)
+
+    def _insert(self, start: int, region: Region | None) -> None:
+        if region is not None and region.base in self._special_bases:
+            region.table.is_special = True
         position = bisect_right(self._starts, start)
         self._starts.insert(position, start)
         self._regions.insert(position, region)
         self._publish(position)
-        return region
+
+    @property
+    def has_heap_blocks(self) -> bool:
+        return any(region and region.name == HEAP_BLOCK for region in self._regions)
 
     def remove(self, region: Region) -> None:
         position = bisect_right(self._starts, region.base) - 1
@@ -97,9 +117,12 @@ class AddressSpace:
             table.array(field)[first:count] = values
 
     def find(self, address: int) -> Region | None:
-        return self._regions[bisect_right(self._starts, address) - 1] if address > 0 else None
+        region = self._regions[bisect_right(self._starts, address) - 1] if address > 0 else None
+        return region or (self.on_miss(address) if self.on_miss else None)
 
     def group(self, addresses: Array) -> list[tuple[Region | None, Array]]:
         """The regions that the addresses belong to, each with the positions of its own."""
+        for address in np.unique(addresses).tolist() if self.on_miss else ():
+            self.find(address)
         slots = np.maximum(np.searchsorted(self._starts, addresses, side="right") - 1, 0)
         return [(self._regions[slot], np.flatnonzero(slots == slot)) for slot in np.unique(slots)]

@@ -1,6 +1,7 @@
 """One buffer or variable: its contents and its shadow."""
 
 from enum import IntEnum
+from functools import reduce
 
 import numpy as np
 
@@ -28,8 +29,14 @@ class Owner(IntEnum):
     THREAD = shadow.OF_THREAD
 
 
+class WasWritten(Exception):
+    """With the address of a region that was presumed to be read-only. The launch has to start again."""
+
+
 class Region:
     """All its arrays start as zeros, which cost nothing until their pages are touched."""
+
+    is_presumed_read_only = False
 
     def __init__(
         self, domain: Domain, name: str, space: str, size: int, owner: Owner, copies: int = 1, data: Array | None = None
@@ -134,6 +141,21 @@ class Region:
     def is_written_up_to(self, end: int) -> bool:
         """Whether a weak store has surely reached every byte before this offset."""
         return bool(self._first_granule) and bool(self.table.array("writes")[: -(-end // self.granule)].all())
+
+    def touched(self, are_writes: bool) -> Array:
+        """By granule, whether the run has written it, or else read it."""
+        granules = -(-self.size >> self.table.shift)
+        return np.asarray(reduce(np.logical_or, (each[:granules] != 0 for each in self._sets(are_writes))))
+
+    def record_at(self, offset: int, is_write: bool) -> int:
+        """Of a write or a read of that byte, or 0."""
+        sets = self._sets(is_write) if self._first_granule else ()
+        held = next(filter(None, (each.item(offset >> self.table.shift) for each in sets)), 0)
+        return int(held if held >= 0 else self.table.array("nodes").item(-2 * held))
+
+    def _sets(self, of_writes: bool) -> list[Array]:
+        names = ("writes", "strong_writes") if of_writes else ("reads", "earlier_reads", "strong_reads")
+        return [self.table.array(name) for name in names[: len(names) - 1 + self.table.has_strong]]
 
     def last_writes(self, index: Array, size: int) -> Array:
         """For elements of `size` bytes, as [..., granule of the element]. It is 0 where there is none."""

@@ -56,6 +56,13 @@ class RegionTable(Struct):
     data: int
     is_read_only: int
     is_initialized: int
+    # For memory that outlives the launch. A read of undefined bytes taints nothing, and only the first is recorded.
+    # `defined` has a byte for each of its own, or is 0 where none is defined.
+    notes_undefined: int
+    defined: int
+    undefined_read: int
+    # For a read-only region, which has no shadow: one more than the offset of some read.
+    sample_read: int
     # Whether only Python may access it.
     is_special: int
     # For a view, a byte for each element that tells cells from gaps, or else 0.
@@ -352,6 +359,13 @@ def _conflicting_write(order: Order, region: RegionTable, granule: int, thread: 
     return conflict
 
 
+@helper
+def _note_undefined(region: RegionTable, granule: int, record: int) -> None:
+    for at in range(granule << region.shift, granule + 1 << region.shift):
+        if not region.undefined_read and not (region.defined and bytes_at(region.defined)[at]):
+            region.undefined_read = record
+
+
 @native
 def check_reads(order_address: int, region_address: int, accesses_address: int) -> int:
     """Returns the status. With no place for conflicts, it stops at the first."""
@@ -368,7 +382,9 @@ def check_reads(order_address: int, region_address: int, accesses_address: int) 
         thread, first = accesses.threads[i], accesses.offsets[i] >> region.shift
         for granule in range(first, first + parts):
             conflict = _conflicting_write(order, region, granule, thread, kind)
-            if conflict:
+            if conflict == UNWRITTEN and region.notes_undefined:
+                _note_undefined(region, granule, accesses.time << TIME_SHIFT | thread)
+            elif conflict:
                 status |= UNINITIALIZED if conflict == UNWRITTEN else AFTER_WRITE
                 if not accesses.conflicts:
                     return status

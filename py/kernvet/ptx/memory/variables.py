@@ -1,5 +1,7 @@
 """Storage for the variables that a module declares."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kernvet.ptx.memory.addresses import AddressSpace
@@ -36,6 +38,8 @@ class Variables:
             message = f"the kernel needs {self.shared_bytes:,} bytes of shared memory, and no GPU has that much"
             raise InputError(message, str(module.functions[entry].place), "Use smaller tiles or shared_bytes.")
         self._blocks = 0
+        # For variables that keep their values from one launch to the next.
+        self.provider: Callable[[Variable], Region] | None = None
 
     @property
     def shared_regions(self) -> list[Region]:
@@ -66,13 +70,14 @@ class Variables:
         if variable.space == "shared":
             return self._shared[None if variable.size is None else variable]
         if variable not in self._regions:
-            if variable.size is None or variable.size > _MAX_VARIABLE_BYTES:
-                raise Unsupported(f"{variable.source_name} is defined elsewhere, or too large", str(variable.place))
-            region = Region(self._domain, variable.source_name, variable.space, variable.size, Owner.LAUNCH)
+            size = size_of(variable)
+            if self.provider:
+                return self._regions.setdefault(variable, self.provider(variable))
+            region = Region(self._domain, variable.source_name, variable.space, size, Owner.LAUNCH)
             region.table.is_initialized, region.table.is_read_only = True, variable.space == "const"
             self._regions[variable] = self._addresses.place(region)
             if variable.initial:
-                values = np.concatenate([self._initial(value, variable) for value in variable.initial])
+                values = initial_values(variable, self._functions, lambda other: self.region(other).base)
                 region.contents.put(np.arange(len(values)), values)
         return self._regions[variable]
 
@@ -94,17 +99,33 @@ class Variables:
         return self._addresses.place(region)
 
     def function_address(self, name: str) -> int:
-        return _FIRST_FUNCTION + 16 * self._functions.index(name)
+        return _function_address(self._functions, name)
 
     def function_at(self, address: int) -> str | None:
         position, rest = divmod(address - _FIRST_FUNCTION, 16)
         return self._functions[position] if rest == 0 and 0 <= position < len(self._functions) else None
 
-    def _initial(self, value: Immediate | Symbol | Name, variable: Variable) -> Array:
+
+def size_of(variable: Variable) -> int:
+    if variable.size is None or variable.size > _MAX_VARIABLE_BYTES:
+        raise Unsupported(f"{variable.source_name} is defined elsewhere, or too large", str(variable.place))
+    return variable.size
+
+
+def initial_values(variable: Variable, functions: list[str], address_of: Callable[[Variable], int]) -> Array:
+    """`functions` are the names of the module's, in order."""
+
+    def encoded(value: Immediate | Symbol | Name) -> Array:
         if isinstance(value, Immediate):
             return encode(value, variable.dtype)
-        if variable.dtype.itemsize != 8 or (isinstance(value, Name) and value.text not in self._functions):
+        if variable.dtype.itemsize != 8 or (isinstance(value, Name) and value.text not in functions):
             raise Unsupported(f"the initial value of {variable.source_name} is not modelled", str(variable.place))
         if isinstance(value, Name):
-            return np.array([self.function_address(value.text)], U64).view(variable.dtype)
-        return np.array([self.region(value.variable).base + value.offset], U64).view(variable.dtype)
+            return np.array([_function_address(functions, value.text)], U64).view(variable.dtype)
+        return np.array([address_of(value.variable) + value.offset], U64).view(variable.dtype)
+
+    return np.concatenate([encoded(value) for value in variable.initial or ()])
+
+
+def _function_address(functions: list[str], name: str) -> int:
+    return _FIRST_FUNCTION + 16 * functions.index(name)

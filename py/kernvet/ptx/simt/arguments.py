@@ -45,6 +45,7 @@ class Arguments:
             if buffer.aliases is None:
                 self._allocate(buffer, [other for other in buffers if other.aliases == buffer.name])
         self.parameters = dict(self._parameters())
+        self.outcome = Outcome(hazards=machine.hazards, writer=self._writer)
 
     def _allocate(self, buffer: Buffer, aliases: list[Buffer]) -> None:
         machine, views, item = self._machine, [buffer, *aliases], buffer.dtype.itemsize
@@ -111,8 +112,12 @@ class Arguments:
         given = self._inputs[leaf.name]
         return given.reshape(1) if isinstance(given, Abstract) else np.asarray(given).reshape(1)
 
-    def collect(self, outcome: Outcome) -> None:
-        machine = self._machine
+    def close(self) -> None:
+        """The outcome refers to this object, which lets go of it so that there is no cycle."""
+        del self.outcome
+
+    def collect(self) -> None:
+        machine, outcome = self._machine, self.outcome
         outcome.assumptions += [*machine.variables.assumptions(), *machine.assumptions]
         for buffer in machine.case.outputs:
             region, size = self._regions[buffer.name], buffer.dtype.itemsize
@@ -139,7 +144,7 @@ class Arguments:
                 value = machine.domain.apply(Op.NE, value, np.zeros((), U8))
             outcome.outputs[buffer.name] = value.view(buffer.dtype)
 
-    def writer(self, name: str, flat_index: int) -> Site:
+    def _writer(self, name: str, flat_index: int) -> Site:
         buffer = next((buffer for buffer in self._machine.case.outputs if buffer.name == name), None)
         if buffer is not None and self._machine.keeps_shadows:
             index = np.unravel_index(flat_index, buffer.shape) if buffer.shape else ()

@@ -99,7 +99,9 @@ class Lanes(dict[int, Value]):
         return self.frame.region(self.machine, variable)
 
     def fault(self, faulty: Array, finding: Finding) -> None:
-        """Returns only if the faulty lanes run on some inputs and not on others."""
+        """Returns only if the faulty lanes run on some inputs and not on others, or the run is to survive it."""
+        if self.machine.survives and self.machine.survives(finding):
+            return
         guard = self.guard
         condition = None if guard is None else self.machine.domain.settle(guard[faulty])
         if not isinstance(condition, Abstract):

@@ -5,6 +5,7 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import check_size, known
 from kernvet.ptx.instructions.floating import LIBM_ARITY
 from kernvet.ptx.memory.access import load, store
+from kernvet.ptx.memory.addresses import HEAP_BLOCK
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Call, Instruction, Operand, Register, Symbol
@@ -83,9 +84,9 @@ def _use_heap(lanes: Lanes, instruction: Instruction, is_free: bool) -> Value:
     if not is_free:
         if word > _MAX_COPY_BYTES:
             raise Unsupported(f"a heap block of {word:,} bytes is too large", str(instruction.place))
-        region = Region(machine.domain, "heap block", "local", word, Owner.THREAD, 1)
+        region = Region(machine.domain, HEAP_BLOCK, "local", word, Owner.THREAD, 1)
         return np.array([machine.addresses.place(region).base], U64)
-    if (block := machine.addresses.find(word)) and block.name == "heap block" and block.base == word:
+    if (block := machine.addresses.find(word)) and block.name == HEAP_BLOCK and block.base == word:
         machine.addresses.remove(block)
     elif word:
         site = machine.site("call", instruction, int(lanes.threads[0]))

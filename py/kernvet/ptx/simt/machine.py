@@ -80,6 +80,8 @@ class Machine:
         self.open_sides = OpenSides(self.ordering)
         self.table = Launch(order=self.ordering.table.address, addresses=self.addresses.table.address)
         self.table.keeps_shadows = diagnose
+        # Whether the run goes on after a fault, without the lanes' access.
+        self.survives: Callable[[Finding], bool] | None = None
         self.hazards: list[Hazard] = []
         self.assumptions: dict[str, None] = {}
         self.path: Path | None = None

@@ -34,7 +34,7 @@ class CaseResult(_message.Message):
     def __init__(self, name: _Optional[str] = ..., verdict: _Optional[str] = ..., reason: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., seconds: _Optional[float] = ..., fuzzing: _Optional[_Union[_fuzzing_pb2.Fuzzing, _Mapping]] = ..., proof: _Optional[_Union[_proof_pb2.Proof, _Mapping]] = ..., layout: _Optional[_Union[_layout_pb2.Layout, _Mapping]] = ..., excuse: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases", "ok", "stale", "reason", "executor", "seed", "device")
+    __slots__ = ("format_version", "kernel", "check", "verdict", "findings", "warnings", "cases", "ok", "stale", "reason", "executor", "seed", "device", "launches")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     CHECK_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +48,7 @@ class Report(_message.Message):
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHES_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     kernel: str
     check: str
@@ -61,4 +62,17 @@ class Report(_message.Message):
     executor: str
     seed: int
     device: str
-    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ..., ok: bool = ..., stale: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., executor: _Optional[str] = ..., seed: _Optional[int] = ..., device: _Optional[str] = ...) -> None: ...
+    launches: Launches
+    def __init__(self, format_version: _Optional[int] = ..., kernel: _Optional[str] = ..., check: _Optional[str] = ..., verdict: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., warnings: _Optional[_Iterable[_Union[_finding_pb2.Finding, _Mapping]]] = ..., cases: _Optional[_Iterable[_Union[CaseResult, _Mapping]]] = ..., ok: bool = ..., stale: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., executor: _Optional[str] = ..., seed: _Optional[int] = ..., device: _Optional[str] = ..., launches: _Optional[_Union[Launches, _Mapping]] = ...) -> None: ...
+
+class Launches(_message.Message):
+    __slots__ = ("run", "skipped", "unsupported", "configs_left_out")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    UNSUPPORTED_FIELD_NUMBER: _ClassVar[int]
+    CONFIGS_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    run: int
+    skipped: int
+    unsupported: int
+    configs_left_out: int
+    def __init__(self, run: _Optional[int] = ..., skipped: _Optional[int] = ..., unsupported: _Optional[int] = ..., configs_left_out: _Optional[int] = ...) -> None: ...

@@ -16,7 +16,7 @@ from kernvet.spec.proto import finding_pb2 as kernvet_dot_spec_dot_proto_dot_fin
 from kernvet.spec.proto import kernel_pb2 as kernvet_dot_spec_dot_proto_dot_kernel__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#kernvet/spec/proto/reproducer.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a\x1fkernvet/spec/proto/kernel.proto\"\x9a\x01\n\nReproducer\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12#\n\x06kernel\x18\x02 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12\x1c\n\x05sizes\x18\x03 \x03(\x0b\x32\r.kernvet.Size\x12!\n\x07\x66inding\x18\x04 \x01(\x0b\x32\x10.kernvet.Finding\x12\x0e\n\x06target\x18\x05 \x01(\t\"P\n\x04Size\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04word\x18\x04 \x01(\tH\x00\x42\x07\n\x05valueb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#kernvet/spec/proto/reproducer.proto\x12\x07kernvet\x1a kernvet/spec/proto/finding.proto\x1a\x1fkernvet/spec/proto/kernel.proto\"\x9a\x01\n\nReproducer\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12#\n\x06kernel\x18\x02 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12\x1c\n\x05sizes\x18\x03 \x03(\x0b\x32\r.kernvet.Size\x12!\n\x07\x66inding\x18\x04 \x01(\x0b\x32\x10.kernvet.Finding\x12\x0e\n\x06target\x18\x05 \x01(\t\"P\n\x04Size\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04word\x18\x04 \x01(\tH\x00\x42\x07\n\x05value\"\xdc\x01\n\x0bSavedLaunch\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\r\n\x05\x65ntry\x18\x02 \x01(\t\x12\x0c\n\x04grid\x18\x03 \x03(\x03\x12\r\n\x05\x62lock\x18\x04 \x03(\x03\x12\x14\n\x0cshared_bytes\x18\x05 \x01(\x03\x12\x12\n\nparameters\x18\x06 \x03(\x0c\x12\r\n\x05names\x18\x07 \x03(\t\x12-\n\x0b\x61llocations\x18\x08 \x03(\x0b\x32\x18.kernvet.SavedAllocation\x12!\n\x07\x66inding\x18\t \x01(\x0b\x32\x10.kernvet.Finding\"q\n\x0fSavedAllocation\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\x04\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x0c\n\x04slot\x18\x03 \x03(\x04\x12\r\n\x05label\x18\x04 \x01(\t\x12\x10\n\x08is_freed\x18\x05 \x01(\x08\x12\x10\n\x08variable\x18\x06 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,4 +27,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_REPRODUCER']._serialized_end=270
   _globals['_SIZE']._serialized_start=272
   _globals['_SIZE']._serialized_end=352
+  _globals['_SAVEDLAUNCH']._serialized_start=355
+  _globals['_SAVEDLAUNCH']._serialized_end=575
+  _globals['_SAVEDALLOCATION']._serialized_start=577
+  _globals['_SAVEDALLOCATION']._serialized_end=690
 # @@protoc_insertion_point(module_scope)

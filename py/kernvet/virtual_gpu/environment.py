@@ -1,0 +1,13 @@
+"""The variables that put a command, and all that it starts, on the virtual GPU."""
+
+import os
+from pathlib import Path
+
+from kernvet.virtual_gpu.settings import Settings
+
+_SITE = str(Path(__file__).with_name("site"))
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != _SITE]
+    return settings.as_environment() | {"PYTHONPATH": os.pathsep.join([_SITE, *paths])}

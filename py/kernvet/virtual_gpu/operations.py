@@ -1,0 +1,70 @@
+"""The work that a stream takes. A graph is a list of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TypeAlias
+
+import numpy as np
+
+from kernvet.ptx.parse.syntax import Module
+from kernvet.ptx.simt.grid import Dim3
+from kernvet.spec.dtypes import U8
+from kernvet.virtual_gpu.allocations import View
+from kernvet.virtual_gpu.callers import Caller, python_caller
+from kernvet.virtual_gpu.worlds import World
+
+
+class Ending(Enum):
+    # With or without findings.
+    RAN = auto()
+    # A finding ended it early, as a trap would.
+    FAULTED = auto()
+    # It is beyond the budget, or not modelled.
+    NOT_RUN = auto()
+
+
+@dataclass(frozen=True)
+class Launch:
+    module: Module
+    entry: str
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    parameters: Sequence[bytes]
+    # Of the parameters, where the source gives them.
+    names: Sequence[str] = ()
+    caller: Caller = field(default_factory=python_caller)
+
+
+@dataclass(frozen=True)
+class Computation:
+    """Work that the host does in the device's place. `run` must reach memory only through the world that it is given.
+
+    A view that it updates, or writes only in part, is among both `reads` and `writes`.
+    """
+
+    name: str
+    reads: Sequence[View]
+    writes: Sequence[View]
+    run: Callable[[World], None]
+    caller: Caller = field(default_factory=python_caller)
+
+
+Operation: TypeAlias = Launch | Computation
+
+
+def copy(name: str, target: View, source: View, caller: Caller | None = None) -> Computation:
+    """Between views of one shape."""
+
+    def run(world: World) -> None:
+        world.cells(target)[...] = world.cells(source)
+
+    return Computation(name, [source], [target], run, caller or python_caller())
+
+
+def fill(name: str, target: View, element: bytes, caller: Caller | None = None) -> Computation:
+    def run(world: World) -> None:
+        world.cells(target)[...] = np.frombuffer(element, U8)
+
+    return Computation(name, [], [target], run, caller or python_caller())

@@ -1,0 +1,102 @@
+"""Where findings and refusals go, and whether they stop the program."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from kernvet.report import findings
+from kernvet.spec.expectations import parse_known_finding
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import KernvetError, Undecided
+from kernvet.support.text import shown
+from kernvet.virtual_gpu.allocations import Origin
+from kernvet.virtual_gpu.callers import Caller, sites_of, with_source
+from kernvet.virtual_gpu.journal import Event, Writer
+from kernvet.virtual_gpu.settings import Settings
+
+
+class Interrupted(BaseException):
+    """Ends a test or a program. It is no Exception, so that no handler of the project's takes it for its own."""
+
+
+class Reporter:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known = [parse_known_finding(key, why, "exec") for key, why in settings.known_findings.items()]
+        self.journal = Writer(settings.journal)
+        self.begin(None)
+
+    def begin(self, deadline: Deadline | None) -> None:
+        """A test has one deadline, and ends at its first finding. A program goes on, and each launch has its own."""
+        self._deadline = deadline
+        self._seen: set[object] = set()
+        self._interruption = ""
+        # After work that ended early or never ran, memory that it should have written tells nothing.
+        self.trusts_memory = True
+
+    @property
+    def deadline(self) -> Deadline:
+        return self._deadline or Deadline.after(self._settings.seconds)
+
+    def excuse_for(self, finding: Finding) -> str:
+        return next((known.reason for known in self._known if known.matches(finding)), "")
+
+    def goes_on_after(self, finding: Finding) -> bool:
+        return self._deadline is None or bool(self.excuse_for(finding))
+
+    def report(self, finding: Finding, save: Callable[[Path, Finding], None] | None = None) -> None:
+        """Once for each place. `finding.case` names the kernel, and `save` writes a reproducer under a folder."""
+        key = finding.kind, finding.case, *((site.role, site.file, site.line) for site in finding.sites)
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        finding.excuse = self.excuse_for(finding)
+        if save and self._settings.out and not finding.excuse:
+            try:
+                save(Path(self._settings.out), finding)
+            except KernvetError as error:
+                finding.details.append(f"There is no reproducer: {error.message}.")
+        self.journal.add(Event.FINDING, finding.case, finding)
+        if not self.goes_on_after(finding):
+            self.stop(findings.headline(finding))
+
+    def report_undefined(self, origin: Origin, outcome: str, caller: Caller) -> None:
+        """`outcome` says what the undefined bytes have reached."""
+        if not self.trusts_memory:
+            return
+        memory = f"{origin.buffer}, from {origin.label}," if origin.buffer else f"memory from {origin.label}"
+        story = {
+            None: f"{memory} that nothing has written",
+            Kind.UNWRITTEN_OUTPUT: f"{memory} has cells that the kernel leaves unwritten, and one",
+            Kind.UNINITIALIZED_READ: f"{memory} is read before anything has written it, and the value",
+        }[origin.kind]
+        kind = origin.kind or Kind.UNINITIALIZED_READ
+        finding = Finding(kind=kind, message=f"{story} {outcome}", case=origin.kernel, buffer=origin.buffer)
+        finding.sites.extend([with_source(origin.site)] if origin.site else [])
+        finding.sites.extend(sites_of(origin.launched, "launch") + sites_of(origin.allocated, "allocation"))
+        finding.sites.extend(sites_of(caller, "use"))
+        self.report(finding, origin.save)
+
+    def refuse(self, error: KernvetError, name: str, caller: Caller) -> None:
+        """Work that is not run: it is skipped if the error is Undecided, and else unsupported."""
+        places = [f"\n  called at {shown(file)}:{line}" for file, line in caller()]
+        reason = f"{error}{''.join(places[:1])}"
+        self.journal.add(Event.SKIPPED if isinstance(error, Undecided) else Event.UNSUPPORTED, name, reason)
+        self.trusts_memory = False
+        self.stop(f"{name} was not run: {reason}")
+
+    def stop(self, reason: str) -> None:
+        self._interruption = self._interruption or reason
+
+    def interrupt(self) -> None:
+        if self._interruption:
+            reason, self._interruption = self._interruption, ""
+            raise Interrupted(reason)
+
+
+@cache
+def current_reporter() -> Reporter:
+    """It is apart from the device, which a test that uses no GPU need not load."""
+    return Reporter(Settings.from_environment())
