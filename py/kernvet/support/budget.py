@@ -51,6 +51,9 @@ CONFIRMING = Allowance(seconds=30)
 TRACING = Allowance(seconds=180)
 REPORTING = Allowance(0.1, seconds=1)
 
+# On the virtual GPU, for the configs of one autotuning that come after its winner.
+OTHER_CONFIGS = Allowance(0.1)
+
 # Layout.
 TIMING = Allowance(0.25, seconds=30)
 

@@ -6,7 +6,7 @@ from functools import cache
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.support.deadlines import Deadline
 from kernvet.support.endings import our_bugs_named
-from kernvet.support.errors import KernvetError
+from kernvet.support.errors import InternalError, KernvetError
 from kernvet.virtual_gpu.callers import Caller, python_caller
 from kernvet.virtual_gpu.computations import Computations
 from kernvet.virtual_gpu.launches import Execution, name_of
@@ -45,8 +45,10 @@ class Device:
                     return Execution(operation, stream, self.memory, self.streams, self.reporter).run()
                 return self.computations.run(operation, stream)
         except KernvetError as error:
-            name = name_of(operation.entry) if isinstance(operation, Launch) else operation.name
-            self.refuse(error, name, operation.caller)
+            if not isinstance(operation, Launch):
+                self.refuse(error, operation.name, operation.caller)
+            elif not (operation.trial and operation.trial.deadline) or isinstance(error, InternalError):
+                self.refuse(error, name_of(operation.entry), operation.caller)
             return Ending.NOT_RUN
 
     def report(self, finding: Finding) -> None:

@@ -13,6 +13,10 @@ _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
     "torch": ("", "pytorch:install"),
     "triton": ("", "triton:install"),
+    "torch._inductor.config": ("", "triton.inductor:configure"),
+    "torch._inductor.runtime.cache_dir_utils": ("", "triton.inductor:separate_caches"),
+    "torch._inductor.runtime.benchmarking": ("", "triton.inductor:replace_benchmarks"),
+    "torch._inductor.runtime.triton_heuristics": ("", "triton.inductor:check_configs"),
 }
 
 

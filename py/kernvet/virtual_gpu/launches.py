@@ -53,7 +53,7 @@ class Execution:
             reporter,
         )
         self._name = name_of(launch.entry)
-        self._deadline: Deadline = reporter.deadline
+        self._deadline: Deadline = (launch.trial and launch.trial.deadline) or reporter.deadline
         self._case = Case("", (), {}, launch.grid, launch.block, launch.shared_bytes)
 
     def run(self) -> Ending:
@@ -108,11 +108,15 @@ class Execution:
             else:
                 finding.details.append(_about(fault.buffer, allocation, self._launch))
         finding.details.append(f"The grid is {list(self._launch.grid)}, and a block {list(self._launch.block)}.")
+        finding.details.extend([self._launch.trial.note] if self._launch.trial else [])
         return finding
 
     def _commit(self, binding: Binding, outcome: LiveOutcome) -> None:
         """The other worlds and the snapshot come first, while memory is as the launch found it."""
         uses = [(use, binding.allocations[use.address], _footprint(use.region, True)) for use in outcome.uses]
+        if trial := self._launch.trial:
+            changed = {allocation: use.region.table for use, allocation, wrote in uses if wrote}
+            trial.before_commit(list(changed), any(each.has_reads or each.has_strong for each in changed.values()))
         reader = next((each for each in uses if each[0].undefined_read), None)
         is_partial = [bool(allocation.validity and not _covers(wrote, allocation)) for _, allocation, wrote in uses]
         save = None

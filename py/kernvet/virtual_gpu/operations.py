@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.simt.grid import Dim3
 from kernvet.spec.dtypes import U8
-from kernvet.virtual_gpu.allocations import View
+from kernvet.support.deadlines import Deadline
+from kernvet.virtual_gpu.allocations import Allocation, View
 from kernvet.virtual_gpu.callers import Caller, python_caller
 from kernvet.virtual_gpu.worlds import World
 
@@ -24,6 +25,17 @@ class Ending(Enum):
     NOT_RUN = auto()
 
 
+class Trial(NamedTuple):
+    """What an autotuner adds to a launch."""
+
+    # A line for its findings.
+    note: str
+    # With one, the program does not need the launch, and goes on if it cannot be run.
+    deadline: Deadline | None
+    # It is given the allocations that are about to change, and whether the launch has also read any of them.
+    before_commit: Callable[[Sequence[Allocation], bool], None]
+
+
 @dataclass(frozen=True)
 class Launch:
     module: Module
@@ -35,6 +47,7 @@ class Launch:
     # Of the parameters, where the source gives them.
     names: Sequence[str] = ()
     caller: Caller = field(default_factory=python_caller)
+    trial: Trial | None = None
 
 
 @dataclass(frozen=True)

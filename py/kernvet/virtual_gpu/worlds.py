@@ -5,6 +5,7 @@ in three other worlds, where unwritten memory held other garbage. A byte is unde
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -84,6 +85,22 @@ def define_bytes(allocation: Allocation, low: int, high: int, mask: Array | None
     validity.missing -= int(np.count_nonzero(part) - before)
     if not validity.missing:
         allocation.validity = None
+
+
+def undefine(allocation: Allocation, span: slice, mask: Array, origin: Origin) -> None:
+    """Those bytes of the span count as never written, whatever they hold."""
+    defined, validity = _no_byte(allocation.size), allocation.validity
+    defined[:] = validity is None or (validity.defined is not None and validity.defined)
+    defined[span] &= ~mask
+    allocation.validity = Validity(origin, allocation.size - int(np.count_nonzero(defined)), defined)
+
+
+def copied(validity: Validity | None) -> Validity | None:
+    if validity is None or validity.defined is None:
+        return validity and replace(validity)
+    defined = _no_byte(len(validity.defined))
+    defined[:] = validity.defined
+    return replace(validity, defined=defined)
 
 
 def compare(allocation: Allocation, others: Sequence[Array], origin: Origin) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from kernvet import ptx
 from kernvet.frontends import artifacts, cuda_toolkit, symbols
@@ -18,6 +19,13 @@ _NEWEST = re.compile(r"Unsupported \.version .*; current version is '([\d.]+)'")
 _COMPLAINT = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal)\s*: (.*)", re.MULTILINE)
 
 
+class Usage(NamedTuple):
+    """Of one thread."""
+
+    registers: int
+    local_bytes: int
+
+
 class _Refused(Exception):
     """With ptxas's log. It is not cached, since the cause may be a full disk."""
 
@@ -30,6 +38,10 @@ def check(module: ptx.Module, entry: str, case: Case, options: Sequence[str] = (
 
 
 def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence[str] = ()) -> int:
+    return usage_of(tool, module, entry, options).registers
+
+
+def usage_of(tool: Path, module: ptx.Module, entry: str, options: Sequence[str] = ()) -> Usage:
     """Raises InputError if ptxas refuses the kernel."""
     arch = module.target if module.capability >= _OLDEST else f"sm_{_OLDEST}"
     flags = [f"-arch={arch}", "--verbose", *options]
@@ -38,9 +50,10 @@ def registers_used(tool: Path, module: ptx.Module, entry: str, options: Sequence
     # The file table holds paths, which a key must not.
     text = re.sub(r'(?m)^([ \t]*\.file\s+\d+\s+)".*', r'\1"source"', module.text)
 
-    key = ("ptxas 3", cuda_toolkit.version(tool), *flags, text)
+    key = ("ptxas 4", cuda_toolkit.version(tool), *flags, text)
     try:
-        return int(artifacts.cached_between_runs(key, partial(_assembled, tool, flags, module.path, text)))
+        counts = artifacts.cached_between_runs(key, partial(_assembled, tool, flags, module.path, text))
+        return Usage(*map(int, counts.split()))
     except _Refused as refusal:
         first = _COMPLAINT.search(log := str(refusal))
     line, message = first.groups("") if first else ("", log.strip()[:300])
@@ -64,7 +77,8 @@ def _assembled(tool: Path, flags: Sequence[str], path: str, text: str) -> bytes:
         return _assembled(tool, flags, path, older)
     if done.returncode:
         raise _Refused(log or "no reason is given")
-    return str(max(map(int, re.findall(r"Used (\d+) registers", log)), default=0)).encode()
+    patterns = (r"Used (\d+) registers", r"(\d+) bytes stack frame")
+    return " ".join(str(max(map(int, re.findall(each, log)), default=0)) for each in patterns).encode()
 
 
 def _place(module: ptx.Module, entry: str, line: str) -> str:

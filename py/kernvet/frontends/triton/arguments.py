@@ -22,7 +22,7 @@ _IN_TRITON = {
     **{f"f{bits}": f"fp{bits}" for bits in (16, 32, 64)},
     **{"pred": "u1", "bf16": "bf16", "f8e4m3fn": "fp8e4nv", "f8e5m2": "fp8e5"},
 }
-_FROM_TRITON = {theirs: ours for ours, theirs in _IN_TRITON.items()} | {"i1": "pred"}
+FROM_TRITON = {theirs: ours for ours, theirs in _IN_TRITON.items()} | {"i1": "pred"}
 _TMA_ALIGNMENT = 16
 _FIRST_WITH_TMA = 90
 
@@ -133,10 +133,10 @@ def compiled(declared: Parameter | None, name: str, kind: Any, value: Any, capab
     elif isinstance(declared, Buffer) and str(kind).startswith("*"):
         yield declared.name, "", None
     elif kind != "constexpr":
-        if isinstance(declared, Buffer | Struct) or kind not in _FROM_TRITON:
+        if isinstance(declared, Buffer | Struct) or kind not in FROM_TRITON:
             raise InputError(f"`{name}` would be passed as {kind}", "args", "Check the order of `args`.")
         yield (
             declared.name if declared else f"Triton's {name}",
-            _FROM_TRITON[kind],
+            FROM_TRITON[kind],
             None if is_free(declared) else value,
         )

@@ -9,6 +9,7 @@ from triton import knobs
 from triton.runtime import Autotuner, Heuristics, JITFunction
 from triton.runtime.jit import create_function_from_signature
 
+from kernvet.frontends.triton import wrappers
 from kernvet.frontends.triton.arguments import Compiled, compiled, for_constant, for_parameter, is_free
 from kernvet.frontends.triton.request import Call, Source
 from kernvet.spec import attributes
@@ -42,18 +43,14 @@ class Binding:
 class Entry:
     def __init__(self, function: Any, source: Source, backend: Any) -> None:
         self.backend = backend
-        self._decorators = []
-        while isinstance(function, Autotuner | Heuristics):
-            self._decorators.append(function)
-            function = function.fn
+        *outer, function = wrappers.layers(function)
+        self._decorators = [each for each in outer if isinstance(each, Autotuner | Heuristics)]
         if not isinstance(function, JITFunction):
             remedy = "Name the function under @triton.jit, not the one that launches it, and unset TRITON_INTERPRET."
             raise InputError(f"`{source.entry}` is not a Triton kernel", shown(source.files[0]), remedy)
         self.jit = function
         self._file = function.fn.__code__.co_filename
-        lines, first = function.raw_src, function.starting_line_number
-        line = first + next(number for number, text in enumerate(lines) if text.lstrip().startswith("def "))
-        self.place = f"{shown(self._file)}:{line}"
+        self.place = "{}:{}".format(*wrappers.definition(function))
         if function.is_gluon():
             raise Unsupported("Gluon kernels are not compiled", self.place, "Declare its PTX as a ptx_kernel.")
         self._tuner = next((each for each in self._decorators if isinstance(each, Autotuner)), None)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -10,17 +9,12 @@ from typing import Any
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompilationError, make_backend
 
-from kernvet.frontends.ptx import line_tables
-from kernvet.frontends.sources import alias
-from kernvet.frontends.triton import absent_gpu, importing, markers
+from kernvet.frontends.triton import absent_gpu, importing, markers, source_lines
 from kernvet.frontends.triton.binding import Binding, Entry
 from kernvet.frontends.triton.request import Call, Source
 from kernvet.support.errors import InputError, KernvetError, Unsupported
 from kernvet.support.text import abridged, shown
 
-_FILE = re.compile(r'^(\s*\.file\s+\d+\s+)"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?.*', re.MULTILINE)
-_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
-_LOC = re.compile(r"^[ \t]*\.loc\s.*\n", re.MULTILINE)
 _KEPT = 64
 _FIRST_WITH_PDL = 90
 
@@ -96,7 +90,7 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
     if len(_builds) >= _KEPT:
         del _builds[next(iter(_builds))]
     _builds[key] = {
-        "ptx": _localized(module, source),
+        "ptx": source_lines.localized(module, source.files),
         "symbol": metadata["name"],
         "warps": metadata["num_warps"],
         "shared": metadata["shared"],
@@ -106,20 +100,6 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
         "calls_library": markers.are_needed(text),
     }
     return _builds[key]
-
-
-def _localized(ptx: str, source: Source) -> str:
-    numbers = {os.path.realpath(file): number for number, file in enumerate(source.files)}
-
-    def renamed(match: re.Match[str]) -> str:
-        parts = (os.fsdecode(part.encode().decode("unicode_escape").encode("latin-1")) for part in match.groups("")[1:])
-        number = numbers.get(os.path.realpath(os.path.join(*parts)))
-        return f'{match[1]}"{"library" if number is None else alias(number)}"'
-
-    # LLVM counts on from the source line through the lines of an inline asm, of which Triton's loads are made.
-    ptx = _INLINE_ASM.sub(lambda block: _LOC.sub("", block[0]), ptx)
-    # Comments quote paths, which an artifact must not hold.
-    return re.sub(r"[ \t]*//.*", "", line_tables.localize(_FILE.sub(renamed, ptx)))
 
 
 def _explained(error: BaseException, source: Source, place: str) -> InputError:

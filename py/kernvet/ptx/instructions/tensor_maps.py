@@ -3,6 +3,7 @@
 A map's 128 bytes are opaque, so the layout here is our own.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,18 @@ _MAP = np.dtype(
 )
 # By `elemtype`. The types that a copy would flush, round or pad are left out.
 _ELEMENT_BYTES = {0: 1, 1: 2, 2: 4, 3: 4, 4: 8, 5: 8, 6: 2, 7: 4, 9: 8, 10: 2}
+# An `elemtype` that is none of those.
+CONVERTING = 11
 _MAX_BOX_SIDE = 256
 _MAX_BOX_BYTES = 1 << 18
+
+
+def encoded(**fields: int | Sequence[int]) -> bytes:
+    """A map that the host makes. Its fields are named, and count, as for `tensormap.replace`."""
+    made = np.zeros(1, _MAP)
+    for name, value in fields.items():
+        made[name].reshape(-1)[: np.size(value)] = value
+    return made.tobytes()
 
 
 class Chunks(NamedTuple):

@@ -14,6 +14,8 @@ from kernvet.values.pointers import Longs, Struct, struct, viewer
 HEAP_BLOCK = "heap block"
 # Shared, local and constant addresses may be held in 32 bits. A generic address is the same number as the specific one.
 _NEAR_SLOT = 1 << 20
+# Triton holds the address of a parameter that is a tensor map in 32 bits, too.
+_TENSOR_MAP_BYTES = 128
 _END_OF_SHARED, _END_OF_NEAR = 1 << 30, 1 << 31
 # Matrix descriptors hold just 18 bits of an address, so kernels that use them get shared memory packed.
 _PACKED_GAP = 2048
@@ -62,7 +64,8 @@ class AddressSpace:
         self._publish(0)
 
     def place(self, region: Region) -> Region:
-        if region.space in ("local", "const") and region.size <= _NEAR_SLOT // 2 and self._near_slots:
+        is_near = region.space in ("local", "const") or (region.space == "param" and region.size == _TENSOR_MAP_BYTES)
+        if is_near and region.size <= _NEAR_SLOT // 2 and self._near_slots:
             start = self._near_slots.pop()
             region.table.base = start + _NEAR_SLOT // 2
         elif region.space != "shared":
