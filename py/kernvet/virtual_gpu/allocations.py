@@ -83,6 +83,8 @@ class Allocation:
     validity: Validity | None = None
     freed: Caller | None = None
     accesses: list[Access] = field(default_factory=list)
+    # Counts the changes to its bytes, or to which are defined.
+    version: int = 0
 
     def holds(self, address: int) -> bool:
         return self.address <= address < self.address + self.size

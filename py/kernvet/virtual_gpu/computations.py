@@ -43,6 +43,7 @@ class Computations:
                     self._reporter.report(_bad_view(name, view, is_write, caller))
                     self._reporter.trusts_memory = False
                     return False
+                allocation.version += is_write
                 access = Access(stream.handle, tick, is_write, footprint, name, caller)
                 if race := hazards.race_of(self._streams, stream, allocation, access):
                     self._reporter.report(race)

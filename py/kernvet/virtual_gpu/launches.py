@@ -1,5 +1,7 @@
 """Runs and checks one launch, and commits what it wrote."""
 
+import ctypes
+import sys
 from functools import cache, partial
 
 import numpy as np
@@ -21,12 +23,14 @@ from kernvet.virtual_gpu.callers import sites_of, with_source
 from kernvet.virtual_gpu.journal import Event
 from kernvet.virtual_gpu.memory import Memory
 from kernvet.virtual_gpu.operations import Ending, Launch
+from kernvet.virtual_gpu.repeats import Repeats
 from kernvet.virtual_gpu.reporter import Reporter
 from kernvet.virtual_gpu.streams import Stream, Streams
 from kernvet.virtual_gpu.worlds import World
 
 # By kernel, the positions of the parameters that it has been seen to write through.
 _written: dict[str, set[int]] = {}
+_repeats = Repeats()
 _STRAY = (Kind.OUT_OF_BOUNDS_READ, Kind.OUT_OF_BOUNDS_WRITE)
 # A launch that leaves undefined bytes is copied, in case they reach a result later.
 _MOST_BYTES_KEPT = 16 << 20
@@ -55,14 +59,21 @@ class Execution:
         self._name = name_of(launch.entry)
         self._deadline: Deadline = (launch.trial and launch.trial.deadline) or reporter.deadline
         self._case = Case("", (), {}, launch.grid, launch.block, launch.shared_bytes)
+        self._accesses: list[tuple[Allocation, Access]] = []
+        # Whether it is known to have changed nothing.
+        self._is_idle = not memory.is_open_to_host and not launch.trial
 
     def run(self) -> Ending:
         launch, reporter = self._launch, self._reporter
         self._deadline.check("waiting to launch the kernel")
+        if (earlier := _repeats.accesses_of(launch, self._streams.are_many)) is not None:
+            return self._repeat(earlier)
         written = _written.setdefault(launch.entry, set())
         binding = Binding(self._memory, launch, written, self._streams.are_many, self._survives)
         outcome = self._run(binding)
         reporter.journal.add(Event.RAN, self._name)
+        if outcome.printed:
+            _print(b"".join(outcome.printed))
         # After an access that was left out, any other fault may be of our making.
         faults = [*binding.strays.values(), *(outcome.faults if not (binding.strays and outcome.is_whole) else ())]
         for fault in faults:
@@ -71,14 +82,26 @@ class Execution:
         if binding.strays or not outcome.is_whole:
             reporter.trusts_memory = False
         self._commit(binding, outcome)
+        is_silent = not outcome.printed and all(map(self._survives, faults))
+        if outcome.is_whole and is_silent and self._is_idle:
+            _repeats.note(launch, self._streams.are_many, binding.allocations.values(), self._accesses)
         return Ending.RAN if outcome.is_whole else Ending.FAULTED
+
+    def _repeat(self, accesses: list[tuple[Allocation, Access]]) -> Ending:
+        """Only its order against other streams is new."""
+        self._reporter.journal.add(Event.RAN, self._name)
+        tick = self._streams.begin(self._stream)
+        for allocation, access in accesses:
+            self._touch(allocation, access._replace(stream=self._stream.handle, tick=tick, caller=self._launch.caller))
+        return Ending.RAN
 
     def _survives(self, finding: Finding) -> bool:
         return self._reporter.goes_on_after(self._explained(finding, None))
 
     def _run(self, binding: Binding, round_limit: float = float("inf")) -> LiveOutcome:
         launch = self._launch
-        live, is_checked = Live(launch.parameters, binding, round_limit), binding.world is worlds.ACTUAL
+        live = Live(launch.parameters, binding, round_limit, launch.is_cooperative)
+        is_checked = binding.world is worlds.ACTUAL
         reasoning = partial(_for_reasoning, launch)
         while True:
             try:
@@ -130,7 +153,7 @@ class Execution:
         for use, allocation, wrote in uses:
             self._note_accesses(use, allocation, wrote, tick, outcome)
             if wrote:
-                allocation.data[wrote.low : wrote.high] = use.region.table.array("data")[wrote.low : wrote.high]
+                self._write_back(use, allocation, wrote)
             key = hex(allocation.address)
             if (
                 origin
@@ -147,7 +170,16 @@ class Execution:
                     site.role = "nearest write" if wrote else "never written by"
                     allocation.validity.origin = self._origin(allocation, binding, Kind.UNWRITTEN_OUTPUT, site, save)
 
+    def _write_back(self, use: Use, allocation: Allocation, wrote: Footprint) -> None:
+        old, new = (data[wrote.low : wrote.high] for data in (allocation.data, use.region.table.array("data")))
+        if self._memory.is_open_to_host or not worlds.is_defined(allocation, wrote) or not np.array_equal(old, new):
+            old[:] = new
+            allocation.version += 1
+            self._is_idle = False
+
     def _compare(self, allocation: Allocation, others: list[Array], origin: Origin) -> None:
+        allocation.version += 1
+        self._is_idle = False
         worlds.compare(allocation, others, origin)
         if allocation.validity and allocation.space is not Space.DEVICE:
             allocation.validity = None
@@ -190,8 +222,20 @@ class Execution:
             if footprint is not None and not allocation.freed:
                 site = outcome.site_at(region, footprint.low, is_write)
                 access = Access(self._stream.handle, tick, is_write, footprint, self._name, self._launch.caller, site)
-                if race := hazards.race_of(self._streams, self._stream, allocation, access):
-                    self._reporter.report(race)
+                self._touch(allocation, access)
+
+    def _touch(self, allocation: Allocation, access: Access) -> None:
+        self._accesses.append((allocation, access))
+        if race := hazards.race_of(self._streams, self._stream, allocation, access):
+            self._reporter.report(race)
+
+
+def _print(text: bytes) -> None:
+    """After what the program has printed, which may still be in Python's buffer or in C's."""
+    sys.stdout.flush()
+    libc = ctypes.CDLL(None)
+    libc.fwrite(text, ctypes.c_size_t(1), ctypes.c_size_t(len(text)), stdout := ctypes.c_void_p.in_dll(libc, "stdout"))
+    libc.fflush(stdout)
 
 
 def _covers(footprint: Footprint | None, allocation: Allocation) -> bool:

@@ -82,11 +82,11 @@ class Memory:
     def view(self, address: int, shape: tuple[int, ...], strides: tuple[int, ...] = (1,), item: int = 1) -> View:
         return View(self.find(address), address, shape, strides, item)
 
-    def variable(self, module: Module, variable: Variable) -> Allocation:
+    def variable(self, module: Module, variable: Variable, space: Space = Space.DEVICE) -> Allocation:
         """The storage of a `__device__` or `__constant__` variable."""
         if variable not in self._variables:
             allocation = self._variables[variable] = self.allocate(
-                size_of(variable), variable.source_name, caller=tuple
+                size_of(variable), variable.source_name, space, tuple
             )
             allocation.validity = None
             if variable.initial:

@@ -48,6 +48,8 @@ class Launch:
     names: Sequence[str] = ()
     caller: Caller = field(default_factory=python_caller)
     trial: Trial | None = None
+    # Whether `grid.sync()` works.
+    is_cooperative: bool = True
 
 
 @dataclass(frozen=True)

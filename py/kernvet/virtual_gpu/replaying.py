@@ -43,7 +43,10 @@ def replay(directory: Path, deadline: Deadline) -> Report:
         for allocation, each in zip(allocations, saved.allocations, strict=True):
             device.memory.restore(allocation, variables.get(each.variable))
         shape = (x, y, z), (width, height, depth), saved.shared_bytes
-        device.submit(Launch(module, saved.entry, *shape, list(saved.parameters), list(saved.names), caller))
+        arguments = list(saved.parameters), list(saved.names)
+        device.submit(
+            Launch(module, saved.entry, *shape, *arguments, caller, is_cooperative=not saved.lacks_grid_barrier)
+        )
         # What became of undefined bytes later is not saved, so it is enough that the launch leaves them again.
         for origin in (each.validity.origin for each in allocations if each.validity):
             is_same = origin.kind is Kind.UNINITIALIZED_READ or origin.buffer == saved.finding.buffer

@@ -1,5 +1,6 @@
 """Where findings and refusals go, and whether they stop the program."""
 
+import atexit
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,7 +27,20 @@ class Reporter:
         self._settings = settings
         self._known = [parse_known_finding(key, why, "exec") for key, why in settings.known_findings.items()]
         self.journal = Writer(settings.journal)
+        # The last finding, even if it had been reported before.
+        self.latest: Finding | None = None
+        self._at_end: list[Callable[[], None]] = []
         self.begin(None)
+
+    def at_end(self, settle: Callable[[], None]) -> None:
+        """For findings that stand only if a test or the program ends with nothing done about them."""
+        self._at_end.append(settle)
+        atexit.register(settle)
+
+    def end(self) -> None:
+        """Of a test."""
+        for settle in self._at_end:
+            settle()
 
     def begin(self, deadline: Deadline | None) -> None:
         """A test has one deadline, and ends at its first finding. A program goes on, and each launch has its own."""
@@ -48,6 +62,7 @@ class Reporter:
 
     def report(self, finding: Finding, save: Callable[[Path, Finding], None] | None = None) -> None:
         """Once for each place. `finding.case` names the kernel, and `save` writes a reproducer under a folder."""
+        self.latest = finding
         key = finding.kind, finding.case, *((site.role, site.file, site.line) for site in finding.sites)
         if key in self._seen:
             return

@@ -61,6 +61,7 @@ def save(snapshot: Snapshot, out: Path, finding: Finding) -> None:
             for address, size, slot, label, is_freed, variable in snapshot.allocations
         ],
         finding=finding,
+        lacks_grid_barrier=not launch.is_cooperative,
     )
     draft = out / f".{uuid.uuid4().hex}.draft"
     try:

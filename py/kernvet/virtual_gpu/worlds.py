@@ -12,7 +12,7 @@ import numpy as np
 from kernvet.ptx.simt.taints import POISON_BYTES
 from kernvet.spec.dtypes import PRED, U8, Array
 from kernvet.values import sparse
-from kernvet.virtual_gpu.allocations import Allocation, Origin, Validity, View, host_bytes
+from kernvet.virtual_gpu.allocations import Allocation, Footprint, Origin, Validity, View, host_bytes
 from kernvet.virtual_gpu.memory import require_room
 
 OTHERS = range(len(POISON_BYTES))
@@ -57,6 +57,13 @@ def undefined_origin(view: View) -> Origin | None:
     if validity is None or not view.size or (validity.defined is not None and view.cells(validity.defined).all()):
         return None
     return validity.origin
+
+
+def is_defined(allocation: Allocation, footprint: Footprint) -> bool:
+    if (validity := allocation.validity) is None or validity.defined is None:
+        return validity is None
+    part = validity.defined[footprint.low : footprint.high]
+    return bool((part[footprint.mask()] if footprint.mask else part).all())
 
 
 def define(view: View) -> None:

@@ -49,7 +49,7 @@ def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | N
         return np.array([machine.case.shared_bytes])
     if name in _WORKSPACE_SHIFTS:
         workspace = machine.variables.of_driver(GRID_BARRIER, "global", _WORKSPACE_BYTES)
-        return np.array([workspace.base >> _WORKSPACE_SHIFTS[name]])
+        return np.array([workspace.base >> _WORKSPACE_SHIFTS[name] if machine.is_cooperative else 0])
     if name == "%reserved_smem_offset_1":
         return np.array([machine.variables.of_driver("scratch of cooperative groups", "shared", _RESERVED_BYTES).base])
     if name in CLOCKS:

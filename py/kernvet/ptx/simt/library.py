@@ -10,6 +10,7 @@ from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Call, Instruction, Operand, Register, Symbol
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.simt.printing import printed
 from kernvet.spec.dtypes import F32, F64, S32, U8, U64, DType
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
@@ -48,6 +49,9 @@ def run_library_call(lanes: Lanes, instruction: Instruction, name: str) -> None:
         return
     elif name == "vprintf":
         result = np.zeros(1, S32)
+        if machine.printed is not None:
+            text, values = (np.asarray(_argument(lanes, instruction, each, U64)) for each in call.arguments)
+            result = printed(lanes, instruction, text, values, machine.printed)
     elif name in ("malloc", "free") and len(call.arguments) == 1:
         result = _use_heap(lanes, instruction, name == "free")
     elif name in ("memcpy", "memmove", "memset") and len(call.arguments) == 3:

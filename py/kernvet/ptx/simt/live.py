@@ -60,6 +60,7 @@ class Use(NamedTuple):
 class LiveOutcome(Outcome):
     uses: list[Use] = field(default_factory=list)
     rounds: int = 0
+    printed: list[bytes] = field(default_factory=list)
     # Whether every thread ran to its end.
     is_whole: bool = False
     # From a role and a shadow's record to the place of that access.
@@ -76,6 +77,7 @@ class Live:
     parameters: Sequence[bytes]
     memory: Memory
     round_limit: float = float("inf")
+    is_cooperative: bool = True
 
 
 class LiveArguments:
@@ -84,6 +86,7 @@ class LiveArguments:
         self._regions: dict[int, Region] = {}
         self.parameters: dict[Variable, Region] = {}
         self.outcome = LiveOutcome(hazards=machine.hazards)
+        machine.printed, machine.is_cooperative = self.outcome.printed, live.is_cooperative
         machine.addresses.on_miss = self._map_on_demand
         machine.variables.provider = self._variable
         machine.survives = self._survives

@@ -82,6 +82,10 @@ class Machine:
         self.table.keeps_shadows = diagnose
         # Whether the run goes on after a fault, without the lanes' access.
         self.survives: Callable[[Finding], bool] | None = None
+        # What the kernel prints, where anybody reads it.
+        self.printed: list[bytes] | None = None
+        # Without a cooperative launch, `grid.sync()` finds no barrier and traps.
+        self.is_cooperative = True
         self.hazards: list[Hazard] = []
         self.assumptions: dict[str, None] = {}
         self.path: Path | None = None
