@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from kernvet.virtual_gpu.cuda import toolkit
 from kernvet.virtual_gpu.settings import Settings
 
 _SITE = str(Path(__file__).with_name("site"))
@@ -10,4 +11,4 @@ _SITE = str(Path(__file__).with_name("site"))
 
 def environment(settings: Settings) -> dict[str, str]:
     paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != _SITE]
-    return settings.as_environment() | {"PYTHONPATH": os.pathsep.join([_SITE, *paths])}
+    return settings.as_environment() | toolkit.environment(settings) | {"PYTHONPATH": os.pathsep.join([_SITE, *paths])}

@@ -1,0 +1,58 @@
+"""Links the PTX of translation units that were compiled apart, with `-rdc`, as nvlink would their machine code."""
+
+import re
+from collections.abc import Sequence
+
+_NAME = r"[A-Za-z_$%][\w$]*"
+_LINKAGE = r"^(?:\.(?P<linkage>visible|extern|weak|common)\s+)?"
+_VARIABLE = re.compile(
+    rf"{_LINKAGE}\.(?:global|const|shared)\s(?:\s*(?:\.attribute\(.*?\)|\.\w+|\d+))*\s*(?P<name>{_NAME})[^;]*;", re.M
+)
+_FUNCTION = re.compile(
+    rf"{_LINKAGE}\.(?:func|entry)\s*(?:\.attribute\(.*?\)\s*)?(?:\([^)]*\)\s*)?(?P<name>{_NAME})", re.M
+)
+_FILE_NUMBER = re.compile(r"(^[ \t]*\.(?:file|loc)\s+|\binlined_at\s+)(\d+)", re.M)
+_DEBUG_SECTION = re.compile(r"^[ \t]*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.M)
+_FILES_IN_A_UNIT = 100_000
+
+
+def linked(texts: Sequence[str]) -> list[str]:
+    """One module if any unit uses what another defines. Otherwise they stay apart, and only those in use are parsed."""
+    found = [each for text in texts if len(texts) > 1 for each in _declarations(text)]
+    defined = _defined(found)
+    is_needed = any(each["linkage"] == "extern" and each["name"] in defined for each in found)
+    return [merged(texts)] if is_needed else list(texts)
+
+
+def merged(texts: Sequence[str]) -> str:
+    found = list(map(_declarations, texts))
+    defined = _defined([each for unit in found for each in unit])
+    taken, variables, bodies = set(defined), dict[str, str](), []
+    for number, (text, unit) in enumerate(zip(texts, found, strict=True)):
+        private = {each["name"] for each in unit if not each["linkage"]}
+        text = _renumbered(_renamed(_DEBUG_SECTION.sub("", text), private & taken, number), number)
+        taken |= private
+        # Variables come first, since one must be declared before its use, and only once.
+        for each in _VARIABLE.finditer(text):
+            if each["linkage"] != "extern" or each["name"] not in defined:
+                variables.setdefault(each["name"], each[0])
+        bodies.append(_VARIABLE.sub("", text))
+    header = re.findall(r"(?m)^\.(?:version|target|address_size)\b.*", texts[0])
+    return "\n".join([*header, *variables.values(), *bodies])
+
+
+def _declarations(text: str) -> list[re.Match[str]]:
+    return [*_VARIABLE.finditer(text), *_FUNCTION.finditer(text)]
+
+
+def _defined(found: Sequence[re.Match[str]]) -> set[str]:
+    """For other units to use."""
+    return {each["name"] for each in found if each["linkage"] in ("visible", "weak", "common")}
+
+
+def _renamed(text: str, names: set[str], unit: int) -> str:
+    return re.sub(_NAME, lambda word: f"{word[0]}${unit}" if word[0] in names else word[0], text) if names else text
+
+
+def _renumbered(text: str, unit: int) -> str:
+    return _FILE_NUMBER.sub(lambda match: f"{match[1]}{int(match[2]) + unit * _FILES_IN_A_UNIT}", text)
