@@ -14,6 +14,7 @@ import pytest
 from kernvet.spec.kernel import Kernel
 
 # pytest loads this in every project where kernvet is installed, so the checkers are imported late.
+from kernvet.support import budget
 from kernvet.support.errors import KernvetError
 
 
@@ -25,8 +26,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernvet")
     group.addoption("--kernvet-seed", type=int, default=0, metavar="N", help="chooses inputs and sampled sizes")
     group.addoption("--kernvet-executor", default="x86", metavar="NAME", help="where kernels are fuzzed (default x86)")
-    group.addoption("--kernvet-seconds", type=float, default=300.0, metavar="N", help="the limit for one test")
+    group.addoption("--kernvet-seconds", type=float, metavar="N", help="the limit for one test")
+    group.addoption("--kernvet-gpu", metavar="ARCH", help="run the tests on a virtual GPU, such as sm_80")
+    group.addoption("--kernvet-known-findings", type=Path, metavar="FILE", help="findings to excuse on the virtual GPU")
     group.addoption("--kernvet-out", type=Path, metavar="DIR", help="where to keep reports and reproducers")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest.py, which may import torch."""
+    if early_config.known_args_namespace.kernvet_gpu is not None:
+        from kernvet.cli.pytest_gpu import VirtualGpu
+
+        try:
+            early_config.pluginmanager.register(VirtualGpu(early_config), "kernvet-gpu")
+        except KernvetError as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 def pytest_pycollect_makeitem(collector: pytest.Module | pytest.Class, name: str, obj: object) -> "Declaration | None":
@@ -76,7 +91,8 @@ class Check(pytest.Item):
         option = self.config.option
         out, keep = self._empty_folder(), bool(option.kernvet_out)
         try:
-            settings = settings_for(executor, option.kernvet_seed, option.kernvet_seconds, out)
+            seconds = budget.CHECK_SECONDS if option.kernvet_seconds is None else option.kernvet_seconds
+            settings = settings_for(executor, option.kernvet_seed, seconds, out)
             report = drive(self._kernel, check, settings, Selection(shard=position, shards=count))
             save_report(report, out)
             keep = keep or not report.ok

@@ -24,9 +24,9 @@ class Computations:
         if origin and any(view.allocation is None or view.allocation.space is not Space.DEVICE for view in work.writes):
             self._reporter.report_undefined(origin, "reaches the host", work.caller)
             origin = None
-        written = [view.allocation for view in work.writes]
-        others = [World(number, written) for number in worlds.OTHERS] if origin else []
+        others = [World(number) for number in worlds.OTHERS] if origin else []
         for world in (*others, worlds.ACTUAL):
+            world.will_write(work.writes)
             work.run(world)
         settle(work.writes, others, origin)
         return Ending.RAN

@@ -1,9 +1,11 @@
 """The virtual GPU of this process."""
 
 import threading
+from collections.abc import Callable
 from functools import cache
 
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.support import deadlines
 from kernvet.support.deadlines import Deadline
 from kernvet.support.endings import our_bugs_named
 from kernvet.support.errors import InternalError, KernvetError
@@ -26,6 +28,8 @@ class Device:
         self.streams = Streams()
         self.reporter = reporter
         self.computations = Computations(self.streams, reporter)
+        # Lets a framework hand over the memory that it has freed.
+        self.before_work: Callable[[], None] = lambda: None
         # Threads of the host take turns.
         self.lock = threading.RLock()
 
@@ -39,8 +43,10 @@ class Device:
         if stream.capture is not None:
             stream.capture.append(operation)
             return Ending.RAN
+        started = deadlines.now()
         try:
             with self.lock, our_bugs_named():
+                self.before_work()
                 if isinstance(operation, Launch):
                     return Execution(operation, stream, self.memory, self.streams, self.reporter).run()
                 return self.computations.run(operation, stream)
@@ -50,6 +56,8 @@ class Device:
             elif not (operation.trial and operation.trial.deadline) or isinstance(error, InternalError):
                 self.refuse(error, name_of(operation.entry), operation.caller)
             return Ending.NOT_RUN
+        finally:
+            self.reporter.charge(deadlines.now() - started)
 
     def report(self, finding: Finding) -> None:
         self.reporter.report(finding)

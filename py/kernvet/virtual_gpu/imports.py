@@ -11,7 +11,7 @@ from kernvet.support.lookup import function_named
 # By module, what to call before and after it is loaded.
 _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
-    "torch": ("", "pytorch:install"),
+    "torch": ("", "pytorch.registration:install"),
     "triton": ("", "triton:install"),
     "torch._inductor.config": ("", "triton.inductor:configure"),
     "torch._inductor.runtime.cache_dir_utils": ("", "triton.inductor:separate_caches"),

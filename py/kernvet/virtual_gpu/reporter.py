@@ -1,7 +1,9 @@
 """Where findings and refusals go, and whether they stop the program."""
 
 import atexit
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +19,8 @@ from kernvet.virtual_gpu.callers import Caller, sites_of, with_source
 from kernvet.virtual_gpu.journal import Event, Writer
 from kernvet.virtual_gpu.settings import Settings
 
+_NOWHERE = Writer("")
+
 
 class Interrupted(BaseException):
     """Ends a test or a program. It is no Exception, so that no handler of the project's takes it for its own."""
@@ -30,7 +34,7 @@ class Reporter:
         # The last finding, even if it had been reported before.
         self.latest: Finding | None = None
         self._at_end: list[Callable[[], None]] = []
-        self.begin(None)
+        self.begin(False)
 
     def at_end(self, settle: Callable[[], None]) -> None:
         """For findings that stand only if a test or the program ends with nothing done about them."""
@@ -42,23 +46,37 @@ class Reporter:
         for settle in self._at_end:
             settle()
 
-    def begin(self, deadline: Deadline | None) -> None:
-        """A test has one deadline, and ends at its first finding. A program goes on, and each launch has its own."""
-        self._deadline = deadline
+    def begin(self, is_test: bool) -> None:
+        """A test has one budget, and ends at its first finding. A program goes on, and each launch has a budget."""
+        self._is_test, self._seconds_left = is_test, self._settings.seconds
         self._seen: set[object] = set()
         self._interruption = ""
         # After work that ended early or never ran, memory that it should have written tells nothing.
         self.trusts_memory = True
 
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """For a look at memory that is not the project's own."""
+        state, self.trusts_memory, self._seconds_left = (self.trusts_memory, self._seconds_left), False, math.inf
+        journal, self.journal = self.journal, _NOWHERE
+        try:
+            yield
+        finally:
+            (self.trusts_memory, self._seconds_left), self.journal = state, journal
+
     @property
     def deadline(self) -> Deadline:
-        return self._deadline or Deadline.after(self._settings.seconds)
+        return Deadline.after(self._seconds_left)
+
+    def charge(self, seconds: float) -> None:
+        """Only the device's work counts, so a test may take its time to build an extension."""
+        self._seconds_left -= seconds * self._is_test
 
     def excuse_for(self, finding: Finding) -> str:
         return next((known.reason for known in self._known if known.matches(finding)), "")
 
     def goes_on_after(self, finding: Finding) -> bool:
-        return self._deadline is None or bool(self.excuse_for(finding))
+        return not self._is_test or bool(self.excuse_for(finding))
 
     def report(self, finding: Finding, save: Callable[[Path, Finding], None] | None = None) -> None:
         """Once for each place. `finding.case` names the kernel, and `save` writes a reproducer under a folder."""
@@ -79,7 +97,8 @@ class Reporter:
 
     def report_undefined(self, origin: Origin, outcome: str, caller: Caller) -> None:
         """`outcome` says what the undefined bytes have reached."""
-        if not self.trusts_memory:
+        # When an assertion fails, pytest prints its tensors.
+        if not self.trusts_memory or any(file.endswith("_pytest/_io/saferepr.py") for file, _ in caller()):
             return
         memory = f"{origin.buffer}, from {origin.label}," if origin.buffer else f"memory from {origin.label}"
         story = {
@@ -103,7 +122,8 @@ class Reporter:
         self.stop(f"{name} was not run: {reason}")
 
     def stop(self, reason: str) -> None:
-        self._interruption = self._interruption or reason
+        if self.journal is not _NOWHERE:
+            self._interruption = self._interruption or reason
 
     def interrupt(self) -> None:
         if self._interruption:

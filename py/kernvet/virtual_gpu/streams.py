@@ -45,6 +45,9 @@ class Streams:
         self._complete: Clock = {}
         self._own = threading.local()
 
+    def __iter__(self) -> Iterator[Stream]:
+        return iter(self._all.values())
+
     @property
     def current(self) -> Stream:
         return self._all[self.current_handle()]

@@ -21,10 +21,14 @@ OTHERS = range(len(POISON_BYTES))
 class World:
     """Memory as one world has it. Any but the actual one, whose number is None, works on copies."""
 
-    def __init__(self, number: int | None = None, written: Sequence[Allocation | None] = ()) -> None:
+    def __init__(self, number: int | None = None) -> None:
         self.number = number
-        self._written = written
+        self._written: set[Allocation | None] = set()
         self._copies: dict[Allocation, Array] = {}
+
+    def will_write(self, views: Sequence[View]) -> None:
+        if self.number is not None:
+            self._written.update(view.allocation for view in views)
 
     def data(self, allocation: Allocation) -> Array:
         if self.number is None or (allocation.validity is None and allocation not in self._written):

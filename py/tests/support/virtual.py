@@ -34,3 +34,10 @@ def execute(folder, *command, flags=()):
     done = python(folder, "-m", "kernvet", "exec", "--json", "--out", "out", *flags, "--", *command)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout), done.stderr
+
+
+def pytest_on_gpu(folder, *arguments):
+    """The plugin is named, since the package need not be installed."""
+    (folder / "pytest.ini").touch()
+    plugins = "-p", "no:kernvet", "-p", "kernvet.cli.pytest_plugin", "-p", "no:hypothesispytest"
+    return python(folder, "-m", "pytest", "-c", "pytest.ini", "--rootdir=.", *plugins, *arguments)

@@ -120,7 +120,7 @@ def test_one_cell_past_an_allocation_is_found_and_replays(gpu, x_cells, y_cells,
 
 def test_a_test_ends_at_its_first_finding_unless_that_is_excused(tmp_path):
     gpu = Gpu(tmp_path, known_findings={"out_of_bounds_read at increment": "padded by the caller"})
-    gpu.device.reporter.begin(Deadline.after(60))
+    gpu.device.reporter.begin(is_test=True)
     assert gpu.launch("increment", gpu.empty(10), gpu.given(range(9)), 10) is Ending.RAN
     gpu.device.interrupt()
     assert gpu.launch("increment", gpu.empty(9), gpu.given(range(10)), 10) is Ending.FAULTED

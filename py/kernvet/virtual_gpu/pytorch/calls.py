@@ -1,0 +1,253 @@
+"""One call of one of PyTorch's operators."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from kernvet.support.errors import Undecided, Unsupported
+from kernvet.virtual_gpu import computations, worlds
+from kernvet.virtual_gpu.allocations import Origin, View
+from kernvet.virtual_gpu.callers import python_caller
+from kernvet.virtual_gpu.device import Device
+from kernvet.virtual_gpu.memory import require_room
+from kernvet.virtual_gpu.operations import Computation
+from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS, Kernel
+from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, mapped, on_host, view_of, within
+from kernvet.virtual_gpu.worlds import ACTUAL, World
+
+# These write their first argument without reading it.
+_OVERWRITING = frozenset(
+    [
+        "copy_",
+        "fill_",
+        "zero_",
+        "normal_",
+        "uniform_",
+        "random_",
+        "bernoulli_",
+        "exponential_",
+        "cauchy_",
+        "geometric_",
+        "log_normal_",
+        "_foreach_zero_",
+        "_foreach_copy_",
+    ]
+)
+# Arguments that may be on the CPU, beside tensors of no dimensions.
+_ON_EITHER = {
+    "copy_": ("self", "src"),
+    "_foreach_copy_": ("self", "src"),
+    **dict.fromkeys(("index", "_index_put_impl_", "_unsafe_index"), ("indices",)),
+    **dict.fromkeys(("_ctc_loss", "_ctc_loss_backward"), ("targets", "input_lengths", "target_lengths")),
+}
+# Generous, so that only a product that is far beyond the budget is refused untried.
+_OPERATIONS_A_SECOND = 1e11
+
+
+class Operator:
+    def __init__(self, op: Any, kernel: Kernel | None) -> None:
+        self.op, self.kernel = op, kernel
+        self.packet: str = op.overloadpacket.__name__
+        self.name = f"aten::{self.packet}"
+        formals = op._schema.arguments
+        self.formals: list[str] = [formal.name for formal in formals]
+        written = [formal for formal in formals if formal.alias_info and formal.alias_info.is_write]
+        self.outs = {formal.name for formal in written if formal.kwarg_only}
+        # Batch norm's schemas do not own up to its running statistics.
+        self.updated = {formal.name for formal in written} - self.outs | {"running_mean", "running_var"}
+        self.unread = self.outs | ({"self"} if self.packet in _OVERWRITING else set())
+        self.is_random = torch.Tag.nondeterministic_seeded in op.tags
+        self.synchronizes = not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(op.tags)
+        self.synchronizes &= self.packet != "index"
+
+
+class Call:
+    def __init__(self, gpu: Device, operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self._gpu, self._operator, self._count = gpu, operator, len(arguments)
+        self._given = dict(zip(operator.formals, arguments, strict=False)) | keywords
+        self._caller = python_caller()
+        self._reads: list[View] = []
+        self._updates: list[View] = []
+        self._writes_host = self._reads_host = False
+        for name, value in self._given.items():
+            for tensor in within(value):
+                if not tensor.is_cuda:
+                    self._admit(name, tensor)
+                elif name not in operator.outs:
+                    view = view_of(tensor)
+                    self._reads += [view] * (name not in operator.unread)
+                    self._updates += [view] * (name in operator.updated)
+
+    def _admit(self, name: str, tensor: torch.Tensor) -> None:
+        operator = self._operator
+        is_written = name in operator.updated or name in operator.outs
+        if name in _ON_EITHER.get(operator.packet, ()):
+            self._writes_host |= is_written
+            self._reads_host |= not is_written
+        elif (tensor.dim() or is_written) and not (operator.packet == "cat" and tensor.shape == (0,)):
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found at least two devices, cuda:0 and "
+                f"{tensor.device}! (when checking argument `{name}` of {operator.name})"
+            )
+
+    def run(self) -> Any:
+        gpu, operator, stream = self._gpu, self._operator, self._gpu.streams.current
+        if operator.kernel is None:
+            raise Unsupported("this operator has no kernel for the CPU, which stands in for the GPU's")
+        blocks = operator.synchronizes or (
+            (self._writes_host or self._reads_host) and not self._given.get("non_blocking")
+        )
+        if stream.capture is not None:
+            if blocks:
+                raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+            return self._capture()
+        self._require_budget()
+        origin = computations.first_origin(self._reads)
+        if origin and self._writes_host:
+            gpu.reporter.report_undefined(origin, "reaches the host", self._caller)
+            origin = None
+        others = self._in_other_worlds(origin) if origin else []
+        actual = self._compute(ACTUAL)
+        if origin and (not others or any(_outline(each) != _outline(actual) for _, each in others)):
+            gpu.reporter.report_undefined(origin, f"decides the result of {operator.name}", self._caller)
+            origin, others = None, []
+        result, targets = self._allocate(*actual)
+        writes = self._updates + list(map(view_of, targets))
+        if gpu.computations.begin(operator.name, self._reads, writes, stream, self._caller):
+            for world, computed in (*others, (ACTUAL, actual)):
+                world.will_write(writes)
+                _store(world, targets, computed)
+            computations.settle(writes, [world for world, _ in others], origin)
+        if blocks:
+            gpu.streams.synchronize(stream)
+        return result
+
+    def _require_budget(self) -> None:
+        size, deadline = sum(view.extent for view in (*self._reads, *self._updates)), self._gpu.deadline
+        deadline.check("PyTorch's operators ran")
+        if self._operator.packet in PRODUCTS and len(matrices := [v for v in self._reads if len(v.shape) > 1]) > 1:
+            left, right = (
+                (view.shape for view in matrices[:2])
+                if "scaled" in self._operator.packet
+                else (view.shape for view in matrices[-2:])
+            )
+            size += 4 * math.prod(left[:-1]) * right[-1]
+            if (
+                seconds := 2 * math.prod(left) * right[-1] / _OPERATIONS_A_SECOND / torch.get_num_threads()
+            ) > deadline.seconds_left:
+                raise Undecided(
+                    f"the product would take over {seconds:,.0f} s, and {deadline.seconds_left:.0f} s are left"
+                )
+        # A result is made on the CPU and then copied, and narrow types are widened.
+        require_room(3 * size)
+
+    def _in_other_worlds(self, origin: Origin) -> list[tuple[World, "_Computed"]]:
+        """None of them, if garbage makes the operator fail."""
+        others = [World(number) for number in worlds.OTHERS]
+        for world in others:
+            world.will_write(self._updates)
+        try:
+            return [(world, self._compute(world)) for world in others]
+        except (RuntimeError, IndexError, ValueError):
+            return []
+
+    def _compute(self, world: World, device: torch.device = CPU) -> "_Computed":
+        """The result, and by `id` the caller's tensor for each that stood in for one. An `out` gets a new tensor."""
+        operator, storages, originals, outs = self._operator, {}, {}, []
+
+        def standing_in(is_out: bool, tensor: torch.Tensor) -> torch.Tensor:
+            if is_out or device is not CPU:
+                other = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=device)
+            else:
+                other = on_host(tensor, world, storages) if tensor.is_cuda else tensor
+            originals[id(other)] = tensor, other
+            outs.extend([other] * is_out)
+            return other
+
+        given = {
+            name: device
+            if isinstance(value, torch.device)
+            else mapped(lambda each: standing_in(name in operator.outs, each), value)  # noqa: B023
+            for name, value in self._given.items()
+        }
+        kernel = operator.kernel if device is CPU else operator.op
+        assert kernel is not None
+        with self._random_numbers(given, world) if operator.is_random else contextlib.nullcontext():
+            values = list(given.items())
+            result = kernel(*(value for _, value in values[: self._count]), **dict(values[self._count :]))
+        return result, originals, outs
+
+    @contextlib.contextmanager
+    def _random_numbers(self, given: dict[str, Any], world: World) -> Iterator[None]:
+        """Lends the device's generator to the CPU. Every world gets the same numbers."""
+        generator = given.get("generator") or torch.cuda.default_generators[0]
+        if generator.device.type != "cuda":
+            raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
+        if "generator" in given:
+            given["generator"] = None
+        own = torch.default_generator.get_state()
+        torch.default_generator.set_state(generator.get_state())
+        try:
+            yield
+            if world is ACTUAL:
+                generator.set_state(torch.default_generator.get_state())
+        finally:
+            torch.default_generator.set_state(own)
+
+    def _allocate(
+        self, result: Any, originals: "_Originals", outs: list[torch.Tensor]
+    ) -> tuple[Any, list[torch.Tensor]]:
+        """The result on the device, and the tensors there that are still to be filled."""
+        targets = []
+        for out in outs:
+            target = originals[id(out)][0]
+            targets.append(target if target.shape == out.shape else target.resize_(out.shape))
+
+        def placed(tensor: torch.Tensor) -> torch.Tensor:
+            if id(tensor) in originals:
+                return originals[id(tensor)][0]
+            if tensor.layout != torch.strided or tensor.is_quantized:
+                raise Unsupported("sparse and quantized tensors are not modelled")
+            targets.append(torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=GPU))
+            return targets[-1]
+
+        return mapped(placed, result), targets
+
+    def _capture(self) -> Any:
+        result, targets = self._allocate(*self._compute(World(0), torch.device("meta")))
+        writes = self._updates + list(map(view_of, targets))
+
+        def run(world: World) -> None:
+            with torch.no_grad():
+                _store(world, targets, self._compute(world))
+
+        self._gpu.submit(Computation(self._operator.name, self._reads, writes, run, self._caller))
+        return result
+
+
+_Originals = dict[int, tuple[torch.Tensor, torch.Tensor]]
+_Computed = tuple[Any, _Originals, list[torch.Tensor]]
+
+
+def _store(world: World, targets: list[torch.Tensor], computed: _Computed) -> None:
+    result, originals, outs = computed
+    sources = outs + [each for each in within(result) if id(each) not in originals]
+    for target, source in zip(targets, sources, strict=True):
+        alias = on_host(target, world, {})
+        if 0 in target.stride():
+            alias, source = (
+                each.as_strided(
+                    [n if step else min(n, 1) for n, step in zip(target.shape, target.stride(), strict=True)],
+                    each.stride(),
+                )
+                for each in (alias, source)
+            )
+        alias.copy_(source)
+
+
+def _outline(computed: _Computed) -> str:
+    """All that the host learns of a result: its numbers, and the shapes of its tensors."""
+    return repr(mapped(lambda tensor: tensor.shape, (computed[0], computed[2])))

@@ -1,0 +1,65 @@
+"""PyTorch's own operators on the virtual GPU: each runs on the CPU, and is checked like any other work."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from kernvet.support import deadlines
+from kernvet.support.errors import Undecided, Unsupported
+from kernvet.virtual_gpu import device, worlds
+from kernvet.virtual_gpu.pytorch import requests
+from kernvet.virtual_gpu.pytorch.calls import Call, Operator
+from kernvet.virtual_gpu.pytorch.host_kernels import host_kernel
+
+Kernel = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+_CORE: Any = torch._C
+_CPU_KEY = _CORE.DispatchKey.CPU
+# A kernel sees plain tensors, but the caller's autocast and its modes may still be in force.
+_NO_AUTOCAST = _CORE.DispatchKeySet(_CORE.DispatchKey.AutocastCPU) | _CORE.DispatchKeySet(
+    _CORE.DispatchKey.AutocastCUDA
+)
+_RESIZING = frozenset({"resize_", "set_"})
+_METADATA = frozenset({"is_set_to", "_nested_view_from_buffer"})
+
+
+@cache
+def kernel_of(name: str) -> Kernel:
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    if name == "aten::set_":
+        return lambda arguments, keywords: arguments[0].set_(arguments[0].new_empty(0))
+    if packet in _RESIZING:
+        return partial(_resize, op)
+    if op.is_view or torch.Tag.inplace_view in op.tags or packet in _METADATA:
+        return lambda arguments, keywords: op._op_dk(_CPU_KEY, *arguments, **keywords)
+    if packet == "record_stream":
+        return lambda arguments, keywords: requests.requests().share(arguments[0].data_ptr(), arguments[1].stream_id)
+    return partial(_run, Operator(op, host_kernel(op)))
+
+
+def _resize(op: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A storage that grows is copied to a new allocation."""
+    memory, tensor = device.current().memory, arguments[0]
+    storage = next((each for each in arguments[1:] if isinstance(each, torch.UntypedStorage)), tensor.untyped_storage())
+    before = memory.find(storage.data_ptr())
+    validity = before.validity if before else None
+    result = op._op_dk(_CPU_KEY, *arguments, **keywords)
+    after = memory.find(storage.data_ptr())
+    if before and after and after is not before and not (validity and validity.defined is None):
+        worlds.define_bytes(after, 0, before.size, validity.defined if validity else None)
+    return result
+
+
+def _run(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    gpu, started = device.current(), deadlines.now()
+    with gpu.lock, _CORE.DisableTorchFunction(), _CORE._ExcludeDispatchKeyGuard(_NO_AUTOCAST):
+        try:
+            return Call(gpu, operator, arguments, keywords).run()
+        except (Undecided, Unsupported) as error:
+            gpu.refuse(error, operator.name)
+        finally:
+            gpu.reporter.charge(deadlines.now() - started)
+            gpu.interrupt()

@@ -1,0 +1,228 @@
+"""The parts of `torch._C` that the CUDA build has, put there before `torch.cuda` looks for them."""
+
+import ctypes
+import os
+import sys
+import types
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from kernvet.support.errors import Unsupported
+from kernvet.virtual_gpu import device
+from kernvet.virtual_gpu.operations import Operation
+from kernvet.virtual_gpu.pytorch import native, requests
+
+_CUDA_RELEASE = "13.0"
+_DEVICE_TYPE = 1
+_NOTHING = """_cuda_emptyCache _host_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_resetAccumulatedMemoryStats
+    _cuda_clearCublasWorkspaces _cuda_setMemoryFraction _cuda_set_sync_debug_mode _cuda_cudaCachingAllocator_enable
+    _accelerator_emptyCache _accelerator_emptyHostCache _accelerator_resetAccumulatedStats _cuda_releasePool
+    _cuda_set_conv_benchmark_empty_cache _cuda_set_cudnn_benchmark_limit"""
+_UNMODELLED = """_cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle _cuda_jiterator_compile_and_launch_kernel
+    _cuda_cudaCachingAllocator_raw_alloc _cuda_changeCurrentAllocator _cuda_beginAllocateCurrentThreadToPool
+    _cuda_beginAllocateCurrentStreamToPool _cuda_memorySnapshot _cuda_record_memory_history _cuda_getCheckpointState"""
+
+
+def install() -> None:
+    core, library = sys.modules["torch._C"], native.library()
+    ctypes.c_void_p.in_dll(library, "kernvet_forward").value = ctypes.cast(requests.forward, ctypes.c_void_p).value
+    library.kernvet_install()
+    requests.requests()
+    version: Any = __import__("torch.version", fromlist=["cuda"])
+    version.cuda = version.cuda or _CUDA_RELEASE
+    vars(core).update({name: _answering(None) for name in _NOTHING.split()})
+    vars(core).update({name: _refusing(name) for name in _UNMODELLED.split()})
+    vars(core).update(_devices() | _streams(core) | _memory() | _libraries())
+
+
+def _answering(answer: object) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: answer
+
+
+def _refusing(name: str) -> Callable[..., None]:
+    def refuse(*arguments: object, **keywords: object) -> None:
+        device.current().refuse(Unsupported("this part of `torch.cuda` is not modelled"), name.removeprefix("_cuda_"))
+        device.current().interrupt()
+
+    return refuse
+
+
+class DeviceProperties:
+    def __init__(self) -> None:
+        model = device.current().model
+        self.name = self.gcnArchName = model.name
+        self.major, self.minor = divmod(model.capability, 10)
+        self.total_memory, self.L2_cache_size = model.memory_bytes, model.l2_bytes
+        self.multi_processor_count, self.regs_per_multiprocessor = model.processors, model.registers
+        self.max_threads_per_multi_processor = model.threads_per_processor
+        self.max_threads_per_block, self.warp_size = 1024, 32
+        self.shared_memory_per_block, self.shared_memory_per_block_optin = 48 << 10, model.shared_per_block
+        self.shared_memory_per_multiprocessor = model.shared_per_processor
+        self.is_integrated = self.is_multi_gpu_board = self.pci_bus_id = self.pci_device_id = self.pci_domain_id = 0
+        self.clock_rate, self.memory_clock_rate, self.memory_bus_width = 1_410_000, 1_593_000, 5120
+        self.uuid = uuid.UUID(int=model.capability)
+
+    def __repr__(self) -> str:
+        return f"_CudaDeviceProperties(name={self.name!r}, major={self.major}, minor={self.minor})"
+
+
+def _choose(index: int) -> int:
+    if index > 0:
+        raise RuntimeError("CUDA error: invalid device ordinal")
+    return min(index, 0)
+
+
+def _devices() -> dict[str, object]:
+    core, first_process = sys.modules["torch._C"], [0]
+
+    def init() -> None:
+        first_process[0] = os.getpid()
+        cuda: Any = sys.modules["torch.cuda"]
+        cuda.default_generators = (core.Generator("cuda"),)
+
+    return {
+        "_has_cuda": True,
+        "_has_cudnn": False,
+        "_cuda_init": init,
+        "_cuda_isInBadFork": lambda: first_process[0] not in (0, os.getpid()),
+        "_cuda_getDeviceCount": _answering(1),
+        "_cuda_getDevice": _answering(0),
+        "_cuda_setDevice": _choose,
+        "_cuda_exchangeDevice": _choose,
+        "_cuda_maybeExchangeDevice": _choose,
+        "_cuda_hasPrimaryContext": _answering(True),
+        "_cuda_canDeviceAccessPeer": _answering(False),
+        "_cuda_getArchFlags": _answering(f"sm_{device.current().model.capability}"),
+        "_cuda_getCompiledVersion": _answering(int(float(_CUDA_RELEASE) * 1000)),
+        "_cuda_get_sync_debug_mode": _answering(0),
+        "_CudaDeviceProperties": DeviceProperties,
+    }
+
+
+def _streams(core: Any) -> dict[str, object]:
+    streams = device.current().streams
+
+    class StreamBase(core.Stream):  # type: ignore[misc]
+        priority = 0
+        cuda_stream = property(lambda self: self.stream_id)
+
+        def __new__(cls, priority: int = 0, stream_ptr: int | None = None, **identity: int) -> Any:
+            handle = identity.get("stream_id", stream_ptr)
+            handle = requests.requests().new_stream() if handle is None else handle
+            stream = super().__new__(cls, stream_id=handle, device_index=0, device_type=_DEVICE_TYPE)
+            stream.priority = priority
+            return stream
+
+        @staticmethod
+        def priority_range() -> tuple[int, int]:
+            return 0, -3
+
+    class EventBase(core.Event):  # type: ignore[misc]
+        cuda_event = property(lambda self: self.event_id)
+
+        def __new__(cls, enable_timing: bool = False, **others: bool) -> Any:
+            return super().__new__(cls, "cuda", enable_timing=enable_timing)
+
+        def elapsed_time(self, end: Any) -> float:
+            if not (self.event_id and end.event_id):
+                raise ValueError("Both events must be recorded before calculating elapsed time.")
+            return requests.requests().nanoseconds(self.event_id, end.event_id) / 1e6
+
+    def set_stream(stream_id: int, device_index: int, device_type: int) -> None:
+        core._accelerator_setStream(StreamBase(stream_id=stream_id))
+
+    return {
+        "_CudaStreamBase": StreamBase,
+        "_CudaEventBase": EventBase,
+        "_CUDAGraph": Graph,
+        "_graph_pool_handle": _answering((0, 1)),
+        "_cuda_setStream": set_stream,
+        "_cuda_getCurrentRawStream": lambda index: streams.current_handle(),
+        "_cuda_getCurrentStream": lambda index: (streams.current_handle(), 0, _DEVICE_TYPE),
+        "_cuda_getDefaultStream": _answering((0, 0, _DEVICE_TYPE)),
+        "_cuda_getStreamFromExternal": lambda handle, index: (handle, 0, _DEVICE_TYPE),
+        "_cuda_isCurrentStreamCapturing": lambda: streams.current.capture is not None,
+        "_cuda_synchronize": streams.synchronize,
+    }
+
+
+class Graph:
+    """It runs its work in the order of capture, on one stream."""
+
+    _work: list[Operation] | None = None
+
+    def __new__(cls, keep_graph: bool = False) -> "Graph":
+        return super().__new__(cls)
+
+    def capture_begin(self, **options: object) -> None:
+        streams = device.current().streams
+        if streams.current is streams.default:
+            raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
+        self._work = streams.current.capture = []
+
+    def capture_end(self) -> None:
+        for stream in device.current().streams:
+            if stream.capture is self._work:
+                stream.capture = None
+
+    def replay(self) -> None:
+        if self._work is None:
+            raise RuntimeError("Called CUDAGraph::replay without a preceding successful capture.")
+        for work in self._work:
+            device.current().submit(work)
+            device.current().interrupt()
+
+    def reset(self) -> None:
+        self._work = None
+
+    def pool(self) -> tuple[int, int]:
+        return 0, 1
+
+    # There is nothing to prepare, and a generator moves on whenever its operator runs.
+    instantiate = register_generator_state = _answering(None)
+
+
+def _memory() -> dict[str, object]:
+    gpu = device.current()
+
+    def statistics(index: int) -> dict[str, object]:
+        requests.requests().collect_freed()
+        sizes = {"all": {"current": gpu.memory.bytes_in_use, "peak": gpu.memory.peak_bytes}}
+        return dict.fromkeys(("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"), sizes)
+
+    def reset_peak(index: int) -> None:
+        requests.requests().collect_freed()
+        gpu.memory.peak_bytes = gpu.memory.bytes_in_use
+
+    def free_and_total(index: int) -> tuple[int, int]:
+        return gpu.model.memory_bytes - gpu.memory.bytes_in_use, gpu.model.memory_bytes
+
+    cudart = types.SimpleNamespace(
+        cudaMemGetInfo=free_and_total,
+        cudaError=types.SimpleNamespace(success=0),
+        cudaProfilerStart=_answering(0),
+        cudaProfilerStop=_answering(0),
+    )
+    return {
+        "_cudart": cudart,
+        "_cuda_memoryStats": statistics,
+        "_accelerator_getDeviceStats": statistics,
+        "_cuda_resetPeakMemoryStats": reset_peak,
+        "_accelerator_resetPeakStats": reset_peak,
+        "_accelerator_getMemoryInfo": free_and_total,
+        "_accelerator_isAllocatorInitialized": _answering(True),
+        "_cuda_getAllocatorBackend": _answering("native"),
+        "_cuda_getMemoryFraction": _answering(1.0),
+        "_cuda_cudaCachingAllocator_is_enabled": _answering(False),
+    }
+
+
+def _libraries() -> dict[str, object]:
+    ranges = "rangePushA rangePop rangeStartA rangeEnd markA deviceRangeStart deviceRangeEnd"
+    return {
+        "_nvtx": types.SimpleNamespace(**dict.fromkeys(ranges.split(), _answering(0))),
+        "_cuda_tunableop_is_enabled": _answering(False),
+        "_cuda_get_conv_benchmark_empty_cache": _answering(False),
+        "_cuda_get_cudnn_benchmark_limit": _answering(10),
+    }
