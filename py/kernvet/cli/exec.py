@@ -16,6 +16,7 @@ from pathlib import Path
 
 from kernvet.api.checks import save_report
 from kernvet.cli.exits import status_of
+from kernvet.frontends.gpu_models import capability_of, model_of
 from kernvet.report import text
 from kernvet.report.model import Report
 from kernvet.spec.verdicts import Verdict
@@ -25,7 +26,6 @@ from kernvet.support.text import abridged, printable
 from kernvet.support.workers import scratch
 from kernvet.virtual_gpu import journal, known_findings, summary
 from kernvet.virtual_gpu.environment import environment
-from kernvet.virtual_gpu.models import capability_of, model_of
 from kernvet.virtual_gpu.settings import Settings
 
 _SECONDS_BETWEEN_PROGRESS = 15.0

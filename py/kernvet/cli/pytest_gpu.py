@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from kernvet.api.checks import save_report
+from kernvet.frontends.gpu_models import capability_of, model_of
 from kernvet.report import model, text
 from kernvet.spec.proto.report_pb2 import Report
 from kernvet.spec.verdicts import Verdict
@@ -21,7 +22,6 @@ from kernvet.support.errors import InputError
 from kernvet.support.text import counted, printable
 from kernvet.virtual_gpu import imports, journal, known_findings, summary
 from kernvet.virtual_gpu.environment import environment
-from kernvet.virtual_gpu.models import capability_of, model_of
 from kernvet.virtual_gpu.reporter import current_reporter
 from kernvet.virtual_gpu.settings import Settings
 

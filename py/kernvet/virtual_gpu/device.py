@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
+from kernvet.frontends.gpu_models import model_of
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.support import deadlines
 from kernvet.support.deadlines import Deadline
@@ -13,7 +14,6 @@ from kernvet.virtual_gpu.callers import Caller, python_caller
 from kernvet.virtual_gpu.computations import Computations
 from kernvet.virtual_gpu.launches import Execution, name_of
 from kernvet.virtual_gpu.memory import Memory
-from kernvet.virtual_gpu.models import model_of
 from kernvet.virtual_gpu.operations import Ending, Launch, Operation
 from kernvet.virtual_gpu.reporter import Reporter, current_reporter
 from kernvet.virtual_gpu.settings import Settings

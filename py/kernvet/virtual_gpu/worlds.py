@@ -103,6 +103,7 @@ def undefine(allocation: Allocation, span: slice, mask: Array, origin: Origin) -
     defined, validity = _no_byte(allocation.size), allocation.validity
     defined[:] = validity is None or (validity.defined is not None and validity.defined)
     defined[span] &= ~mask
+    allocation.version += 1
     allocation.validity = Validity(origin, allocation.size - int(np.count_nonzero(defined)), defined)
 
 

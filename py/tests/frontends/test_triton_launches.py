@@ -161,6 +161,39 @@ def test_torch_reports_the_gpu_that_is_compiled_for(tmp_path):
     assert kernvet.run(kernel, {"x": [0]})["y"].tolist() == [9]
 
 
+def test_a_library_and_a_heuristic_ask_about_the_gpu(tmp_path):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library" / "which_gpu.py").write_text(
+        "import torch\nimport triton\n"
+        "assert 'NVIDIA' in torch.cuda.get_device_name(torch.cuda.current_device()) and torch.cuda.device_count()\n"
+        "SHARED = triton.runtime.driver.active.utils.get_device_properties(0)['max_shared_mem']\n"
+        "def processors(_):\n    return torch.cuda.get_device_properties(0).multi_processor_count\n"
+    )
+    (tmp_path / "k.py").write_text(
+        f"import sys\nimport triton\nimport triton.language as tl\nsys.path.append('{tmp_path / 'library'}')\n"
+        "import which_gpu\nSHARED = tl.constexpr(which_gpu.SHARED)\n@triton.heuristics({'SMS': which_gpu.processors})\n"
+        "@triton.jit\ndef k(y, x, SMS: tl.constexpr):\n    tl.store(y, SHARED // 1024 * 1000 + SMS)\n"
+    )
+    for arch, answer in (("sm_80", 163_108), ("sm_90", 227_132)):
+        kernel = kernvet.triton_kernel(tmp_path / "k.py", "k", ONE_WORD, grid=1, arch=arch)
+        assert kernvet.run(kernel, {"x": [0]})["y"].tolist() == [answer]
+
+
+@pytest.mark.parametrize("attribute", ["fn", "__wrapped__", "kernel"])
+def test_a_librarys_own_wrapper_is_seen_through(tmp_path, attribute):
+    (tmp_path / "k.py").write_text(
+        "import triton\nimport triton.language as tl\n"
+        f"class Entry:\n    def __init__(self, inner):\n        self.{attribute} = inner\n"
+        "    def __getitem__(self, grid):\n        raise RuntimeError('no GPU')\n"
+        "@Entry\n@triton.autotune([triton.Config({'STEP': 1}), triton.Config({'STEP': 2})], key=[])\n"
+        "@triton.jit\ndef k(y, x, STEP: tl.constexpr):\n    tl.store(y, tl.load(x) + STEP)\n"
+    )
+    report = kernvet.fuzz(
+        kernvet.triton_kernel(tmp_path / "k.py", "k", ONE_WORD, grid=1), lambda x: x + 1, out=tmp_path
+    )
+    assert [case.verdict for case in report.cases] == ["passed", "failed"]
+
+
 def test_a_setting_that_a_later_call_changes(tmp_path):
     (tmp_path / "k.py").write_text(
         "import triton\nimport triton.language as tl\nSTEP = tl.constexpr(1)\n"

@@ -1,27 +1,39 @@
-"""Stand-ins for the GPU and for torch, which Triton files ask about as they are imported."""
+"""Answers what Triton files, their libraries and their heuristics ask about a GPU that is not there."""
 
 import contextlib
-import importlib.abc
-import importlib.machinery
-import importlib.util
-import os
+import importlib
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from unittest import mock
 
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
-from kernvet.support.text import read_bytes
+from kernvet.frontends.gpu_models import CUDA_RELEASE, Model, TorchProperties, model_of
+from kernvet.support.import_hooks import Finder, Hook
 
-_TORCH_RELEASE = "2.9.0"
+_WARP = 32
 
 
 def target(capability: int) -> Any:
-    return GPUTarget("cuda", capability, 32)
+    return GPUTarget("cuda", capability, _WARP)
+
+
+def properties_of(model: Model) -> dict[str, int]:
+    """As Triton's driver gives them."""
+    known = TorchProperties(model)
+    return {
+        "max_shared_mem": model.shared_per_block,
+        "max_num_regs": model.registers,
+        "multiprocessor_count": model.processors,
+        "warpSize": known.warp_size,
+        "sm_clock_rate": known.clock_rate,
+        "mem_clock_rate": known.memory_clock_rate,
+        "mem_bus_width": known.memory_bus_width,
+    }
 
 
 class _Driver:
@@ -29,9 +41,13 @@ class _Driver:
 
     def __init__(self, capability: int) -> None:
         self._capability = capability
+        self.utils = types.SimpleNamespace(get_device_properties=lambda _: properties_of(model_of(capability)))
 
     def get_current_target(self) -> Any:
         return target(self._capability)
+
+    def get_device_capability(self, ordinal: object = None) -> tuple[int, int]:
+        return divmod(self._capability, 10)
 
     def get_current_device(self) -> int:
         return 0
@@ -39,99 +55,59 @@ class _Driver:
     def get_active_torch_device(self) -> Any:
         return importlib.import_module("torch").device("cuda", 0)
 
+    def get_device_interface(self) -> Any:
+        return importlib.import_module("torch").cuda
+
     def get_benchmarker(self) -> None:
         return None
 
     def __getattr__(self, name: str) -> Any:
-        raise RuntimeError(f"there is no GPU to ask for `{name}`")
+        raise _NoGpu(f"there is no GPU to ask for `{name}`")
+
+
+class _NoGpu(AttributeError):
+    """Libraries probe a driver with `hasattr`."""
 
 
 @contextlib.contextmanager
 def pretending(capability: int) -> Iterator[None]:
-    previous = driver._active
-    driver.set_active(_Driver(capability))
-    try:
-        yield
-    finally:
-        driver.set_active(previous)
-
-
-class _Anything(types.ModuleType):
-    """Any part of torch: it can be imported from, called, subclassed and used as a decorator. It is false."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return vars(self).setdefault(name, _Anything(f"{self.__name__}.{name}"))
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        is_decorating = len(arguments) == 1 and isinstance(arguments[0], types.FunctionType | type)
-        return _Anything(f"{self.__name__}()") if not is_decorating else self._decorated(arguments[0])
-
-    def _decorated(self, function: Any) -> Any:
-        # Some decorators give an object with further decorators on it, as `torch.library.custom_op` does.
-        return self if "library" in self.__name__ else function
-
-    def __mro_entries__(self, bases: object) -> tuple[type, ...]:
-        return (type(self.__name__, (), {}),)
-
-    def __or__(self, other: object) -> Any:
-        return self
-
-    __ror__ = __getitem__ = __or__
-    __iter__ = None
-
-    def __bool__(self) -> bool:
-        return False
-
-    def __repr__(self) -> str:
-        return self.__name__
-
-
-class _TorchFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self) -> None:
-        self.torch: Any = _Anything("torch")
-        vars(self.torch)["__version__"] = _TORCH_RELEASE
-        self.torch.version.hip, self.torch.version.cuda = None, "12.8"
-        self.torch.cuda.is_available = lambda: True
-        self.torch.cuda.get_device_capability = lambda *_, **__: divmod(driver.active.get_current_target().arch, 10)
-
-    def find_spec(self, name: str, path: object, target: object = None) -> importlib.machinery.ModuleSpec | None:
-        return importlib.machinery.ModuleSpec(name, self, is_package=True) if name.split(".")[0] == "torch" else None
-
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
-        module: types.ModuleType = self.torch
-        for part in spec.name.split(".")[1:]:
-            module = getattr(module, part)
-        return module
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        pass
-
-
-@contextlib.contextmanager
-def torch_with_a_gpu(files: Sequence[Path], capability: int) -> Iterator[None]:
-    """A real torch tells the user's files of the same GPU as the placeholder does. Libraries get the truth."""
-    _provide_torch()
-    if not any(b"torch.cuda" in read_bytes(file) for file in files):
-        yield
-        return
-    own, cuda = {os.path.realpath(file) for file in files}, importlib.import_module("torch").cuda
-
-    def answering(answer: object, truth: Callable[..., Any]) -> Callable[..., Any]:
-        def asked(*arguments: Any, **keywords: Any) -> Any:
-            is_users = os.path.realpath(sys._getframe(1).f_code.co_filename) in own
-            return answer if is_users else truth(*arguments, **keywords)
-
-        return asked
-
     with contextlib.ExitStack() as patches:
-        for name, answer in (("is_available", True), ("get_device_capability", divmod(capability, 10))):
-            patches.enter_context(mock.patch.object(cuda, name, answering(answer, getattr(cuda, name))))
+        patches.callback(driver.set_active, driver._active)
+        driver.set_active(_Driver(capability))
+        if "torch" in sys.modules:
+            _patch_torch(capability, patches)
+        else:
+            # Importing it takes seconds, which a file that does without it is spared.
+            sys.meta_path.insert(0, finder := Finder({"torch": Hook(after=partial(_patch_torch, capability, patches))}))
+            patches.callback(sys.meta_path.remove, finder)
         yield
 
 
-def _provide_torch() -> None:
-    """Only the host code around a kernel uses torch, and that is never run."""
-    if "torch" not in sys.modules and importlib.util.find_spec("torch") is None:
-        sys.meta_path.append(_TorchFinder())
+def _patch_torch(capability: int, patches: contextlib.ExitStack) -> None:
+    torch, model = sys.modules["torch"], model_of(capability)
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_name": model.name,
+        "get_device_capability": divmod(capability, 10),
+        "get_device_properties": TorchProperties(model),
+        "is_bf16_supported": capability >= 80,
+        "is_tf32_supported": capability >= 80,
+        "mem_get_info": (model.memory_bytes, model.memory_bytes),
+    }
+    for name, answer in answers.items():
+        if (truth := getattr(torch.cuda, name, None)) is not None:
+            patches.enter_context(mock.patch.object(torch.cuda, name, _answering(answer, truth)))
+    if not torch.version.cuda:
+        patches.enter_context(mock.patch.object(torch.version, "cuda", CUDA_RELEASE))
+
+
+def _answering(answer: object, truth: Callable[..., Any]) -> Callable[..., Any]:
+    """torch itself gets the truth, or it would go on to start a driver."""
+
+    def asked(*arguments: Any, **keywords: Any) -> Any:
+        is_torch = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == "torch"
+        return truth(*arguments, **keywords) if is_torch else answer
+
+    return asked

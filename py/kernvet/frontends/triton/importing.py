@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernvet.frontends.python_files import package_of
-from kernvet.frontends.triton import absent_gpu
+from kernvet.frontends.triton import absent_torch
 from kernvet.frontends.triton.request import Source
 from kernvet.support.errors import InputError
 from kernvet.support.text import read_source, shown, suggest
@@ -28,8 +28,8 @@ def load_entry(source: Source) -> Any:
         sys.path[:0] = map(str, source.search_path[:-1])
         # Last, since files beside a kernel are often named after libraries.
         sys.path.append(str(source.search_path[-1]))
-        with absent_gpu.torch_with_a_gpu(source.files, source.capability):
-            return _entry(source)
+        absent_torch.provide()
+        return _entry(source)
 
 
 def _entry(source: Source) -> Any:

@@ -4,16 +4,15 @@ import ctypes
 import os
 import sys
 import types
-import uuid
 from collections.abc import Callable
 from typing import Any
 
+from kernvet.frontends.gpu_models import CUDA_RELEASE, TorchProperties
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.operations import Operation
 from kernvet.virtual_gpu.pytorch import native, requests
 
-_CUDA_RELEASE = "13.0"
 _DEVICE_TYPE = 1
 _NOTHING = """_cuda_emptyCache _host_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_resetAccumulatedMemoryStats
     _cuda_clearCublasWorkspaces _cuda_setMemoryFraction _cuda_set_sync_debug_mode _cuda_cudaCachingAllocator_enable
@@ -30,7 +29,7 @@ def install() -> None:
     library.kernvet_install()
     requests.requests()
     version: Any = __import__("torch.version", fromlist=["cuda"])
-    version.cuda = version.cuda or _CUDA_RELEASE
+    version.cuda = version.cuda or CUDA_RELEASE
     vars(core).update({name: _answering(None) for name in _NOTHING.split()})
     vars(core).update({name: _refusing(name) for name in _UNMODELLED.split()})
     vars(core).update(_devices() | _streams(core) | _memory() | _libraries())
@@ -48,23 +47,9 @@ def _refusing(name: str) -> Callable[..., None]:
     return refuse
 
 
-class DeviceProperties:
+class DeviceProperties(TorchProperties):
     def __init__(self) -> None:
-        model = device.current().model
-        self.name = self.gcnArchName = model.name
-        self.major, self.minor = divmod(model.capability, 10)
-        self.total_memory, self.L2_cache_size = model.memory_bytes, model.l2_bytes
-        self.multi_processor_count, self.regs_per_multiprocessor = model.processors, model.registers
-        self.max_threads_per_multi_processor = model.threads_per_processor
-        self.max_threads_per_block, self.warp_size = 1024, 32
-        self.shared_memory_per_block, self.shared_memory_per_block_optin = 48 << 10, model.shared_per_block
-        self.shared_memory_per_multiprocessor = model.shared_per_processor
-        self.is_integrated = self.is_multi_gpu_board = self.pci_bus_id = self.pci_device_id = self.pci_domain_id = 0
-        self.clock_rate, self.memory_clock_rate, self.memory_bus_width = 1_410_000, 1_593_000, 5120
-        self.uuid = uuid.UUID(int=model.capability)
-
-    def __repr__(self) -> str:
-        return f"_CudaDeviceProperties(name={self.name!r}, major={self.major}, minor={self.minor})"
+        super().__init__(device.current().model)
 
 
 def _choose(index: int) -> int:
@@ -94,7 +79,7 @@ def _devices() -> dict[str, object]:
         "_cuda_hasPrimaryContext": _answering(True),
         "_cuda_canDeviceAccessPeer": _answering(False),
         "_cuda_getArchFlags": _answering(f"sm_{device.current().model.capability}"),
-        "_cuda_getCompiledVersion": _answering(int(float(_CUDA_RELEASE) * 1000)),
+        "_cuda_getCompiledVersion": _answering(int(float(CUDA_RELEASE) * 1000)),
         "_cuda_get_sync_debug_mode": _answering(0),
         "_CudaDeviceProperties": DeviceProperties,
     }

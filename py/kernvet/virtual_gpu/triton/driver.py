@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import triton
-from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 from triton.compiler import CompiledKernel
 
-from kernvet.ptx.simt.grid import WARP
+from kernvet.frontends.triton import absent_gpu
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.triton.binaries import Binary
 from kernvet.virtual_gpu.triton.launcher import Launcher
@@ -42,10 +41,7 @@ class _Utils:
         return binary, binary, None, None, _MOST_THREADS
 
     def get_device_properties(self, ordinal: int) -> dict[str, int]:
-        model = device.current().model
-        clocks = {"sm_clock_rate": 1_410_000, "mem_clock_rate": 1_593_000, "mem_bus_width": 5120}
-        sizes = {"max_shared_mem": model.shared_per_block, "max_num_regs": model.registers, "warpSize": WARP}
-        return {"multiprocessor_count": model.processors, **sizes, **clocks}
+        return absent_gpu.properties_of(device.current().model)
 
 
 class Driver(CudaDriver):  # type: ignore[misc]
@@ -70,7 +66,7 @@ class Driver(CudaDriver):  # type: ignore[misc]
         return divmod(device.current().model.capability, 10)
 
     def get_current_target(self) -> Any:
-        return GPUTarget("cuda", device.current().model.capability, WARP)
+        return absent_gpu.target(device.current().model.capability)
 
 
 def do_bench(

@@ -89,10 +89,12 @@ class Launcher:
         except KernvetError as error:
             target.refuse(error, binary.name)
         else:
-            is_cooperative = metadata.launch_cooperative_grid
+            is_cooperative = bool(metadata.launch_cooperative_grid)
             if is_cooperative and math.prod(grid) > resources.resident_blocks(module, self._block[0], metadata.shared):
                 raise _error("too many blocks in cooperative launch")
-            target.submit(Launch(module, binary.name, grid, self._block, metadata.shared, packed, self._names), stream)
+            shape = grid, self._block, metadata.shared
+            launch = Launch(module, binary.name, *shape, packed, self._names, is_cooperative=is_cooperative)
+            target.submit(launch, stream)
         gpu.interrupt()
 
 

@@ -31,6 +31,7 @@ class State(NamedTuple):
     def put_into(self, allocation: Allocation) -> None:
         if not allocation.freed:
             allocation.data[:], allocation.validity = self.data, worlds.copied(self.validity)
+            allocation.version += 1
 
 
 class Argument(NamedTuple):
