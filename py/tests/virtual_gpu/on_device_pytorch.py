@@ -99,6 +99,28 @@ def test_generators_are_apart_from_the_cpus():
         torch.rand(4, device="cuda", generator=torch.Generator())
 
 
+@pytest.mark.parametrize(
+    ("seed", "draw", "published"),
+    [
+        (0, torch.randn, [-0.9247, -0.4253, -2.6438]),
+        (42, torch.randn, [0.1940, 2.1614, -0.1721]),
+        (0, torch.rand, [0.3990, 0.5167, 0.0249]),
+        (42, torch.rand, [0.6130, 0.0101, 0.3984]),
+    ],
+)
+def test_a_seed_gives_the_numbers_that_it_gives_on_a_gpu(seed, draw, published):
+    torch.manual_seed(seed)
+    assert draw(3, device="cuda").tolist() == pytest.approx(published, abs=1e-4)
+
+
+def test_large_draws_have_the_right_moments():
+    x = torch.empty(700, 2000, device="cuda").T.normal_(3, 2)
+    assert (x.mean().item(), x.std().item()) == pytest.approx((3, 2), abs=0.01)
+    assert x.unique().numel() > 0.9 * x.numel()
+    assert torch.randint(-2, 3, (1000,), device="cuda").unique().tolist() == [-2, -1, 0, 1, 2]
+    assert torch.rand(100_000, device="cuda", dtype=torch.bfloat16).max() < 1
+
+
 def test_outs_resizing_and_saving():
     x, out = torch.tensor([3.0, 0, 1], device="cuda"), torch.empty(0, device="cuda")
     assert torch.add(x, 1, out=out) is out and out.tolist() == [4, 1, 2]

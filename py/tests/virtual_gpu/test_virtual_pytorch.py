@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.virtual import execute, pytest_on_gpu, write
 
 pytest.importorskip("torch")

@@ -1,6 +1,7 @@
 // The classes that PyTorch wants of a device, forwarding to Python. Each request is a method in requests.py.
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/core/Generator.h>
+#include <ATen/core/PhiloxRNGEngine.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -71,11 +72,25 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   double elapsedTime(void* first, void* second, DeviceIndex) const override { return ask("nanoseconds", first, second) / 1e6; }
 };
 
-struct DeviceGenerator : CPUGeneratorImpl {
-  uint64_t offset = 0;
-  DeviceGenerator() { device_ = kOnly; key_set_ = DispatchKeySet(DispatchKey::CUDA); }
-  void set_offset(uint64_t next) override { offset = next; }
-  uint64_t get_offset() const override { return offset; }
+struct DeviceGenerator : c10::GeneratorImpl {
+  std::array<uint64_t, 2> state{default_rng_seed_val, 0};
+  DeviceGenerator() : GeneratorImpl(kOnly, DispatchKeySet(DispatchKey::CUDA)) {}
+  void set_current_seed(uint64_t seed) override { state = {seed, 0}; }
+  void set_offset(uint64_t offset) override { state[1] = offset; }
+  uint64_t current_seed() const override { return state[0]; }
+  uint64_t get_offset() const override { return state[1]; }
+  uint64_t seed() override { set_current_seed(c10::detail::getNonDeterministicRandom(true)); return state[0]; }
+  void set_state(const TensorImpl& saved) override {
+    detail::check_rng_state(saved);
+    TORCH_CHECK(saved.numel() == sizeof state, "RNG state is wrong size");
+    memcpy(&state, saved.data(), sizeof state);
+  }
+  c10::intrusive_ptr<TensorImpl> get_state() const override {
+    TensorBase saved = detail::empty_cpu({sizeof state}, kByte);
+    memcpy(saved.data_ptr(), &state, sizeof state);
+    return saved.getIntrusivePtr();
+  }
+  GeneratorImpl* clone_impl() const override { auto* other = new DeviceGenerator; other->state = state; return other; }
 };
 
 struct Hooks : CUDAHooksInterface {
@@ -133,6 +148,14 @@ void kernvet_install() {
   auto& library = *new torch::Library(torch::Library::IMPL, "aten", DispatchKey::CUDA, __FILE__, __LINE__);
   library.impl("empty.memory_format", TORCH_FN(empty));
   library.impl("empty_strided", TORCH_FN(empty_strided));
+}
+
+// Four words for each thread from PyTorch's own engine, which Python cannot call.
+void kernvet_philox(uint64_t seed, uint64_t round, uint64_t threads, uint32_t* words) {
+  for (uint64_t thread = 0; thread < threads; ++thread) {
+    philox_engine engine(seed, thread, round);
+    for (int word = 0; word < 4; ++word) words[word * threads + thread] = engine();
+  }
 }
 
 int64_t kernvet_current_stream() { return current_stream; }

@@ -1,8 +1,6 @@
 """One call of one of PyTorch's operators."""
 
-import contextlib
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,6 +12,7 @@ from kernvet.virtual_gpu.callers import python_caller
 from kernvet.virtual_gpu.device import Device
 from kernvet.virtual_gpu.memory import require_room
 from kernvet.virtual_gpu.operations import Computation
+from kernvet.virtual_gpu.pytorch import generators
 from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS, Kernel
 from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, mapped, on_host, view_of, within
 from kernvet.virtual_gpu.worlds import ACTUAL, World
@@ -175,27 +174,11 @@ class Call:
         }
         kernel = operator.kernel if device is CPU else operator.op
         assert kernel is not None
-        with self._random_numbers(given, world) if operator.is_random else contextlib.nullcontext():
-            values = list(given.items())
-            result = kernel(*(value for _, value in values[: self._count]), **dict(values[self._count :]))
-        return result, originals, outs
-
-    @contextlib.contextmanager
-    def _random_numbers(self, given: dict[str, Any], world: World) -> Iterator[None]:
-        """Lends the device's generator to the CPU. Every world gets the same numbers."""
-        generator = given.get("generator") or torch.cuda.default_generators[0]
-        if generator.device.type != "cuda":
-            raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
-        if "generator" in given:
-            given["generator"] = None
-        own = torch.default_generator.get_state()
-        torch.default_generator.set_state(generator.get_state())
-        try:
-            yield
-            if world is ACTUAL:
-                generator.set_state(torch.default_generator.get_state())
-        finally:
-            torch.default_generator.set_state(own)
+        items = list(given.items())
+        arguments, keywords = [value for _, value in items[: self._count]], dict(items[self._count :])
+        if operator.is_random and device is CPU:
+            return generators.drawn(operator.op.name(), kernel, arguments, keywords, world is ACTUAL), originals, outs
+        return kernel(*arguments, **keywords), originals, outs
 
     def _allocate(
         self, result: Any, originals: "_Originals", outs: list[torch.Tensor]

@@ -21,7 +21,7 @@ def build(torch: Path, target: Path) -> None:
     """`torch` is the package's folder."""
     compiler = os.environ.get("CXX") or "c++"
     with workers.scratch.folder() as folder:
-        flags = ["-std=c++20", "-O1", "-shared", "-fPIC", f"-I{torch / 'include'}", f"-L{torch / 'lib'}"]
+        flags = ["-std=c++20", "-O2", "-shared", "-fPIC", f"-I{torch / 'include'}", f"-L{torch / 'lib'}"]
         command = [*compiler.split(), *flags, str(_SOURCE), "-lc10", "-ltorch_cpu", "-o", "backend.so"]
         try:
             done = workers.run_tool(command, budget.SLOW_TOOL_SECONDS, cwd=folder)
