@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+set(CMAKE_CUDA_ARCHITECTURES 75 90)
+project(separate LANGUAGES CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+add_executable(separate main.cu counter.cu)
+set_target_properties(separate PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+target_link_libraries(separate CUDA::cuda_driver)
