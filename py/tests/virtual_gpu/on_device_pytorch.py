@@ -125,6 +125,7 @@ def test_outs_resizing_and_saving():
     x, out = torch.tensor([3.0, 0, 1], device="cuda"), torch.empty(0, device="cuda")
     assert torch.add(x, 1, out=out) is out and out.tolist() == [4, 1, 2]
     assert out.resize_(5000)[:3].tolist() == [4, 1, 2]
+    assert x.take_along_dim(torch.tensor([-1], device="cuda"), 0).item() == 1
     assert x.nonzero().tolist() == [[0], [2]]
     torch.save(x, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()))

@@ -58,6 +58,9 @@ class Operator:
         # Batch norm's schemas do not own up to its running statistics.
         self.updated = {formal.name for formal in written} - self.outs | {"running_mean", "running_var"}
         self.unread = self.outs | ({"self"} if self.packet in _OVERWRITING else set())
+        # Python is handed a number where C++ has wrapped one as a tensor, and few operators take it back.
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(self.packet)
+        self.tensors = [formal.name for formal in formals if str(formal.type) == "Tensor" and not takes_numbers]
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.synchronizes = not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(op.tags)
         self.synchronizes &= self.packet != "index"
@@ -67,6 +70,10 @@ class Call:
     def __init__(self, gpu: Device, operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self._gpu, self._operator, self._count = gpu, operator, len(arguments)
         self._given = dict(zip(operator.formals, arguments, strict=False)) | keywords
+        for name in operator.tensors:
+            if isinstance(number := self._given.get(name), int | float | complex):
+                dtype = torch.result_type(within(arguments)[0], number)
+                self._given[name] = torch.tensor(number, dtype=dtype, device=CPU)
         self._caller = python_caller()
         self._reads: list[View] = []
         self._updates: list[View] = []

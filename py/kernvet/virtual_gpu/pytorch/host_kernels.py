@@ -149,3 +149,4 @@ _SUBSTITUTES: dict[str, Kernel] = {
     for name, count in (("mm", 2), ("bmm", 2), ("addmm", 3), ("baddbmm", 3))
     for overload in ("dtype", "dtype_out")
 }
+_SUBSTITUTES |= dict.fromkeys(("_use_cudnn_ctc_loss.default", "_use_cudnn_ctc_loss.Tensor"), lambda *arguments: False)
