@@ -19,6 +19,7 @@ Halves: TypeAlias = Annotated[Any, "uint16"]
 Words: TypeAlias = Annotated[Any, "int32"]
 Longs: TypeAlias = Annotated[Any, "int64"]
 
+_word_at = ctypes.c_int64.from_address
 _Struct = TypeVar("_Struct", bound="Struct")
 
 
@@ -31,12 +32,12 @@ class Struct(ctypes.Structure):
 
     def point(self, field: str, array: Array) -> Array:
         """Keeps the array alive for as long as the field points at it."""
-        self.__dict__[f"_{field}"] = array
+        self.__dict__[field] = array
         setattr(self, field, address_of(array))
         return array
 
     def array(self, field: str) -> Array:
-        return cast(Array, self.__dict__[f"_{field}"])
+        return self.__dict__[field]  # type: ignore[no-any-return]
 
     def grow(self, field: str, length: int) -> int:
         """Makes the array at least this long, with zeros at its end. Returns its length."""
@@ -52,7 +53,8 @@ def struct(cls: type[_Struct]) -> type[_Struct]:
 
 
 def address_of(array: Array) -> int:
-    return array.ctypes.data
+    """The field after the object's header, which numpy's C interface fixes. `array.ctypes` is five times as slow."""
+    return _word_at(id(array) + object.__basicsize__).value
 
 
 class _Cast:

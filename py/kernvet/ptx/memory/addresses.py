@@ -1,5 +1,6 @@
 """Where regions lie. They are so far apart that a stray address never lands in a neighbour."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable
 
@@ -51,7 +52,8 @@ class AddressSpace:
     def __init__(self, packs_shared: bool, special_bases: frozenset[int]) -> None:
         self._special_bases = special_bases
         self._packs_shared = packs_shared
-        self._starts = [0, _END_OF_NEAR]
+        self._starts = array("q", (0, _END_OF_NEAR))
+        self._tables = array("q", (0, 0))
         self._regions: list[Region | None] = [None, None]
         self._near_slots = list(range(_END_OF_NEAR - _NEAR_SLOT, _END_OF_SHARED - 1, -_NEAR_SLOT))
         self._next_shared = 0 if packs_shared else _NEAR_SLOT
@@ -59,9 +61,7 @@ class AddressSpace:
         # Places the region for an address that lies in none, if there is one.
         self.on_miss: Callable[[int], Region | None] | None = None
         self.table = AddressTable()
-        self.table.point("starts", np.array(self._starts))
-        self.table.point("regions", np.zeros(2, np.int64))
-        self._publish(0)
+        self._publish()
 
     def place(self, region: Region) -> Region:
         is_near = region.space in ("local", "const") or (region.space == "param" and region.size == _TENSOR_MAP_BYTES)
@@ -94,7 +94,8 @@ class AddressSpace:
         position = bisect_right(self._starts, start)
         self._starts.insert(position, start)
         self._regions.insert(position, region)
-        self._publish(position)
+        self._tables.insert(position, region.table.address if region else 0)
+        self._publish()
 
     @property
     def has_heap_blocks(self) -> bool:
@@ -102,22 +103,19 @@ class AddressSpace:
 
     def remove(self, region: Region) -> None:
         position = bisect_right(self._starts, region.base) - 1
-        self._regions[position] = None
+        self._regions[position], self._tables[position] = None, 0
         if region.base < _END_OF_NEAR:
-            self._near_slots.append(self._starts.pop(position))
-            self._regions.pop(position)
+            self._near_slots.append(self._starts[position])
         elif position == len(self._starts) - 1:
-            self._next = self._starts.pop()
-            self._regions.pop()
-        self._publish(position)
+            self._next = self._starts[position]
+        else:
+            return
+        del self._starts[position], self._regions[position], self._tables[position]
+        self._publish()
 
-    def _publish(self, first: int) -> None:
+    def _publish(self) -> None:
         table = self.table
-        table.count = count = len(self._starts)
-        tables = [region.table.address if region else 0 for region in self._regions[first:]]
-        for field, values in (("starts", self._starts[first:]), ("regions", tables)):
-            table.grow(field, count)
-            table.array(field)[first:count] = values
+        (table.starts, table.count), table.regions = self._starts.buffer_info(), self._tables.buffer_info()[0]
 
     def find(self, address: int) -> Region | None:
         region = self._regions[bisect_right(self._starts, address) - 1] if address > 0 else None

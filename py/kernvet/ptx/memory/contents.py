@@ -11,6 +11,17 @@ from kernvet.values.domain import Abstract, Domain, Value
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
+_NONE: Array = np.zeros(0, np.uint8)
+
+
+class _Words(dict[int, Array]):
+    """By their size."""
+
+    def __missing__(self, size: int) -> Array:
+        words = self[size] = self[1][: len(self[1]) // size * size].view(_WORDS[size])
+        return words
+
+
 class Contents:
     """Read and written as unsigned words of any size, by index in units of that size.
 
@@ -21,11 +32,10 @@ class Contents:
         self._domain = domain
         self._table = table
         table.point("data", data)
-        self._words = {size: data[: len(data) // size * size].view(word) for size, word in _WORDS.items()}
+        self._words = _Words({1: data})
         self._unit = 0
         # By unit: the size of the piece that covers it, or 0 for plain bytes; and that piece, in its first unit.
-        self._piece_sizes = np.zeros(0, np.uint8)
-        self._pieces = np.zeros(0)
+        self._piece_sizes = self._pieces = _NONE
 
     @property
     def known_bytes(self) -> memoryview:

@@ -48,7 +48,6 @@ class Region:
         self._bytes = copies * self.stride
         self.table = RegionTable(size=size, stride=self.stride, owner=owner, space=SPACE_CODES.get(space, 0), shift=-1)
         self.table.finds_races = domain.judges_order and owner is not Owner.THREAD
-        self.table.point("nodes", np.zeros(2, np.int64))
         data = sparse.zeros((self._bytes,), np.uint8) if data is None else data
         self.contents = Contents(domain, data, self.table)
         self.buffer: Buffer | None = None
@@ -98,6 +97,7 @@ class Region:
         if not self._first_granule:
             # Shrinking would copy the sets, and so touch all their pages.
             self._first_granule = min(granule, self.item_size) if self._bytes >= sparse.HUGE_BYTES else granule
+            table.point("nodes", np.zeros(2, np.int64))
             self._make_shadow(self._first_granule)
         if granule < self.granule:
             shadow.empty_log_at(order, table.address)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kernvet.ptx.memory.region import Owner, Region
-from kernvet.ptx.parse.syntax import Variable
+from kernvet.ptx.parse.syntax import Function, Variable
 from kernvet.ptx.simt.machine import Machine
 from kernvet.ptx.sync.order import THREAD_MASK
 from kernvet.spec.dtypes import U8, Array
@@ -20,6 +21,9 @@ from kernvet.values.outcome import Outcome
 
 _POINTER = 8
 _SURVIVABLE = (Kind.OUT_OF_BOUNDS_READ, Kind.OUT_OF_BOUNDS_WRITE)
+_BYTES_FORESEEN = 1024
+# By kernel and allocation, the last launch's granule. With its shadow ready, the first access need not leave the loop.
+_granules: WeakKeyDictionary[Function, dict[str, int]] = WeakKeyDictionary()
 
 
 class Mapped(NamedTuple):
@@ -90,8 +94,9 @@ class LiveArguments:
         machine.addresses.on_miss = self._map_on_demand
         machine.variables.provider = self._variable
         machine.survives = self._survives
-        formals = machine.module.functions[entry].parameters
-        for position, (formal, given) in enumerate(zip(formals, live.parameters, strict=True)):
+        function = machine.module.functions[entry]
+        self._granules = _granules.setdefault(function, {})
+        for position, (formal, given) in enumerate(zip(function.parameters, live.parameters, strict=True)):
             assert isinstance(formal, Variable)
             region = Region(
                 machine.domain, formal.name, "param", len(given), Owner.LAUNCH, data=np.frombuffer(given, U8)
@@ -111,6 +116,8 @@ class LiveArguments:
         if mapped.address not in self._regions:
             region = self._regions[mapped.address] = self._region(mapped, "global")
             self._machine.addresses.place_at(region, mapped.address, mapped.slot)
+            if mapped.is_tracked and self._machine.keeps_shadows and (granule := self._granules.get(mapped.name)):
+                region.prepare(self._machine.ordering.table.address, granule, _BYTES_FORESEEN)
         return self._regions[mapped.address]
 
     def _region(self, mapped: Mapped, space: str) -> Region:
@@ -153,7 +160,7 @@ class LiveArguments:
 
         outcome.site = site = partial(_site, machine)
         for address, region in self._regions.items():
-            record = region.table.undefined_read
+            record, self._granules[region.name] = region.table.undefined_read, region.granule
             outcome.uses.append(Use(address, region, site("read", record) if record else None))
             if not region.table.is_read_only:
                 outcome.outputs[hex(address)] = region.table.array("data")
