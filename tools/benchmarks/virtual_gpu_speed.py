@@ -5,6 +5,7 @@ the best of several calls after the first counts.
 """
 
 import argparse
+import contextlib
 import json
 import math
 import os
@@ -18,6 +19,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from triton.runtime.errors import InterpreterError
 
 _SHAPES = ((32, 512), (512, 2048))
 _LAUNCHES = 500
@@ -65,7 +67,9 @@ def _measure(device: str) -> dict[str, float]:
                 result = forward()
                 result.backward(torch.ones_like(result))
 
-            seconds[f"{name} {rows}x{width}"] = _best(step, 5 if device == "cuda" or rows < 100 else 1)
+            # The interpreter cannot run every kernel.
+            with contextlib.suppress(InterpreterError):
+                seconds[f"{name} {rows}x{width}"] = _best(step, 5 if device == "cuda" or rows < 100 else 1)
     x, y, out = (torch.ones(100, device=device) for _ in range(3))
     seconds["launch"] = _best(lambda: [_add[(1,)](x, y, out, 100) for _ in range(_LAUNCHES)], 3) / _LAUNCHES
     return seconds
@@ -86,8 +90,9 @@ def main() -> None:
     theirs = json.loads(subprocess.check_output([*own, "cpu"], env={**os.environ, "TRITON_INTERPRET": "1"}))
     print(f"{'':24}{'kernvet, ms':>12}{'interpreter, ms':>17}{'ratio':>8}")
     for name, seconds in ours.items():
-        print(f"{name:24}{1e3 * seconds:12.2f}{1e3 * theirs[name]:17.2f}{theirs[name] / seconds:8.1f}")
-    ratios = [theirs[name] / seconds for name, seconds in ours.items() if name != "launch"]
+        other = f"{1e3 * theirs[name]:17.2f}{theirs[name] / seconds:8.1f}" if name in theirs else f"{'fails':>17}"
+        print(f"{name:24}{1e3 * seconds:12.2f}{other}")
+    ratios = [seconds / ours[name] for name, seconds in theirs.items() if name != "launch"]
     print(f"operators: {min(ratios):.1f} times as fast at least, and {math.prod(ratios) ** (1 / len(ratios)):.1f} on average")
 
 
