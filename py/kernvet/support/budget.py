@@ -53,6 +53,7 @@ REPORTING = Allowance(0.1, seconds=1)
 
 # On the virtual GPU, for the configs of one autotuning that come after its winner.
 OTHER_CONFIGS = Allowance(0.1)
+COMPILING_A_CONFIG = Allowance(0.5)
 
 # Layout.
 TIMING = Allowance(0.25, seconds=30)

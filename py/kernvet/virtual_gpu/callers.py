@@ -27,7 +27,10 @@ def python_caller() -> Caller:
 
 @cache
 def _is_library(module: str | None, file: str) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES and not (module or "").startswith(_GENERATED)
+    if module is None:
+        # Inductor makes its launchers with `exec`.
+        return file == "<string>"
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_GENERATED)
 
 
 # The modules that Inductor writes are the nearest thing to a launcher that their kernels have.

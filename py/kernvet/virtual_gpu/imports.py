@@ -11,6 +11,7 @@ _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
     "torch": ("", "pytorch.registration:install"),
     "triton": ("", "triton:install"),
+    "torch._dynamo.convert_frame": ("", "triton.inductor:hide_from_dynamo"),
     "torch._inductor.config": ("", "triton.inductor:configure"),
     "torch._inductor.runtime.cache_dir_utils": ("", "triton.inductor:separate_caches"),
     "torch._inductor.runtime.benchmarking": ("", "triton.inductor:replace_benchmarks"),

@@ -1,38 +1,11 @@
 """Triton's launcher and autotuner on the virtual GPU. Each program runs once, and the tests look at what it saw."""
 
-import json
-import sys
-from pathlib import Path
-from typing import NamedTuple
-
 import numpy as np
 import pytest
 
-from support.virtual import execute
+from support.virtual_triton import run
 
-PROGRAMS = Path(__file__).parents[3] / "testdata" / "triton" / "virtual"
 VALUES = np.arange(96) - 8
-
-
-class Run(NamedTuple):
-    status: int
-    report: dict
-    seen: dict
-    folder: Path
-
-    def findings(self, kernel):
-        return [each for each in self.report.get("findings", []) if each["case"] == kernel]
-
-    def launches(self, which):
-        return int(self.report["launches"].get(which, 0))
-
-
-def run(folder, program, *flags, cache=None, **variables):
-    variables = {"TRITON_CACHE_DIR": cache or folder / "cache", **variables}
-    settings = [f"{name}={value}" for name, value in variables.items()]
-    status, report, printed = execute(folder, "env", *settings, sys.executable, str(PROGRAMS / program), flags=flags)
-    assert (folder / "seen.json").exists(), printed[-3000:]
-    return Run(status, report, json.loads((folder / "seen.json").read_text()), folder)
 
 
 @pytest.fixture(scope="module", params=["sm_80", "sm_90"])
@@ -88,7 +61,7 @@ def test_a_finding_is_placed_in_the_users_helper_and_at_the_launch(launching):
     assert [site["text"].partition("# ")[2] for site in finding["sites"][:2]] == ["the stray read", "the stray launch"]
 
 
-def test_the_first_config_that_compiles_wins(tuning):
+def test_the_first_config_with_enough_warps_that_compiles_wins(tuning):
     assert tuning.seen["winner"] == {"BLOCK": 32}
     assert tuning.seen["copy"] == VALUES.tolist()
 
@@ -140,3 +113,8 @@ def test_configs_beyond_the_budget_are_counted_and_the_next_launch_takes_them_up
     assert first[0] == second[0] == 1 and 1 < len(first) < 8
     assert not set(first[1:]) & set(second[1:2])
     assert (done.status, done.launches("configs_left_out")) == (0, 16 - len(first) - len(second))
+
+
+def test_a_config_that_compiles_without_end_is_given_up(tmp_path):
+    done = run(tmp_path, "endless_compile.py", "--seconds", "2")
+    assert (done.status, done.seen["y"], done.launches("configs_left_out")) == (0, [1], 1)

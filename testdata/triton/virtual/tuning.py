@@ -6,7 +6,7 @@ import triton.language as tl
 from arrays import Array, array, save
 
 N = 96
-BLOCKS = [triton.Config({"BLOCK": 32}, num_warps=1), triton.Config({"BLOCK": 64}, num_warps=2)]
+BLOCKS = [triton.Config({"BLOCK": 32}, num_warps=2), triton.Config({"BLOCK": 64}, num_warps=2)]
 
 
 def tuned(configs=BLOCKS, **more):
@@ -27,7 +27,7 @@ def cells(BLOCK: tl.constexpr):
     return at, at < 96
 
 
-@tuned([triton.Config({"BLOCK": 16}), *BLOCKS], cache_results=True)
+@tuned([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 128}, num_warps=1), *BLOCKS], cache_results=True)
 @triton.jit
 def copy(y, x, BLOCK: tl.constexpr):
     tl.static_assert(BLOCK > 16)

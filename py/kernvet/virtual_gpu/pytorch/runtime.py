@@ -75,7 +75,8 @@ def _devices() -> dict[str, object]:
         "_cuda_getDevice": _answering(0),
         "_cuda_setDevice": _choose,
         "_cuda_exchangeDevice": _choose,
-        "_cuda_maybeExchangeDevice": _choose,
+        # Dynamo tells the two apart by identity.
+        "_cuda_maybeExchangeDevice": lambda index: _choose(index),
         "_cuda_hasPrimaryContext": _answering(True),
         "_cuda_canDeviceAccessPeer": _answering(False),
         "_cuda_getArchFlags": _answering(f"sm_{device.current().model.capability}"),

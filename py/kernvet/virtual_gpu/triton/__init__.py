@@ -3,7 +3,7 @@
 
 def install() -> None:
     """Right after `import triton`. Until then none of these modules can be imported."""
-    from kernvet.virtual_gpu.triton import autotuner, compiling, driver, prefetching
+    from kernvet.virtual_gpu.triton import autotuner, background, compiling, driver
 
-    for part in (prefetching, compiling, driver, autotuner):
+    for part in (compiling, background, driver, autotuner):
         part.install()

@@ -48,7 +48,9 @@ def _bench(original: Callable[..., Any], tuner: Any, *args: Any, config: Any, **
             tuner.do_bench = own
 
     def warm_up(config: Any) -> None:
-        tuner.fn.run(*args, **{**keywords, **config.all_kwargs(), "warmup": True})
+        # A hook may yet set the blocks of the descriptors, for which Triton compiles.
+        if not (config.pre_hook and any(hasattr(each, "block_shape") for each in (*args, *keywords.values()))):
+            tuner.fn.run(*args, **{**keywords, **config.all_kwargs(), "warmup": True})
 
     if id(config) not in timings:
         candidates = _candidates.pop(tuner, [])

@@ -6,7 +6,7 @@ Each function here is called right after the import of the module that it change
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernvet.virtual_gpu.triton.patching import replaces
@@ -31,6 +31,24 @@ def configure() -> None:
     for name, value in _SETTINGS.items():
         if hasattr(config, name):
             setattr(config, name, value)
+    # Generated code allocates through this, which goes straight to CUDA's allocator.
+    sys.modules["torch._C"]._dynamo.guards._empty_strided_cuda = _empty_strided
+
+
+def _empty_strided(size: Sequence[int], stride: Sequence[int], dtype: object) -> object:
+    return sys.modules["torch"].empty_strided(size, stride, dtype=dtype, device="cuda")
+
+
+def hide_from_dynamo() -> None:
+    """After a graph break it would compile the device's own Python, as it does any function that gets a tensor."""
+    replaces(sys.modules["torch._dynamo.convert_frame"].CatchErrorsWrapper, "__call__")(_converted)
+
+
+def _converted(original: Callable[..., Any], wrapper: object, frame: Any, *more: Any, **keywords: Any) -> Any:
+    if not frame.f_globals.get("__name__", "").startswith("kernvet."):
+        return original(wrapper, frame, *more, **keywords)
+    types = sys.modules["torch._dynamo.types"]
+    return types.ConvertFrameReturn(types.FrameExecStrategy(types.FrameAction.SKIP, types.FrameAction.SKIP))
 
 
 def separate_caches() -> None:

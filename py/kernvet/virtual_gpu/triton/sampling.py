@@ -6,6 +6,7 @@ from typing import Any
 
 # What they choose, Triton does by itself. A kernel's own parameters are far likelier to expose a bug.
 _LAUNCH_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_USUAL_WARPS = 4
 
 
 class Coverage:
@@ -29,6 +30,11 @@ class Coverage:
 
 # By the `id` of a kernel.
 _coverage: defaultdict[int, Coverage] = defaultdict(Coverage)
+
+
+def by_preference(configs: Sequence[Any]) -> list[Any]:
+    """The first of these that runs is the winner. Few warps seldom win on a GPU, and take longest to compile."""
+    return sorted(configs, key=lambda each: (getattr(each, "num_ctas", 1) > 1, max(0, _USUAL_WARPS - each.num_warps)))
 
 
 def coverage_of(kernel: Any) -> Coverage:

@@ -1,4 +1,4 @@
-"""One autotuning: runs each config from the same memory, compares what they leave, and picks the first that runs."""
+"""One autotuning: runs each config from the same memory, compares what they leave, and picks a winner."""
 
 import math
 import time
@@ -14,10 +14,10 @@ from kernvet.virtual_gpu.allocations import Allocation
 from kernvet.virtual_gpu.journal import Event
 from kernvet.virtual_gpu.operations import Ending, Launch, Trial
 from kernvet.virtual_gpu.streams import Stream
-from kernvet.virtual_gpu.triton import launcher, prefetching
+from kernvet.virtual_gpu.triton import background, launcher
 from kernvet.virtual_gpu.triton.driver import MILLISECONDS
 from kernvet.virtual_gpu.triton.judging import Judge, Result
-from kernvet.virtual_gpu.triton.sampling import coverage_of, name_of
+from kernvet.virtual_gpu.triton.sampling import by_preference, coverage_of, name_of
 from kernvet.virtual_gpu.triton.states import State
 
 
@@ -64,15 +64,17 @@ class Tuning:
         self._kernel, self._attempt, self._warm_up = kernel, attempt, warm_up
         self._gpu, self._coverage, self._judge = device.current(), coverage_of(kernel), Judge(kernel, arguments)
         self._winner: _Run | None = None
-        self._prefetched: set[int] = set()
+        self._compiles: dict[int, background.Compile] = {}
 
     def timings(self, configs: Sequence[Any]) -> list[float]:
         """Afterwards memory is as one trial of the winner left it, as on a GPU."""
         found: dict[int, float] = {}
-        waiting = sorted(configs, key=lambda config: getattr(config, "num_ctas", 1) > 1)
+        waiting = by_preference(configs)
         while waiting and self._winner is None:
             config = waiting.pop(0)
-            if (run := self._tried(config, None, waiting)) is not None:
+            self._coverage.note(config)
+            self._compile_ahead(waiting)
+            if (run := self._tried(config, None)) is not None:
                 self._winner, found[id(config)] = run, MILLISECONDS
         if waiting and self._winner:
             kept = {allocation: State.of(allocation) for allocation in self._winner.result.before}
@@ -92,7 +94,11 @@ class Tuning:
         _put_back(winner.result.before)
         while waiting and time.monotonic() + winner.seconds < ends:
             config = waiting.pop(0)
-            if (run := self._tried(config, seconds, waiting)) is None:
+            self._coverage.note(config)
+            if not self._compiles_in_time(config, waiting):
+                self._leave_out(config)
+                continue
+            if (run := self._tried(config, seconds)) is None:
                 continue
             _put_back(run.result.before)
             if run.was_left_out:
@@ -108,20 +114,27 @@ class Tuning:
     def _leave_out(self, config: Any) -> None:
         self._gpu.reporter.journal.add(Event.CONFIG_LEFT_OUT, self._kernel.__name__, name_of(config))
 
-    def _tried(self, config: Any, seconds: float | None, following: Sequence[Any]) -> _Run | None:
-        self._coverage.note(config)
-        self._prefetch(following)
+    def _tried(self, config: Any, seconds: float | None) -> _Run | None:
         run = launcher.watchers[id(self._kernel)] = _Run(Result(name_of(config)), seconds)
         try:
             return run if self._attempt(config) else None
         finally:
             del launcher.watchers[id(self._kernel)]
 
-    def _prefetch(self, configs: Sequence[Any]) -> None:
-        if self._warm_up and (room := prefetching.room()) > 0:
-            for config in [each for each in self._coverage.order(configs) if id(each) not in self._prefetched][:room]:
-                self._prefetched.add(id(config))
-                prefetching.start(partial(self._warm_up, config))
+    def _compile(self, configs: Sequence[Any]) -> None:
+        seconds = self._gpu.deadline.seconds_for(budget.COMPILING_A_CONFIG)
+        for config in configs:
+            if self._warm_up and id(config) not in self._compiles:
+                self._compiles[id(config)] = background.Compile(partial(self._warm_up, config), seconds)
+
+    def _compile_ahead(self, configs: Sequence[Any]) -> None:
+        if room := background.room():
+            self._compile([each for each in self._coverage.order(configs) if id(each) not in self._compiles][:room])
+
+    def _compiles_in_time(self, config: Any, following: Sequence[Any]) -> bool:
+        self._compile([config])
+        self._compile_ahead(following)
+        return id(config) not in self._compiles or self._compiles[id(config)].ends_in_time()
 
     def await_real_launch(self, is_still_due: Callable[[], bool]) -> None:
         """The autotuner goes on to launch the winner on the same arguments."""
