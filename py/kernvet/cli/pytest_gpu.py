@@ -21,6 +21,7 @@ from kernvet.support import budget
 from kernvet.support.errors import InputError
 from kernvet.support.text import counted, printable
 from kernvet.virtual_gpu import imports, journal, known_findings, summary
+from kernvet.virtual_gpu.cuda import toolkit
 from kernvet.virtual_gpu.environment import environment
 from kernvet.virtual_gpu.reporter import current_reporter
 from kernvet.virtual_gpu.settings import Settings
@@ -50,6 +51,7 @@ class VirtualGpu:
         self._reader = journal.Reader(path)
         self._is_over = threading.Event()
         os.environ.update(environment(self._settings) | {_FOLDER: str(self._folder)})
+        toolkit.preload()
         imports.watch()
         config.add_cleanup(self._close)
 

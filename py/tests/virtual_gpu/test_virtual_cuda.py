@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from kernvet.frontends import cuda_toolkit
 from kernvet.virtual_gpu.cuda import nvcc, toolkit
 from kernvet.virtual_gpu.settings import Settings
 from support.virtual import execute, python, write
@@ -94,9 +95,20 @@ def test_code_for_a_newer_gpu_fails_to_launch(tmp_path):
     assert status == 1 and "it was built for sm_90, and the GPU is sm_80" in report["findings"][0]["message"]
 
 
-def test_cublas(tmp_path_factory):
-    done = run(tmp_path_factory, "nvcc blas.cu -lcublas -lcublasLt && ./a.out")
-    assert (done.status, re.findall(r"^ok (\w+)", done.printed, re.M)) == (0, scenarios("blas.cu")), done.printed
+@pytest.mark.parametrize(
+    ("source", "options", "arch"),
+    [
+        ("blas.cu", "-lcublas -lcublasLt", "sm_80"),
+        ("images.cu", "-lnvrtc -lcuda --default-stream per-thread", "sm_80"),
+        ("tensor_map.cu", "", "sm_90"),
+    ],
+)
+def test_libraries_and_opaque_objects(tmp_path_factory, source, options, arch):
+    if "nvrtc" in options and not cuda_toolkit.installed("nvidia/cu13/include/nvrtc.h"):
+        pytest.skip("NVRTC is not installed")
+    done = run(tmp_path_factory, f"nvcc {source} {options} && ./a.out", "--arch", arch)
+    passed = re.findall(r"^ok (\w+)", done.printed, re.M)
+    assert (done.status, passed) == (0, scenarios(source)), (done.printed, done.report)
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")

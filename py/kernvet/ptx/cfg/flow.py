@@ -8,7 +8,7 @@ from kernvet.ptx.parse.syntax import CARRY, Address, Function, Group, Instructio
 
 _JUMPS = frozenset({"bra", "brx", "ret"})
 _ENDS = frozenset({"exit", "trap"})
-_NO_RESULT = frozenset({"bra", "brx", "cp", "nanosleep", "pmevent", "stackrestore"})
+_NO_RESULT = frozenset({"bra", "brx", "cp", "nanosleep", "pmevent", "stackrestore", "sust"})
 _WARP_WIDE = frozenset({"shfl", "vote", "match", "redux", "elect", "ldmatrix", "stmatrix", "movmatrix", "mma", "wmma"})
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
 

@@ -17,6 +17,7 @@ from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registe
     mbarriers,
     moves,
     synchronization,
+    textures,
     video,
     warp,
 )

@@ -14,6 +14,7 @@ from kernvet.virtual_gpu.cuda.api import (  # noqa: F401 (importing a family reg
     blas,
     blas_lt,
     copies,
+    descriptors,
     devices,
     errors,
     graphs,
@@ -21,6 +22,7 @@ from kernvet.virtual_gpu.cuda.api import (  # noqa: F401 (importing a family reg
     launches,
     memory,
     modules,
+    nvrtc,
     pytorch,
     streams,
 )
@@ -36,7 +38,7 @@ _callbacks: dict[str, Any] = {}
 def address_of(symbol: str) -> int:
     if symbol not in _callbacks:
         name = _ENDING.sub("", symbol)
-        function = FUNCTIONS.get(name, _not_modelled)
+        function = FUNCTIONS.get(name, nvrtc.forward if name.startswith("nvrtc") else _not_modelled)
         guarded = _guarded(name, function, symbol.endswith(("_ptsz", "_ptds")))
         _callbacks[symbol] = ctypes.CFUNCTYPE(ctypes.c_int64, *_c_types(function))(guarded)
     return ctypes.cast(_callbacks[symbol], ctypes.c_void_p).value or 0

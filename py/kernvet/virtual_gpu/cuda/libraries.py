@@ -21,23 +21,27 @@ class _Library(NamedTuple):
 
 _RUNTIME = ("cuda_runtime_api.h", "cuda_profiler_api.h", "crt/host_runtime.h", "crt/device_functions.h")
 _LIBRARIES = (
-    _Library("libcudart.so.13", _RUNTIME, r"CUDARTAPI\s+((?:__)?cuda\w+)\s*\("),
+    _Library("libcudart.so.13", _RUNTIME, r"CUDARTAPI\s+((?:__)?cuda(?!CreateChannelDesc)\w+)\s*\("),
     _Library("libcuda.so.1", ("cuda.h", "cudaProfiler.h"), r"\b(cu[A-Z]\w+)"),
     _Library("libcublas.so.13", ("cublas_api.h",), r"\b(cublas(?!Lt)[A-Z]\w+)\s*\("),
     _Library("libcublasLt.so.13", ("cublasLt.h",), r"\b(cublasLt\w+)\s*\("),
+    _Library("libnvrtc.so.13", ("nvrtc.h",), r"\b(nvrtc\w+)\s*\("),
     # None of these is modelled. Their stand-ins let a program link, and name the call that it makes.
     _Library("libcurand.so.10", ("curand.h",), r"CURANDAPI\s+(curand\w+)\s*\("),
     _Library("libcufft.so.12", ("cufft.h", "cufftXt.h"), r"CUFFTAPI\s+(cufft\w+)\s*\("),
     _Library("libcusparse.so.12", ("cusparse.h",), r"CUSPARSEAPI\s+(cusparse\w+)\s*\("),
     _Library("libcusolver.so.12", ("cusolverDn.h", "cusolverSp.h"), r"CUSOLVERAPI\s+(cusolver\w+)\s*\("),
 )
-SONAMES = (*(library.soname for library in _LIBRARIES), "libc10_cuda.so")
+# It has a name of its own, so that it can be loaded beside those of PyTorch's CUDA build.
+FOR_TORCH = "libkernvet_torch_cuda.so"
+SONAMES = tuple(library.soname for library in _LIBRARIES)
 _TORCH = """aoti_torch_get_current_cuda_stream aoti_torch_create_cuda_guard aoti_torch_delete_cuda_guard
     aoti_torch_cuda_guard_set_index aoti_torch_create_cuda_stream_guard aoti_torch_delete_cuda_stream_guard
     aoti_torch_cuda_caching_allocator_raw_alloc aoti_torch_cuda_caching_allocator_raw_delete
     torch_get_current_cuda_blas_handle torch_set_current_cuda_stream torch_get_cuda_stream_from_pool
     torch_cuda_stream_synchronize torch_c10_cuda_check_msg torch_c10_cuda_free_error_msg
-    kernvet_torch_synchronize kernvet_torch_refuse kernvet_torch_properties kernvet_torch_blas_status"""
+    kernvet_torch_synchronize kernvet_torch_refuse kernvet_torch_properties kernvet_torch_blas_status
+    kernvet_torch_backend kernvet_torch_generator"""
 
 
 def compiler() -> str | None:
@@ -47,11 +51,13 @@ def compiler() -> str | None:
 def build(include: Path, folder: Path) -> None:
     """Into `folder`, for the functions that the headers in `include` declare."""
     with workers.scratch.folder() as scratch:
-        forward = scratch / "forward.o"
+        forward, channels = scratch / "forward.o", scratch / "channels.o"
+        _compile("-c", "-xc", NATIVE / "channels.c", "-o", channels)
         _compile("-c", "-xc", "-O1", "-fexceptions", NATIVE / "forward.c", "-o", forward)
         for library in _LIBRARIES:
             stem = library.soname.partition(".")[0]
             objects = [_trampolines(_names(include, library), scratch, stem), forward]
+            objects += [channels] * (stem == "libcudart")
             # NVIDIA's libraries, but for the driver, give their symbols a version, which programs then ask for.
             version = "" if stem == "libcuda" else library.soname
             (scratch / "versions").write_text(f"{version} {{ global: *; }};")
@@ -60,8 +66,9 @@ def build(include: Path, folder: Path) -> None:
             if stem != "libcuda":
                 _run("ar", "rcs", folder / f"{stem}_static.a", *objects)
         trampolines = _trampolines(_TORCH.split(), scratch, "torch")
-        _link(folder / "libc10_cuda.so", "-std=c++17", NATIVE / "torch_cuda.cc", trampolines, forward)
-        (folder / "libtorch_cuda.so").symlink_to("libc10_cuda.so")
+        _link(folder / FOR_TORCH, "-std=c++17", NATIVE / "torch_cuda.cc", trampolines, forward)
+        for name in ("libc10_cuda.so", "libtorch_cuda.so"):
+            (folder / name).symlink_to(FOR_TORCH)
 
 
 def _names(include: Path, library: _Library) -> list[str]:

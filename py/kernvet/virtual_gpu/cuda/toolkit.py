@@ -44,7 +44,7 @@ def environment(settings: Settings) -> dict[str, str]:
 def preload() -> None:
     """Makes this process use our libraries, once `environment` is applied. It read LD_LIBRARY_PATH as it started."""
     if home := os.environ.get("KERNVET_CUDA_HOME"):
-        for name in libraries.SONAMES:
+        for name in (*libraries.SONAMES, libraries.FOR_TORCH):
             ctypes.CDLL(os.path.join(home, "lib64", name), ctypes.RTLD_GLOBAL)
 
 
@@ -91,7 +91,11 @@ def _make(home: Path, roots: list[Path], capability: int) -> None:
             for part in ("bin", "include", "nvvm"):
                 _link_files(root / part, draft / part)
             _link_files(root / "cccl" / "lib" / "cmake", draft / "lib64" / "cmake")
-            for path in [*root.glob("lib/libnvrtc*"), *root.glob("lib/libnvJitLink*"), *root.glob("lib/*devrt.a")]:
+            for path in [
+                *root.glob("lib/libnvrtc-builtins*"),
+                *root.glob("lib/libnvJitLink*"),
+                *root.glob("lib/*devrt.a"),
+            ]:
                 for name in (path.name, *([path.name.partition(".so")[0] + ".so"] if ".so" in path.name else [])):
                     _link(path, draft / "lib64" / name)
         # Only those that no installed package has. They are copies, since the toolkit may outlive this kernvet.

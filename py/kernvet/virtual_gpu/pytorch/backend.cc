@@ -158,6 +158,13 @@ void kernvet_philox(uint64_t seed, uint64_t round, uint64_t threads, uint32_t* w
   }
 }
 
+// For extensions, through cuda/native/torch_cuda.cc.
+Allocator* kernvet_allocator() { return &device_memory; }
+void kernvet_advance(DeviceGenerator* generator, uint64_t increment, uint64_t* seed, uint64_t* offset) {
+  *seed = generator->state[0];
+  *offset = std::exchange(generator->state[1], generator->state[1] + (increment + 3) / 4 * 4);
+}
+
 int64_t kernvet_current_stream() { return current_stream; }
 
 void* kernvet_next_freed() {

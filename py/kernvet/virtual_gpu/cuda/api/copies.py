@@ -3,21 +3,17 @@
 import ctypes
 from collections.abc import Callable, Sequence
 
-from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device, operations
 from kernvet.virtual_gpu.allocations import Space, View
 from kernvet.virtual_gpu.cuda import callers
 from kernvet.virtual_gpu.cuda.api import memory, modules, queues
+from kernvet.virtual_gpu.cuda.api.arrays import ARRAYS, Extent
 from kernvet.virtual_gpu.cuda.calls import CALL, Int, Unsigned, exports, read, require, write
 from kernvet.virtual_gpu.operations import Computation
 
 # `cudaMemcpyKind`. Its low bit says that the target is on the device, and the next that the source is.
 TO_DEVICE, TO_HOST, ON_DEVICE, INFERRED = 1, 2, 3, 4
 _KINDS = {"HtoD": TO_DEVICE, "DtoH": TO_HOST, "DtoD": ON_DEVICE, "": INFERRED}
-
-
-class _Extent(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_uint64) for name in ("width", "height", "depth")]
 
 
 class _Pitched(ctypes.Structure):
@@ -81,11 +77,14 @@ def copy_rows(
 def box_copy(parameters: int) -> Computation:
     """From a `cudaMemcpy3DParms`."""
     *fields, width, height, depth, kind = read(parameters, "19Qi")
-    views = []
-    for (array, x, y, z, address, pitch, _, rows), side in ((fields[8:], TO_DEVICE), (fields[:8], TO_HOST)):
-        if array:
-            raise Unsupported("CUDA arrays are not modelled")
+    # Where an array takes part, the width counts its elements.
+    element = next((ARRAYS[handle].format.size for handle in (fields[0], fields[8]) if handle), 1)
+    views, width = [], width * element
+    for (handle, x, y, z, address, pitch, _, rows), side in ((fields[8:], TO_DEVICE), (fields[:8], TO_HOST)):
         start = address + x + (y + z * rows) * pitch
+        if handle:
+            array = ARRAYS[handle]
+            start, pitch, rows = array.start_of(x * element, y, z, width, height, depth), array.pitch, array.rows
         views.append(view(start, [depth, height, width], [pitch * rows, pitch], kind & side))
     return copy_of(*views)
 
@@ -95,8 +94,34 @@ def _copy_box(parameters: int, stream: int) -> None:
     submit(box_copy(parameters), stream)
 
 
+@exports("cudaMemcpy2DToArray", "cudaMemcpy2DToArrayAsync")
+def _rows_to_array(
+    handle: int, x: int, y: int, source: int, pitch: int, width: int, height: int, kind: Int, stream: int
+) -> None:
+    array = ARRAYS[handle]
+    copy_rows(array.start_of(x, y, 0, width, height, 1), array.pitch, source, pitch, width, height, kind, stream)
+
+
+@exports("cudaMemcpy2DFromArray", "cudaMemcpy2DFromArrayAsync")
+def _rows_from_array(
+    target: int, pitch: int, handle: int, x: int, y: int, width: int, height: int, kind: Int, stream: int
+) -> None:
+    array = ARRAYS[handle]
+    copy_rows(target, pitch, array.start_of(x, y, 0, width, height, 1), array.pitch, width, height, kind, stream)
+
+
+@exports("cudaMemcpyToArray", "cudaMemcpyToArrayAsync")
+def _to_array(handle: int, x: int, y: int, source: int, size: int, kind: Int, stream: int) -> None:
+    _copy(ARRAYS[handle].start_of(x, y, 0, 0, 1, 1), source, size, kind, stream)
+
+
+@exports("cudaMemcpyFromArray", "cudaMemcpyFromArrayAsync")
+def _from_array(target: int, handle: int, x: int, y: int, size: int, kind: Int, stream: int) -> None:
+    _copy(target, ARRAYS[handle].start_of(x, y, 0, 0, 1, 1), size, kind, stream)
+
+
 @exports("cudaMalloc3D")
-def _allocate_box(out: int, extent: _Extent) -> None:
+def _allocate_box(out: int, extent: Extent) -> None:
     pitch = memory.pitch_of(extent.width)
     write(out, "4Q", memory.allocate(pitch * extent.height * extent.depth), pitch, extent.width, extent.height)
 
@@ -146,6 +171,6 @@ for _item, _names in (
 
 
 @exports("cudaMemset3D", "cudaMemset3DAsync")
-def _fill_box(box: _Pitched, value: Unsigned, extent: _Extent, stream: int) -> None:
+def _fill_box(box: _Pitched, value: Unsigned, extent: Extent, stream: int) -> None:
     shape = [extent.depth, extent.height, extent.width]
     submit(fill_of(box.address, value, 1, shape, [box.pitch * box.height, box.pitch]), stream)

@@ -8,9 +8,11 @@ from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.cuda.api import blas, devices, errors, memory, queues, streams
 from kernvet.virtual_gpu.cuda.calls import Handles, Int, Text, Unsigned, exports, require, text_address, words, write
+from kernvet.virtual_gpu.pytorch import native
 
 # The stream to go back to, if it is a guard of streams.
 _GUARDS = Handles[int | None]()
+_GENERATOR = ctypes.c_void_p()
 
 
 def _check_index(index: int) -> None:
@@ -107,6 +109,20 @@ def _synchronize(stream: int) -> None:
 @exports("kernvet_torch_properties")
 def _properties() -> int:
     return ctypes.addressof(devices.properties())
+
+
+@exports("kernvet_torch_backend")
+def _backend_function(name: Text) -> int:
+    return ctypes.cast(native.library()[name.decode()], ctypes.c_void_p).value or 0
+
+
+@exports("kernvet_torch_generator")
+def _default_generator() -> int:
+    """An `at::Generator` is one pointer."""
+    cuda = sys.modules["torch"].cuda
+    cuda.init()
+    _GENERATOR.value = cuda.default_generators[0]._cdata
+    return ctypes.addressof(_GENERATOR)
 
 
 @exports("kernvet_torch_refuse")

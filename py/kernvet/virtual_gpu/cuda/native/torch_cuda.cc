@@ -4,6 +4,7 @@
 #include <ostream>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 enum cudaError { cudaSuccess = 0, cudaErrorInvalidDevice = 101 };
 enum cublasStatus_t : int {};
@@ -23,6 +24,8 @@ int kernvet_torch_synchronize(int64_t*);
 int kernvet_torch_refuse(const char*);
 cudaDeviceProp* kernvet_torch_properties();
 const char* kernvet_torch_blas_status(int);
+void* kernvet_torch_backend(const char*);
+void* kernvet_torch_generator();
 }
 
 namespace {
@@ -31,6 +34,51 @@ namespace {
   throw std::runtime_error(std::string(what) + " is not modelled by the virtual GPU");
 }
 }  // namespace
+
+// A function of the PyTorch device's own library, which is compiled with PyTorch's headers.
+#define BACKEND(result, name, ...) reinterpret_cast<result (*)(__VA_ARGS__)>(kernvet_torch_backend(name))
+
+namespace c10 {
+// Only ever made in its caller's memory.
+struct DataPtr {
+  ~DataPtr() {}
+};
+struct Allocator {
+  virtual ~Allocator() = 0;
+  virtual DataPtr allocate(size_t) = 0;
+};
+}  // namespace c10
+
+namespace at {
+struct Generator;
+struct PhiloxCudaState {
+  uint64_t seed = 0, offset = 0, offset_in_graph = 0;
+  bool is_captured = false;
+};
+struct CUDAGeneratorImpl {
+  static int8_t device_type();
+  PhiloxCudaState philox_cuda_state(uint64_t increment);
+  std::pair<uint64_t, uint64_t> philox_engine_inputs(uint64_t increment);
+};
+
+int8_t CUDAGeneratorImpl::device_type() { return 1; }
+PhiloxCudaState CUDAGeneratorImpl::philox_cuda_state(uint64_t increment) {
+  PhiloxCudaState state;
+  BACKEND(void, "kernvet_advance", void*, uint64_t, uint64_t*, uint64_t*)(this, increment, &state.seed, &state.offset);
+  return state;
+}
+std::pair<uint64_t, uint64_t> CUDAGeneratorImpl::philox_engine_inputs(uint64_t increment) {
+  PhiloxCudaState state = philox_cuda_state(increment);
+  return {state.seed, state.offset};
+}
+
+namespace cuda {
+c10::Allocator* getCUDADeviceAllocator() { return BACKEND(c10::Allocator*, "kernvet_allocator")(); }
+namespace detail {
+const Generator& getDefaultCUDAGenerator(int8_t) { return *static_cast<Generator*>(kernvet_torch_generator()); }
+}  // namespace detail
+}  // namespace cuda
+}  // namespace at
 
 namespace c10::cuda {
 using Index = int8_t;
@@ -93,13 +141,17 @@ CUDAStream getStreamFromPool(int priority, Index device) { return getStreamFromP
 void setCurrentCUDAStream(CUDAStream stream) { check(torch_set_current_cuda_stream(stream.id, stream.index)); }
 std::ostream& operator<<(std::ostream& out, const CUDAStream& s) { return out << "stream " << s.id << " on device cuda:0"; }
 
-// Its methods change from one version to the next. Each of them refuses.
+// Its methods change places from one version to the next, so all refuse but `allocate`, which follows the destructors.
 namespace CUDACachingAllocator {
-static void method() { refuse("PyTorch's caching allocator"); }
+static void method() { refuse("this method of PyTorch's caching allocator"); }
+static DataPtr allocate(void*, size_t size) { return at::cuda::getCUDADeviceAllocator()->allocate(size); }
 static struct Refusing {
   void (**table)() = methods;
   void (*methods[128])();
-  Refusing() { for (auto& each : methods) each = method; }
+  Refusing() {
+    for (auto& each : methods) each = method;
+    methods[2] = reinterpret_cast<void (*)()>(allocate);
+  }
 } refusing;
 void* allocator = &refusing;
 }  // namespace CUDACachingAllocator
