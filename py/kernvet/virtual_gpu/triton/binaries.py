@@ -1,5 +1,6 @@
 """A compiled kernel, once it is loaded."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from kernvet.frontends.triton.build import assembler
 from kernvet.support.errors import InputError
 
 _TRITON = Path(triton.__file__).parent
+_START_OF_FUNCTION = "// %bb.0:\n"
+_GUARDED_LOAD = re.compile(r"@%p\d+\s+ld\.shared\S*\s+([^\[;]*)\[")
+_REGISTER_TYPES = {"rs": "b16", "r": "b32", "rd": "b64"}
 
 
 class Binary:
@@ -22,7 +26,8 @@ class Binary:
     def module(self) -> ptx.Module:
         """An instruction from Triton's own library takes the line that called it."""
         files = [file for file in source_lines.files_in(self._text) if not file.is_relative_to(_TRITON)]
-        text = line_tables.with_files(source_lines.localized(self._text, files), list(map(str, files)))
+        names = list(map(str, files))
+        text = line_tables.with_files(source_lines.localized(_with_idle_lanes_set(self._text), files), names)
         return ptx.parse(text, f"{self.name}.ptx")
 
     @cached_property
@@ -30,3 +35,16 @@ class Binary:
         if (tool := assembler(self.module.capability)) is None:
             raise InputError("Triton's ptxas is missing, which counts a kernel's registers", self.name, "Reinstall it.")
         return ptxas.usage_of(tool, self.module, self.name)
+
+
+def _with_idle_lanes_set(text: str) -> str:
+    """In Triton's reductions only some lanes load a partial result, all shuffle it, and the others' sums are dropped.
+
+    The executor would run each launch three more times to see that they are. With NaN in those lanes, once shows it.
+    """
+    head, *functions = text.split(_START_OF_FUNCTION)
+    for function in functions:
+        registers = sorted(set(re.findall(r"%(r[sd]?)(\d+)", " ".join(_GUARDED_LOAD.findall(function)))))
+        moves = "".join(f"mov.{_REGISTER_TYPES[kind]} %{kind}{number}, -1;\n" for kind, number in registers)
+        head += moves + function
+    return head
