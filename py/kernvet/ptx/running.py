@@ -5,8 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from kernvet.ptx.loop import tables
 from kernvet.ptx.memory.late_writes import LateWrites
 from kernvet.ptx.parse.syntax import Module
@@ -57,7 +55,7 @@ class Run(NamedTuple):
     def result(self) -> list[object]:
         """All that a caller could see of a real run."""
         faults = [(fault.kind, [site.line for site in fault.sites]) for fault in self.outcome.faults]
-        return [faults, self.volatile_locals, *(np.asarray(value).tobytes() for value in self.outcome.outputs.values())]
+        return [faults, self.volatile_locals, *self.outcome.contents()]
 
 
 class _Pace:

@@ -38,6 +38,10 @@ class Outcome:
     # The source line that produced a cell of an output, or else the kernel's first line.
     writer: Callable[[str, int], Site | None] = _no_writer
 
+    def contents(self) -> list[object]:
+        """Equal for two real runs only if they leave the same bits."""
+        return [np.asarray(value).tobytes() for value in self.outputs.values()]
+
     def sites_of(self, buffer: str, flat_index: int) -> list[Site]:
         """For a cell that was left out, also the store that came closest, whose bounds are the likely fault."""
         sites = [self.writer(buffer, flat_index)]

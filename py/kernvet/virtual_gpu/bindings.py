@@ -6,18 +6,16 @@ from kernvet.ptx.parse.syntax import Variable
 from kernvet.ptx.simt.live import Mapped
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.virtual_gpu.allocations import Allocation
-from kernvet.virtual_gpu.memory import Memory, require_room
+from kernvet.virtual_gpu.memory import Memory
 from kernvet.virtual_gpu.operations import Launch
 from kernvet.virtual_gpu.worlds import ACTUAL, World
 
 # In place of a parameter's position.
 ELSEWHERE = -1
-# A copy, and a word of shadow for each four bytes that are written.
-_TRACKING_FACTOR = 3
 
 
 class Binding:
-    """Only allocations that the kernel writes need a copy and a shadow. `written` has their parameters' positions."""
+    """Only allocations that the kernel writes need a shadow. `written` has their parameters' positions."""
 
     def __init__(
         self, memory: Memory, launch: Launch, written: set[int], tracks_all: bool, survives: Callable[[Finding], bool]
@@ -56,10 +54,11 @@ class Binding:
     def _mapped(self, allocation: Allocation) -> Mapped:
         address, validity = allocation.address, allocation.validity if self.world is ACTUAL else None
         is_tracked = self._tracks_all or allocation.validity is not None or self._positions[address] in self._written
-        if is_tracked and not (validity and validity.defined is None):
-            require_room(_TRACKING_FACTOR * len(allocation.data))
         data, defined = self.world.data(allocation), validity.defined if validity else None
         return Mapped(address, data, allocation.slot, self.names[address], is_tracked, validity is None, defined)
+
+    def named(self, name: str) -> Allocation | None:
+        return next((self.allocations[address] for address, own in self.names.items() if own == name), None)
 
     def note_written(self, address: int) -> None:
         self._written.add(self._positions[address])

@@ -1,6 +1,7 @@
 """Memory, streams and launches, with no framework above them."""
 
 import gc
+import resource
 import struct
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def kernel(name, body):
 
 BODIES = {
     "increment": "ld.global.u32 %v, [%x]; add.u32 %v, %v, 1; st.global.u32 [%y], %v;",
+    "shift": "ld.global.u32 %v, [%x]; add.u32 %v, %v, 1; st.global.u32 [%y+4], %v;",
+    "harmless": "ld.global.u32 %v, [%x]; and.b32 %v, %v, 0; st.global.u32 [%y+4], %v;",
     "discard": "ld.global.u32 %v, [%x]; and.b32 %v, %v, 0; st.global.u32 [%y], %v;",
     "accumulate": "ld.global.u32 %v, [%x]; red.global.add.u32 [%y], %v;",
     "indirect": "ld.global.u64 %x, [%first]; add.u64 %x, %x, %o; ld.global.u32 %v, [%x]; st.global.u32 [%x], %i;",
@@ -254,3 +257,29 @@ def test_captured_work_does_not_run(gpu):
     for work in graph * 2:
         gpu.device.submit(work, stream)
     assert (gpu.fetch(y), gpu.findings()) == ([5], [])
+
+
+def test_a_launch_costs_what_it_touches_of_a_huge_allocation(gpu):
+    y, last = gpu.empty(1 << 34), (1 << 34) - 1
+    gpu.device.streams.create()
+    for _ in range(2):
+        gpu.launch("increment", y, gpu.given([1]), 1, first=last)
+    assert (y.data[-4], gpu.findings()) == (2, [])
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 4 << 20
+
+
+def test_a_launch_that_is_given_up_leaves_memory_as_it_was(tmp_path):
+    gpu = Gpu(tmp_path, seconds=0.1)
+    y = gpu.given([7])
+    gpu.launch("slow", y, y, 1)
+    assert gpu.fetch(y) == [7]
+
+
+def test_runs_that_confirm_a_race_are_taken_back(gpu):
+    y = gpu.given([10] * 2000)
+    gpu.launch("harmless", y, y, 1999)
+    assert (gpu.fetch(y), gpu.findings()) == ([10] + [0] * 1999, [])
+    y = gpu.given([10] * 2000)
+    assert gpu.launch("shift", y, y, 1999) is Ending.RAN
+    assert min(gpu.fetch(y)[1:]) == 11
+    assert replayed(gpu.only("race")) == ["race"]

@@ -9,6 +9,7 @@ from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.contents import Contents
 from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.shadow import NEXT_SHIFT, RegionTable
+from kernvet.ptx.memory.undo import UndoLog
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import Array
 from kernvet.values import sparse
@@ -37,6 +38,7 @@ class Region:
     """All its arrays start as zeros, which cost nothing until their pages are touched."""
 
     is_presumed_read_only = False
+    undo: UndoLog | None = None
 
     def __init__(
         self, domain: Domain, name: str, space: str, size: int, owner: Owner, copies: int = 1, data: Array | None = None
@@ -72,6 +74,11 @@ class Region:
         self.valid = self.table.point("valid", valid)
         self.table.item_shift = self.item_size.bit_length() - 1
 
+    def write_in_place(self, is_blank: bool) -> UndoLog:
+        self.undo = UndoLog(self.table.array("data"), is_blank)
+        self.table.undo, self.table.first_read = self.undo.table.address, self.size
+        return self.undo
+
     def renew(self) -> None:
         """For the next batch of blocks."""
         self.contents.clear()
@@ -96,7 +103,9 @@ class Region:
         table = self.table
         if not self._first_granule:
             # Shrinking would copy the sets, and so touch all their pages.
-            self._first_granule = min(granule, self.item_size) if self._bytes >= sparse.HUGE_BYTES else granule
+            self._first_granule = (
+                min(granule, self.item_size) if self._bytes >= sparse.HUGE_BYTES and not self.undo else granule
+            )
             table.point("nodes", np.zeros(2, np.int64))
             self._make_shadow(self._first_granule)
         if granule < self.granule:
@@ -131,8 +140,10 @@ class Region:
         table = self.table
         shifts = np.arange(parts) * table.node_count
         for name in _SETS[: 5 if table.has_strong else 1 + 2 * table.finds_races]:
-            sets = table.array(name)[:, None]
-            table.point(name, (sets - (sets < 0) * shifts).ravel() if table.node_count > 1 else sets.repeat(parts))
+            used = self._used_granules(name.endswith("writes"))
+            sets = table.array(name)[used, None]
+            split = table.point(name, sparse.zeros((parts * len(table.array(name)),), np.int64, is_seldom_used=True))
+            split.reshape(-1, parts)[used] = sets - (sets < 0) * shifts if table.node_count > 1 else sets
         nodes = np.tile(table.array("nodes")[: 2 * table.node_count].reshape(-1, 2), (parts, 1, 1))
         nodes[..., 1] += (nodes[..., 1] >> NEXT_SHIFT != 0) * shifts[:, None] << NEXT_SHIFT
         table.node_count = table.node_room = len(table.point("nodes", nodes.ravel())) // 2
@@ -142,10 +153,17 @@ class Region:
         """Whether a weak store has surely reached every byte before this offset."""
         return bool(self._first_granule) and bool(self.table.array("writes")[: -(-end // self.granule)].all())
 
-    def touched(self, are_writes: bool) -> Array:
-        """By granule, whether the run has written it, or else read it."""
-        granules = -(-self.size >> self.table.shift)
-        return np.asarray(reduce(np.logical_or, (each[:granules] != 0 for each in self._sets(are_writes))))
+    def _used_granules(self, by_writes: bool) -> slice:
+        table = self.table
+        if self.undo is None:
+            return slice(0, None)
+        low, high = self.undo.span() if by_writes else (table.first_read, table.last_read)
+        return slice(low >> table.shift, -(-high >> table.shift))
+
+    def touched(self, by_writes: bool) -> tuple[int, Array]:
+        """A granule, and for each from there whether the run has written it, or else read it."""
+        used = self._used_granules(by_writes)
+        return used.start, np.asarray(reduce(np.logical_or, (each[used] != 0 for each in self._sets(by_writes))))
 
     def record_at(self, offset: int, is_write: bool) -> int:
         """Of a write or a read of that byte, or 0."""

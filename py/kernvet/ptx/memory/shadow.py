@@ -7,6 +7,7 @@ Shared memory is mostly read between two barriers with no write in between. Such
 next barrier empties, and are put into their sets only if a write comes first.
 """
 
+from kernvet.ptx.memory.undo import before_writes
 from kernvet.ptx.simt.grid import BLOCK_SHIFT
 from kernvet.ptx.sync.order import (
     ASYNC_PROXY,
@@ -61,6 +62,10 @@ class RegionTable(Struct):
     notes_undefined: int
     defined: int
     undefined_read: int
+    # For the same memory: its `UndoTable`, and the offsets between which it has been read.
+    undo: int
+    first_read: int
+    last_read: int
     # For a read-only region, which has no shadow: one more than the offset of some read.
     sample_read: int
     # Whether only Python may access it.
@@ -378,6 +383,9 @@ def check_reads(order_address: int, region_address: int, accesses_address: int) 
     status, parts = 0, accesses.length >> region.shift
     sets = region.strong_reads if kind & STRONG else region.reads
     region.has_reads |= remembers
+    for i in range(accesses.count if region.undo else 0):
+        region.first_read = min(region.first_read, accesses.offsets[i])
+        region.last_read = max(region.last_read, accesses.offsets[i] + accesses.length)
     for i in range(accesses.count):
         thread, first = accesses.threads[i], accesses.offsets[i] >> region.shift
         for granule in range(first, first + parts):
@@ -450,6 +458,8 @@ def check_writes(order_address: int, region_address: int, accesses_address: int)
     """Returns the status."""
     order, region, accesses = as_order(order_address), as_region(region_address), as_accesses(accesses_address)
     status, start, writes, shift = 0, accesses.start, region.writes, region.shift
+    if region.undo and not start:
+        before_writes(region.undo, accesses.offsets, accesses.count, accesses.length)
     empty_log(order, region)
     is_in_flight = order.kinds[accesses.time] & ASYNCHRONOUS
     region.last_write = max(region.last_write, NEVER if is_in_flight else accesses.time)

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kernvet.ptx.memory.region import Owner, Region
+from kernvet.ptx.memory.undo import UndoLog
 from kernvet.ptx.parse.syntax import Function, Variable
 from kernvet.ptx.simt.machine import Machine
 from kernvet.ptx.sync.order import THREAD_MASK
@@ -16,7 +17,6 @@ from kernvet.spec.dtypes import U8, Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Unsupported
-from kernvet.values import sparse
 from kernvet.values.outcome import Outcome
 
 _POINTER = 8
@@ -34,7 +34,7 @@ class Mapped(NamedTuple):
     # The addresses at which a stray access is blamed on it.
     slot: tuple[int, int]
     name: str
-    # Without it a run shares the data and keeps no shadow, and a write raises `WasWritten`.
+    # Without it a run keeps no shadow, and a write raises `WasWritten`.
     is_tracked: bool
     is_defined: bool
     # If some bytes are defined and others are not, which are.
@@ -67,8 +67,18 @@ class LiveOutcome(Outcome):
     printed: list[bytes] = field(default_factory=list)
     # Whether every thread ran to its end.
     is_whole: bool = False
+    # By address. Whether memory shows the run's writes is up to `Live.show`.
+    logs: dict[int, UndoLog] = field(default_factory=dict)
+    _contents: list[object] | None = None
     # From a role and a shadow's record to the place of that access.
     site: Callable[[str, int], Site] | None = None
+
+    def contents(self) -> list[object]:
+        """It must first be asked for while memory shows the run."""
+        if self._contents is None:
+            changes = ((address, log.changes()) for address, log in sorted(self.logs.items()))
+            self._contents = [each for each in changes if each[1]]
+        return self._contents
 
     def site_at(self, region: Region, offset: int, is_write: bool) -> Site | None:
         """Of a write or a read of that byte, if the shadow has one."""
@@ -82,6 +92,20 @@ class Live:
     memory: Memory
     round_limit: float = float("inf")
     is_cooperative: bool = True
+    _shown: LiveOutcome | None = None
+
+    def begin(self, outcome: LiveOutcome) -> None:
+        """Of another run, with which the last may be compared."""
+        if self._shown is not None:
+            self._shown.contents()
+        self.show(outcome)
+
+    def show(self, outcome: LiveOutcome | None) -> None:
+        """Leaves memory as that run left it, or as it was before any. A checked run writes in place."""
+        for each in filter(None, (self._shown, outcome)) if outcome is not self._shown else ():
+            for log in each.logs.values():
+                log.swap()
+        self._shown = outcome
 
 
 class LiveArguments:
@@ -90,6 +114,7 @@ class LiveArguments:
         self._regions: dict[int, Region] = {}
         self.parameters: dict[Variable, Region] = {}
         self.outcome = LiveOutcome(hazards=machine.hazards)
+        live.begin(self.outcome)
         machine.printed, machine.is_cooperative = self.outcome.printed, live.is_cooperative
         machine.addresses.on_miss = self._map_on_demand
         machine.variables.provider = self._variable
@@ -122,10 +147,11 @@ class LiveArguments:
 
     def _region(self, mapped: Mapped, space: str) -> Region:
         data, size = mapped.data, len(mapped.data)
-        if mapped.is_tracked:
-            is_blank = not mapped.is_defined and mapped.defined is None
-            data = sparse.zeros((size,), U8) if is_blank else data.copy()
+        is_in_place = self._machine.keeps_shadows
+        data = data.copy() if mapped.is_tracked and not is_in_place else data
         region = Region(self._machine.domain, mapped.name, space, size, Owner.LAUNCH, data=data)
+        if mapped.is_tracked and is_in_place:
+            self.outcome.logs[mapped.address] = region.write_in_place(not mapped.is_defined and mapped.defined is None)
         table = region.table
         table.is_read_only = region.is_presumed_read_only = not mapped.is_tracked
         table.is_initialized, table.notes_undefined = mapped.is_defined, True
@@ -162,7 +188,7 @@ class LiveArguments:
         for address, region in self._regions.items():
             record, self._granules[region.name] = region.table.undefined_read, region.granule
             outcome.uses.append(Use(address, region, site("read", record) if record else None))
-            if not region.table.is_read_only:
+            if not (region.table.is_read_only or region.undo):
                 outcome.outputs[hex(address)] = region.table.array("data")
 
 
