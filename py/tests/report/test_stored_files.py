@@ -58,7 +58,9 @@ def test_a_report(name, words):
     assert Report.from_json(loaded.to_json()) == loaded
 
 
-@pytest.mark.parametrize(("name", "kind"), [("ptx_race", "race"), ("cuda_against_jax", "wrong_value")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("ptx_race", "race"), ("cuda_against_jax", "wrong_value"), ("launch", "uninitialized_read")]
+)
 def test_a_reproducer_replays(name, kind):
     assert [each.kind for each in driver.replay(Path("reproducers", name), Settings()).findings] == [kind]
 
@@ -108,6 +110,7 @@ def test_the_state_of_searches():
         ("reports/race.json", report),
         ("kernel.json", read_spec),
         ("reproducers/ptx_race/reproducer.json", lambda path: driver.replay(path.parent, Settings())),
+        ("reproducers/launch/launch.json", lambda path: driver.replay(path.parent, Settings())),
         ("layout/parameters.json", lambda path: with_parameters(load_policy("interprocedural"), path)),
         ("layout/graph.npz", graph_file.load),
         ("campaign.json", campaign),

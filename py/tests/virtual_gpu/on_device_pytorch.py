@@ -57,6 +57,29 @@ def test_a_model_trains_as_on_the_cpu():
     torch.testing.assert_close(on_gpu.state_dict(), on_cpu.state_dict(), check_device=False)
 
 
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_recurrent_layers_match_the_cpus(kind):
+    on_cpu, x = kind(3, 4), torch.randn(5, 2, 3)
+    layers = on_cpu, copy.deepcopy(on_cpu).cuda()
+    results = [layer(x.to(layer.bias_ih_l0.device))[0] for layer in layers]
+    gradients = [
+        torch.autograd.grad(y.square().sum(), list(each.parameters())) for y, each in zip(results, layers, strict=True)
+    ]
+    torch.testing.assert_close((results[1], gradients[1]), (results[0], gradients[0]), check_device=False)
+
+
+def test_dynamo_does_not_trace_the_device():
+    seen = []
+
+    @torch.compile(backend=lambda graph, inputs: seen.append(graph) or graph)
+    def broken(x):
+        return x * len(x.nonzero().tolist())
+
+    assert broken(torch.ones(2, device="cuda")).tolist() == [2, 2]
+    traces = [node.meta.get("stack_trace") or "" for graph in seen for node in graph.graph.nodes]
+    assert seen and not any("kernvet/virtual_gpu" in trace for trace in traces)
+
+
 def test_backward_sees_cuda():
     class Double(torch.autograd.Function):
         forward = staticmethod(lambda context, x: 2 * x)

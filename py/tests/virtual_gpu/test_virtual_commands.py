@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+
 from support.virtual import execute, pytest_on_gpu, python, write
 
 GPU = '''

@@ -14,7 +14,7 @@ from kernvet.virtual_gpu.memory import require_room
 from kernvet.virtual_gpu.operations import Computation
 from kernvet.virtual_gpu.pytorch import generators
 from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS, Kernel
-from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, mapped, on_host, view_of, within
+from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, mapped, on_host, view_of, within, without_modes
 from kernvet.virtual_gpu.worlds import ACTUAL, World
 
 # These write their first argument without reading it.
@@ -211,7 +211,7 @@ class Call:
         writes = self._updates + list(map(view_of, targets))
 
         def run(world: World) -> None:
-            with torch.no_grad():
+            with torch.no_grad(), without_modes():
                 _store(world, targets, self._compute(world))
 
         self._gpu.submit(Computation(self._operator.name, self._reads, writes, run, self._caller))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from kernvet.virtual_gpu.pytorch import recurrent
 from kernvet.virtual_gpu.pytorch.tensors import mapped, within
 
 Kernel = Callable[..., Any]
@@ -150,3 +151,4 @@ _SUBSTITUTES: dict[str, Kernel] = {
     for overload in ("dtype", "dtype_out")
 }
 _SUBSTITUTES |= dict.fromkeys(("_use_cudnn_ctc_loss.default", "_use_cudnn_ctc_loss.Tensor"), lambda *arguments: False)
+_SUBSTITUTES |= recurrent.CELLS

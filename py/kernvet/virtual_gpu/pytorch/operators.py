@@ -12,15 +12,12 @@ from kernvet.virtual_gpu import device, worlds
 from kernvet.virtual_gpu.pytorch import requests
 from kernvet.virtual_gpu.pytorch.calls import Call, Operator
 from kernvet.virtual_gpu.pytorch.host_kernels import host_kernel
+from kernvet.virtual_gpu.pytorch.tensors import without_modes
 
 Kernel = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 _CORE: Any = torch._C
 _CPU_KEY = _CORE.DispatchKey.CPU
-# A kernel sees plain tensors, but the caller's autocast and its modes may still be in force.
-_NO_AUTOCAST = _CORE.DispatchKeySet(_CORE.DispatchKey.AutocastCPU) | _CORE.DispatchKeySet(
-    _CORE.DispatchKey.AutocastCUDA
-)
 _RESIZING = frozenset({"resize_", "set_"})
 _METADATA = frozenset({"is_set_to", "_nested_view_from_buffer"})
 
@@ -55,7 +52,7 @@ def _resize(op: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> An
 
 def _run(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     gpu, started = device.current(), deadlines.now()
-    with gpu.lock, _CORE.DisableTorchFunction(), _CORE._ExcludeDispatchKeyGuard(_NO_AUTOCAST):
+    with gpu.lock, without_modes():
         try:
             return Call(gpu, operator, arguments, keywords).run()
         except (Undecided, Unsupported) as error:

@@ -1,6 +1,5 @@
 """What backend.cc asks of Python: memory, streams and events. Each public method answers the request of its name."""
 
-import ctypes
 import time
 from functools import cache
 from typing import NamedTuple
@@ -124,6 +123,5 @@ def requests() -> Requests:
     return Requests()
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)  # type: ignore[untyped-decorator]
-def forward(request: bytes, first: int, second: int) -> int:
+def answer(request: bytes, first: int, second: int) -> int:
     return int(getattr(requests(), request.decode())(first, second) or 0)

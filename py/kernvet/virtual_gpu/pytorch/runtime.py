@@ -14,6 +14,7 @@ from kernvet.virtual_gpu.operations import Operation
 from kernvet.virtual_gpu.pytorch import native, requests
 
 _DEVICE_TYPE = 1
+_FORWARD = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)(requests.answer)
 _NOTHING = """_cuda_emptyCache _host_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_resetAccumulatedMemoryStats
     _cuda_clearCublasWorkspaces _cuda_setMemoryFraction _cuda_set_sync_debug_mode _cuda_cudaCachingAllocator_enable
     _accelerator_emptyCache _accelerator_emptyHostCache _accelerator_resetAccumulatedStats _cuda_releasePool
@@ -25,7 +26,7 @@ _UNMODELLED = """_cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle _cuda_j
 
 def install() -> None:
     core, library = sys.modules["torch._C"], native.library()
-    ctypes.c_void_p.in_dll(library, "kernvet_forward").value = ctypes.cast(requests.forward, ctypes.c_void_p).value
+    ctypes.c_void_p.in_dll(library, "kernvet_forward").value = ctypes.cast(_FORWARD, ctypes.c_void_p).value
     library.kernvet_install()
     requests.requests()
     version: Any = __import__("torch.version", fromlist=["cuda"])

@@ -1,6 +1,7 @@
 """A tensor on the virtual GPU as a view of an allocation, and as a CPU tensor over the same bytes."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +13,14 @@ from kernvet.virtual_gpu.worlds import World
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 _CORE: Any = torch._C
+_AUTOCAST = _CORE.DispatchKeySet(_CORE.DispatchKey.AutocastCPU).add(_CORE.DispatchKey.AutocastCUDA)
+
+
+@contextlib.contextmanager
+def without_modes() -> Iterator[None]:
+    """The caller's autocast and default device may still be in force inside a kernel."""
+    with _CORE.DisableTorchFunction(), _CORE._ExcludeDispatchKeyGuard(_AUTOCAST):
+        yield
 
 
 def view_of(tensor: torch.Tensor) -> View:
