@@ -12,6 +12,9 @@ from typing import Any
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
+# These skip what the machine lacks, such as PyTorch. Bazel brings all of it, so a skip means that nothing was tested.
+_NEVER_SKIPS = "//py/tests:virtual_gpu"
+
 
 def cases_in(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for output in result.get("testActionOutput", []):
@@ -33,6 +36,8 @@ def test_outcomes(events: Path) -> Iterator[tuple[str, str]]:
         if "testResult" in event:
             label = event["id"]["testResult"]["label"]
             cases = list(cases_in(event["testResult"]))
+            if label == _NEVER_SKIPS:
+                cases = [("failed", f"{case[1]} was skipped") if case[0] == "skipped" else case for case in cases]
             if event["testResult"]["status"] != "PASSED" and all(outcome != "failed" for outcome, _ in cases):
                 cases.append(("failed", event["testResult"]["status"]))
             yield from ((outcome, f"{label} {name}") for outcome, name in cases)

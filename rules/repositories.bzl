@@ -7,6 +7,37 @@ load("//rules/private:providers_repository.bzl", "providers_repository")
 
 local_toolchain = _local_toolchain
 
+def _pytorch_repository():
+    """conda's PyTorch, less the Python and the numpy that come with it."""
+
+    # As deep as lib/python3.12/site-packages, since PyTorch finds its libraries by relative paths.
+    packages = "lib/python/site-packages"
+    headers = ["ATen", "c10", "caffe2", "fmt", "pybind11", "sleef.h", "torch"]
+    conda_repository(
+        "pytorch",
+        moves = {"lib/python3.12/site-packages": "lib/python"} |
+                # Where a wheel has them.
+                {"include/" + name: packages + "/torch/include" for name in headers} |
+                # It needs a newer C++ library than the machine's, which numpy would otherwise have loaded first.
+                {"lib/libgcc_s.so.*": "lib/cxx", "lib/libstdc++.so.*": "lib/cxx"},
+        prune = [
+            "bin/[!nt]*",
+            "include",
+            "lib/*.a",
+            "lib/*.bak",
+            "lib/*tcl*",
+            "lib/libompd.so",
+            "lib/libpython*",
+            "lib/python3*",
+            "lib/tk*",
+            "share",
+            "x86_64-conda*",
+        ] + [packages + "/" + name for name in ("networkx/**/tests", "numpy*", "pip*", "sympy/**/tests")],
+        python = "@kernvet_python//:fingerprint",
+        python_path = [packages],
+        search_paths = {"LD_LIBRARY_PATH": "lib/cxx", "PATH": "bin"},
+    )
+
 # buildifier: disable=unnamed-macro
 def kernvet_repositories():
     """Declares a repository for each list of pins in third_party/."""
@@ -17,7 +48,7 @@ def kernvet_repositories():
         prune = [
             "bin/pip*",
             "bin/wheel",
-            "include",
+            "include/[!p]*",  # Extensions need Python's own headers.
             "lib/python3.*/config-*",
             "lib/python3.*/ensurepip",
             "lib/python3.*/idlelib",
@@ -40,13 +71,17 @@ def kernvet_repositories():
         variables = {"KERNVET_VALGRIND": "", "VALGRIND_LIB": "libexec/valgrind"},
         prune = ["lib/valgrind/*.a"],
     )
+    _pytorch_repository()
     conda_repository("llama", variables = {"LLAMA_SERVER": "bin/llama-server"})
+    conda_repository("make", prune = ["bin/[!cm]*", "bin/ccmake", "bin/cpack", "doc", "include"], search_paths = {"PATH": "bin"})
     conda_repository("actionlint", variables = {"ACTIONLINT": "bin/actionlint"})
     conda_repository("buildifier", variables = {"BUILDIFIER": "bin/buildifier"})
 
     pip_repository("runtime", prune = ["numba/**/tests", "numpy/**/tests", "scipy/**/tests"])
-    pip_repository("cuda", prune = ["nvidia/cu13/bin/nvlink", "nvidia/cu13/lib/libnvvm.*"])
+    pip_repository("cuda", prune = ["nvidia/cu13/lib/libnvvm.*"])
+    pip_repository("nvrtc", prune = ["nvidia/cu13/lib/*.alt.*", "nvidia/cu13/lib/*.a"])
     pip_repository("triton", prune = ["triton/backends/nvidia/lib/cupti*"])
+    pip_repository("pytest")
     pip_repository("tune")
     pip_repository("hunt")
     for name in PIN_LISTS:

@@ -6,9 +6,10 @@ load({runtime_bzl}, "installed_runtime")
 installed_runtime(
     name = "runtime",
     fingerprint = "fingerprint",
-    importable = {importable},
     interpreter = {interpreter},
+    python_path = {python_path},
     root = "root",
+    search_paths = {search_paths},
     variables = {variables},
     visibility = ["//visibility:public"],
 )
@@ -22,6 +23,7 @@ def _installed_repository_impl(ctx):
     if ctx.attr.python:
         ctx.watch(ctx.attr.python)
         arguments += ["--python", ctx.path(ctx.attr.python).dirname.get_child("root/bin/python3")]
+    arguments += ["--move=%s=%s" % pair for pair in ctx.attr.moves.items()]
     arguments += ["--prune=" + pattern for pattern in ctx.attr.prune]
 
     python = ctx.which("python3")
@@ -33,8 +35,9 @@ def _installed_repository_impl(ctx):
         fail("\n".join(["Could not install %s:" % ctx.attr.pins.name] + result.stderr.splitlines()[-20:]))
     ctx.file("BUILD.bazel", executable = False, content = _BUILD.format(
         runtime_bzl = repr(str(Label(":runtime.bzl"))),
-        importable = bool(ctx.attr.python),
         interpreter = repr(ctx.attr.interpreter),
+        python_path = repr(ctx.attr.python_path),
+        search_paths = repr(ctx.attr.search_paths),
         variables = repr(ctx.attr.variables),
     ))
 
@@ -45,9 +48,12 @@ _installed_repository = repository_rule(
     implementation = _installed_repository_impl,
     attrs = {
         "interpreter": attr.string(doc = "The path of Python, if this is its environment."),
+        "moves": attr.string_dict(doc = "From a pattern of files to the folder that takes them. In order, before `prune`."),
         "pins": attr.label(mandatory = True),
         "prune": attr.string_list(doc = "Patterns of files to leave out."),
-        "python": attr.label(doc = "For wheels: the fingerprint of the environment that will import them."),
+        "python": attr.label(doc = "For Python packages: the fingerprint of the environment that will import them."),
+        "python_path": attr.string_list(doc = "The folders inside to import from."),
+        "search_paths": attr.string_dict(doc = "Variables such as PATH, each with a folder inside to add to it."),
         "variables": attr.string_dict(doc = "Environment variables, each naming a path inside."),
         "_scripts": attr.label_list(default = [":install/repository.py", ":install/conda.py"]),
     },
@@ -66,5 +72,6 @@ def pip_repository(name, **attributes):
         name = pip_repository_name(name),
         pins = Label("//third_party:pip/%s.txt" % name),
         python = "@kernvet_python//:fingerprint",
+        python_path = [""],
         **attributes
     )

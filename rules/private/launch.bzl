@@ -24,7 +24,10 @@ def _setup(runtime, absolute):
         "if grep -qsm1 -w avx2 /proc/cpuinfo; then export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=; fi",
         "export PYTHONPATH=" + ":".join([absolute(entry) for entry in runtime.python_path]),
         "python=" + absolute(runtime.interpreter),
-    ] + ["export %s=%s" % (name, absolute(location)) for name, location in runtime.variables.items()]
+    ] + ["export %s=%s" % (name, absolute(location)) for name, location in runtime.variables.items()] + [
+        "export {0}=${{{0}:+${0}:}}{1}".format(name, absolute(location))
+        for name, location in runtime.search_paths
+    ]
 
 def python_command(arguments):
     """-P keeps the working directory off the import path, where a package named `jax` would hide the real one."""

@@ -10,11 +10,12 @@ toolchain(name = "toolchain", toolchain = ":runtime", toolchain_type = {type})
 
 # What the folder must hold, and how it is used.
 _KINDS = {
-    "cuda": ("nvidia/cu13/bin/nvcc", {"importable": True}),
+    "cuda": ("nvidia/cu13/bin/nvcc", {"python_path": [""]}),
     "llvm": ("bin/clang", {"variables": {"KERNVET_LLVM": "", "NVCC_CCBIN": "bin/clang++"}}),
-    "packages": ("numba", {"importable": True}),
+    "packages": ("numba", {"python_path": [""]}),
     "python": ("bin/python3", {"interpreter": "bin/python3"}),
-    "triton": ("triton", {"importable": True}),
+    "pytorch": ("torch", {"python_path": [""]}),
+    "triton": ("triton", {"python_path": [""]}),
     "valgrind": ("bin/valgrind", {"variables": {"KERNVET_VALGRIND": ""}}),
 }
 

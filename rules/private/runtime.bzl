@@ -10,6 +10,7 @@ RuntimeInfo = provider(
         "files": "depset of File",
         "interpreter": "the location of Python, or None",
         "python_path": "list of locations to import from, the first taking precedence",
+        "search_paths": "list of pairs: a variable such as PATH, and a location to add at its end",
         "variables": "dict from an environment variable to a location",
     },
 )
@@ -22,8 +23,14 @@ def location(file, inside = ""):
 def parent_location(file):
     return struct(path = file.dirname, short_path = file.short_path.rpartition("/")[0] or ".")
 
-def runtime(files, interpreter = None, python_path = [], variables = {}):
-    return RuntimeInfo(files = depset(files), interpreter = interpreter, python_path = python_path, variables = variables)
+def runtime(files, interpreter = None, python_path = [], search_paths = [], variables = {}):
+    return RuntimeInfo(
+        files = depset(files),
+        interpreter = interpreter,
+        python_path = python_path,
+        search_paths = search_paths,
+        variables = variables,
+    )
 
 def merge(runtimes):
     """Joins runtimes.
@@ -42,6 +49,7 @@ def merge(runtimes):
         files = depset(transitive = [each.files for each in runtimes]),
         interpreter = interpreters[0] if interpreters else None,
         python_path = {entry.path: entry for each in runtimes for entry in each.python_path}.values(),
+        search_paths = {pair: True for each in runtimes for pair in each.search_paths}.keys(),
         variables = variables,
     )
 
@@ -53,7 +61,8 @@ def _installed_runtime_impl(ctx):
     info = runtime(
         files = [root, ctx.file.fingerprint],
         interpreter = location(root, ctx.attr.interpreter) if ctx.attr.interpreter else None,
-        python_path = [location(root)] if ctx.attr.importable else [],
+        python_path = [location(root, inside) for inside in ctx.attr.python_path],
+        search_paths = [(name, location(root, inside)) for name, inside in ctx.attr.search_paths.items()],
         variables = {name: location(root, inside) for name, inside in ctx.attr.variables.items()},
     )
     return [info, platform_common.ToolchainInfo(runtime = info)]
@@ -66,9 +75,10 @@ installed_runtime = rule(
     implementation = _installed_runtime_impl,
     attrs = {
         "fingerprint": attr.label(allow_single_file = True, mandatory = True),
-        "importable": attr.bool(),
         "interpreter": attr.string(),
+        "python_path": attr.string_list(),
         "root": attr.label(allow_single_file = True, mandatory = True),
+        "search_paths": attr.string_dict(),
         "variables": attr.string_dict(),
     },
 )

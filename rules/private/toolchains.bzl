@@ -15,10 +15,19 @@ _cuda = _resolver("cuda")
 _llvm = _resolver("llvm")
 _packages = _resolver("packages")
 _python = _resolver("python")
+_pytorch = _resolver("pytorch")
 _triton = _resolver("triton")
 _valgrind = _resolver("valgrind")
 
-_RESOLVERS = {"cuda": _cuda, "llvm": _llvm, "packages": _packages, "python": _python, "triton": _triton, "valgrind": _valgrind}
+_RESOLVERS = {
+    "cuda": _cuda,
+    "llvm": _llvm,
+    "packages": _packages,
+    "python": _python,
+    "pytorch": _pytorch,
+    "triton": _triton,
+    "valgrind": _valgrind,
+}
 
 def toolchains(names):
     return [Label("//rules/toolchains:" + name) for name in names]

@@ -27,6 +27,15 @@ def install_wheels(root: Path, requirements: Path, python: Path) -> None:
     prune(root, ["*.dist-info/RECORD", ".lock"])
 
 
+def move(root: Path, pattern: str, folder: str) -> None:
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    paths = list(root.glob(pattern))
+    if not paths:
+        raise conda.InstallError(f"the packages have no {pattern}. Change `moves` in rules/repositories.bzl.")
+    for path in paths:
+        path.rename(root / folder / path.name)
+
+
 def prune(root: Path, patterns: list[str]) -> None:
     for pattern in patterns:
         for path in list(root.glob(pattern)):
@@ -67,15 +76,18 @@ def fingerprint(pins: Path, root: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pins", type=Path, required=True)
-    parser.add_argument("--python", type=Path, help="install wheels for this interpreter, in place of conda packages")
+    parser.add_argument("--python", type=Path, help="the interpreter that will import the packages")
+    parser.add_argument("--move", action="append", default=[], metavar="PATTERN=FOLDER")
     parser.add_argument("--prune", action="append", default=[], help="a pattern of files that nothing needs")
     options = parser.parse_args()
     root = Path("root").absolute()
-    if options.python:
+    if options.pins.parent.name != "conda":
         install_wheels(root, options.pins, options.python)
     else:
         conda.create(root, conda.read_pins(options.pins), _WRITTEN_PREFIX)
         prune(root, _CONDA_LEFTOVERS)
+    for pair in options.move:
+        move(root, *pair.split("="))
     prune(root, options.prune)
     unshare(root)
     python = options.python or root / "bin" / "python3"

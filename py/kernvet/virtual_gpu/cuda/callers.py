@@ -66,7 +66,8 @@ def _frames(addresses: Sequence[int]) -> Iterator[tuple[str, str, int]]:
 
 @cache
 def _looked_up(file: str, offset: int) -> list[tuple[str, str, int]]:
-    tool = shutil.which("addr2line") or "llvm-addr2line"
+    # GNU's gives the wrong name to a function that clang has inlined.
+    tool = shutil.which("llvm-addr2line") or "addr2line"
     try:
         text = workers.run_tool([tool, "-fie", file, hex(offset)], budget.SLOW_TOOL_SECONDS).stdout
     except KernvetError:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from kernvet.support import budget, workers
 from kernvet.support.errors import InputError
 
 NATIVE = Path(__file__).parent / "native"
+# Names an archive of what `build` has made already.
+VARIABLE = "KERNVET_CUDA_LIBRARIES"
 
 
 class _Library(NamedTuple):
@@ -45,11 +48,16 @@ _TORCH = """aoti_torch_get_current_cuda_stream aoti_torch_create_cuda_guard aoti
 
 
 def compiler() -> str | None:
-    return shutil.which("g++") or shutil.which("clang++")
+    return shutil.which(os.environ.get("NVCC_CCBIN") or "g++") or shutil.which("g++") or shutil.which("clang++")
 
 
 def build(include: Path, folder: Path) -> None:
     """Into `folder`, for the functions that the headers in `include` declare."""
+    if ready := os.environ.get(VARIABLE):
+        with tarfile.open(ready) as archive:
+            archive.extraction_filter = lambda entry, _: entry  # It is our own.
+            archive.extractall(folder)
+        return
     with workers.scratch.folder() as scratch:
         forward, channels = scratch / "forward.o", scratch / "channels.o"
         _compile("-c", "-xc", NATIVE / "channels.c", "-o", channels)

@@ -27,6 +27,7 @@ def environment(settings: Settings) -> dict[str, str]:
         return {}
     home = _home(settings.capability)
     lists = {"PATH": home / "bin", "LD_LIBRARY_PATH": home / "lib64", "LIBRARY_PATH": home / "lib64"}
+    lists["CPLUS_INCLUDE_PATH"] = home / "include"  # conda's PyTorch does not look in CUDA_HOME for headers.
     return {
         **{name: os.pathsep.join(filter(None, [str(first), os.environ.get(name)])) for name, first in lists.items()},
         **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "KERNVET_CUDA_HOME"), str(home)),

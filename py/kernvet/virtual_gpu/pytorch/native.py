@@ -20,8 +20,10 @@ _loaded: list[ctypes.CDLL] = []
 def build(torch: Path, target: Path) -> None:
     """`torch` is the package's folder."""
     compiler = os.environ.get("CXX") or "c++"
+    # conda keeps the headers in its environment's own folder.
+    include = torch / ("include" if (torch / "include/ATen").is_dir() else "../../../../include")
     with workers.scratch.folder() as folder:
-        flags = ["-std=c++20", "-O2", "-shared", "-fPIC", f"-I{torch / 'include'}", f"-L{torch / 'lib'}"]
+        flags = ["-std=c++20", "-O2", "-shared", "-fPIC", f"-I{include}", f"-L{torch / 'lib'}"]
         command = [*compiler.split(), *flags, str(_SOURCE), "-lc10", "-ltorch_cpu", "-o", "backend.so"]
         try:
             done = workers.run_tool(command, budget.SLOW_TOOL_SECONDS, cwd=folder)
@@ -50,7 +52,8 @@ def load(spec: ModuleSpec) -> None:
     """Before `torch._C`, which keeps the first hooks for CUDA that it finds."""
     torch = Path(spec.origin or "").parent
     path = os.environ.get(VARIABLE) or _built(torch)
-    ctypes.CDLL(str(torch / "lib/libtorch_cpu.so"))
+    # conda's is a link, and finds what it needs beside its target.
+    ctypes.CDLL(str((torch / "lib/libtorch_cpu.so").resolve()))
     _loaded.append(ctypes.PyDLL(str(path)))
 
 
