@@ -12,6 +12,7 @@ load(
     _ptx_kernel = "ptx_kernel",
     _triton_kernel = "triton_kernel",
 )
+load("//rules/private:virtual_gpu.bzl", _virtual_gpu_test = "virtual_gpu_test")
 
 cc_kernel = _cc_kernel
 cuda_kernel = _cuda_kernel
@@ -22,4 +23,5 @@ layout_binary = _layout_binary
 layout_test = _layout_test
 ptx_kernel = _ptx_kernel
 triton_kernel = _triton_kernel
+virtual_gpu_test = _virtual_gpu_test
 xla_fuzz_test = _xla_fuzz_test

@@ -107,5 +107,6 @@ def pytest_folders(name, srcs, data, data_by_folder, runtimes, runtimes_by_folde
             runtimes = runtimes_by_folder.get(folder, []) + runtimes,
             shard_count = min(shards_by_folder[folder], len(paths)) if folder in shards_by_folder else None,
             timeout = "long",
+            visibility = ["//rules/tests:__pkg__"],
         )
     native.test_suite(name = name, tests = tests_by_folder.keys())

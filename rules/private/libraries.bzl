@@ -6,7 +6,7 @@ ProviderKeysInfo = provider(doc = "The providers by which one language's librari
 
 _AttributesInfo = provider(
     doc = "Depsets of what libraries say in their attributes, but in no provider that can be loaded.",
-    fields = ["device_defines", "linkopts", "srcs"],
+    fields = ["device_defines", "device_srcs", "linkopts", "srcs"],
 )
 
 # kernvet brings the CUDA toolkit and these packages itself. A folder that holds one of these files is a second copy.
@@ -21,6 +21,7 @@ def _attributes_impl(_, ctx):
     below = [dep[_AttributesInfo] for dep in getattr(given, "deps", []) if _AttributesInfo in dep]
     own = {
         "device_defines": getattr(given, "defines", []) if ctx.rule.kind.startswith("cuda_") else [],
+        "device_srcs": [file for file in getattr(ctx.rule.files, "srcs", []) if file.extension == "cu"],
         "linkopts": [tuple(getattr(given, "linkopts", []))],  # Whole, since a depset would drop a repeated word.
         "srcs": [file for file in getattr(ctx.rule.files, "srcs", []) if file.extension in _COMPILED],
     }
@@ -78,7 +79,7 @@ def compiled_libraries(ctx):
       ctx: of a rule with LIBRARY_ATTRIBUTES.
 
     Returns:
-      A struct with lists of `headers`, `folders` as an action sees them, `defines`, `srcs` and `linkopts`.
+      A struct with lists of `headers`, `folders` as an action sees them, `defines`, `srcs`, `device_srcs` and `linkopts`.
     """
     contexts = []
     for dep, info in _with_providers(ctx):
@@ -90,6 +91,7 @@ def compiled_libraries(ctx):
     folders, headers = _without_second_copies(_joined(contexts, kinds), _joined(contexts, ["headers"]), "path")
     return struct(
         defines = depset(_joined(contexts, ["defines"]) + _joined(below, ["device_defines"])).to_list(),
+        device_srcs = _joined(below, ["device_srcs"]),
         folders = folders,
         headers = headers,
         linkopts = [word for words in _joined(below, ["linkopts"]) for word in words],

@@ -53,6 +53,7 @@ def _test_rule(device = None):
         implementation = _test_impl,
         attrs = {
             "arguments": attr.string_list(),
+            "data": attr.label_list(allow_files = True, doc = "Only so that `args` may name the subject's."),
             "env": attr.string_dict(),
             "env_inherit": attr.string_list(),
             "runtimes": runtimes_attribute(doc = "What this check needs beyond the subject's own."),
@@ -77,7 +78,7 @@ def routed_test(name, given, check, machine, skipped = False, **attributes):
       check: its tag.
       machine: x86, gpu or tpu.
       skipped: whether it is always SKIPPED.
-      **attributes: subject, arguments and runtimes.
+      **attributes: subject, arguments, runtimes, args and data.
     """
     attributes |= pick(given, TEST_ATTRIBUTES)
     attributes.pop("testonly", None)

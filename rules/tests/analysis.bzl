@@ -1,6 +1,7 @@
 """Asserts on what the rules made: the spec, the actions, the repositories used, and the targets."""
 
 load("//rules/private:kernel.bzl", "KernelInfo")
+load("//rules/private:virtual_gpu.bzl", "SourcesInfo")
 load(":check_test.bzl", "check_test", "differs", "report")
 
 _ActionsInfo = provider(doc = "A target's own actions.", fields = ["actions"])
@@ -10,27 +11,41 @@ def _repositories(files):
     names = [file.owner.workspace_name.rpartition("kernvet_")[2] for file in files.to_list()]
     return sorted({name: True for name in names if name})
 
+def _spec_failures(ctx, spec):
+    return {"spec." + field: differs(spec.get(field), value) for field, value in json.decode(ctx.attr.spec).items()}
+
+def _runfiles_failures(ctx):
+    return {
+        "repositories of " + test.label.name: differs(_repositories(test[DefaultInfo].default_runfiles.files), wanted.split(" "))
+        for test, wanted in ctx.attr.tests.items()
+    }
+
+_EXPECTED = {
+    "spec": attr.string(default = "{}", doc = "As JSON, some fields of the spec."),
+    "tests": attr.label_keyed_string_dict(doc = "The repositories in each test's runfiles, between spaces."),
+}
+
 def _kernel_analysis_test_impl(ctx):
-    spec = ctx.attr.kernel[KernelInfo].spec
     compiles = [action for action in ctx.attr.kernel[_ActionsInfo].actions if action.mnemonic == "KernvetCompile"]
-    failures = {"spec." + field: differs(spec.get(field), value) for field, value in json.decode(ctx.attr.spec).items()}
+    failures = _spec_failures(ctx, ctx.attr.kernel[KernelInfo].spec)
     failures["repositories of the compile action"] = differs(
         [_repositories(action.inputs) for action in compiles],
         [ctx.attr.compiles_with] if ctx.attr.compiles_with else [],
     )
-    for test, repositories in ctx.attr.tests.items():
-        runfiles = test[DefaultInfo].default_runfiles.files
-        failures["repositories of " + test.label.name] = differs(_repositories(runfiles), repositories.split(" "))
-    return [report(ctx, failures)]
+    return [report(ctx, failures | _runfiles_failures(ctx))]
 
 kernel_analysis_test = rule(
     implementation = _kernel_analysis_test_impl,
-    attrs = {
+    attrs = _EXPECTED | {
         "compiles_with": attr.string_list(doc = "Repositories, without `kernvet_`. None means no compile action."),
         "kernel": attr.label(aspects = [_actions_aspect], providers = [KernelInfo]),
-        "spec": attr.string(default = "{}", doc = "As JSON, some fields of the spec."),
-        "tests": attr.label_keyed_string_dict(doc = "The repositories in each test's runfiles, between spaces."),
     },
+    test = True,
+)
+
+virtual_gpu_analysis_test = rule(
+    implementation = lambda ctx: [report(ctx, _spec_failures(ctx, ctx.attr.sources[SourcesInfo].spec) | _runfiles_failures(ctx))],
+    attrs = _EXPECTED | {"sources": attr.label(providers = [SourcesInfo])},
     test = True,
 )
 

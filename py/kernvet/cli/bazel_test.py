@@ -13,6 +13,7 @@ from kernvet.frontends import artifacts
 from kernvet.report import junit, text
 from kernvet.report.model import Report
 from kernvet.spec.declare import EXECUTORS
+from kernvet.spec.proto import report_pb2
 from kernvet.spec.serialize import from_spec, read_spec
 from kernvet.spec.settings import Settings
 from kernvet.support.endings import our_bugs_named
@@ -25,14 +26,18 @@ def add_test_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="for --test_arg; it takes the place of TEST_RANDOM_SEED")
 
 
-def as_bazel_test(options: argparse.Namespace, check: Callable[[Settings], Report]) -> Status:
+def as_bazel_test(
+    options: argparse.Namespace,
+    check: Callable[[Settings], Report],
+    xml_of: Callable[[report_pb2.Report], str] = junit.render,
+) -> Status:
     """Runs any check within Bazel's time limit, and answers in Bazel's files. `options` are `add_test_flags`'."""
     # The file stays if anything, such as the user's code, ends the process early. Bazel then fails the test.
     bazel.write("TEST_PREMATURE_EXIT_FILE", "")
     bazel.write("TEST_SHARD_STATUS_FILE", "")
     try:
         with our_bugs_named():
-            status = _publish(_in_time(options, check), options.label)
+            status = _publish(_in_time(options, check), options.label, xml_of)
     except KernvetError as error:
         message, status = describe(error)
         print(f"FAILED {options.label}\n{message}")
@@ -57,13 +62,13 @@ def _check_kernel(options: argparse.Namespace, settings: Settings) -> Report:
     return drive(kernel, options.check, settings, bazel.selection(), options.label)
 
 
-def _publish(report: Report, label: str) -> Status:
+def _publish(report: Report, label: str, xml_of: Callable[[report_pb2.Report], str]) -> Status:
     message = report.message
     if out := bazel.path_in("TEST_UNDECLARED_OUTPUTS_DIR"):
         _move_paths(report, out, bazel.outputs_as_seen(label))
     print(report)
     save_report(report, out)
-    bazel.write("XML_OUTPUT_FILE", junit.render(message))
+    bazel.write("XML_OUTPUT_FILE", xml_of(message))
     if message.warnings:
         bazel.write("TEST_WARNINGS_OUTPUT_FILE", text.render_warnings(message) + "\n")
     return status_of(report)

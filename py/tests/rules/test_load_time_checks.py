@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kernvet.frontends import gpu_models
 from kernvet.spec import declare, evaluate, expectations, expressions, sizes, type_names
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import InputError
@@ -24,6 +25,7 @@ EXAMPLES = runpy.run_path(str(RULES / "tests/argument_examples.bzl"))
             [*expressions.FUNCTIONS, *expressions._KEYWORDS, *expressions._TRUTHS, *evaluate.NAMED_NUMBERS],
         ),
         ("TESTS", expectations.TESTS),
+        ("ARCHS", [f"sm_{capability}" for capability in gpu_models._NAMES_AND_GIB]),
         ("KINDS", [kind.value for kind in Kind]),
     ],
 )

@@ -174,13 +174,14 @@ LAYOUT_PROGRAM = ["srcs"] + _COMPILER + [
     "ignore",
 ]
 
-def _macro(attributes, required, executors = ["x86"], bazel_attributes = TEST_ATTRIBUTES, language = None, **more):
+def _macro(attributes, required, executors = ["x86"], bazel_attributes = TEST_ATTRIBUTES, language = None, own_types = {}, **more):
     return struct(
         attributes = attributes,
         bazel_attributes = bazel_attributes,
         executors = executors,
         language = language,
         required = required,
+        types = ATTRIBUTES | own_types,
         **more
     )
 
@@ -212,5 +213,15 @@ MACROS = {
     "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
     "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"], ["cuda"]),
     "triton_kernel": _gpu_kernel("triton", _FUNCTION + _TRITON + _PYTHON, ["src", "entry", "args", "grid"], ["triton"]),
+    "virtual_gpu_test": _macro(
+        ["srcs", "arch", "args", "data", "known_findings", "seconds", "imports", "linkopts"] + _COMPILER,
+        ["srcs"],
+        own_types = {
+            "arch": _strings('["sm_80", "sm_90"]'),
+            "args": _options('["-k=small"]'),
+            "known_findings": _strings_by_string('{"race at k.cu:20": "the reason"}'),
+            "srcs": _attribute("a list of labels", _list_of("string", "Label"), '["test_ops.py"]'),
+        },
+    ),
     "xla_fuzz_test": _macro(["programs", "seconds", "seed", "ops", "corpus", "jaxlib"] + _EXPECTATIONS, [], ["x86", "gpu", "tpu"]),
 }

@@ -5,6 +5,7 @@ load(":arguments.bzl", "argument_names", "arguments_problem", "expression_proble
 load(":attributes.bzl", "ATTRIBUTES", "LAYOUT_PROGRAM", "MACROS", "as_list", "size_grids")
 load(":expectations.bzl", "known_finding_problem", "test_name_problem")
 load(":text.bzl", "did_you_mean", "is_name", "suggest")
+load(":virtual_gpu.bzl", "virtual_gpu_problem")
 
 def _first(problems):
     found = [problem for problem in problems if problem]
@@ -23,8 +24,8 @@ def _keywords_problem(macro, given):
     for key, value in given.items():
         if key not in allowed:
             return _unknown_attribute(macro, key, allowed)
-        if key in ATTRIBUTES and not ATTRIBUTES[key].accepts(value):
-            wanted = ATTRIBUTES[key]
+        if key in macro.types and not macro.types[key].accepts(value):
+            wanted = macro.types[key]
             return "`%s` must be %s, not %r. Write %s = %s." % (key, wanted.kind, value, key, wanted.example)
     if "src" in given and "srcs" in given:
         return "both `src` and `srcs` are given. Keep one."
@@ -33,7 +34,7 @@ def _keywords_problem(macro, given):
         # The empty workload is a run with no arguments, and a kernel may have none either.
         absent = [None] if key == "held_out" else [None, ""] if key == "args" else [None, "", [], ()]
         if given.get(key) in absent and not (key == "src" and given.get("srcs")):
-            return "`%s` is missing. Add %s = %s." % (key, key, ATTRIBUTES[key].example)
+            return "`%s` is missing. Add %s = %s." % (key, key, macro.types[key].example)
     return None
 
 def _axis_problem(name, choices):
@@ -141,6 +142,8 @@ def declaration_problem(macro_name, given):
       The first mistake and its remedy, or None.
     """
     macro = MACROS[macro_name]
+    if macro_name == "virtual_gpu_test":
+        return _keywords_problem(macro, given) or virtual_gpu_problem(given)
     return (
         _keywords_problem(macro, given) or
         _sizes_problem(given) or

@@ -25,6 +25,11 @@ TESTS = _words("""
 fuzz fuzz_x86 fuzz_gpu fuzz_tpu equiv equiv_gpu equiv_tpu layout layout_x86 layout_gpu
 """)
 
+# The GPUs that the virtual one can stand for.
+ARCHS = _words("""
+sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120
+""")
+
 # Of finding.
 KINDS = _words("""
 wrong_value race out_of_bounds_read out_of_bounds_write uninitialized_read unwritten_output input_modified

@@ -4,5 +4,5 @@ load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
 cuda_library = rule(
     implementation = lambda ctx: [ctx.attr.deps[0][CcInfo]],
-    attrs = {"defines": attr.string_list(), "deps": attr.label_list(providers = [CcInfo])},
+    attrs = {"defines": attr.string_list(), "deps": attr.label_list(providers = [CcInfo]), "srcs": attr.label_list(allow_files = True)},
 )
