@@ -93,7 +93,8 @@ def main() -> None:
         other = f"{1e3 * theirs[name]:17.2f}{theirs[name] / seconds:8.1f}" if name in theirs else f"{'fails':>17}"
         print(f"{name:24}{1e3 * seconds:12.2f}{other}")
     ratios = [seconds / ours[name] for name, seconds in theirs.items() if name != "launch"]
-    print(f"operators: {min(ratios):.1f} times as fast at least, and {math.prod(ratios) ** (1 / len(ratios)):.1f} on average")
+    mean = math.prod(ratios) ** (1 / len(ratios))
+    print(f"operators: {min(ratios):.1f} times as fast at least, and {mean:.1f} on average")
 
 
 if __name__ == "__main__":

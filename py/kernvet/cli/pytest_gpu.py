@@ -65,7 +65,7 @@ class VirtualGpu:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if not self._is_worker and session.config.get_verbosity() >= 0:
-            terminal = os.fdopen(os.dup(sys.stdout.fileno()), "w") if sys.stdout is sys.__stdout__ else None
+            terminal = os.fdopen(os.dup(1), "w") if sys.stdout is sys.__stdout__ else None
             self._last_result = time.monotonic()
             threading.Thread(target=self._show_progress, args=(terminal,), daemon=True).start()
 

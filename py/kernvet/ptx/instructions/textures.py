@@ -75,7 +75,7 @@ def _addresses(image: np.void, cells: dict[int, Array]) -> Array:
 
 def _folded(index: Array, size: int, mode: int) -> Array:
     if mode == _MIRROR:
-        return np.minimum(index % (2 * size), (-1 - index) % (2 * size))
+        return np.asarray(np.minimum(index % (2 * size), (-1 - index) % (2 * size)))
     return index % size if mode == _WRAP else np.clip(index, 0, size - 1)
 
 
@@ -140,7 +140,7 @@ def _fetch(decoder: Decoder) -> Step:
     def run(lanes: Lanes, image: np.void, at: dict[int, Array]) -> None:
         channels = _sample(decoder, lanes, image, at).view(result)
         for write, value in itertools.zip_longest(writers, channels, fillvalue=np.zeros(1, result)):
-            write(lanes, value)  # type: ignore[operator, arg-type]
+            write(lanes, value)  # type: ignore[operator]
 
     return _Image(decoder, operand, coordinate).step(run)
 

@@ -18,7 +18,7 @@ _MOST_LINES = 1 << 14
 def printed(lanes: Lanes, instruction: Instruction, formats: Array, arguments: Array, lines: list[bytes]) -> Array:
     """Adds a line for each lane. Returns how many arguments each has taken."""
     formats, arguments = (np.broadcast_to(each.view(np.int64), lanes.count) for each in (formats, arguments))
-    counts, texts = np.zeros(lanes.count, np.int32), {}
+    counts, texts = np.zeros(lanes.count, np.int32), dict[int, bytes]()
     for address in np.unique(formats).tolist():
         chosen = np.flatnonzero(formats == address)
         call = _Call(lanes.subset(chosen), instruction, arguments[chosen])

@@ -162,7 +162,7 @@ class Call:
 
     def _compute(self, world: World, device: torch.device = CPU) -> "_Computed":
         """The result, and by `id` the caller's tensor for each that stood in for one. An `out` gets a new tensor."""
-        operator, storages, originals, outs = self._operator, {}, {}, []
+        operator, storages, originals, outs = self._operator, dict[int, Any](), {}, []
 
         def standing_in(is_out: bool, tensor: torch.Tensor) -> torch.Tensor:
             if is_out or device is not CPU:

@@ -97,7 +97,7 @@ def host_kernel(op: Any) -> Kernel | None:
 def _decomposition(op: Any) -> Kernel | None:
     from torch._decomp import decomposition_table
 
-    return decomposition_table.get(op)
+    return decomposition_table.get(op)  # type: ignore[no-any-return]
 
 
 def _widened(op: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
