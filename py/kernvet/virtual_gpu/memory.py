@@ -24,6 +24,8 @@ class Memory:
         self._open: set[Allocation] = set()
         self._adopted: list[Allocation] = []
         self._variables: dict[Variable, Allocation] = {}
+        # Where a module was parsed in parts, each has a copy of every variable.
+        self.originals: dict[Variable, tuple[Module, Variable]] = {}
 
     def allocate(self, size: int, label: str, space: Space = Space.DEVICE, caller: Caller | None = None) -> Allocation:
         """Raises Undecided if this machine has no room."""
@@ -84,6 +86,7 @@ class Memory:
 
     def variable(self, module: Module, variable: Variable, space: Space = Space.DEVICE) -> Allocation:
         """The storage of a `__device__` or `__constant__` variable."""
+        module, variable = self.originals.get(variable, (module, variable))
         if variable not in self._variables:
             allocation = self._variables[variable] = self.allocate(
                 size_of(variable), variable.source_name, space, tuple

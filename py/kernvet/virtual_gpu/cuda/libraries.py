@@ -35,7 +35,7 @@ _LIBRARIES = (
     _Library("libcusparse.so.12", ("cusparse.h",), r"CUSPARSEAPI\s+(cusparse\w+)\s*\("),
     _Library("libcusolver.so.12", ("cusolverDn.h", "cusolverSp.h"), r"CUSOLVERAPI\s+(cusolver\w+)\s*\("),
 )
-# It has a name of its own, so that it can be loaded beside those of PyTorch's CUDA build.
+# It has a name of its own, and the runtime and cuBLAS too, so that it can be loaded ahead of PyTorch's CUDA build.
 FOR_TORCH = "libkernvet_torch_cuda.so"
 SONAMES = tuple(library.soname for library in _LIBRARIES)
 _TORCH = """aoti_torch_get_current_cuda_stream aoti_torch_create_cuda_guard aoti_torch_delete_cuda_guard
@@ -62,9 +62,11 @@ def build(include: Path, folder: Path) -> None:
         forward, channels = scratch / "forward.o", scratch / "channels.o"
         _compile("-c", "-xc", NATIVE / "channels.c", "-o", channels)
         _compile("-c", "-xc", "-O1", "-fexceptions", NATIVE / "forward.c", "-o", forward)
+        interposed = [channels]
         for library in _LIBRARIES:
             stem = library.soname.partition(".")[0]
             objects = [_trampolines(_names(include, library), scratch, stem), forward]
+            interposed += objects[:1] * (stem in ("libcudart", "libcublas", "libcublasLt"))
             objects += [channels] * (stem == "libcudart")
             # NVIDIA's libraries, but for the driver, give their symbols a version, which programs then ask for.
             version = "" if stem == "libcuda" else library.soname
@@ -74,7 +76,7 @@ def build(include: Path, folder: Path) -> None:
             if stem != "libcuda":
                 _run("ar", "rcs", folder / f"{stem}_static.a", *objects)
         trampolines = _trampolines(_TORCH.split(), scratch, "torch")
-        _link(folder / FOR_TORCH, "-std=c++17", NATIVE / "torch_cuda.cc", trampolines, forward)
+        _link(folder / FOR_TORCH, "-std=c++17", NATIVE / "torch_cuda.cc", trampolines, forward, *interposed)
         for name in ("libc10_cuda.so", "libtorch_cuda.so"):
             (folder / name).symlink_to(FOR_TORCH)
 

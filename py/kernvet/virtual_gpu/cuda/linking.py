@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from kernvet.virtual_gpu.cuda.splitting import without_debug_sections
+
 _NAME = r"[A-Za-z_$%][\w$]*"
 _LINKAGE = r"^(?:\.(?P<linkage>visible|extern|weak|common)\s+)?"
 _VARIABLE = re.compile(
@@ -12,7 +14,6 @@ _FUNCTION = re.compile(
     rf"{_LINKAGE}\.(?:func|entry)\s*(?:\.attribute\(.*?\)\s*)?(?:\([^)]*\)\s*)?(?P<name>{_NAME})", re.M
 )
 _FILE_NUMBER = re.compile(r"(^[ \t]*\.(?:file|loc)\s+|\binlined_at\s+)(\d+)", re.M)
-_DEBUG_SECTION = re.compile(r"^[ \t]*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.M)
 _FILES_IN_A_UNIT = 100_000
 
 
@@ -30,7 +31,7 @@ def merged(texts: Sequence[str]) -> str:
     taken, variables, bodies = set(defined), dict[str, str](), []
     for number, (text, unit) in enumerate(zip(texts, found, strict=True)):
         private = {each["name"] for each in unit if not each["linkage"]}
-        text = _renumbered(_renamed(_DEBUG_SECTION.sub("", text), private & taken, number), number)
+        text = _renumbered(_renamed(without_debug_sections(text), private & taken, number), number)
         taken |= private
         # Variables come first, since one must be declared before its use, and only once.
         for each in _VARIABLE.finditer(text):

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,8 +16,33 @@ from kernvet.ptx.parse.syntax import Variable
 from kernvet.support.errors import InputError
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.allocations import Allocation, Space
-from kernvet.virtual_gpu.cuda import fatbins, linking
+from kernvet.virtual_gpu.cuda import fatbins, linking, splitting
 from kernvet.virtual_gpu.cuda.calls import Failure, Handles, Int, Text, exports, require, write, write_if_asked
+
+_PATH = "embedded.ptx"
+
+
+class _Unit:
+    """Each kernel is parsed as a module of its own, whose variables are those of the common part."""
+
+    def __init__(self, unit: fatbins.Unit) -> None:
+        self.text, self.options = unit
+
+    @cached_property
+    def _split(self) -> splitting.Split:
+        return splitting.split(self.text)
+
+    @cached_property
+    def common(self) -> ptx.Module:
+        return ptx.parse(self._split.common, _PATH)
+
+    def module_with(self, entry: str) -> ptx.Module:
+        if entry not in self._split.kernels:
+            return self.common
+        module = ptx.parse(self._split.common + self._split.kernels[entry], _PATH)
+        for variable, original in zip(module.variables, self.common.variables, strict=True):
+            device.current().memory.originals[variable] = self.common, original
+        return module
 
 
 class Binary:
@@ -24,35 +50,28 @@ class Binary:
 
     def __init__(self, units: Callable[[], list[fatbins.Unit]]) -> None:
         self._read = units
-        self._modules: dict[str, ptx.Module] = {}
         self.kernels: dict[str, int] = {}
         # Where the host keeps the address of each `__managed__` variable.
         self.managed: dict[int, str] = {}
 
     @cached_property
-    def units(self) -> list[fatbins.Unit]:
+    def _units(self) -> list[_Unit]:
         units = self._read()
         texts = linking.linked([unit.ptx for unit in units])
-        return [unit._replace(ptx=text) for unit, text in zip(units, texts, strict=False)]
+        return [_Unit(unit._replace(ptx=text)) for unit, text in zip(units, texts, strict=False)]
 
-    def unit_with(self, name: str) -> fatbins.Unit:
-        declaration = re.compile(rf"\s{re.escape(name)}\s*[(\[=;]")
-        if (unit := next((each for each in self.units if declaration.search(each.ptx)), None)) is None:
-            raise Failure("SymbolNotFound", f"the device code has no {name}")
+    def unit_with(self, name: str) -> _Unit:
+        declaration = re.compile(rf"{re.escape(name)}(?<=\s{re.escape(name)})\s*[(\[=;]")
+        with device.current().lock:
+            if (unit := next((each for each in self._units if declaration.search(each.text)), None)) is None:
+                raise Failure("SymbolNotFound", f"the device code has no {name}")
         return unit
 
-    def module_with(self, name: str) -> ptx.Module:
-        text = self.unit_with(name).ptx
-        with device.current().lock:
-            if text not in self._modules:
-                self._modules[text] = ptx.parse(text, "embedded.ptx")
-        return self._modules[text]
-
     def variable(self, name: str, space: Space = Space.DEVICE) -> Allocation:
-        module = self.module_with(name)
-        found = [each for each in module.variables if each.name == name]
-        require(found, "SymbolNotFound")
         with device.current().lock:
+            module = self.unit_with(name).common
+            found = [each for each in module.variables if each.name == name]
+            require(found, "SymbolNotFound")
             return device.current().memory.variable(module, found[0], space)
 
 
@@ -65,7 +84,10 @@ class Kernel:
 
     @cached_property
     def module(self) -> ptx.Module:
-        module, capability = self._binary.module_with(self.entry), device.current().model.capability
+        with device.current().lock:
+            module = self._binary.unit_with(self.entry).module_with(self.entry)
+        require(self.entry in module.functions and module.functions[self.entry].is_entry, "SymbolNotFound")
+        capability = device.current().model.capability
         if module.capability > capability or (module.target.endswith("a") and module.capability != capability):
             raise Failure("NoKernelImageForDevice", f"it was built for {module.target}, and the GPU is sm_{capability}")
         return module
@@ -99,9 +121,8 @@ class Kernel:
             raise InputError("ptxas is not installed", remedy='Run `pip install "kernvet[cuda]"`.')
         declared = {name for name, each in self.module.functions.items() if each.body is None}
         is_whole = declared <= {"vprintf", "malloc", "free", "__assertfail"}
-        return ptxas.registers_used(
-            tool, self.module, self.entry, options if is_whole else (*options, "--compile-only")
-        )
+        bare = replace(self.module, text=splitting.without_line_tables(self.module.text))
+        return ptxas.registers_used(tool, bare, self.entry, options if is_whole else (*options, "--compile-only"))
 
 
 _BINARIES = Handles[Binary]()
@@ -197,9 +218,9 @@ def _units_in_file(name: bytes) -> list[fatbins.Unit]:
 def _function(out: int, handle: int, name: Text) -> None:
     binary, entry = _BINARIES[handle], name.decode()
     if entry not in binary.kernels:
-        function = binary.module_with(entry).functions.get(entry)
-        require(function and function.is_entry, "SymbolNotFound")
-        binary.kernels[entry] = KERNELS.add(Kernel(binary, entry))
+        kernel = Kernel(binary, entry)
+        require(kernel.module)
+        binary.kernels[entry] = KERNELS.add(kernel)
     write(out, "Q", binary.kernels[entry])
 
 
