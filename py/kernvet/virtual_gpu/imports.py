@@ -9,7 +9,7 @@ from kernvet.support.lookup import function_named
 # By module, what to call before and after it is loaded.
 _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
-    "torch": ("", "pytorch.registration:install"),
+    "torch": ("cuda.toolkit:preload", "pytorch.registration:install"),
     "torch._dynamo": ("", "pytorch.registration:hide_from_dynamo"),
     "triton": ("", "triton:install"),
     "torch._dynamo.convert_frame": ("", "triton.inductor:hide_from_dynamo"),

@@ -42,13 +42,19 @@ def environment(settings: Settings) -> dict[str, str]:
     }
 
 
-def preload() -> None:
+def preload(*_: object) -> None:
     """Makes this process use our libraries, once `environment` is applied. It read LD_LIBRARY_PATH as it started."""
     if home := os.environ.get("KERNVET_CUDA_HOME"):
         # PyTorch's CUDA build needs all of NVIDIA's libraries by those names, so there ours only come first.
         names = ("libcuda.so.1",) if cuda_toolkit.installed("torch/lib/libtorch_cuda.so") else libraries.SONAMES
         for name in (libraries.FOR_TORCH, *names):
             ctypes.CDLL(os.path.join(home, "lib64", name), ctypes.RTLD_GLOBAL)
+
+
+def reclaim_allocator() -> None:
+    """Once PyTorch is loaded."""
+    if home := os.environ.get("KERNVET_CUDA_HOME"):
+        ctypes.CDLL(os.path.join(home, "lib64", libraries.FOR_TORCH)).kernvet_reclaim_allocator()
 
 
 def _import_path() -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from kernvet.virtual_gpu.cuda import toolkit
 from kernvet.virtual_gpu.device import Device
 from kernvet.virtual_gpu.pytorch import operators, requests, runtime
 
@@ -33,6 +34,7 @@ def install() -> None:
         for name in names - _IN_CPP:
             if name.startswith("aten::"):
                 library.impl(name, "CUDA", _on_first_call(name), False)
+    toolkit.reclaim_allocator()
     properties = runtime.DeviceProperties()
     vars(torch.cuda).update(_get_device_properties=lambda index: properties, _device_count_nvml=lambda: 1)
     torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign,assignment]

@@ -154,6 +154,8 @@ static struct Refusing {
   }
 } refusing;
 void* allocator = &refusing;
+// PyTorch's CUDA build stores its own there as it loads, which has no device to allocate on.
+extern "C" void kernvet_reclaim_allocator() { allocator = &refusing; }
 }  // namespace CUDACachingAllocator
 }  // namespace c10::cuda
 
