@@ -55,7 +55,10 @@ class Binding:
         address, validity = allocation.address, allocation.validity if self.world is ACTUAL else None
         is_tracked = self._tracks_all or allocation.validity is not None or self._positions[address] in self._written
         data, defined = self.world.data(allocation), validity.defined if validity else None
-        return Mapped(address, data, allocation.slot, self.names[address], is_tracked, validity is None, defined)
+        position, sizes = self._positions[address], self._launch.element_bytes
+        element = sizes[position] if 0 <= position < len(sizes) else 0
+        name = self.names[address]
+        return Mapped(address, data, allocation.slot, name, is_tracked, validity is None, defined, element)
 
     def named(self, name: str) -> Allocation | None:
         return next((self.allocations[address] for address, own in self.names.items() if own == name), None)

@@ -50,6 +50,8 @@ class Launch:
     trial: Trial | None = None
     # Whether `grid.sync()` works.
     is_cooperative: bool = True
+    # Of what each parameter points to, where the source says. Findings count in these.
+    element_bytes: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

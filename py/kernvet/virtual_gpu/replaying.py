@@ -1,5 +1,6 @@
 """Runs a saved launch again."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -44,9 +45,8 @@ def replay(directory: Path, deadline: Deadline) -> Report:
             device.memory.restore(allocation, variables.get(each.variable))
         shape = (x, y, z), (width, height, depth), saved.shared_bytes
         arguments = list(saved.parameters), list(saved.names)
-        device.submit(
-            Launch(module, saved.entry, *shape, *arguments, caller, is_cooperative=not saved.lacks_grid_barrier)
-        )
+        launch = Launch(module, saved.entry, *shape, *arguments, caller, element_bytes=list(saved.element_bytes))
+        device.submit(replace(launch, is_cooperative=not saved.lacks_grid_barrier))
         # What became of undefined bytes later is not saved, so it is enough that the launch leaves them again.
         for origin in (each.validity.origin for each in allocations if each.validity):
             is_same = origin.kind is Kind.UNINITIALIZED_READ or origin.buffer == saved.finding.buffer

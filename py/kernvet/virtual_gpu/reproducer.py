@@ -56,6 +56,7 @@ def save(snapshot: Snapshot, out: Path, finding: Finding) -> None:
         shared_bytes=launch.shared_bytes,
         parameters=launch.parameters,
         names=launch.names,
+        element_bytes=launch.element_bytes,
         allocations=[
             SavedAllocation(address=address, size=size, slot=slot, label=label, is_freed=is_freed, variable=variable)
             for address, size, slot, label, is_freed, variable in snapshot.allocations

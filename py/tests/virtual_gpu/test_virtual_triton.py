@@ -58,6 +58,7 @@ def test_a_launch_fails_as_on_a_gpu(launching, case, error):
 def test_a_finding_is_placed_in_the_users_helper_and_at_the_launch(launching):
     (finding,) = launching.report["findings"]
     assert (launching.status, finding["kind"], finding["buffer"]) == (1, "out_of_bounds_read", "x")
+    assert finding["message"] == "read of x[10], outside its 10 elements of 2 bytes"
     assert [site["text"].partition("# ")[2] for site in finding["sites"][:2]] == ["the stray read", "the stray launch"]
 
 

@@ -51,7 +51,7 @@ def too_large(y, x):
 
 @triton.jit
 def read_past(x):
-    return tl.sum(tl.load(x + tl.arange(0, 8)))  # the stray read
+    return tl.sum(tl.load(x + tl.arange(0, 256)))  # the stray read
 
 
 @triton.jit
@@ -93,5 +93,5 @@ seen["host memory"] = error_of(lambda: double[(1,)](y, OnTheHost(), 5))
 seen["tall grid"] = error_of(lambda: double[1, 65536](y, x, 5))
 seen["assembly"] = error_of(lambda: by_assembly[(1,)](y))
 seen["shared memory"] = error_of(lambda: too_large[(1,)](y, x, num_warps=32))
-stray[(1,)](y, x)  # the stray launch
+stray[(1,)](y, array(range(10), "float16"), num_warps=1)  # the stray launch
 save(seen)

@@ -251,5 +251,6 @@ def _bad_address(region: Region, access: Access, role: str, offset: int, code: i
         shape = f"{region.name}[{', '.join(map(str, region.buffer.shape))}]"
         where = f"in a gap of the view {shape}" if gap is not None else f"outside {shape}"
     else:
-        where = f"outside its {region.size // access.size} elements of {access.size} bytes"
+        unit = region.element_bytes or access.size
+        where = f"outside its {region.size // unit} elements of {unit} bytes"
     return Finding(kind=_out_of_bounds(role), message=f"{role} of {cell}, {where}", buffer=region.name, index=index)

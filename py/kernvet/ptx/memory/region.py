@@ -38,6 +38,8 @@ class Region:
     """All its arrays start as zeros, which cost nothing until their pages are touched."""
 
     is_presumed_read_only = False
+    # Where there is no buffer, the unit in which findings count. At 0 it is the access's own.
+    element_bytes = 0
     undo: UndoLog | None = None
 
     def __init__(
@@ -197,7 +199,8 @@ class Region:
         """The name and index of the cell at a byte offset into one copy."""
         buffer = self.buffer
         if buffer is None:
-            return f"{self.title}[{offset // size}]", (offset // size,)
+            cell = offset // (self.element_bytes or size)
+            return f"{self.title}[{cell}]", (cell,)
         flat = offset // buffer.dtype.itemsize - buffer.offset
         index = [0] * len(buffer.shape)
         rest = flat

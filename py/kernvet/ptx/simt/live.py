@@ -39,6 +39,7 @@ class Mapped(NamedTuple):
     is_defined: bool
     # If some bytes are defined and others are not, which are.
     defined: Array | None
+    element_bytes: int = 0
 
 
 class Memory(Protocol):
@@ -152,7 +153,7 @@ class LiveArguments:
         region = Region(self._machine.domain, mapped.name, space, size, Owner.LAUNCH, data=data)
         if mapped.is_tracked and is_in_place:
             self.outcome.logs[mapped.address] = region.write_in_place(not mapped.is_defined and mapped.defined is None)
-        table = region.table
+        table, region.element_bytes = region.table, mapped.element_bytes
         table.is_read_only = region.is_presumed_read_only = not mapped.is_tracked
         table.is_initialized, table.notes_undefined = mapped.is_defined, True
         if mapped.defined is not None:

@@ -34,7 +34,7 @@ class Size(_message.Message):
     def __init__(self, name: _Optional[str] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., word: _Optional[str] = ...) -> None: ...
 
 class SavedLaunch(_message.Message):
-    __slots__ = ("format_version", "entry", "grid", "block", "shared_bytes", "parameters", "names", "allocations", "finding", "lacks_grid_barrier")
+    __slots__ = ("format_version", "entry", "grid", "block", "shared_bytes", "parameters", "names", "allocations", "finding", "lacks_grid_barrier", "element_bytes")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     GRID_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +45,7 @@ class SavedLaunch(_message.Message):
     ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
     FINDING_FIELD_NUMBER: _ClassVar[int]
     LACKS_GRID_BARRIER_FIELD_NUMBER: _ClassVar[int]
+    ELEMENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     entry: str
     grid: _containers.RepeatedScalarFieldContainer[int]
@@ -55,7 +56,8 @@ class SavedLaunch(_message.Message):
     allocations: _containers.RepeatedCompositeFieldContainer[SavedAllocation]
     finding: _finding_pb2.Finding
     lacks_grid_barrier: bool
-    def __init__(self, format_version: _Optional[int] = ..., entry: _Optional[str] = ..., grid: _Optional[_Iterable[int]] = ..., block: _Optional[_Iterable[int]] = ..., shared_bytes: _Optional[int] = ..., parameters: _Optional[_Iterable[bytes]] = ..., names: _Optional[_Iterable[str]] = ..., allocations: _Optional[_Iterable[_Union[SavedAllocation, _Mapping]]] = ..., finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., lacks_grid_barrier: bool = ...) -> None: ...
+    element_bytes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, format_version: _Optional[int] = ..., entry: _Optional[str] = ..., grid: _Optional[_Iterable[int]] = ..., block: _Optional[_Iterable[int]] = ..., shared_bytes: _Optional[int] = ..., parameters: _Optional[_Iterable[bytes]] = ..., names: _Optional[_Iterable[str]] = ..., allocations: _Optional[_Iterable[_Union[SavedAllocation, _Mapping]]] = ..., finding: _Optional[_Union[_finding_pb2.Finding, _Mapping]] = ..., lacks_grid_barrier: bool = ..., element_bytes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class SavedAllocation(_message.Message):
     __slots__ = ("address", "size", "slot", "label", "is_freed", "variable")

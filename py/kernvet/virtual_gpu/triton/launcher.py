@@ -37,6 +37,7 @@ class Launcher:
         self._metadata, self._kernel = metadata, id(getattr(source, "fn", source))
         self._parameters = parameters.of_signature(source.signature, metadata)
         self._names = (*(each.name for each in self._parameters), "global_scratch", "profile_scratch")
+        self._sizes = [each.element_bytes for each in self._parameters]
         self._count, self._block = len(source.signature), (WARP * metadata.num_warps, 1, 1)
 
     def __call__(
@@ -67,7 +68,7 @@ class Launcher:
         )
         if on_enter is not None:
             on_enter(launch_metadata)
-        packed = [pack(arguments[position]) for _, position, pack in self._parameters]
+        packed = [pack(arguments[position]) for _, position, pack, _ in self._parameters]
         packed += map(parameters.pointer, scratch)
         if math.prod(grid) > 0:
             self._launch(binary, grid, packed, stream)
@@ -92,8 +93,8 @@ class Launcher:
             is_cooperative = bool(metadata.launch_cooperative_grid)
             if is_cooperative and math.prod(grid) > resources.resident_blocks(module, self._block[0], metadata.shared):
                 raise _error("too many blocks in cooperative launch")
-            shape = grid, self._block, metadata.shared
-            launch = Launch(module, binary.name, *shape, packed, self._names, is_cooperative=is_cooperative)
+            what = module, binary.name, grid, self._block, metadata.shared, packed, self._names
+            launch = Launch(*what, is_cooperative=is_cooperative, element_bytes=self._sizes)
             target.submit(launch, stream)
         gpu.interrupt()
 

@@ -21,6 +21,17 @@ class Parameter(NamedTuple):
     # The position of the argument that it comes from.
     position: int
     pack: Callable[[Any], bytes]
+    # Of what it points to.
+    element_bytes: int
+
+
+class _Part(NamedTuple):
+    name: str
+    pack: Callable[[Any], bytes]
+    element_bytes: int = 0
+
+    def within(self, select: Callable[[Any], Any]) -> "_Part":
+        return self._replace(pack=lambda value: self.pack(select(value)))
 
 
 def pointer(value: Any) -> bytes:
@@ -63,44 +74,48 @@ def of_signature(signature: dict[Any, Any], metadata: Any) -> list[Parameter]:
     """Tuples are flattened, constants left out, and tensor descriptors taken apart."""
     layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
     return [
-        Parameter(name, position, pack)
+        Parameter(name, position, pack, size)
         for position, (argument, kind) in enumerate(signature.items())
-        for name, pack in _parts(str(argument), kind, layouts)
+        for name, pack, size in _parts(str(argument), kind, layouts)
     ]
 
 
-def _parts(name: str, kind: Any, layouts: Iterator[Any]) -> Iterator[tuple[str, Callable[[Any], bytes]]]:
+def _parts(name: str, kind: Any, layouts: Iterator[Any]) -> Iterator[_Part]:
     if isinstance(kind, tuple):
         for index, field in enumerate(kind):
-            for inner, pack in _parts(f"{name}[{index}]", field, layouts):
-                yield inner, _after(operator.itemgetter(index), pack)
+            for part in _parts(f"{name}[{index}]", field, layouts):
+                yield part.within(operator.itemgetter(index))
     elif kind.startswith("tensordesc"):
         yield from _descriptor(name, kind, next(layouts, None))
+    elif kind.startswith("*"):
+        yield _Part(name, pointer, _element_bytes(kind))
     elif kind != "constexpr":
-        yield name, pointer if kind.startswith("*") else _SCALARS[kind]
+        yield _Part(name, _SCALARS[kind])
 
 
-def _after(select: Callable[[Any], Any], pack: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
-    return lambda value: pack(select(value))
+def _element_bytes(kind: str) -> int:
+    """The first number in `*fp8e4nv` or `tensordesc<bf16[8, 16]>` counts its bits."""
+    bits = re.search(r"\d+", kind)
+    return -(-int(bits[0]) // 8) if bits else 0
 
 
-def _descriptor(name: str, kind: str, layout: dict[str, Any] | None) -> Iterator[tuple[str, Callable[[Any], bytes]]]:
+def _descriptor(name: str, kind: str, layout: dict[str, Any] | None) -> Iterator[_Part]:
     """Before sm_90 there is no tensor map, and so no `layout`."""
     given = re.search(r"input_rank=(\d+)", kind)
     rank = int(given[1]) if given else kind[: kind.index("]")].count(",") + 1
 
-    def field(attribute: str, scalar: str) -> Iterator[tuple[str, Callable[[Any], bytes]]]:
-        for inner, pack in _parts(f"{name}.{attribute}", (scalar,) * rank, iter(())):
-            yield inner, _after(operator.attrgetter(attribute), pack)
+    def field(attribute: str, scalar: str) -> Iterator[_Part]:
+        for part in _parts(f"{name}.{attribute}", (scalar,) * rank, iter(())):
+            yield part.within(operator.attrgetter(attribute))
 
     if layout is None:
-        yield name, lambda value: pointer(value.base)
+        yield _Part(name, lambda value: pointer(value.base), _element_bytes(kind))
         yield from (*field("shape", "i64"), *field("strides", "i64"))
-        yield f"{name}.padding", lambda value: bytes([value.padding == "nan"])
+        yield _Part(f"{name}.padding", lambda value: bytes([value.padding == "nan"]))
         if hasattr(TensorDescriptor, "round_f32_to_tf32"):
-            yield f"{name}.round_f32_to_tf32", lambda value: bytes([value.round_f32_to_tf32])
+            yield _Part(f"{name}.round_f32_to_tf32", lambda value: bytes([value.round_f32_to_tf32]))
     else:
-        yield name, lambda value: _tensor_map(value, layout)
+        yield _Part(name, lambda value: _tensor_map(value, layout), _element_bytes(kind))
     yield from (*field("shape", "i32"), *field("strides", "i64"))
 
 
