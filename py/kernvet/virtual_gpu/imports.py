@@ -10,7 +10,6 @@ from kernvet.support.lookup import function_named
 _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
     "torch": ("cuda.toolkit:preload", "pytorch.registration:install"),
-    "torch._dynamo": ("", "pytorch.registration:hide_from_dynamo"),
     "triton": ("", "triton:install"),
     "torch._dynamo.convert_frame": ("", "triton.inductor:hide_from_dynamo"),
     "torch._inductor.config": ("", "triton.inductor:configure"),

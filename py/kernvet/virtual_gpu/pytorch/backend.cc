@@ -4,6 +4,7 @@
 #include <ATen/core/PhiloxRNGEngine.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/native/transformers/attention.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
@@ -145,6 +146,8 @@ void kernvet_install() {
   c10::WarningUtils::WarningHandlerGuard quiet(&silence);
   c10::impl::DeviceGuardImplRegistrar(DeviceType::CUDA, new Guard);
   c10::SetAllocator(DeviceType::CUDA, &device_memory, 255);
+  // So that attention takes its plain path in the CUDA build too.
+  native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(nullptr);
   auto& library = *new torch::Library(torch::Library::IMPL, "aten", DispatchKey::CUDA, __FILE__, __LINE__);
   library.impl("empty.memory_format", TORCH_FN(empty));
   library.impl("empty_strided", TORCH_FN(empty_strided));

@@ -1,6 +1,5 @@
 """Gives each of PyTorch's own operators a kernel for the virtual GPU."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import torch
 
 from kernvet.virtual_gpu.cuda import toolkit
-from kernvet.virtual_gpu.device import Device
-from kernvet.virtual_gpu.pytorch import operators, requests, runtime
+from kernvet.virtual_gpu.pytorch import operators, runtime
 
 _IN_CPP = frozenset({"aten::empty.memory_format", "aten::empty_strided"})
 # These are written for any device, but pick a CUDA library or kernel inside.
@@ -38,17 +36,10 @@ def install() -> None:
     properties = runtime.DeviceProperties()
     vars(torch.cuda).update(_get_device_properties=lambda index: properties, _device_count_nvml=lambda: 1)
     torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign,assignment]
-    frames = core._dynamo.eval_frame
-    for entry in (_on_first_call(""), requests.answer, Device.submit):
-        # Or `torch.compile` would trace them, and all that they call, when its function breaks the graph.
-        frames.set_code_exec_strategy(entry.__code__, frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2))
+    core._set_cudnn_enabled(False)
+    vars(torch.autograd)["_supported_activities"] = lambda: {core._profiler.ProfilerActivity.CPU}
     # The device's own thread would hide the line that called `backward`.
     torch.autograd.set_multithreading_enabled(False)
-
-
-def hide_from_dynamo() -> None:
-    """The rest of kernvet, which Triton calls."""
-    sys.modules["torch._dynamo.trace_rules"].add("kernvet")
 
 
 def _new_storage(cls: Any, *arguments: Any, device: Any = None, **keywords: Any) -> Any:

@@ -10,8 +10,8 @@ from typing import Any
 from kernvet.frontends.gpu_models import CUDA_RELEASE, TorchProperties
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
-from kernvet.virtual_gpu.operations import Operation
 from kernvet.virtual_gpu.pytorch import native, requests
+from kernvet.virtual_gpu.pytorch.graphs import Graph
 
 _DEVICE_TYPE = 1
 _FORWARD = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)(requests.answer)
@@ -132,42 +132,6 @@ def _streams(core: Any) -> dict[str, object]:
         "_cuda_isCurrentStreamCapturing": lambda: streams.current.capture is not None,
         "_cuda_synchronize": streams.synchronize,
     }
-
-
-class Graph:
-    """It runs its work in the order of capture, on one stream."""
-
-    _work: list[Operation] | None = None
-
-    def __new__(cls, keep_graph: bool = False) -> "Graph":
-        return super().__new__(cls)
-
-    def capture_begin(self, **options: object) -> None:
-        streams = device.current().streams
-        if streams.current is streams.default:
-            raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
-        self._work = streams.current.capture = []
-
-    def capture_end(self) -> None:
-        for stream in device.current().streams:
-            if stream.capture is self._work:
-                stream.capture = None
-
-    def replay(self) -> None:
-        if self._work is None:
-            raise RuntimeError("Called CUDAGraph::replay without a preceding successful capture.")
-        for work in self._work:
-            device.current().submit(work)
-            device.current().interrupt()
-
-    def reset(self) -> None:
-        self._work = None
-
-    def pool(self) -> tuple[int, int]:
-        return 0, 1
-
-    # There is nothing to prepare, and a generator moves on whenever its operator runs.
-    instantiate = register_generator_state = _answering(None)
 
 
 def _memory() -> dict[str, object]:
