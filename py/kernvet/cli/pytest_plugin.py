@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import sys
 import tempfile
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,17 @@ class KernelWarning(UserWarning):
     """A difference that fails only under `strict`."""
 
 
+class _Unrewritten:
+    """pytest rewrites every `assert` in an installed plugin's package. Compiled loops are stored by their bytecode."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("kernvet.") else None
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
+    # The first hook to be called, so nothing has imported the checkers yet.
+    sys.meta_path.insert(0, _Unrewritten)
     group = parser.getgroup("kernvet")
     group.addoption("--kernvet-seed", type=int, default=0, metavar="N", help="chooses inputs and sampled sizes")
     group.addoption("--kernvet-executor", default="x86", metavar="NAME", help="where kernels are fuzzed (default x86)")

@@ -124,3 +124,19 @@ def test_declarations_collect_as_tests(pytester, monkeypatch):
     result.stdout.fnmatch_lines(["*test_racy.fuzz?n:40?*", "race on *", "replay: kernvet replay *", "STALE *"])
     assert "Traceback" not in result.stdout.str() and "error: " in result.stdout.str()
     run("-k", "racy and fuzz and n:40", "--collect-only", "-q").stdout.fnmatch_lines(["*::fuzz?n:40?", "1/12 tests *"])
+
+
+def test_pytest_leaves_the_installed_packages_asserts_alone(pytester, monkeypatch):
+    record = pytester.mkdir("kernvet-0.dist-info")
+    (record / "METADATA").write_text("Name: kernvet\nVersion: 0\n")
+    (record / "entry_points.txt").write_text("[pytest11]\nkernvet = kernvet.cli.pytest_plugin\n")
+    (record / "RECORD").write_text("kernvet/__init__.py,,\n")
+    (pytester.path / "kernvet").symlink_to(Path(kernvet.__file__).parent)
+    pytester.makepyfile("""
+        def test_it():
+            from kernvet.cli import pytest_plugin
+            from kernvet.support import import_hooks
+            assert "@pytest_ar" in vars(pytest_plugin) and "@pytest_ar" not in vars(import_hooks)
+    """)
+    monkeypatch.setenv("PYTHONPATH", PYTHONPATH)
+    pytester.runpytest_subprocess("--ignore=kernvet").assert_outcomes(passed=1)

@@ -11,6 +11,7 @@ from llvmlite import ir
 from kernvet.support import disk_cache
 from kernvet.support.deadlines import Deadline, uncharged
 from kernvet.values.compiled import assembled, compiled, helper, intrinsic, native
+from kernvet.values.compiled.fingerprints import fingerprint
 
 PAIR = np.dtype([("count", "i4"), ("weight", "f8")], align=True)
 
@@ -109,3 +110,7 @@ def test_compiling_stops_every_deadline():
         time.sleep(0.01)
         assert deadline.seconds_left == left
     assert pickle.loads(pickle.dumps(deadline)).moment == pytest.approx(deadline.moment, abs=1e-6)
+
+
+def test_modules_that_name_each_other_have_a_fingerprint():
+    assert fingerprint(lambda: os.path.sep) != fingerprint(lambda: os.path.curdir)

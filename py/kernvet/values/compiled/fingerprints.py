@@ -85,9 +85,13 @@ def _named_by(function: FunctionType) -> Iterator[object]:
     names = list(dict.fromkeys(_names(function.__code__)))
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
+    searched = set()  # Modules may name each other, as os and os.path do.
     for value in values:
         yield value
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+            if value in searched:
+                continue
+            searched.add(value)
             values += [vars(value)[name] for name in names if vars(value).get(name, value) is not value]
 
 
