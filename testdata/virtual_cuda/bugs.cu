@@ -1,5 +1,6 @@
 // A comment names the kernel or call, the finding, and the role of the line that it is on.
 #include <cooperative_groups.h>
+#include <cublas_v2.h>
 
 #include <cassert>
 
@@ -51,6 +52,14 @@ void outside() {
   EXPECT(cudaMemcpy(back, x, sizeof back, cudaMemcpyDeviceToHost));  // cudaMemcpy out_of_bounds_read read
 }
 
+void library() {
+  float *x = on_device(Floats(4)), own[4] = {};
+  cublasHandle_t handle;
+  cublasCreate(&handle);
+  cublasSscal(handle, 3, own, x, 2);  // cublasSscal out_of_bounds_read read
+  cublasScopy(handle, 4, own, 1, x, 1);  // cublasScopy out_of_bounds_read use
+}
+
 void freed() {
   int* x = on_device(Ints(4));
   cudaFree(x);  // after_free use_after_free free
@@ -73,4 +82,4 @@ void unnoticed() {
   OK(cudaDeviceSynchronize());
 }
 
-int main() { RUN(unwritten), RUN(no_wait), RUN(no_edge), RUN(outside), RUN(freed), RUN(faults), RUN(unnoticed); }
+int main() { RUN(unwritten), RUN(no_wait), RUN(no_edge), RUN(outside), RUN(library), RUN(freed), RUN(faults), RUN(unnoticed); }

@@ -15,6 +15,8 @@ _LONGEST_NAME = 80
 
 def demangle(symbol: str) -> str:
     """Such as `void scale<4>(float*)`; the symbol itself if it is not mangled."""
+    # With separate compilation, nvcc puts the file's name before that of a static kernel.
+    symbol = re.sub(r"^__nv_static_\d+_\w*?_(?=_Z)", "", symbol)
     if not symbol.startswith("_Z"):
         return symbol
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from kernvet.frontends import cuda_toolkit
-from kernvet.virtual_gpu.cuda import nvcc, toolkit
+from kernvet.virtual_gpu.cuda import nvcc, splitting, toolkit
 from kernvet.virtual_gpu.settings import Settings
 from support.virtual import execute, python, write
 
@@ -42,7 +42,7 @@ def runtime(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bugs(tmp_path_factory):
-    return run(tmp_path_factory, "nvcc -O2 -cudart shared bugs.cu -o bugs && ./bugs")
+    return run(tmp_path_factory, "nvcc -O2 -cudart shared bugs.cu -lcublas -o bugs && ./bugs")
 
 
 @pytest.mark.parametrize("scenario", scenarios("runtime.cu"))
@@ -154,3 +154,11 @@ def test_there_is_no_toolkit_without_nvcc(monkeypatch):
 def test_nvcc_builds_for_the_one_target_that_the_driver_would_choose(arguments, capability, target):
     words = nvcc.rewritten([*arguments.split(), "-G", "-Xcompiler", "-G", "a.cu"], capability)
     assert words[0] == f"-arch=compute_{target}" and words[4:] == ["-Xcompiler", "-G", "a.cu"]
+
+
+def test_kernels_are_taken_apart_unless_one_is_pointed_to():
+    first = ".visible .entry a()\n{\n{\n.shared .u32 inline;\n}\nret;\n}\n"
+    second, start = ".entry b()\n{\nret;\n}\n", ".version 9.0\n// .globl a\n"
+    assert splitting.split(start + first + second) == (start, {"a": first, "b": second})
+    whole = f"{start}{first}{second}.global .u64 pointer = b;\n"
+    assert splitting.split(whole) == (whole, {})

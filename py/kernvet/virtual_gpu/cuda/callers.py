@@ -47,8 +47,7 @@ def _native_line(frames: bytes, kernel: str) -> list[tuple[str, int]]:
 
 
 def _stem(symbol: str) -> str:
-    plain = re.sub(r"^__nv_static_.*?_(?=_Z)", "", symbol)
-    return symbols.source_name(plain).partition("<")[0].rpartition("::")[2]
+    return symbols.source_name(symbol).partition("<")[0].rpartition("::")[2]
 
 
 def _frames(addresses: Sequence[int]) -> Iterator[tuple[str, str, int]]:

@@ -26,7 +26,7 @@ from kernvet.virtual_gpu.cuda.api import (  # noqa: F401 (importing a family reg
     pytorch,
     streams,
 )
-from kernvet.virtual_gpu.cuda.calls import CALL, FUNCTIONS, Failure
+from kernvet.virtual_gpu.cuda.calls import CALL, FUNCTIONS, Failure, text_address
 
 _ENDING = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")
 # Has the trampoline raise SIGINT again, once Python's own code can take it.
@@ -54,7 +54,10 @@ def _c_types(function: Callable[..., int | None]) -> list[Any]:
     return types
 
 
-def _not_modelled() -> None:
+def _not_modelled() -> int:
+    # A program prints this next, and would take a status for its address.
+    if re.search(r"(Error|Status)(String|Name)$", CALL.name):
+        return text_address("not modelled by the virtual GPU")
     raise Unsupported(f"the call {CALL.name} is not modelled")
 
 

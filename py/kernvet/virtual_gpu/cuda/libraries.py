@@ -75,6 +75,9 @@ def build(include: Path, folder: Path) -> None:
             (folder / f"{stem}.so").symlink_to(library.soname)
             if stem != "libcuda":
                 _run("ar", "rcs", folder / f"{stem}_static.a", *objects)
+        # Builds name these out of habit. A program that does call NVML fails to link, with the function's name.
+        for name in ("libnvidia-ml.a", "libculibos.a"):
+            (folder / name).write_text("!<arch>\n")
         trampolines = _trampolines(_TORCH.split(), scratch, "torch")
         _link(folder / FOR_TORCH, "-std=c++17", NATIVE / "torch_cuda.cc", trampolines, forward, *interposed)
         for name in ("libc10_cuda.so", "libtorch_cuda.so"):

@@ -18,6 +18,7 @@ from kernvet.virtual_gpu.cuda import libraries
 from kernvet.virtual_gpu.settings import Settings
 
 _HERE = Path(__file__).parent
+_PARTS = ("bin", "include", "nvvm")
 _REAL_NVCC = "nvcc.real"
 
 
@@ -72,7 +73,7 @@ def _libpython() -> str:
 def _home(capability: int) -> Path:
     roots = list(dict.fromkeys(cuda_toolkit.installed("nvidia/cu13")))
     # Installing a package of headers changes the time of their folder.
-    parts = [(str(part), part.stat().st_mtime_ns) for root in roots for part in sorted(root.iterdir())]
+    parts = [(str(part), part.stat().st_mtime_ns) for root in roots for name in _PARTS for part in root.glob(name)]
     digest = hashlib.sha256(repr((parts, sys.executable)).encode())
     own = [_HERE / "toolkit.py", _HERE / "libraries.py", _HERE / "nvcc.py", *libraries.NATIVE.iterdir()]
     for path in sorted([*own, *(_HERE / "include").rglob("*.h")]):
@@ -97,7 +98,7 @@ def _make(home: Path, roots: list[Path], capability: int) -> None:
     draft = Path(tempfile.mkdtemp(prefix=".draft", dir=home.parent))
     try:
         for root in roots:
-            for part in ("bin", "include", "nvvm"):
+            for part in _PARTS:
                 _link_files(root / part, draft / part)
             _link_files(root / "cccl" / "lib" / "cmake", draft / "lib64" / "cmake")
             for path in [

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.cuda import headers
 from kernvet.virtual_gpu.cuda.api import copies, launches, memory, queues, streams
@@ -61,7 +62,8 @@ def _is_capturing(handle: int, out: int) -> None:
 def _capture_info(handle: int, status: int, number: int, graph: int, nodes: int, edges: int, count: int) -> None:
     _is_capturing(handle, status)
     if capture := CAPTURES.get(stream_of(handle)):
-        require(not (nodes or edges or count), "NotSupported")
+        if nodes or edges or count:
+            raise Unsupported("asking for the last nodes of a capture is not modelled")
         write_if_asked(number, "Q", capture.number)
         write_if_asked(graph, "Q", _GRAPHS.add(capture.nodes))
 

@@ -8,12 +8,15 @@ import numpy as np
 
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, S32, Array, DType
+from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device, worlds
 from kernvet.virtual_gpu.allocations import View
+from kernvet.virtual_gpu.callers import sites_of
 from kernvet.virtual_gpu.cuda import callers, headers
 from kernvet.virtual_gpu.cuda.api import queues
-from kernvet.virtual_gpu.cuda.calls import CALL, require
+from kernvet.virtual_gpu.cuda.calls import CALL, Failure, require
 from kernvet.virtual_gpu.operations import Computation
 from kernvet.virtual_gpu.streams import Stream
 from kernvet.virtual_gpu.worlds import World
@@ -62,7 +65,14 @@ def operand(address: int, dtype: DType, shape: Sequence[int] = (), strides: Sequ
         raise Unsupported("a negative stride is not modelled")
     steps = tuple(each * dtype.itemsize for each in strides)
     view = device.current().memory.view(address, tuple(shape), steps, dtype.itemsize)
-    require(view.allocation or not view.size, "IllegalAddress")
+    if view.size and view.allocation is None:
+        # cuBLAS would return a success, and its kernel would fault.
+        message, sites = (
+            f"{CALL.name} is given an operand that is not in device memory",
+            sites_of(callers.here(), "use"),
+        )
+        device.current().report(Finding(kind=Kind.OUT_OF_BOUNDS_READ, message=message, case=CALL.name, sites=sites))
+        raise Failure("IllegalAddress")
     return Operand(view, dtype)
 
 

@@ -57,7 +57,9 @@ static void embed(void) {
   PYTHON(void *, PyEval_SaveThread, void)();
   setlocale(LC_ALL, locale);
   free(locale);
-  run("import os, sys; del os.environ['PYTHONHOME'], os.environ['PYTHONEXECUTABLE']\n"
+  // Importing `signal` takes over Ctrl-C, which should still end the program.
+  run("import os, signal, sys; del os.environ['PYTHONHOME'], os.environ['PYTHONEXECUTABLE']\n"
+      "if signal.getsignal(signal.SIGINT) is signal.default_int_handler: signal.signal(signal.SIGINT, signal.SIG_DFL)\n"
       "sys.path[:] = os.environ['KERNVET_PYTHON_PATH'].split(os.pathsep)");
   atexit(finish);
 }
