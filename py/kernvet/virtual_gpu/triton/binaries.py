@@ -1,7 +1,7 @@
 """A compiled kernel, once it is loaded."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import triton
@@ -13,6 +13,8 @@ from kernvet.frontends.triton.build import assembler
 from kernvet.support.errors import InputError
 
 _TRITON = Path(triton.__file__).parent
+# Triton keeps every config that it has tried, and a large one takes tens of megabytes once it has run.
+_MOST_PARSED = 128
 _START_OF_FUNCTION = "// %bb.0:\n"
 _GUARDED_LOAD = re.compile(r"@%p\d+\s+ld\.shared\S*\s+([^\[;]*)\[")
 _REGISTER_TYPES = {"rs": "b16", "r": "b32", "rd": "b64"}
@@ -22,19 +24,23 @@ class Binary:
     def __init__(self, name: str, text: str) -> None:
         self.name, self._text = name, text
 
-    @cached_property
+    @property
     def module(self) -> ptx.Module:
-        """An instruction from Triton's own library takes the line that called it."""
-        files = [file for file in source_lines.files_in(self._text) if not file.is_relative_to(_TRITON)]
-        names = list(map(str, files))
-        text = line_tables.with_files(source_lines.localized(_with_idle_lanes_set(self._text), files), names)
-        return ptx.parse(text, f"{self.name}.ptx")
+        return _parsed(self.name, self._text)
 
     @cached_property
     def usage(self) -> ptxas.Usage:
         if (tool := assembler(self.module.capability)) is None:
             raise InputError("Triton's ptxas is missing, which counts a kernel's registers", self.name, "Reinstall it.")
         return ptxas.usage_of(tool, self.module, self.name)
+
+
+@lru_cache(maxsize=_MOST_PARSED)
+def _parsed(name: str, text: str) -> ptx.Module:
+    """An instruction from Triton's own library takes the line that called it."""
+    files = [file for file in source_lines.files_in(text) if not file.is_relative_to(_TRITON)]
+    text = source_lines.localized(_with_idle_lanes_set(text), files)
+    return ptx.parse(line_tables.with_files(text, list(map(str, files))), f"{name}.ptx")
 
 
 def _with_idle_lanes_set(text: str) -> str:

@@ -42,7 +42,7 @@ class Noise(NamedTuple):
 def noise_of(arguments: Iterable[Cells]) -> Noise:
     floats = [each for each in arguments if dtypes.is_float(each.values.dtype)]
     epsilon = max((_epsilon(each.values) for each in floats), default=0.0)
-    size = max((_typical(each.values[:_SAMPLE][each.is_defined[:_SAMPLE]]) for each in floats), default=0.0)
+    size = max((_size(each.values[:_SAMPLE][each.is_defined[:_SAMPLE]], 0.5) for each in floats), default=0.0)
     return Noise(max(_GROSS, _ULPS * epsilon), max(_LEAST_NOISE, epsilon) * size)
 
 
@@ -98,9 +98,7 @@ def _beyond_noise(one: Cells, other: Cells, offsets: Array, noise: Noise) -> Arr
         return offsets
     if dtypes.is_float(first.dtype):
         # An error is as large as the terms of a sum, which may be far larger than the sum.
-        sizes = np.abs(one.values[one.is_defined].astype(F64))
-        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        floor = noise.relative * float(np.quantile(sizes, 0.9)) if len(sizes) else 0.0
+        floor = noise.relative * _size(one.values[one.is_defined & (one.values != 0)], 0.9)
         agree = np.isclose(first.astype(F64), second.astype(F64), noise.relative, floor + noise.absolute, True)
     elif first.dtype in (dtypes.S8, dtypes.U8) and np.abs(one.values[one.is_defined].astype(dtypes.S16)).max() > 1:
         # Quantised values, which may round either way.
@@ -121,10 +119,11 @@ def _epsilon(values: Array) -> float:
     return float(ml_dtypes.finfo(values.dtype).eps)
 
 
-def _typical(values: Array) -> float:
-    sizes = np.abs(values.astype(F64))
+def _size(values: Array, quantile: float) -> float:
+    # The step is odd, so that it does not keep to one column.
+    sizes = np.abs(values[:: len(values) // _SAMPLE | 1].astype(F64))
     sizes = sizes[np.isfinite(sizes)]
-    return float(np.median(sizes)) if len(sizes) else 0.0
+    return float(np.quantile(sizes, quantile)) if len(sizes) else 0.0
 
 
 def _difference(one: Cells, other: Cells, offsets: Array) -> Difference | None:

@@ -13,8 +13,8 @@ from triton.compiler import ASTSource
 from triton.runtime import JITFunction
 
 from kernvet.frontends import artifacts
-from kernvet.support import deadlines, disk_cache
-from kernvet.virtual_gpu.triton.patching import replaces
+from kernvet.support import disk_cache
+from kernvet.virtual_gpu.triton.patching import replaces, uncharged
 
 _FORMAT = "kernvet's virtual GPU 1"
 _FIRST_WITH_BF16 = 80
@@ -27,7 +27,7 @@ def install() -> None:
     triton.runtime.cache.triton_key = _installation
     replaces(ASTSource, "hash")(_source_key)
     replaces(CUDABackend, "add_stages")(_add_stages)
-    replaces(JITFunction, "_do_compile")(_uncharged)
+    replaces(JITFunction, "_do_compile")(uncharged)
     if "TRITON_CACHE_DIR" not in os.environ and disk_cache.is_writable(folder := disk_cache.users_folder("triton")):
         os.environ["TRITON_CACHE_DIR"] = str(folder)
 
@@ -38,12 +38,6 @@ def _installation() -> str:
     root = Path(triton.__file__).parent
     files = sorted([*root.rglob("*.py"), *root.glob("_C/libtriton.*")])
     return artifacts.digest([_FORMAT, str(root), *(f"{each.st_size} {each.st_mtime}" for each in map(os.stat, files))])
-
-
-def _uncharged(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Whether a test fits its budget must not depend on what the cache holds."""
-    with deadlines.uncharged():
-        return original(*arguments, **keywords)
 
 
 def _source_key(original: Callable[[Any], str], source: Any) -> str:

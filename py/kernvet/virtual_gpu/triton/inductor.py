@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernvet.virtual_gpu.triton.patching import replaces
+from kernvet.virtual_gpu.triton.patching import replaces, uncharged
 
 _FOLDER = "kernvet"
 _SETTINGS = {
@@ -74,7 +74,9 @@ def _benchmark(_: object, call: Callable[[], object], **options: Any) -> float |
 
 
 def check_configs() -> None:
-    replaces(sys.modules["torch._inductor.runtime.triton_heuristics"].CachingAutotuner, "benchmark_all_configs")(_all)
+    autotuner = sys.modules["torch._inductor.runtime.triton_heuristics"].CachingAutotuner
+    replaces(autotuner, "benchmark_all_configs")(_all)
+    replaces(autotuner, "_precompile_config")(uncharged)
 
 
 def _all(original: Callable[..., Any], tuner: Any, *args: Any, **keywords: Any) -> Any:
