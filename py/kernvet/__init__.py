@@ -1,6 +1,8 @@
 """Fuzz tests, equivalence proofs and layout benchmarks for kernels.
 
 Every name is imported on first use, so that `import kernvet` costs nothing, in worker processes too.
+
+PYTEST_DONT_REWRITE, or pytest warns when it starts on the virtual GPU, where this package is imported already.
 """
 
 import functools

@@ -139,4 +139,6 @@ def test_pytest_leaves_the_installed_packages_asserts_alone(pytester, monkeypatc
             assert "@pytest_ar" in vars(pytest_plugin) and "@pytest_ar" not in vars(import_hooks)
     """)
     monkeypatch.setenv("PYTHONPATH", PYTHONPATH)
-    pytester.runpytest_subprocess("--ignore=kernvet").assert_outcomes(passed=1)
+    # As in a worker of xdist, kernvet is imported first.
+    code = "import kernvet, pytest; pytest.main(['--ignore=kernvet', '-Werror'])"
+    pytester.runpython_c(code).assert_outcomes(passed=1)
