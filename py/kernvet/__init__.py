@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kernvet.api.checks import equiv, fuzz, layout
     from kernvet.api.generating import xla_fuzz_test
+    from kernvet.api.pytorch import torch_kernel
     from kernvet.api.running import KernelFault, run
     from kernvet.report.model import Report
     from kernvet.spec.declare import (
@@ -48,6 +49,7 @@ __all__ = [
     "layout",
     "ptx_kernel",
     "run",
+    "torch_kernel",
     "triton_kernel",
     "xla_fuzz_test",
 ]
@@ -55,6 +57,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "api.checks": ("equiv", "fuzz", "layout"),
     "api.generating": ("xla_fuzz_test",),
+    "api.pytorch": ("torch_kernel",),
     "api.running": ("KernelFault", "run"),
     "report.model": ("Report",),
     "spec.declare": (

@@ -93,7 +93,7 @@ def save_report(report: Report, out: Path | None) -> None:
 def _check(check: str, kernel: Kernel, reference: Reference | None, strict: bool, settings: Settings) -> Report:
     require_runnable(kernel)
     if reference is not None:
-        kernel = replace(kernel, reference=as_kernel(reference))
+        kernel = replace(kernel, reference=as_kernel(reference, kernel.language))
     report = drive(replace(kernel, strict=strict or kernel.strict), check, settings)
     save_report(report, settings.out)
     return report

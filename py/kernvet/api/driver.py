@@ -162,7 +162,7 @@ def require_runnable(kernel: Kernel) -> None:
         raise InputError(f"expected a kernel, not a {type(kernel).__name__}", remedy=remedy)
     if kernel.args is None and kernel.language is not Language.HLO:
         remedy = 'Add them, as in args = ["y: out f32[n]", "x: in f32[n]"].'
-        raise InputError("a JAX function without `args` is only a reference", kernel.name, remedy)
+        raise InputError("a function without `args` is only a reference", kernel.name, remedy)
 
 
 class _Test:

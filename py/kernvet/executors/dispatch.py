@@ -56,8 +56,8 @@ def _execute(program: Program, inputs: Mapping[str, Array], deadline: Deadline, 
             return Outcome(faults=[broken])
         as_hlo = partial(_execute_hlo, program, inputs, deadline, variant)
         return pallas.execute(program, inputs, deadline, as_hlo) if pallas.holds_kernels(program) else as_hlo()
-    if target.device == "tpu" or (target.device == "gpu" and runner is Runner.NATIVE):
-        remedy = "Use the x86 executor." if runner is Runner.NATIVE else "Use the x86 or the gpu executor."
+    if target.device == "tpu" or (target.device == "gpu" and runner is not Runner.PTX):
+        remedy = "Use the x86 executor." if runner is not Runner.PTX else "Use the x86 or the gpu executor."
         raise Unsupported(f"the {target.device} executor cannot run this kind of kernel", program.kernel.name, remedy)
     if runner is Runner.NATIVE:
         from kernvet.executors import native

@@ -12,7 +12,7 @@ from kernvet.spec import sizes
 from kernvet.spec.case import Case
 from kernvet.spec.folding import folded
 from kernvet.spec.kernel import Kernel, Language
-from kernvet.support.errors import Undecided
+from kernvet.support.errors import InputError, Undecided
 
 
 def configured(kernel: Kernel) -> Kernel:
@@ -57,6 +57,11 @@ def load_reference(program: Program) -> Program | None:
     if huge and runner_of(reference) is not Runner.PTX:
         message = f"`{huge[0].name}` has {huge[0].size:,} cells, too many for a reference that is not a GPU kernel"
         raise Undecided(message, remedy="Declare with `strides` just the cells that the kernel uses.")
+    if reference.language is Language.TORCH:
+        loaded: Program = imported("pytorch.program:load_as_reference")(reference, program)
+        return loaded
+    if program.kernel.grad:
+        raise InputError("gradients need a reference in PyTorch", "grad", "Declare it with `torch_kernel`.")
     if runs_on_xla(reference):
         from kernvet.frontends.hlo import modules
 

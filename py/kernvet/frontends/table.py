@@ -14,6 +14,7 @@ class Runner(Enum):
     PTX = auto()
     XLA = auto()
     NATIVE = auto()
+    VIRTUAL_GPU = auto()
     ITS_STEPS = auto()
 
 
@@ -43,6 +44,7 @@ FRONT_ENDS = {
     ),
     # Its files are told from JAX's by their decorators.
     Language.TRITON: FrontEnd(Runner.PTX, "triton:load", configured="triton:configured", cases="triton:cases"),
+    Language.TORCH: FrontEnd(Runner.VIRTUAL_GPU, "pytorch.program:load", cases="pytorch.program:cases"),
     Language.SEQUENCE: FrontEnd(Runner.ITS_STEPS, "sequence.program:load"),
 }
 

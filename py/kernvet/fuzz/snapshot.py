@@ -45,7 +45,7 @@ def _self_contained(kernel: Kernel, sizes: Sizes) -> Kernel:
     kernel = dataclasses.replace(
         kernel, reference=reference, steps=steps, corpus=(), known_findings={}, allow_unknown={}, skip={}
     )
-    if kernel.src and kernel.language in (Language.TRITON, Language.JAX):
+    if kernel.src and kernel.language in (Language.TRITON, Language.JAX, Language.TORCH):
         return dataclasses.replace(kernel, deps=python_files.gather(kernel)[1:])
     if kernel.language not in (Language.CUDA, Language.CC):
         return kernel

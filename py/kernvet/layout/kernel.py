@@ -92,6 +92,8 @@ def _parts(program: Program) -> list[Program]:
 
 
 def _require_tools(part: Program, executor: str) -> None:
+    if runner_of(part.kernel) is Runner.VIRTUAL_GPU:
+        raise Unsupported("a PyTorch function has no layout of its own", part.kernel.name, "Declare its kernel.")
     is_native = runner_of(part.kernel) in (Runner.NATIVE, Runner.XLA)
     if executor == "tpu" or (is_native and executor != "x86"):
         message = f"the {executor} compiler of a {part.kernel.language} kernel takes no block order"

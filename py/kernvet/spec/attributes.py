@@ -241,6 +241,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "num_warps": lambda value: _expression("num_warps", value),
     "num_stages": lambda value: _expression("num_stages", value),
     "configs": _configs,
+    "grad": _texts,
     "steps": _steps,
     "jaxlib": _releases,
     "validate": _devices,

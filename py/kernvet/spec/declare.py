@@ -91,6 +91,11 @@ class Triton(Imported, total=False):
     arch: str
 
 
+class Torch(Imported, total=False):
+    grad: Sequence[str]
+    arch: str
+
+
 KEYWORDS: dict[Language, frozenset[str]] = {
     Language.CUDA: Cuda.__optional_keys__ | {"src", "entry", "args"},
     Language.PTX: Launched.__optional_keys__ | {"src", "entry", "args"},
@@ -98,6 +103,7 @@ KEYWORDS: dict[Language, frozenset[str]] = {
     Language.JAX: Jax.__optional_keys__ | {"src", "entry", "args"},
     Language.HLO: Hlo.__optional_keys__ | {"src"},
     Language.TRITON: Triton.__optional_keys__ | {"src", "entry", "args"},
+    Language.TORCH: Torch.__optional_keys__ | {"src", "entry", "args"},
     Language.SEQUENCE: Sized.__optional_keys__ | {"steps", "args"},
 }
 REQUIRED = {
@@ -107,6 +113,7 @@ REQUIRED = {
     Language.JAX: ("src", "entry"),
     Language.HLO: ("src",),
     Language.TRITON: ("src", "entry", "args", "grid"),
+    Language.TORCH: ("src", "entry"),
     Language.SEQUENCE: ("steps", "args"),
 }
 _EXAMPLES = {
@@ -162,13 +169,14 @@ def constructor_name(language: Language) -> str:
     return {Language.HLO: "hlo_module", Language.SEQUENCE: "kernel_sequence"}.get(language, f"{language}_kernel")
 
 
-def as_kernel(reference: Reference) -> Kernel:
+def as_kernel(reference: Reference, of: Language) -> Kernel:
+    """A plain function is PyTorch for a kernel of PyTorch, and JAX for any other."""
     if isinstance(reference, Kernel):
         return reference
     if not callable(reference):
         remedy = "Pass what cuda_kernel, jax_kernel or a sibling returns, or a JAX function."
         raise InputError(f"expected a kernel, not a {type(reference).__name__}", "reference", remedy)
-    return jax_kernel(reference)
+    return declare(of if of is Language.TORCH else Language.JAX, {"src": reference})
 
 
 def check_executor(executor: str) -> None:
@@ -206,7 +214,7 @@ def declare(language: Language, attributes: Mapping[str, Any]) -> Kernel:
 def _is_function(language: Language, src: object) -> bool:
     if language is Language.TRITON:
         return hasattr(src, "fn")  # The wrappers that autotune and heuristics make are not callable.
-    return language is Language.JAX and callable(src)
+    return language in (Language.JAX, Language.TORCH) and callable(src)
 
 
 def plain_function(function: Any) -> Any:
@@ -233,7 +241,7 @@ def amended(kernel: Kernel, attributes: Mapping[str, Any]) -> Kernel:
             remedy = did_you_mean(key, allowed) or f"It takes {', '.join(allowed)}."
             raise InputError(f"there is no attribute `{key}`", constructor_name(kernel.language), remedy)
         if key == "reference":
-            fields[key] = as_kernel(value)
+            fields[key] = as_kernel(value, kernel.language)
         elif key == "executors":
             _check_executor_names([value] if isinstance(value, str) else value)
         else:

@@ -16,6 +16,7 @@ class Language(StrEnum):
     HLO = "hlo"
     CC = "cc"
     TRITON = "triton"
+    TORCH = "torch"
     SEQUENCE = "sequence"
 
 
@@ -38,7 +39,7 @@ class Kernel:
     # Several HLO modules, in place of `src`. Each is a case, and checks see it as a kernel with that `src`.
     srcs: tuple[Path, ...] = ()
     entry: str = ""
-    # A JAX or Triton function given directly, in place of `src` and `entry`.
+    # A JAX, Triton or PyTorch function given directly, in place of `src` and `entry`.
     function: Callable[..., Any] | None = None
     args: tuple[str, ...] | None = None
     grid: tuple[str, ...] = ()
@@ -57,6 +58,8 @@ class Kernel:
     num_stages: str = ""
     # Each is tried at every choice of sizes, among which its names then count.
     configs: tuple[Mapping[str, str], ...] = ()
+    # For PyTorch, the inputs whose gradients are checked too.
+    grad: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
     # Releases such as "0.10.2". With none, the one that is installed.
     jaxlib: tuple[str, ...] = ()

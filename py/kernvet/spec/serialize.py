@@ -18,7 +18,7 @@ from kernvet.support.user_code import split_location
 FORMAT_VERSION = 1
 
 _TEXTS = ("name", "entry", "arch", "num_warps", "num_stages")
-_LISTS = ("grid", "block", "defines", "copts", "assume", "jaxlib", "validate")
+_LISTS = ("grid", "block", "defines", "copts", "assume", "jaxlib", "validate", "grad")
 _PATH_LISTS = ("srcs", "hdrs", "includes", "deps", "imports", "corpus")
 _MAPS = ("bind", "known_findings", "allow_unknown", "skip")
 
@@ -55,7 +55,7 @@ def from_spec(spec: KernelSpec, root: Path) -> Kernel:
     languages = [language.value for language in Language]
     if spec.language not in languages:
         raise InputError(f"unknown language `{spec.language}`", "language", suggest(spec.language, languages))
-    if spec.language in (Language.JAX, Language.TRITON) and not spec.src:
+    if spec.language in (Language.JAX, Language.TRITON, Language.TORCH) and not spec.src:
         remedy = "Define it at the top level of a file, and run the check again."
         raise InputError("the function is in no file, so it cannot be loaded", spec.name, remedy)
     attributes: dict[str, Any] = {name: getattr(spec, name) for name in (*_TEXTS, "strict")}

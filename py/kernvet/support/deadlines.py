@@ -39,6 +39,13 @@ def uncharged() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, *alarm)
 
 
+def charge(seconds: float) -> None:
+    """For the part of an `uncharged` wait that should count after all."""
+    global _seconds_uncharged
+    with _pause:
+        _seconds_uncharged -= seconds
+
+
 def _from_another_process(moment: float, patience: float) -> "Deadline":
     return Deadline(moment - _seconds_uncharged, patience)
 

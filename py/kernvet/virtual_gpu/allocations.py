@@ -85,6 +85,8 @@ class Allocation:
     accesses: list[Access] = field(default_factory=list)
     # Counts the changes to its bytes, or to which are defined.
     version: int = 0
+    # How many were made before it.
+    serial: int = -1
 
     def holds(self, address: int) -> bool:
         return self.address <= address < self.address + self.size

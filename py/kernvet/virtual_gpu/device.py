@@ -14,7 +14,7 @@ from kernvet.virtual_gpu.callers import Caller, python_caller
 from kernvet.virtual_gpu.computations import Computations
 from kernvet.virtual_gpu.launches import Execution, name_of
 from kernvet.virtual_gpu.memory import Memory
-from kernvet.virtual_gpu.operations import Ending, Launch, Operation
+from kernvet.virtual_gpu.operations import Ending, Launch, Observer, Operation
 from kernvet.virtual_gpu.reporter import Reporter, current_reporter
 from kernvet.virtual_gpu.settings import Settings
 from kernvet.virtual_gpu.streams import Stream, Streams
@@ -30,6 +30,7 @@ class Device:
         self.computations = Computations(self.streams, reporter)
         # Lets a framework hand over the memory that it has freed.
         self.before_work: Callable[[], None] = lambda: None
+        self.observer: Observer | None = None
         # Threads of the host take turns.
         self.lock = threading.RLock()
 
@@ -48,7 +49,9 @@ class Device:
             with self.lock, our_bugs_named():
                 self.before_work()
                 if isinstance(operation, Launch):
-                    return Execution(operation, stream, self.memory, self.streams, self.reporter).run()
+                    return Execution(operation, stream, self.memory, self.streams, self.reporter).run(self.observer)
+                if self.observer:
+                    self.observer.computed(operation)
                 return self.computations.run(operation, stream)
         except KernvetError as error:
             if not isinstance(operation, Launch):

@@ -19,7 +19,7 @@ from kernvet.virtual_gpu.commits import Commit
 from kernvet.virtual_gpu.explanations import explained
 from kernvet.virtual_gpu.journal import Event
 from kernvet.virtual_gpu.memory import Memory
-from kernvet.virtual_gpu.operations import Ending, Launch
+from kernvet.virtual_gpu.operations import Ending, Launch, Observer
 from kernvet.virtual_gpu.repeats import Repeats
 from kernvet.virtual_gpu.reporter import Reporter
 from kernvet.virtual_gpu.streams import Stream, Streams
@@ -49,7 +49,7 @@ class Execution:
         self._deadline: Deadline = (launch.trial and launch.trial.deadline) or reporter.deadline
         self._case = Case("", (), {}, launch.grid, launch.block, launch.shared_bytes)
 
-    def run(self) -> Ending:
+    def run(self, observer: Observer | None) -> Ending:
         launch, reporter = self._launch, self._reporter
         self._deadline.check("waiting to launch the kernel")
         if (earlier := _repeats.accesses_of(launch, self._streams.are_many)) is not None:
@@ -74,6 +74,9 @@ class Execution:
         live.show(outcome)
         has_changed, accesses = commit.settle(), commit.accesses(self._streams.are_many)
         self._order(accesses)
+        if observer:
+            names = {binding.allocations[address]: name for address, name in binding.names.items()}
+            observer.launched(launch, names, [allocation for allocation, access in accesses if access.is_write])
         is_silent = not (has_changed or outcome.printed or launch.trial) and all(map(self._survives, faults))
         if outcome.is_whole and is_silent and not self._memory.is_open_to_host:
             _repeats.note(launch, self._streams.are_many, binding.allocations.values(), accesses)

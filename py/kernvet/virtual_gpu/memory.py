@@ -19,7 +19,7 @@ class Memory:
     def __init__(self) -> None:
         # Whether the host can reach device memory, as PyTorch's CPU kernels must. Otherwise it crashes, as it should.
         self.is_open_to_host = False
-        self.bytes_in_use = self.peak_bytes = 0
+        self.bytes_in_use = self.peak_bytes = self.serial = 0
         self._arena: arena.Arena[Allocation] = arena.Arena()
         self._open: set[Allocation] = set()
         self._adopted: list[Allocation] = []
@@ -39,6 +39,7 @@ class Memory:
         allocation = Allocation(address, size, data, label, space, slot, caller or python_caller())
         if size and space is Space.DEVICE:
             allocation.validity = Validity(Origin(label, allocation.allocated), size)
+        allocation.serial, self.serial = self.serial, self.serial + 1
         self._arena.claim(slot, allocation)
         if is_open:
             self._open.add(allocation)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -69,6 +69,17 @@ class Computation:
 
 
 Operation: TypeAlias = Launch | Computation
+
+
+class Observer(Protocol):
+    """Hears of all work, after it is done."""
+
+    def launched(self, launch: Launch, names: dict[Allocation, str], written: Sequence[Allocation]) -> None: ...
+
+    def computed(self, work: Computation) -> None: ...
+
+    def called(self, call: Any, fresh: Sequence[Any]) -> None:
+        """One of PyTorch's operators, with the new tensors that it has returned."""
 
 
 def copy(name: str, target: View, source: View, caller: Caller | None = None) -> Computation:

@@ -46,9 +46,9 @@ class Reporter:
         for settle in self._at_end:
             settle()
 
-    def begin(self, is_test: bool) -> None:
+    def begin(self, is_test: bool, seconds: float | None = None) -> None:
         """A test has one budget, and ends at its first finding. A program goes on, and each launch has a budget."""
-        self._is_test, self._seconds_left = is_test, self._settings.seconds
+        self._is_test, self._seconds_left = is_test, self._settings.seconds if seconds is None else seconds
         self._seen: set[object] = set()
         self._interruption = ""
         # After work that ended early or never ran, memory that it should have written tells nothing.

@@ -45,6 +45,13 @@ class Contents:
         self._words[1].fill(0)
         self._piece_sizes.fill(0)
 
+    def take_pieces(self, other: "Contents", are_copied: bool) -> None:
+        """The abstract values of other contents over the same bytes."""
+        if other._unit:
+            self._keep(
+                other._unit, *(each.copy() if are_copied else each for each in (other._piece_sizes, other._pieces))
+            )
+
     def plain(self, size: int) -> Array | None:
         """All the words, unless some may be abstract."""
         return None if self._unit else self._words[size]

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from kernvet.ptx.memory.contents import Contents
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.undo import UndoLog
 from kernvet.ptx.parse.syntax import Function, Variable
@@ -40,6 +41,9 @@ class Mapped(NamedTuple):
     # If some bytes are defined and others are not, which are.
     defined: Array | None
     element_bytes: int = 0
+    # In the replay of a trace: the run works on a copy of these, and reads what nothing has written as `undefined`.
+    is_replayed: bool = False
+    contents: Contents | None = None
 
 
 class Memory(Protocol):
@@ -148,14 +152,16 @@ class LiveArguments:
 
     def _region(self, mapped: Mapped, space: str) -> Region:
         data, size = mapped.data, len(mapped.data)
-        is_in_place = self._machine.keeps_shadows
+        is_in_place = self._machine.keeps_shadows and not mapped.is_replayed
         data = data.copy() if mapped.is_tracked and not is_in_place else data
         region = Region(self._machine.domain, mapped.name, space, size, Owner.LAUNCH, data=data)
         if mapped.is_tracked and is_in_place:
             self.outcome.logs[mapped.address] = region.write_in_place(not mapped.is_defined and mapped.defined is None)
         table, region.element_bytes = region.table, mapped.element_bytes
         table.is_read_only = region.is_presumed_read_only = not mapped.is_tracked
-        table.is_initialized, table.notes_undefined = mapped.is_defined, True
+        table.is_initialized, table.notes_undefined = mapped.is_defined, not mapped.is_replayed
+        if mapped.contents is not None:
+            region.contents.take_pieces(mapped.contents, mapped.is_tracked)
         if mapped.defined is not None:
             table.point("defined", mapped.defined)
         return region
@@ -189,7 +195,7 @@ class LiveArguments:
         for address, region in self._regions.items():
             record, self._granules[region.name] = region.table.undefined_read, region.granule
             outcome.uses.append(Use(address, region, site("read", record) if record else None))
-            if not (region.table.is_read_only or region.undo):
+            if not (region.table.is_read_only or machine.keeps_shadows):
                 outcome.outputs[hex(address)] = region.table.array("data")
 
 

@@ -68,17 +68,17 @@ class Operator:
 
 class Call:
     def __init__(self, gpu: Device, operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self._gpu, self._operator, self._count = gpu, operator, len(arguments)
-        self._given = dict(zip(operator.formals, arguments, strict=False)) | keywords
+        self._gpu, self.operator, self._count = gpu, operator, len(arguments)
+        self.given = dict(zip(operator.formals, arguments, strict=False)) | keywords
         for name in operator.tensors:
-            if isinstance(number := self._given.get(name), int | float | complex):
+            if isinstance(number := self.given.get(name), int | float | complex):
                 dtype = torch.result_type(within(arguments)[0], number)
-                self._given[name] = torch.tensor(number, dtype=dtype, device=CPU)
-        self._caller = python_caller()
+                self.given[name] = torch.tensor(number, dtype=dtype, device=CPU)
+        self.caller = python_caller()
         self._reads: list[View] = []
         self._updates: list[View] = []
-        self._writes_host = self._reads_host = False
-        for name, value in self._given.items():
+        self.writes_host = self._reads_host = False
+        for name, value in self.given.items():
             for tensor in within(value):
                 if not tensor.is_cuda:
                     self._admit(name, tensor)
@@ -88,10 +88,10 @@ class Call:
                     self._updates += [view] * (name in operator.updated)
 
     def _admit(self, name: str, tensor: torch.Tensor) -> None:
-        operator = self._operator
+        operator = self.operator
         is_written = name in operator.updated or name in operator.outs
         if name in _ON_EITHER.get(operator.packet, ()):
-            self._writes_host |= is_written
+            self.writes_host |= is_written
             self._reads_host |= not is_written
         elif (tensor.dim() or is_written) and not (operator.packet == "cat" and tensor.shape == (0,)):
             raise RuntimeError(
@@ -100,11 +100,11 @@ class Call:
             )
 
     def run(self) -> Any:
-        gpu, operator, stream = self._gpu, self._operator, self._gpu.streams.current
+        gpu, operator, stream = self._gpu, self.operator, self._gpu.streams.current
         if operator.kernel is None:
             raise Unsupported("this operator has no kernel for the CPU, which stands in for the GPU's")
         blocks = operator.synchronizes or (
-            (self._writes_host or self._reads_host) and not self._given.get("non_blocking")
+            (self.writes_host or self._reads_host) and not self.given.get("non_blocking")
         )
         if stream.capture is not None:
             if blocks:
@@ -112,32 +112,39 @@ class Call:
             return self._capture()
         self._require_budget()
         origin = computations.first_origin(self._reads)
-        if origin and self._writes_host:
-            gpu.reporter.report_undefined(origin, "reaches the host", self._caller)
+        if origin and self.writes_host:
+            gpu.reporter.report_undefined(origin, "reaches the host", self.caller)
             origin = None
         others = self._in_other_worlds(origin) if origin else []
         actual = self._compute(ACTUAL)
         if origin and (not others or any(_outline(each) != _outline(actual) for _, each in others)):
-            gpu.reporter.report_undefined(origin, f"decides the result of {operator.name}", self._caller)
+            gpu.reporter.report_undefined(origin, f"decides the result of {operator.name}", self.caller)
             origin, others = None, []
         result, targets = self._allocate(*actual)
         writes = self._updates + list(map(view_of, targets))
-        if gpu.computations.begin(operator.name, self._reads, writes, stream, self._caller):
+        if gpu.computations.begin(operator.name, self._reads, writes, stream, self.caller):
             for world, computed in (*others, (ACTUAL, actual)):
                 world.will_write(writes)
                 _store(world, targets, computed)
             computations.settle(writes, [world for world, _ in others], origin)
+        if gpu.observer:
+            gpu.observer.called(self, targets[len(actual[2]) :])
         if blocks:
             gpu.streams.synchronize(stream)
         return result
 
+    def split(self, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Into positional arguments and keywords."""
+        items = list(given.items())
+        return [value for _, value in items[: self._count]], dict(items[self._count :])
+
     def _require_budget(self) -> None:
         size, deadline = sum(view.extent for view in (*self._reads, *self._updates)), self._gpu.deadline
         deadline.check("PyTorch's operators ran")
-        if self._operator.packet in PRODUCTS and len(matrices := [v for v in self._reads if len(v.shape) > 1]) > 1:
+        if self.operator.packet in PRODUCTS and len(matrices := [v for v in self._reads if len(v.shape) > 1]) > 1:
             left, right = (
                 (view.shape for view in matrices[:2])
-                if "scaled" in self._operator.packet
+                if "scaled" in self.operator.packet
                 else (view.shape for view in matrices[-2:])
             )
             size += 4 * math.prod(left[:-1]) * right[-1]
@@ -162,7 +169,7 @@ class Call:
 
     def _compute(self, world: World, device: torch.device = CPU) -> "_Computed":
         """The result, and by `id` the caller's tensor for each that stood in for one. An `out` gets a new tensor."""
-        operator, storages, originals, outs = self._operator, dict[int, Any](), {}, []
+        operator, storages, originals, outs = self.operator, dict[int, Any](), {}, []
 
         def standing_in(is_out: bool, tensor: torch.Tensor) -> torch.Tensor:
             if is_out or device is not CPU:
@@ -177,12 +184,11 @@ class Call:
             name: device
             if isinstance(value, torch.device)
             else mapped(lambda each: standing_in(name in operator.outs, each), value)  # noqa: B023
-            for name, value in self._given.items()
+            for name, value in self.given.items()
         }
         kernel = operator.kernel if device is CPU else operator.op
         assert kernel is not None
-        items = list(given.items())
-        arguments, keywords = [value for _, value in items[: self._count]], dict(items[self._count :])
+        arguments, keywords = self.split(given)
         if operator.is_random and device is CPU:
             return generators.drawn(operator.op.name(), kernel, arguments, keywords, world is ACTUAL), originals, outs
         return kernel(*arguments, **keywords), originals, outs
@@ -214,7 +220,7 @@ class Call:
             with torch.no_grad(), without_modes():
                 _store(world, targets, self._compute(world))
 
-        self._gpu.submit(Computation(self._operator.name, self._reads, writes, run, self._caller))
+        self._gpu.submit(Computation(self.operator.name, self._reads, writes, run, self.caller))
         return result
 
 

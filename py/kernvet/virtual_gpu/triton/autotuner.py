@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,20 @@ from kernvet.virtual_gpu.triton.tuning import Tuning
 # The autotuner asks about its configs one by one, and all are tried when it asks about the first.
 _candidates: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 _timings: WeakKeyDictionary[Any, dict[int, float]] = WeakKeyDictionary()
+_choosers: list[Callable[[list[Any]], list[Any]]] = []
+_narrowed: set[Any] = set()
+
+
+@contextmanager
+def choosing(choose: Callable[[list[Any]], list[Any]]) -> Iterator[None]:
+    """Autotuners try only the configs that `choose` leaves, and forget the winner afterwards."""
+    _choosers.append(choose)
+    try:
+        yield
+    finally:
+        _choosers.pop()
+        while _narrowed:
+            _narrowed.pop().cache.clear()
 
 
 def install() -> None:
@@ -33,6 +48,9 @@ def _without_disk(_: object, tuner: Any, key: object, configs: object, benchmark
 
 def _prune(original: Callable[..., Any], tuner: Any, keywords: Any) -> Any:
     configs = original(tuner, keywords)
+    if _choosers:
+        _narrowed.add(tuner)
+        configs = _choosers[-1](list(configs))
     _candidates[tuner], _timings[tuner] = list(configs), {}
     return configs
 

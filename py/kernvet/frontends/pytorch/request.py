@@ -1,0 +1,72 @@
+"""What the worker is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kernvet.frontends.pytorch.trace import Trace
+from kernvet.spec import dtypes
+from kernvet.spec.case import Buffer, Case, Role
+from kernvet.spec.dtypes import Array
+from kernvet.spec.proto.finding_pb2 import Finding, Site
+from kernvet.support.errors import InputError
+from kernvet.support.text import suggest
+
+# Sizes that the worker reads: which of each autotuner's configs to use, counted from 1, and how one input is laid out.
+CONFIG, LAYOUT = "config", "layout"
+LAYOUTS = ("transposed", "sliced", "unaligned")
+GRADIENT = ".grad"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A function in a file, or a pickled one."""
+
+    name: str
+    path: Path | None = None
+    entry: str = ""
+    imports: tuple[Path, ...] = ()
+    pickled: bytes = b""
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Source
+    case: Case
+    is_reference: bool = False
+    # For the reference of a kernel in another language, which takes its arguments by name.
+    bind: Mapping[str, str] | None = None
+    # The number of configs that have cases.
+    configs: int = 1
+
+
+@dataclass
+class Answer:
+    outputs: dict[str, Array] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    # By output, the last line to write to it.
+    writers: dict[str, Site] = field(default_factory=dict)
+    launches: int = 0
+    # The most that any autotuner had to choose from.
+    configs: int = 1
+    trace: Trace | None = None
+
+
+def with_gradients(case: Case, names: tuple[str, ...]) -> Case:
+    """`y.grad` is an input for each output y of floats, and `x.grad` an output for each x that is named."""
+    if not names:
+        return case
+    floats = {each.name: each for each in case.buffers if dtypes.is_float(each.dtype)}
+    inputs = [name for name, each in floats.items() if each.role == Role.IN]
+    for name in names:
+        if name not in inputs:
+            raise InputError(f"`{name}` is not an `in` argument of floats", "grad", suggest(name, inputs))
+    upstream = [_gradient_of(each, Role.IN) for each in floats.values() if each.role == Role.OUT]
+    if not upstream:
+        raise InputError("there is no `out` argument of floats to take gradients of", "grad", "Remove `grad`.")
+    gradients = (_gradient_of(floats[name], Role.OUT) for name in names)
+    return replace(case, parameters=(*case.parameters, *upstream, *gradients))
+
+
+def _gradient_of(buffer: Buffer, role: Role) -> Buffer:
+    return Buffer(buffer.name + GRADIENT, role, buffer.dtype, buffer.shape)

@@ -1,0 +1,82 @@
+"""What a PyTorch function did on the virtual GPU, as steps that can be replayed in any domain."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from kernvet.ptx.simt.grid import Dim3
+from kernvet.spec.dtypes import Array, DType
+from kernvet.support.errors import KernvetError
+from kernvet.values.domain import Place
+
+
+class Tensor(NamedTuple):
+    """A view of the allocation at the address `store`. Its offset and strides count elements."""
+
+    store: int
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+
+class Store(NamedTuple):
+    size: int
+    slot: tuple[int, int]
+    # Its bytes, if it was there before the call.
+    initial: Array | None
+
+
+class KernelLaunch(NamedTuple):
+    ptx: str
+    path: str
+    entry: str
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    parameters: tuple[bytes, ...]
+    is_cooperative: bool
+    # By address, what findings call each allocation that it was given; those that it wrote; and the module's variables.
+    names: dict[int, str]
+    written: frozenset[int]
+    variables: dict[str, int]
+
+
+class Operator(NamedTuple):
+    """One of PyTorch's own. The module has a parameter for each tensor that it `takes`, and a result for each that it `gives`."""
+
+    hlo: str
+    # None for one that is only overwritten.
+    takes: tuple[Tensor | None, ...]
+    gives: tuple[Tensor, ...]
+    place: Place
+
+
+class Constant(NamedTuple):
+    """Values that came from the host."""
+
+    tensor: Tensor
+    values: Array
+
+
+class HostRead(NamedTuple):
+    """The host has seen these values. All that follows may depend on them."""
+
+    tensor: Tensor
+    values: Array
+    place: Place
+
+
+Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead
+
+
+@dataclass
+class Trace:
+    stores: dict[int, Store] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    outputs: dict[str, Tensor] = field(default_factory=dict)
+    # The values that free scalars had.
+    scalars: dict[str, Array] = field(default_factory=dict)
+    assumptions: list[str] = field(default_factory=list)
+    # Why the steps do not tell all that happened, if they do not.
+    obstacle: KernvetError | None = None

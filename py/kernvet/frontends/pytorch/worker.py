@@ -1,0 +1,79 @@
+"""The child process that has PyTorch on the virtual GPU."""
+
+import io
+import pickle
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kernvet.frontends import artifacts, python_files
+from kernvet.frontends.gpu_models import capability_of
+from kernvet.frontends.pytorch.request import Source
+from kernvet.spec.kernel import Kernel
+from kernvet.support import budget, workers
+from kernvet.support.deadlines import Deadline, charge, uncharged
+from kernvet.support.errors import InputError, Undecided
+from kernvet.support.text import abridged, read_bytes
+
+_MODULE = "kernvet.virtual_gpu.tracing"
+# By file, the digest that the workers have loaded.
+_loaded: dict[Path, str] = {}
+_started: dict[int, workers.Worker] = {}
+
+
+def source_of(kernel: Kernel) -> Source:
+    if kernel.src is None:
+        return Source(kernel.name, pickled=_pickled(kernel))
+    digest = artifacts.digest([read_bytes(file) for file in python_files.gather(kernel)])
+    if _loaded.setdefault(kernel.src, digest) != digest:
+        # Operators that a module has registered cannot be unloaded.
+        for worker in _started.values():
+            worker.close()
+        _loaded.clear()
+        _loaded[kernel.src] = digest
+    return Source(kernel.name, kernel.src, kernel.entry, python_files.search_path(kernel))
+
+
+def _pickled(kernel: Kernel) -> bytes:
+    try:
+        import cloudpickle
+    except ModuleNotFoundError:
+        remedy = 'Run `pip install "kernvet[torch]"`, or give a file as `src` and a name as `entry`.'
+        raise InputError("sending a function to the virtual GPU needs cloudpickle", kernel.name, remedy) from None
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            triton = sys.modules.get("triton")
+            if triton and isinstance(value, triton.JITFunction):
+                options = {
+                    name: getattr(value, name) for name in ("do_not_specialize", "do_not_specialize_on_alignment")
+                }
+                return partial(triton.jit, debug=value.debug, noinline=value.noinline, **options), (value.fn,)
+            return super().reducer_override(value)
+
+    try:
+        Pickler(file := io.BytesIO()).dump(kernel.function)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        remedy = "Define it in a module that can be imported, or give its file as `src`."
+        raise InputError(
+            f"the function cannot be sent to the virtual GPU: {abridged(str(error))}", kernel.name, remedy
+        ) from None
+    return file.getvalue()
+
+
+def ask(kernel: Kernel, question: str, *arguments: object, deadline: Deadline = Deadline(), arch: str = "") -> Any:  # noqa: B008
+    """The answer of the function of that name in `virtual_gpu.tracing.answers`. Compiling is not charged."""
+    capability = capability_of(arch or kernel.arch or "sm_80", "arch")
+    worker = _started[capability] = workers.shared(f"pytorch for sm_{capability}")
+    seconds = min(deadline.seconds_left, budget.CHECK_SECONDS)
+    patience = seconds + budget.SLOW_TOOL_SECONDS
+    try:
+        with uncharged():
+            answer, charged = worker.call(
+                f"{_MODULE}.start:answer", capability, seconds, question, pickle.dumps(arguments), seconds=patience
+            )
+    except workers.TimedOut:
+        raise Undecided(f"the function was still running after {patience:.0f} s", kernel.name) from None
+    charge(charged)
+    return answer

@@ -1,0 +1,113 @@
+"""Loads the user's function, and calls it as a case declares."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from kernvet.frontends.jax import arguments as by_name
+from kernvet.frontends.pytorch.request import GRADIENT, Request, Source
+from kernvet.spec.case import Buffer, Null, Role, Scalar, leaves
+from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.text import shown
+from kernvet.support.user_code import load_function, user_error
+from kernvet.virtual_gpu.pytorch.tensors import GPU
+
+
+@lru_cache(maxsize=64)
+def loaded(source: Source) -> Callable[..., Any]:
+    try:
+        function = (
+            load_function(source.path, source.entry, source.imports) if source.path else pickle.loads(source.pickled)
+        )
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"the function cannot be loaded: {error}", source.name, "Give its file as `src`.") from None
+    return function.to(GPU) if isinstance(function, torch.nn.Module) else function  # type: ignore[no-any-return]
+
+
+def body_of(source: Source) -> Any:
+    function = loaded(source)
+    return function.forward if isinstance(function, torch.nn.Module) else function
+
+
+def place_of(source: Source) -> tuple[Path, int]:
+    code = getattr(inspect.unwrap(body_of(source)), "__code__", None)
+    return (Path(code.co_filename), code.co_firstlineno) if code else (source.path or Path(source.name), 0)
+
+
+def guarded(source: Source, call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except KernvetError:
+        raise
+    except Exception as error:
+        raise user_error(error, place_of(source)[0], source.name) from None
+
+
+def results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
+    """By output: what the function returns or changes, and the gradients."""
+    source, case = request.source, request.case
+    own = replace(case, parameters=tuple(each for each in leaves(case.parameters) if not each.name.endswith(GRADIENT)))
+    wanted = [each.name.removesuffix(GRADIENT) for each in case.outputs if each.name.endswith(GRADIENT)]
+    for name in wanted:
+        given[name].requires_grad_()
+    place = f"{shown(place_of(source)[0])}:{place_of(source)[1]}"
+    named = by_name.Request(own, request.is_reference, request.bind or {})
+    with torch.set_grad_enabled(bool(wanted)), torch.device(GPU if request.is_reference else "cpu"):
+        if request.bind is None:
+            values = [
+                _value(each, given) for each in leaves(own.parameters) if not isinstance(each, Buffer) or each.is_input
+            ]
+            returned = guarded(source, lambda: loaded(source)(*values))
+        else:
+            call = by_name.Call(body_of(source), named, place)
+            returned = guarded(source, lambda: call(given, False))
+    found = {each.name: given[each.name] for each in own.outputs if each.is_input}
+    found |= _matched(named, returned, place, may_return_inouts=request.bind is not None)
+    if wanted and all(isinstance(each, torch.Tensor) for each in found.values()):
+        found |= guarded(source, lambda: _gradients(found, given, wanted))
+    return found
+
+
+def _value(leaf: Buffer | Scalar | Null, given: Mapping[str, Any]) -> Any:
+    if isinstance(leaf, Scalar) and leaf.value is not None:
+        return np.array(leaf.value, leaf.dtype).item()
+    return given.get(leaf.name)
+
+
+def _matched(named: by_name.Request, returned: Any, place: str, may_return_inouts: bool) -> dict[str, Any]:
+    case = named.case
+    if len(parts := flattened(returned)) == len(case.outputs) and may_return_inouts:
+        return by_name.results_by_name(named, returned, place)
+    outs = tuple(each for each in case.outputs if each.role == Role.OUT)
+    if len(parts) == len(case.outputs) > len(outs):
+        return {each.name: part for each, part in zip(case.outputs, parts, strict=True) if each in outs}
+    return by_name.results_by_name(replace(named, case=replace(case, parameters=outs)), returned, place) if outs else {}
+
+
+def flattened(returned: Any) -> list[Any]:
+    if isinstance(returned, Mapping | tuple | list):
+        return [
+            leaf
+            for part in (returned.values() if isinstance(returned, Mapping) else returned)
+            for leaf in flattened(part)
+        ]
+    return [] if returned is None else [returned]
+
+
+def _gradients(outputs: Mapping[str, Any], given: Mapping[str, Any], wanted: list[str]) -> dict[str, torch.Tensor]:
+    """Through `backward`, since some kernels set `.grad` themselves."""
+    pairs = [(each, given.get(name + GRADIENT)) for name, each in outputs.items() if each.requires_grad]
+    pairs = [(each, upstream) for each, upstream in pairs if upstream is not None and upstream.shape == each.shape]
+    if pairs:
+        torch.autograd.backward([each for each, _ in pairs], [upstream.to(each.dtype) for each, upstream in pairs])
+    return {
+        name + GRADIENT: torch.zeros_like(given[name]) if given[name].grad is None else given[name].grad
+        for name in wanted
+    }

@@ -1,0 +1,105 @@
+"""Writes down the work that the device does during one call."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+
+from kernvet.frontends.pytorch.lowering import lower
+from kernvet.frontends.pytorch.trace import Constant, HostRead, KernelLaunch, Operator, Store, Tensor, Trace
+from kernvet.support.errors import KernvetError, Undecided, Unsupported
+from kernvet.support.text import shown
+from kernvet.values.domain import Place
+from kernvet.virtual_gpu.allocations import Allocation, Space
+from kernvet.virtual_gpu.callers import Caller
+from kernvet.virtual_gpu.memory import Memory
+from kernvet.virtual_gpu.operations import Computation, Launch
+from kernvet.virtual_gpu.pytorch.calls import Call
+from kernvet.virtual_gpu.pytorch.tensors import mapped, within
+from kernvet.virtual_gpu.tracing.arrays import described, values_of
+
+
+def _place(caller: Caller, text: str = "") -> Place:
+    file, line = next(iter(caller()), ("", 0))
+    return Place(shown(file), line, text)
+
+
+def _as_meta(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta") if tensor.is_cuda else tensor
+
+
+class Recorder:
+    """Allocations that are made from now on belong to the call. Older ones count as constants."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.trace = Trace()
+        self._memory, self._first_serial = memory, memory.serial
+
+    @contextmanager
+    def _trying(self, caller: Caller) -> Iterator[None]:
+        try:
+            yield
+        except (Undecided, Unsupported) as error:
+            self.give_up(type(error)(error.message, error.place or str(_place(caller)), error.remedy))
+
+    def give_up(self, error: KernvetError) -> None:
+        self.trace.obstacle = self.trace.obstacle or error
+
+    def tensor(self, tensor: torch.Tensor, is_written: bool = False) -> Tensor:
+        found = described(tensor)
+        if allocation := self._memory.find(found.store):
+            self._note(allocation, is_written)
+        return found
+
+    def _note(self, allocation: Allocation, is_written: bool) -> None:
+        is_older = allocation.serial < self._first_serial or bool(self._memory.symbol_of(allocation))
+        if allocation.space is not Space.DEVICE:
+            raise Unsupported("a kernel shares memory with the host, whose accesses are not traced")
+        if is_older and (is_written or allocation.validity):
+            raise Undecided("the function keeps state on the device from one call to the next")
+        if allocation.address not in self.trace.stores:
+            self.trace.stores[allocation.address] = Store(
+                allocation.size, allocation.slot, allocation.data.copy() if is_older else None
+            )
+            note = "tensors that the function keeps have the values that they had in the first run"
+            self.trace.assumptions += [note] * (is_older and note not in self.trace.assumptions)
+
+    def launched(self, launch: Launch, names: dict[Allocation, str], written: Sequence[Allocation]) -> None:
+        with self._trying(launch.caller):
+            for allocation in names:
+                self._note(allocation, allocation in written)
+            module, symbols = launch.module, {self._memory.symbol_of(each): each.address for each in names}
+            shape = launch.grid, launch.block, launch.shared_bytes, tuple(launch.parameters), launch.is_cooperative
+            addresses = (
+                {each.address: name for each, name in names.items()},
+                frozenset(each.address for each in written),
+            )
+            self.trace.steps.append(KernelLaunch(module.text, module.path, launch.entry, *shape, *addresses, symbols))
+
+    def computed(self, work: Computation) -> None:
+        self.give_up(Unsupported(f"{work.name} cannot be bounded or proved", str(_place(work.caller))))
+
+    def called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
+        if self.trace.obstacle is None:
+            with self._trying(call.caller):
+                self._called(call, fresh)
+
+    def _called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
+        operator, steps, place = call.operator, self.trace.steps, _place(call.caller, call.operator.name)
+        if operator.is_random:
+            raise Unsupported(f"{operator.name} is random, so there is no one right result")
+        given = [(name, each) for name, value in call.given.items() for each in within(value) if each.is_cuda]
+        updates_statistics = "backward" not in operator.packet and call.given.get(
+            "training", "no_" not in operator.packet
+        )
+        updated = operator.updated - (set() if updates_statistics else {"running_mean", "running_var"})
+        read = [each for name, each in given if name not in operator.unread]
+        written = [*(each for name, each in given if name in updated or name in operator.outs), *fresh]
+        gives = [self.tensor(each, is_written=True) for each in written]
+        if not read or operator.synchronizes or call.writes_host:
+            steps += [HostRead(self.tensor(each), values_of(each), place) for each in read]
+            steps += map(Constant, gives, map(values_of, written))
+            return
+        arguments, keywords = call.split({name: mapped(_as_meta, value) for name, value in call.given.items()})
+        takes = tuple(None if name in operator.unread else self.tensor(each) for name, each in given)
+        steps.append(Operator(lower(operator.op, arguments, keywords), takes, tuple(gives), place))
