@@ -15,7 +15,7 @@ def torch_kernel(
     example: Sequence[Any] | None = None,
     **more: Unpack[Torch],
 ) -> Kernel:
-    """A PyTorch function or module, or a file with `entry` in it. With neither `args` nor `example` it is a reference."""
+    """A PyTorch function or module, or a file with `entry` in it. With no `args` or `example` it is a reference."""
     kernel = declare(Language.TORCH, {"src": src, "entry": entry, "args": args, **more})
     if example is None:
         return kernel

@@ -101,6 +101,12 @@ def test_narrow_types_are_summed_in_f32():
         x.T @ x.float()
 
 
+def test_long_sums_of_a_norm_are_as_accurate_as_a_tree():
+    x, bias = torch.randn(4, 2, 200_000, device="cuda"), torch.zeros(2, device="cuda", requires_grad=True)
+    F.group_norm(x, 1, torch.ones_like(bias), bias).backward(torch.full_like(x, 0.1))
+    assert bias.grad.tolist() == pytest.approx([80_000] * 2, rel=1e-6)
+
+
 def test_autocast_is_the_gpus():
     x = torch.randn(4, 4, device="cuda")
     with torch.autocast("cuda", torch.float16):

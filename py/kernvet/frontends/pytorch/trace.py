@@ -42,7 +42,7 @@ class KernelLaunch(NamedTuple):
 
 
 class Operator(NamedTuple):
-    """One of PyTorch's own. The module has a parameter for each tensor that it `takes`, and a result for each that it `gives`."""
+    """One of PyTorch's own. The module's parameters and results are the tensors that it `takes` and `gives`."""
 
     hlo: str
     # None for one that is only overwritten.

@@ -78,6 +78,8 @@ _ACCUMULATING: dict[str, tuple[int, ...]] = {
         (),
     ),
 }
+# The CPU sums these one term after another, and a GPU as a tree. In f64 they are no less accurate than there.
+_SUMMING_IN_A_ROW = ("native_layer_norm", "native_group_norm", "native_batch_norm", "embedding_dense_backward")
 # These take their statistics and parameters in f32 beside narrower inputs. Others refuse a mixture.
 _MIXING = ("_norm", "_softmax_backward")
 
@@ -103,6 +105,8 @@ def _decomposition(op: Any) -> Kernel | None:
 def _widened(op: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
     floats = [each for each in within(arguments) if each.is_floating_point()]
     narrow = next((each.dtype for each in floats if each.dtype in _NARROW), None)
+    wider = torch.float64 if name.startswith(_SUMMING_IN_A_ROW) else torch.float32
+    narrow = narrow or (torch.float32 if wider is torch.float64 and floats[0].dtype is torch.float32 else None)
     is_mixed = any(each.dtype != narrow for each in floats) and not any(word in name for word in _MIXING)
     if narrow is None or is_mixed or any(each.dtype != narrow for each in within(list(keywords.values()))):
         return op(*arguments, **keywords)
@@ -113,8 +117,8 @@ def _widened(op: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
     result_type = torch.float32 if given.get("half_to_float") else given[asked[0]] if asked else narrow
     if result_type not in (*_NARROW, torch.float32):
         return op(*arguments, **keywords)
-    wide = {key: mapped(_as_f32, value) for key, value in given.items()}
-    wide |= dict.fromkeys(asked, torch.float32) | ({"half_to_float": False} if "half_to_float" in wide else {})
+    wide = {key: mapped(partial(_as, wider), value) for key, value in given.items()}
+    wide |= dict.fromkeys(asked, wider) | ({"half_to_float": False} if "half_to_float" in wide else {})
     results = op(*(wide[formal.name] for formal in formals[: len(arguments)]), **{key: wide[key] for key in keywords})
     originals = {}
     for formal in formals:
@@ -125,21 +129,24 @@ def _widened(op: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
     def rounded(position: int, result: Any) -> Any:
         if id(result) in originals:
             return originals[id(result)]
-        is_kept = result is None or result.dtype != torch.float32 or position in _ACCUMULATING[name]
-        return result if is_kept else result.to(result_type)
+        if result is None or result.dtype != wider:
+            return result
+        return result.to(torch.float32 if position in _ACCUMULATING[name] else result_type)
 
     return tuple(map(rounded, range(len(results)), results)) if isinstance(results, tuple) else rounded(0, results)
 
 
-def _as_f32(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.float() if tensor.dtype in _NARROW else tensor
+def _as(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(dtype) if tensor.is_floating_point() else tensor
 
 
 def _product_into(product: Kernel, count: int) -> Kernel:
     """For the overloads that take the result's type after `count` tensors."""
 
     def kernel(*arguments: Any, out: torch.Tensor | None = None, **keywords: Any) -> torch.Tensor:
-        result: torch.Tensor = product(*map(_as_f32, arguments[:count]), **keywords).to(arguments[count])
+        result: torch.Tensor = product(*map(partial(_as, torch.float32), arguments[:count]), **keywords).to(
+            arguments[count]
+        )
         return result if out is None else out.resize_(result.shape).copy_(result)
 
     return kernel

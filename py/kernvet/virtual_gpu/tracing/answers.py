@@ -105,13 +105,15 @@ def _mismatches(request: Request, found: Mapping[str, Any]) -> list[Finding]:
     file, line = functions.place_of(request.source)
     for buffer in request.case.outputs:
         tensor = found.get(buffer.name)
-        wanted = f"{dtypes.name_of(buffer.dtype)}{list(buffer.shape)}"
-        if not isinstance(tensor, torch.Tensor) or not tensor.is_cuda:
-            problem = f"{buffer.name} is {'on the CPU' if torch.is_tensor(tensor) else 'no tensor'}, and {wanted} on the GPU is expected"
+        if not isinstance(tensor, torch.Tensor):
+            actual = "no tensor"
+        elif not tensor.is_cuda:
+            actual = "on the CPU"
         elif not _fits(buffer, tensor, request):
-            problem = f"{buffer.name} is {dtypes.name_of(arrays.numpy_type(tensor.dtype))}{list(tensor.shape)}, and {wanted} is expected"
+            actual = _type_of(tensor)
         else:
             continue
+        problem = f"{buffer.name} is {actual}, and {dtypes.name_of(buffer.dtype)}{list(buffer.shape)} is expected"
         if request.is_reference:
             raise InputError(f"the reference's {problem}", f"{shown(file)}:{line}", "Mend it, or `args`.")
         sites = [Site(role="returned by", file=shown(file), line=line)]
