@@ -56,6 +56,7 @@ def run(journal: Reader, request: Request, inputs: Mapping[str, Array], is_trace
     answer.findings[:0], answer.launches = entries.findings, entries.counts[Event.RAN]
     for finding in entries.findings:
         finding.details.extend([f"in {finding.case}"] if finding.case else [])
+        finding.case = ""
     if answer.findings:
         answer.outputs = {}
     elif recorder:

@@ -47,12 +47,13 @@ def _without_disk(_: object, tuner: Any, key: object, configs: object, benchmark
 
 
 def _prune(original: Callable[..., Any], tuner: Any, keywords: Any) -> Any:
-    configs = original(tuner, keywords)
+    configs = original_configs = original(tuner, keywords)
     if _choosers:
         _narrowed.add(tuner)
         configs = _choosers[-1](list(configs))
     _candidates[tuner], _timings[tuner] = list(configs), {}
-    return configs
+    # Triton would not benchmark a lone config, and so would hide that it applies a kernel more than once.
+    return configs * 2 if _choosers and len(original_configs) > 1 else configs
 
 
 def _bench(original: Callable[..., Any], tuner: Any, *args: Any, config: Any, **keywords: Any) -> list[float]:
@@ -77,4 +78,4 @@ def _bench(original: Callable[..., Any], tuner: Any, *args: Any, config: Any, **
         tuning = Tuning(layers(tuner)[-1], {**arguments, **keywords}, attempt, warm_up)
         timings |= zip(map(id, configs), tuning.timings(configs), strict=True)
         tuning.await_real_launch(lambda: tuner.nargs is arguments)
-    return [timings.pop(id(config))] * 3
+    return [timings[id(config)] if _choosers else timings.pop(id(config))] * 3
