@@ -1,5 +1,6 @@
 """Running a kernel once, on the caller's arrays."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,13 +40,20 @@ def run(
     sizes: Mapping[str, Any] | None = None,
     *,
     seconds: float = budget.CHECK_SECONDS,
-) -> dict[str, Array]:
+) -> dict[str, Any]:
     """Runs the kernel on `inputs`, a value for each input buffer and free scalar, and returns its outputs by name.
 
     Sizes are inferred from the inputs; `sizes` gives those that cannot be. The inputs are never modified.
+    If any is a tensor of PyTorch, the outputs are too.
     A race, a stray access or another fault raises KernelFault, whose `findings` say more.
     """
     require_runnable(kernel)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(inputs, Mapping) and any(map(torch.is_tensor, inputs.values())):
+        from kernvet.frontends.pytorch.conversions import as_array, as_tensor
+
+        arrays = {name: as_array(value) if torch.is_tensor(value) else value for name, value in inputs.items()}
+        return {name: as_tensor(each) for name, each in run(kernel, arrays, executor, sizes, seconds=seconds).items()}
     if len(kernel.jaxlib) > 1 or kernel.srcs:
         raise InputError("one run takes one module and one release", kernel.name, "Declare one `src` and one `jaxlib`.")
     with our_bugs_named(), release_in_force("".join(kernel.jaxlib)):

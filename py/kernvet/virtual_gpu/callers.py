@@ -27,8 +27,8 @@ def python_caller() -> Caller:
 
 @cache
 def _is_library(module: str | None, file: str) -> bool:
-    if module is None:
-        # Inductor makes its launchers with `exec`.
+    # Inductor makes its launchers with `exec`, and a worker starts from a string.
+    if module is None or file == "<string>":
         return file == "<string>"
     return module.partition(".")[0] in _LIBRARIES and not module.startswith(_GENERATED)
 

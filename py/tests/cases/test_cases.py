@@ -64,7 +64,8 @@ _ON_ONE_JAXLIB = "builds/xla_unsigned_constant_index"
 
 def test_every_case_is_listed():
     found = {path.parent.relative_to(cases.FOLDER).as_posix() for path in cases.FOLDER.glob("*/*/case.py")}
-    assert found == {*_EXPECTED, _ON_ONE_JAXLIB}
+    # Those need PyTorch, and are in the tests of the virtual GPU.
+    assert {name for name in found if not name.startswith("launchers/")} == {*_EXPECTED, _ON_ONE_JAXLIB}
 
 
 @pytest.mark.parametrize("name", _EXPECTED)

@@ -39,7 +39,7 @@ def _pickled(kernel: Kernel) -> bytes:
     try:
         import cloudpickle
     except ModuleNotFoundError:
-        remedy = 'Run `pip install "kernvet[torch]"`, or give a file as `src` and a name as `entry`.'
+        remedy = 'Run `pip install "kernvet[pytorch]"`, or give a file as `src` and a name as `entry`.'
         raise InputError("sending a function to the virtual GPU needs cloudpickle", kernel.name, remedy) from None
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]

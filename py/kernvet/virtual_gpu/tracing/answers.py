@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kernvet.frontends.pytorch.conversions import numpy_type
 from kernvet.frontends.pytorch.request import CONFIG, GRADIENT, LAYOUT, LAYOUTS, Answer, Request, Source
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Role
@@ -126,7 +127,7 @@ def _fits(buffer: Buffer, tensor: torch.Tensor, request: Request) -> bool:
     """A reference's own type sets the precision that is required."""
     if request.is_reference:
         return tuple(tensor.shape) == buffer.shape and tensor.is_floating_point() == dtypes.is_float(buffer.dtype)
-    return (tuple(tensor.shape), arrays.numpy_type(tensor.dtype)) == (buffer.shape, buffer.dtype)
+    return (tuple(tensor.shape), numpy_type(tensor.dtype)) == (buffer.shape, buffer.dtype)
 
 
 def _collect(request: Request, found: Mapping[str, torch.Tensor], answer: Answer) -> None:
@@ -207,7 +208,7 @@ def _names(source: Source, count: int) -> list[str]:
 
 
 def _type_of(tensor: torch.Tensor) -> str:
-    return f"{dtypes.name_of(arrays.numpy_type(tensor.dtype))}{list(tensor.shape)}"
+    return f"{dtypes.name_of(numpy_type(tensor.dtype))}{list(tensor.shape)}"
 
 
 def _scalar(name: str, value: object) -> str:

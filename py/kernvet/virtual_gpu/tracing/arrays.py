@@ -1,31 +1,18 @@
 """Between numpy's arrays and tensors on the virtual GPU."""
 
-import ml_dtypes
 import numpy as np
 import torch
 
+from kernvet.frontends.pytorch.conversions import numpy_type, torch_type
 from kernvet.frontends.pytorch.trace import Tensor
 from kernvet.spec.case import Buffer
-from kernvet.spec.dtypes import U8, Array, DType
+from kernvet.spec.dtypes import U8, Array
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import worlds
 from kernvet.virtual_gpu.pytorch.tensors import GPU, view_of
 
 # Leaves the start of each row aligned to 16 bytes, so that only the stride is new.
 _GAP = 16
-
-
-def numpy_type(dtype: torch.dtype) -> DType:
-    name = str(dtype).removeprefix("torch.")
-    if dtype.is_complex or not (hasattr(ml_dtypes, name) or hasattr(np, name)):
-        raise Unsupported(f"tensors of {dtype} are not modelled")
-    return np.dtype(getattr(ml_dtypes, name, name))
-
-
-def torch_type(dtype: DType) -> torch.dtype:
-    if not isinstance(found := getattr(torch, dtype.name, None), torch.dtype):
-        raise Unsupported(f"PyTorch has no type {dtype.name}")
-    return found
 
 
 def laid_out(buffer: Buffer, layout: str) -> Buffer:

@@ -1,0 +1,126 @@
+"""`torch_kernel`: launchers, their kernels and their gradients, against references in PyTorch."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kernvet
+from kernvet.api import driver
+from kernvet.spec.settings import Settings
+from support import cases
+
+torch = pytest.importorskip("torch")
+
+SOURCE = Path(__file__).parents[3] / "testdata/pytorch/launchers.py"
+TWICE = kernvet.torch_kernel(SOURCE, "twice")
+
+
+@pytest.fixture(autouse=True)
+def one_worker(monkeypatch):
+    monkeypatch.setenv("KERNVET_CORES", "1")
+
+
+def declared(entry, **more):
+    return kernvet.torch_kernel(SOURCE, entry, ["x: in f32[40]", "y: out f32[40]"], reference=TWICE, **more)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "kind", "words"),
+    [
+        ("autotune_no_restore", {"n": (100,)}, "repeated_update", "restore_value"),
+        ("view_taken_as_dense", {"rows": (3,), "cols": (40,)}, "uninitialized_read", "op.py:9"),
+        ("wrong_gradient", {"n": (7,)}, "wrong_value", "x.grad"),
+    ],
+)
+def test_the_case_holds(name, sizes, kind, words):
+    cases.assert_holds(cases.load(f"launchers/{name}", sizes), kind, words)
+
+
+@pytest.mark.parametrize("entry", ["right", "in_halves"])
+def test_a_right_launcher_is_proved(entry):
+    assert kernvet.equiv(declared(entry)).verdict == "proved"
+
+
+@pytest.mark.parametrize(
+    ("entry", "kind", "words"),
+    [
+        ("short_grid", "unwritten_output", "reaches y"),
+        ("short_grid_over_zeros", "wrong_value", "y[32]"),
+        ("in_place", "input_modified", "changes x"),
+        ("wrong_type", "wrong_value", "y is f64[40], and f32[40] is expected"),
+        ("wrong_at_one_value", "wrong_value", "1234.5"),
+        ("remembering", "wrong_value", "expected"),
+        ("wrong_for_one_config", "wrong_value", "config=2"),
+    ],
+)
+def test_a_wrong_launcher_is_refuted(entry, kind, words):
+    report = kernvet.equiv(declared(entry))
+    assert (report.verdict, report.findings[0].kind) == ("failed", kind) and words in str(report), report
+
+
+def test_a_finding_replays(tmp_path):
+    (finding,) = kernvet.fuzz(declared("short_grid_over_zeros"), out=tmp_path).findings
+    assert driver.replay(Path(finding.reproducer), Settings()).findings[0].kind == "wrong_value"
+
+
+def test_a_branch_of_the_host_on_data_is_never_proved():
+    report = kernvet.equiv(declared("wrong_when_the_host_sees_one_value"))
+    assert report.verdict == "unknown" and "the host reads" in report.reason
+
+
+def test_a_random_function_is_not_proved():
+    assert "is random" in kernvet.equiv(declared("noisy")).reason
+
+
+def test_it_says_when_no_kernel_ran():
+    assert "no kernel was launched" in str(kernvet.equiv(declared("without_a_kernel")))
+
+
+@pytest.mark.parametrize(
+    ("entry", "verdicts"),
+    [
+        (
+            "assuming_dense",
+            {"given": "proved", "x_transposed": "failed", "x_sliced": "failed", "x_unaligned": "proved"},
+        ),
+        ("refusing_views", {"given": "proved", "x_unaligned": "proved"}),
+    ],
+)
+def test_an_example_is_also_tried_as_callers_may_lay_it_out(entry, verdicts):
+    report = kernvet.equiv(kernvet.torch_kernel(SOURCE, entry, example=(torch.ones(2, 3),), reference=lambda x: 2 * x))
+    assert {case.name.removeprefix("layout="): case.verdict for case in report.cases} == verdicts
+
+
+def test_an_examples_integers_and_scalars_are_kept():
+    example = torch.ones(5), torch.tensor([4, 0]), 0.5
+    kernel = kernvet.torch_kernel(lambda x, at, k: k * x[at], example=example, reference=lambda x, at, k: x[[4, 0]] / 2)
+    assert kernel.args == ("x: in f32[5]", "at: in s64[2]", "k: f64 = 0.5", "out: out f32[2]")
+    assert kernvet.equiv(kernel).verdict == "proved"
+
+
+def test_a_reference_in_pytorch_serves_a_kernel_of_triton():
+    args = ["y: out f32[40]", "x: in f32[40]", "n: s32 = 40", "factor: f32 = k"]
+    kernel = kernvet.triton_kernel(
+        SOURCE, "scale", args, grid=2, constants={"BLOCK": 32}, sizes={"k": [2, 3]}, reference=TWICE
+    )
+    assert [case.verdict for case in kernvet.equiv(kernel).cases] == ["proved", "failed"]
+
+
+def test_run_takes_and_gives_tensors():
+    x = torch.arange(40.0).bfloat16()
+    kernel = kernvet.torch_kernel(SOURCE, "right", ["x: in bf16[n]", "y: out bf16[n]"], sizes={"n": 8})
+    assert kernvet.run(kernel, {"x": x})["y"].equal(2 * x)
+    assert isinstance(kernvet.run(declared("right"), {"x": np.ones(40, np.float32)})["y"], np.ndarray)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [
+        (lambda: declared("right", grad=["z"]), "`z` is not an `in` argument"),
+        (lambda: kernvet.torch_kernel(SOURCE, "right", ["x: in f32[4]", "k: s32 = 1", "y: out f32[4]"]), "TypeError"),
+    ],
+)
+def test_mistakes_are_named(kernel, words):
+    with pytest.raises(kernvet.InputError, match=words):
+        kernvet.fuzz(kernel())
