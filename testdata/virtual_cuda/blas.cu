@@ -54,8 +54,10 @@ void epilogues() {
   cublasLtMatmulDesc_t product;
   cublasLtMatrixLayout_t left, right, result;
   float *a = on_device(A), *b = on_device(B), *d = on_device(Floats(4)), *bias = on_device<float>({-7, -9});
-  OK(cublasLtCreate(&light) | cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-  OK(cublasLtMatrixLayoutCreate(&left, CUDA_R_32F, 2, 3, 2) | cublasLtMatrixLayoutCreate(&right, CUDA_R_32F, 3, 2, 3));
+  OK(cublasLtCreate(&light));
+  OK(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  OK(cublasLtMatrixLayoutCreate(&left, CUDA_R_32F, 2, 3, 2));
+  OK(cublasLtMatrixLayoutCreate(&right, CUDA_R_32F, 3, 2, 3));
   OK(cublasLtMatrixLayoutCreate(&result, CUDA_R_32F, 2, 2, 2));
   OK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, sizeof bias));
   auto with = [&](cublasLtEpilogue_t epilogue) {
@@ -65,6 +67,14 @@ void epilogues() {
   };
   EXPECT(with(CUBLASLT_EPILOGUE_RELU_BIAS) == Floats({0, 0, 1, 1}));
   EXPECT(fabs(with(CUBLASLT_EPILOGUE_GELU_BIAS)[0] + 0.158808) < 1e-5);
+  float* before = on_device(Floats(4));
+  int64_t leading = 2;
+  OK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, &before, sizeof before));
+  OK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, &leading, sizeof leading));
+  with(CUBLASLT_EPILOGUE_GELU_AUX_BIAS);
+  EXPECT(on_host(before, 4) == Floats({-1, -1, 1, 1}));
+  // The slope of GELU at 1 is 1.082964.
+  EXPECT(fabs(with(CUBLASLT_EPILOGUE_DGELU)[3] - 10.82964) < 1e-4);
   with(CUBLASLT_EPILOGUE_BGRADA);
   EXPECT(on_host(bias, 2) == Floats({9, 12}));
 }

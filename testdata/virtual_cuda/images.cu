@@ -59,7 +59,8 @@ void surfaces() {
   cudaTextureObject_t texture;
   cudaSurfaceObject_t surface;
   OK(cudaMalloc3DArray(&resource.res.array.array, &format, {3, 1, 2}, cudaArrayLayered | cudaArraySurfaceLoadStore));
-  OK(cudaCreateSurfaceObject(&surface, &resource) | cudaCreateTextureObject(&texture, &resource, &sampling, nullptr));
+  OK(cudaCreateSurfaceObject(&surface, &resource));
+  OK(cudaCreateTextureObject(&texture, &resource, &sampling, nullptr));
   paint<<<1, 3>>>(surface, 0), paint<<<1, 3>>>(surface, 1);
   Ints all(6);
   cudaMemcpy3DParms box = {resource.res.array.array};

@@ -88,7 +88,9 @@ void host_memory() {
   cudaPointerAttributes about;
   OK(cudaPointerGetAttributes(&about, managed + 1));
   EXPECT(pinned[1] == 1 && about.type == cudaMemoryTypeManaged);
-  OK(cudaHostUnregister(own) | cudaFreeHost(pinned) | cudaFree(managed));
+  OK(cudaHostUnregister(own));
+  OK(cudaFreeHost(pinned));
+  OK(cudaFree(managed));
 }
 
 void repeats() {
@@ -148,14 +150,19 @@ cudaEvent_t event;
 
 void streams() {
   int *x, result = 0;
-  OK(cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking) | cudaStreamCreate(&second) | cudaEventCreate(&event));
-  OK(cudaMallocAsync(&x, 4, first) | cudaMemsetAsync(x, 0, 4, first));
+  OK(cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking));
+  OK(cudaStreamCreate(&second));
+  OK(cudaEventCreate(&event));
+  OK(cudaMallocAsync(&x, 4, first));
+  OK(cudaMemsetAsync(x, 0, 4, first));
   add<<<1, 1, 0, first>>>(x, 3);
-  OK(cudaEventRecord(event, first) | cudaStreamWaitEvent(second, event));
+  OK(cudaEventRecord(event, first));
+  OK(cudaStreamWaitEvent(second, event));
   add<<<1, 1, 0, second>>>(x, 4);
   OK(cudaMemcpyAsync(&result, x, 4, cudaMemcpyDefault, second));
   OK(cudaLaunchHostFunc(second, [](void* value) { *(int*)value *= 2; }, &result));
-  OK(cudaFreeAsync(x, second) | cudaStreamSynchronize(second));
+  OK(cudaFreeAsync(x, second));
+  OK(cudaStreamSynchronize(second));
   EXPECT(result == 14);
 }
 
@@ -165,13 +172,18 @@ void captured_graph() {
   cudaGraphExec_t executable;
   OK(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal));
   add<<<1, 1, 0, first>>>(x, 1);
-  OK(cudaEventRecord(event, first) | cudaStreamWaitEvent(second, event));
+  OK(cudaEventRecord(event, first));
+  OK(cudaStreamWaitEvent(second, event));
   copy<<<1, 1, 0, second>>>(y, x);
-  OK(cudaEventRecord(event, second) | cudaStreamWaitEvent(first, event));
+  OK(cudaEventRecord(event, second));
+  OK(cudaStreamWaitEvent(first, event));
   add<<<1, 1, 0, first>>>(x, 10);
-  OK(cudaStreamEndCapture(first, &graph) | cudaGraphInstantiate(&executable, graph));
+  OK(cudaStreamEndCapture(first, &graph));
+  OK(cudaGraphInstantiate(&executable, graph));
   EXPECT(on_host(x, 1) == Ints{0});
-  OK(cudaGraphLaunch(executable, first) | cudaGraphLaunch(executable, first) | cudaStreamSynchronize(first));
+  OK(cudaGraphLaunch(executable, first));
+  OK(cudaGraphLaunch(executable, first));
+  OK(cudaStreamSynchronize(first));
   EXPECT(on_host(x, 1) == Ints{22} && on_host(y, 1) == Ints{12});
   OK(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal));
   EXPECT(cudaStreamSynchronize(first) == cudaErrorStreamCaptureUnsupported);
@@ -186,7 +198,8 @@ void built_graph() {
   cudaGraphNode_t fill, kernel;
   cudaMemsetParams filling = {x, 0, 40, 4, 1, 1};
   cudaKernelNodeParams launch = {(void*)add, 1, 1, 0, values};
-  OK(cudaGraphCreate(&graph, 0) | cudaGraphAddKernelNode(&kernel, graph, nullptr, 0, &launch));
+  OK(cudaGraphCreate(&graph, 0));
+  OK(cudaGraphAddKernelNode(&kernel, graph, nullptr, 0, &launch));
   OK(cudaGraphAddMemsetNode(&fill, graph, nullptr, 0, &filling));
   OK(cudaGraphAddDependencies(graph, &fill, &kernel, nullptr, 1));
   OK(cudaGraphInstantiate(&executable, graph));
@@ -198,9 +211,27 @@ void built_graph() {
   EXPECT(on_host(x, 1) == Ints{45});
 }
 
+void graph_memory() {
+  int given = 6, result = 0;
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaGraphNode_t nodes[4];
+  cudaMemAllocNodeParams memory = {};
+  memory.bytesize = 4;
+  OK(cudaGraphCreate(&graph, 0));
+  OK(cudaGraphAddMemAllocNode(nodes, graph, nullptr, 0, &memory));
+  OK(cudaGraphAddMemcpyNode1D(nodes + 1, graph, nodes, 1, memory.dptr, &given, 4, cudaMemcpyHostToDevice));
+  OK(cudaGraphAddMemcpyNode1D(nodes + 2, graph, nodes + 1, 1, &result, memory.dptr, 4, cudaMemcpyDeviceToHost));
+  OK(cudaGraphAddMemFreeNode(nodes + 3, graph, nodes + 2, 1, memory.dptr));
+  OK(cudaGraphInstantiate(&executable, graph));
+  OK(cudaGraphLaunch(executable, 0));
+  OK(cudaDeviceSynchronize());
+  EXPECT(result == 6);
+}
+
 void printing() { print<<<1, 2>>>(on_device<char>({'h', 'i', 0})); }
 
 int main() {
   RUN(arguments), RUN(device), RUN(variables), RUN(pitches), RUN(host_memory), RUN(repeats), RUN(launch_errors);
-  RUN(occupancy), RUN(cooperative), RUN(streams), RUN(captured_graph), RUN(built_graph), RUN(printing);
+  RUN(occupancy), RUN(cooperative), RUN(streams), RUN(graph_memory), RUN(captured_graph), RUN(built_graph), RUN(printing);
 }

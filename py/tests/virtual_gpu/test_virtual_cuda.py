@@ -114,7 +114,7 @@ def test_libraries_and_opaque_objects(tmp_path_factory, source, options, arch):
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 def test_make_the_driver_and_a_call_that_is_not_modelled(tmp_path_factory):
     done = run(tmp_path_factory, "make -C driver test")
-    assert "ok modules\nok not_modelled\n" in done.printed, done.printed
+    assert "ok modules\nok linking\nok not_modelled\n" in done.printed, done.printed
     assert done.status == 3 and "the call cuIpcGetMemHandle is not modelled" in str(done.report)
 
 

@@ -8,11 +8,15 @@ void modules() {
   CUmodule module;
   CUfunction scale;
   CUdeviceptr x, offset;
-  OK(cuInit(0) | cuCtxCreate(&context, nullptr, 0, 0));
+  OK(cuInit(0));
+  OK(cuCtxCreate(&context, nullptr, 0, 0));
   OK(cuModuleLoad(&module, "scale.cubin"));
   EXPECT(cuModuleGetFunction(&scale, module, "absent") == CUDA_ERROR_NOT_FOUND);
-  OK(cuModuleGetFunction(&scale, module, "scale") | cuModuleGetGlobal(&offset, nullptr, module, "offset") | cuMemAlloc(&x, 8));
-  OK(cuMemsetD32(x, 5, 2) | cuMemsetD32(offset, 1, 1));
+  OK(cuModuleGetFunction(&scale, module, "scale"));
+  OK(cuModuleGetGlobal(&offset, nullptr, module, "offset"));
+  OK(cuMemAlloc(&x, 8));
+  OK(cuMemsetD32(x, 5, 2));
+  OK(cuMemsetD32(offset, 1, 1));
   struct { char factor; CUdeviceptr x; } packed = {3, x};
   size_t size = sizeof packed;
   void* apart[] = {&packed.factor, &x};
@@ -25,9 +29,25 @@ void modules() {
   EXPECT(back == Ints({49, 16}));
 }
 
+void linking() {
+  CUlinkState link;
+  CUmodule module;
+  CUfunction scale;
+  void* image;
+  int grid, block;
+  OK(cuLinkCreate(0, nullptr, nullptr, &link));
+  OK(cuLinkAddFile(link, CU_JIT_INPUT_CUBIN, "scale.cubin", 0, nullptr, nullptr));
+  OK(cuLinkComplete(link, &image, nullptr));
+  OK(cuModuleLoadData(&module, image));
+  OK(cuLinkDestroy(link));
+  OK(cuModuleGetFunction(&scale, module, "scale"));
+  OK(cuOccupancyMaxPotentialBlockSize(&grid, &block, scale, nullptr, 0, 256));
+  EXPECT(grid == 8 * 108 && block == 256);
+}
+
 void not_modelled() {
   CUipcMemHandle handle;
   EXPECT(cuIpcGetMemHandle(&handle, 0) == CUDA_ERROR_NOT_SUPPORTED);
 }
 
-int main() { RUN(modules), RUN(not_modelled); }
+int main() { RUN(modules), RUN(linking), RUN(not_modelled); }

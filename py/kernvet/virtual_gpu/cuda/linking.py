@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kernvet.virtual_gpu.cuda.splitting import without_debug_sections
+from kernvet.virtual_gpu.cuda.splitting import declarations, without_debug_sections
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _LINKAGE = r"^(?:\.(?P<linkage>visible|extern|weak|common)\s+)?"
@@ -14,6 +14,7 @@ _FUNCTION = re.compile(
     rf"{_LINKAGE}\.(?:func|entry)\s*(?:\.attribute\(.*?\)\s*)?(?:\([^)]*\)\s*)?(?P<name>{_NAME})", re.M
 )
 _FILE_NUMBER = re.compile(r"(^[ \t]*\.(?:file|loc)\s+|\binlined_at\s+)(\d+)", re.M)
+_HEADER = re.compile(r"^\.(?:version|target|address_size)\b.*", re.M)
 _FILES_IN_A_UNIT = 100_000
 
 
@@ -28,7 +29,7 @@ def linked(texts: Sequence[str]) -> list[str]:
 def merged(texts: Sequence[str]) -> str:
     found = list(map(_declarations, texts))
     defined = _defined([each for unit in found for each in unit])
-    taken, variables, bodies = set(defined), dict[str, str](), []
+    taken, functions, variables, bodies = set(defined), set[str](), dict[str, str](), []
     for number, (text, unit) in enumerate(zip(texts, found, strict=True)):
         private = {each["name"] for each in unit if not each["linkage"]}
         text = _renumbered(_renamed(without_debug_sections(text), private & taken, number), number)
@@ -37,18 +38,27 @@ def merged(texts: Sequence[str]) -> str:
         for each in _VARIABLE.finditer(text):
             if each["linkage"] != "extern" or each["name"] not in defined:
                 variables.setdefault(each["name"], each[0])
-        bodies.append(_VARIABLE.sub("", text))
-    header = re.findall(r"(?m)^\.(?:version|target|address_size)\b.*", texts[0])
-    return "\n".join([*header, *variables.values(), *bodies])
+        for part in declarations(_HEADER.sub("", _VARIABLE.sub("", text))):
+            function = _FUNCTION.match(part)
+            if function and "{" in part:
+                # Each unit has its own copy of an inline function.
+                bodies += [part] * (function["name"] not in functions)
+                functions.add(function["name"])
+            elif function and function["name"] in defined:
+                if function["name"] not in functions:
+                    bodies.append(part.replace(".extern", f".{defined[function['name']]}", 1))
+            else:
+                bodies.append(part)
+    return "\n".join([*_HEADER.findall(texts[0]), *variables.values(), *bodies])
 
 
 def _declarations(text: str) -> list[re.Match[str]]:
     return [*_VARIABLE.finditer(text), *_FUNCTION.finditer(text)]
 
 
-def _defined(found: Sequence[re.Match[str]]) -> set[str]:
-    """For other units to use."""
-    return {each["name"] for each in found if each["linkage"] in ("visible", "weak", "common")}
+def _defined(found: Sequence[re.Match[str]]) -> dict[str, str]:
+    """For other units to use, with their linkage."""
+    return {each["name"]: each["linkage"] for each in found if each["linkage"] in ("visible", "weak", "common")}
 
 
 def _renamed(text: str, names: set[str], unit: int) -> str:

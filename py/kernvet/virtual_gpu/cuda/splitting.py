@@ -1,6 +1,7 @@
 """Takes a module's kernels apart. A library may have thousands, a test launches a few, and parsing takes time."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _DECLARATION = re.compile(
@@ -17,19 +18,27 @@ class Split(NamedTuple):
     kernels: dict[str, str]
 
 
-def split(text: str) -> Split:
-    common, kernels, part = [], {}, ""
+def declarations(text: str) -> Iterator[str]:
+    """The text in parts, each from one variable or function to the next."""
+    part = ""
     for piece in _DECLARATION.split(without_debug_sections(text)):
         part += piece
         # Inline assembly may declare something at the start of a line.
         if part.count("{") <= part.count("}"):
-            if (entry := _ENTRY.match(part)) and "{" in part:
-                kernels[entry[1]] = part
-            else:
-                common.append(part)
+            yield part
             part = ""
+    yield part
+
+
+def split(text: str) -> Split:
+    common, kernels = [], {}
+    for part in declarations(text):
+        if (entry := _ENTRY.match(part)) and part.count("{") == part.count("}") > 0:
+            kernels[entry[1]] = part
+        else:
+            common.append(part)
     # A variable may hold the address of a kernel, and a kernel may launch another.
-    if part or (kernels and not kernels.keys().isdisjoint(re.findall(r"[\w$]+", _without_comments("".join(common))))):
+    if not kernels.keys().isdisjoint(re.findall(r"[\w$]+", _without_comments("".join(common)))):
         return Split(text, {})
     return Split("".join(common), kernels)
 
