@@ -36,23 +36,23 @@ class _VersionCounter:
     writes: int = 0
 
 
-class Traced(Tensor):
+class Traced(Tensor):  # type: ignore[misc]
     """Always claims to be dense and row-major, so that no decomposition can depend on strides."""
 
     _instruction: Instruction | None
     _counter: _VersionCounter
     _writes_seen: int
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, dims: Dims, dtype: torch.dtype, instruction: Instruction | None = None) -> "Traced":
         """With no instruction, it is uninitialised."""
-        self = Tensor._make_wrapper_subclass(cls, dims, dtype=dtype, device=META)
+        self: Traced = Tensor._make_wrapper_subclass(cls, dims, dtype=dtype, device=META)
         self._instruction, self._counter, self._writes_seen = instruction, _VersionCounter(), 0
         return self
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         raise Unsupported(f"{func} ran outside the trace")
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:
@@ -105,9 +105,15 @@ def braces(items: Iterable[object]) -> str:
     return f"{{{','.join(map(str, items))}}}"
 
 
+def _attribute_text(value: str | int | Iterable[object]) -> str:
+    if isinstance(value, str):
+        return value
+    return str(value).lower() if isinstance(value, int) else braces(value)
+
+
 def _make(opcode: str, operands: Sequence[Tensor], shape: Shape | None, attributes: dict[str, Any]) -> Instruction:
     called = {"to_apply": (attributes.pop("to_apply"),)} if "to_apply" in attributes else None
-    texts = {key: str(value) if isinstance(value, str | int) else braces(value) for key, value in attributes.items()}
+    texts = {key: _attribute_text(value) for key, value in attributes.items()}
     return building.make(opcode, opcode, [read(operand) for operand in operands], shape, texts, called)
 
 

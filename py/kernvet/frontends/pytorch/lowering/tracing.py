@@ -14,9 +14,6 @@ from kernvet.frontends.pytorch.lowering.rules import RULES
 from kernvet.frontends.pytorch.lowering.traced import META, Traced, constant, read, reshape, wrap
 from kernvet.support.errors import Unsupported
 
-# PyTorch writes these in C++ in terms of other operators, without reading memory or strides.
-_COMPOSITE_PREFIXES = ("_foreach_",)
-
 
 def flattened(values: Any) -> list[Any]:
     if isinstance(values, list | tuple):
@@ -35,7 +32,7 @@ def _adopted(value: Any) -> Any:
     return META if isinstance(value, torch.device) else value
 
 
-class _Tracer(TorchDispatchMode):
+class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         # Otherwise the first call imports Dynamo, which takes seconds.
@@ -46,23 +43,23 @@ class _Tracer(TorchDispatchMode):
 
 
 def trace(op: OpOverload, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    with _Tracer():  # type: ignore[no-untyped-call]
+    with _Tracer():
         named = schemas.by_name(op, arguments, keywords)
         return _call(op, {name: _adopted(value) for name, value in named.items()})
 
 
 def _call(op: OpOverload, named: dict[str, Any]) -> Any:
-    arguments, keywords = schemas.split(op, named)
+    arguments, keywords = schemas.split(op, {"device": META, **named})
     if torch.Tag.nondeterministic_seeded in op.tags and op not in RULES and not op._can_decompose():
         raise Unsupported(f"{op} is random")
-    if op.overloadpacket.__name__.startswith(_COMPOSITE_PREFIXES):
+    if op.overloadpacket.__name__.startswith("_foreach_"):
+        # Their portable kernels loop over the tensors.
         return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *arguments, **keywords)
     if rule := RULES.get(op) or (not schemas.written(op) and RULES.get(op.overloadpacket)):
         result = rule(*arguments, **keywords)
     elif functional := schemas.functional_variant(op):
         return _call_and_write(op, functional, named)
     elif op in decomposition_table:
-        # Some decompositions name their arguments differently, or have other defaults, so all go by position.
         result = decomposition_table[op](*arguments, **keywords)
     elif (result := op.decompose(*arguments, **keywords)) is NotImplemented:
         raise Unsupported(f"there is no rule for {op}")

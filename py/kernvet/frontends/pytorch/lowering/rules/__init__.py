@@ -6,6 +6,7 @@ from kernvet.frontends.pytorch.lowering.rules import (  # noqa: F401
     elementwise,
     indexing,
     movement,
+    norms,
     pooling,
     reductions,
     scans,

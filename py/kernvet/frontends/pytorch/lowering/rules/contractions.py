@@ -1,14 +1,26 @@
-"""Matrix products and convolutions. Narrow floats accumulate in f32, and are rounded once."""
+"""Matrix products, triangular systems and convolutions. Narrow floats accumulate in f32, and are rounded once."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from kernvet.frontends.pytorch.lowering.rules.indexing import scatter
 from kernvet.frontends.pytorch.lowering.rules.reductions import reduce
 from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, rule
-from kernvet.frontends.pytorch.lowering.traced import Dims, Number, broadcast, convert, emit, reshape, widened
+from kernvet.frontends.pytorch.lowering.traced import (
+    Dims,
+    Number,
+    broadcast,
+    convert,
+    emit,
+    full,
+    iota,
+    reshape,
+    widened,
+)
 
 _HIGHEST = ("highest", "highest")
 
@@ -55,6 +67,14 @@ def _add_products(bias: Tensor, left: Tensor, right: Tensor, **scales: Any) -> T
     return _add_product(bias, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **scales)
 
 
+@rule(aten.linalg_solve_triangular)
+def _solve_triangular(a: Tensor, b: Tensor, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    flags = {"left_side": left, "lower": not upper, "unit_diagonal": unitriangular}
+    operands = (broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
+    return emit("triangular-solve", *operands, transpose_a="NO_TRANSPOSE", **flags)
+
+
 class _Convolution:
     """The three contractions of one convolution, each before rounding."""
 
@@ -72,13 +92,22 @@ class _Convolution:
         return _convolve(image, self.weight, ("bf", "oi", "bf"), pads, window, feature_group_count=self.groups)
 
     def transposed(self, output: Tensor, extra: Dims) -> Tensor:
-        """`extra` is the number of cells at the end of each axis that no stride reaches."""
-        outputs, inputs, groups = *self.weight.shape[:2], self.groups
-        kernel = reshape(self.weight, (groups, outputs // groups, inputs, *self.taps)).transpose(1, 2)
-        kernel = reshape(kernel, (groups * inputs, outputs // groups, *self.taps)).flip(list(range(2, output.ndim)))
-        pads = [(r - pad, r - pad + more) for r, pad, more in zip(self.reach, self.padding, extra, strict=True)]
-        window = {"lhs_dilate": self.stride, "rhs_dilate": self.dilation}
-        return _convolve(output, kernel, ("bf", "oi", "bf"), pads, window, feature_group_count=groups)
+        """`extra` is the number of cells at the end of each axis that no stride reaches.
+
+        HLO's dilated convolution would multiply the weights by its holes, and so spread an infinite one as NaN.
+        """
+        (batch, features, *space), rank = output.shape, len(self.taps)
+        rows = reshape(output, (batch, self.groups, features // self.groups, math.prod(space)))
+        kernel = reshape(self.weight, (*rows.shape[1:3], math.prod(self.weight.shape[1:])))
+        products = _dot(broadcast(kernel.transpose(1, 2), (batch, self.groups, *kernel.shape[:0:-1])), rows)
+        dims, channels = (*self.taps, *space), self.groups * self.weight.shape[1]
+        sizes, cells = [], []
+        for axis, (step, pad, gap) in enumerate(zip(self.stride, self.padding, self.dilation, strict=True)):
+            sizes.append((space[axis] - 1) * step + self.reach[axis] + 1 + extra[axis] - 2 * pad)
+            cells.append(iota(dims, axis) * gap + iota(dims, rank + axis) * step - pad)
+        # HLO's scatter drops what falls in the padding.
+        zeros = full((batch, channels, *sizes), 0, products.dtype)
+        return scatter(zeros, [None, None, *cells], reshape(products, (batch, channels, *dims)), "add")
 
     def weight_gradient(self, image: Tensor, output: Tensor) -> Tensor:
         pads = [(pad, pad - more) for pad, more in zip(self.padding, self.unreached(image, output), strict=True)]

@@ -1,10 +1,13 @@
 """Operators that make a tensor, or overwrite one, without reading it."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 from torch._prims_common import type_to_dtype
 
 from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, prims, rule
@@ -53,6 +56,12 @@ def _copy(target: Tensor, source: Tensor | Number, non_blocking: bool = False) -
     return broadcast(value, target.shape)
 
 
+@rule(prims.copy_to.default)
+def _copy_to(target: Traced, source: Tensor) -> Tensor:
+    target.write(_copy(target, source))
+    return target
+
+
 @rule(aten._to_copy, aten.clone, prims.clone, aten.alias, aten.detach, aten.lift_fresh, prims.view_of)
 def _to_copy(x: Tensor, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
     return convert(x, dtype or x.dtype)
@@ -74,6 +83,16 @@ def _arange(start: Number, end: Number, step: Number, dtype: torch.dtype | None 
 
 RULES[aten.arange.start] = lambda start, end, **options: _arange(start, end, 1, **options)
 RULES[aten.arange.default] = lambda end, **options: _arange(0, end, 1, **options)
+
+
+def _spaced(op: OpOverload, *arguments: Any, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
+    if dtype and not dtype.is_floating_point:
+        raise Unsupported("its integers depend on how each device rounds")
+    return decomposition_table[op](*arguments, dtype=dtype, **options)
+
+
+RULES[aten.linspace] = partial(_spaced, aten.linspace.default)
+RULES[aten.logspace] = partial(_spaced, aten.logspace.default)
 
 
 @rule(aten._local_scalar_dense, prims.item)

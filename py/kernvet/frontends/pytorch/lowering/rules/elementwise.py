@@ -38,7 +38,7 @@ def _alike(*operands: Tensor | Number, dtype: torch.dtype | None = None) -> list
         types = {tensor.dtype for tensor in tensors}
         dtype = types.pop() if len(types) == 1 else _promoted(*operands)
     shapes = {tensor.shape for tensor in tensors}
-    dims = shapes.pop() if len(shapes) == 1 else torch.broadcast_shapes(*shapes)  # type: ignore[no-untyped-call]
+    dims = shapes.pop() if len(shapes) == 1 else torch.broadcast_shapes(*shapes)
     return [broadcast(convert(x, dtype) if isinstance(x, Tensor) else constant(x, dtype), dims) for x in operands]
 
 
@@ -85,7 +85,9 @@ def _gamma(target: str, x: Tensor) -> Tensor:
 
 RULES.update({getattr(prims, name): partial(apply, opcode) for name, opcode in _OPCODES.items()})
 RULES.update({getattr(prims, name): partial(_round, opcode) for name, opcode in _ROUNDINGS.items()})
-RULES.update({getattr(prims, name): partial(_gamma, name) for name in ("lgamma", "digamma")})
+RULES[prims.lgamma] = partial(_gamma, "lgamma")
+# At zero it is an infinity in PyTorch, and NaN in JAX.
+RULES[prims.digamma] = lambda x: select(compare("EQ", x, 0), apply("divide", -1, x), _gamma("digamma", x))
 RULES.update({prims.fmax: partial(_ignoring_nan, "maximum"), prims.fmin: partial(_ignoring_nan, "minimum")})
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     RULES[getattr(aten, _name)] = RULES[getattr(prims, _name)] = partial(_promote_and_compare, _name.upper())
@@ -174,3 +176,17 @@ def _sigmoid(x: Tensor) -> Tensor:
 RULES[aten.add.Scalar] = lambda x, other, alpha: torch.add(x, other, alpha=alpha)
 RULES[aten.sub.Scalar] = lambda x, other, alpha: torch.sub(x, other, alpha=alpha)
 RULES[aten.rsub.Scalar] = lambda x, other, alpha: aten.sub.Tensor(other, x, alpha=alpha)
+
+
+@rule(aten.hardshrink_backward, aten.softshrink_backward)
+def _shrink_backward(grad: Tensor, x: Tensor, limit: Number) -> Tensor:
+    return torch.where(x.abs() <= limit, 0, grad)
+
+
+@rule(aten.smooth_l1_loss_backward.default)
+def _smooth_l1_backward(grad: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    """The decomposition turns NaN into 0."""
+    difference = widened(x) - widened(target)
+    slope = torch.where(difference.abs() > beta, difference.sign(), difference / beta)
+    is_mean = reduction == 1
+    return convert(slope * widened(grad) / (x.numel() if is_mean else 1), x.dtype)

@@ -1,6 +1,8 @@
 """Reads and writes at indices that are tensors. An index out of range is an error in PyTorch, and is not checked."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,6 +13,7 @@ from kernvet.frontends.pytorch.lowering.rules.movement import concatenate
 from kernvet.frontends.pytorch.lowering.rules.reductions import identity
 from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, rule
 from kernvet.frontends.pytorch.lowering.traced import (
+    Dims,
     Number,
     axis_of,
     broadcast,
@@ -46,7 +49,7 @@ class _Selection(NamedTuple):
 def _selection(x: Tensor, indices: Indices) -> _Selection:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     axes = tuple(given)
-    batch = tuple(torch.broadcast_shapes(*(index.shape for index in given.values())))  # type: ignore[no-untyped-call]
+    batch = tuple(torch.broadcast_shapes(*(index.shape for index in given.values())))
     columns = [reshape(broadcast(convert(index, torch.int64), batch), (*batch, 1)) for index in given.values()]
     rest = tuple(x.shape[axis] for axis in other_axes(x.ndim, axes))
     # As in NumPy, the indices' dimensions stay in place if they are adjacent, and otherwise come first.
@@ -171,3 +174,58 @@ def _scatter_reduce(
         counts = _scatter_along(full(x.shape, include_self, torch.int64), dim, index, 1, "add").clamp(min=1)
         result = torch.div(result, counts, rounding_mode=None if x.dtype.is_floating_point else "floor")
     return convert(result, x.dtype)
+
+
+@rule(aten.index_reduce)
+def _index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool = True) -> Tensor:
+    source = _at_least_1d(source)
+    index = broadcast(_at_least_1d(index), source.shape, [axis_of(x, dim)])
+    return _scatter_reduce(x, dim, index, source, reduce, include_self)
+
+
+RULES[aten.take] = lambda x, index: _index(x.flatten(), [index])
+
+
+@rule(aten.put)
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    return reshape(_index_put(x.flatten(), [index.flatten()], source.flatten(), accumulate), x.shape)
+
+
+@rule(aten.masked_scatter)
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    x, mask = torch.broadcast_tensors(x, mask)
+    if not source.numel():
+        return x
+    positions = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    return select(mask, gather(source.flatten(), [reshape(positions, x.shape)]), x)
+
+
+@rule(aten.diagonal_scatter)
+def _diagonal_scatter(x: Tensor, source: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
+    positions = reshape(iota([x.numel()]), x.shape).diagonal(offset, dim1, dim2)
+    return reshape(scatter(x.flatten(), [positions], source), x.shape)
+
+
+def _gradient_of_copies(rank: int, grad: Tensor, dims: Dims, forward: Callable[[Tensor], Tensor]) -> Tensor:
+    """For an operator that only copies cells within the last axes. Run on their positions, it tells which."""
+    batch, space = tuple(dims[:-rank]), tuple(dims[-rank:])
+    sources = forward(reshape(convert(iota([math.prod(space)]), torch.float64), (1, 1, *space)))
+    indices = [*[None] * len(batch), reshape(convert(sources, torch.int64), sources.shape[2:])]
+    return reshape(scatter(full((*batch, math.prod(space)), 0, grad.dtype), indices, grad, "add"), dims)
+
+
+def _pad_backward(forward: Callable[..., Tensor], grad: Tensor, x: Tensor, padding: Dims) -> Tensor:
+    return _gradient_of_copies(len(padding) // 2, grad, x.shape, lambda cells: forward(cells, padding))
+
+
+def _upsample_backward(forward: Callable[..., Tensor], grad: Tensor, size: Dims, dims: Dims, *scales: float) -> Tensor:
+    return _gradient_of_copies(len(size), grad, dims, lambda cells: forward(cells, size, *scales))
+
+
+for _pattern, _backward in (
+    ("replication_pad{}d", _pad_backward),
+    ("upsample_nearest{}d", _upsample_backward),
+    ("_upsample_nearest_exact{}d", _upsample_backward),
+):
+    for _name in map(_pattern.format, (1, 2, 3)):
+        RULES[getattr(aten, f"{_name}_backward")] = partial(_backward, getattr(aten, _name).default)

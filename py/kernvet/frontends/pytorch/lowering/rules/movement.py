@@ -86,7 +86,7 @@ def _split(x: Tensor, sizes: Dims, dim: int) -> list[Tensor]:
     return [sliced(x, dim, sum(sizes[:part]), sum(sizes[: part + 1])) for part in range(len(sizes))]
 
 
-@rule(aten.as_strided, prims.as_strided)
+@rule(aten.as_strided)
 def _as_strided(x: Tensor, size: Dims, stride: Dims, offset: int | None) -> Tensor:
     """Only decompositions get here, and they have worked out the strides from those of `x`, which is dense."""
     positions = full(size, offset or 0, torch.int64)

@@ -6,7 +6,7 @@ from torch import Tensor
 from kernvet.frontends.pytorch.lowering.rules.elementwise import compare, is_nan
 from kernvet.frontends.pytorch.lowering.rules.movement import sliced
 from kernvet.frontends.pytorch.lowering.rules.scans import positions_along
-from kernvet.frontends.pytorch.lowering.rules.table import aten, rule
+from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, rule
 from kernvet.frontends.pytorch.lowering.traced import axis_of, computation, emit, emit_tuple
 
 
@@ -26,8 +26,7 @@ def _sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | Non
     order = computation(
         lambda a, b, *_: _less(b, a) if descending else _less(a, b), x.dtype, x.dtype, torch.int64, torch.int64
     )
-    is_stable = "true" if stable else "false"
-    return tuple(emit_tuple("sort", x, positions, dimensions=[axis_of(x, dim)], is_stable=is_stable, to_apply=order))
+    return tuple(emit_tuple("sort", x, positions, dimensions=[axis_of(x, dim)], is_stable=bool(stable), to_apply=order))
 
 
 @rule(aten.topk)
@@ -54,3 +53,6 @@ def _searchsorted(
     rows, values = boundaries.unsqueeze(-2) if boundaries.ndim > 1 else boundaries, x.unsqueeze(-1)
     after = rows > values if right or side == "right" else rows >= values
     return (~after).sum(-1, dtype=torch.int32 if out_int32 else torch.int64)
+
+
+RULES[aten.bucketize.Tensor] = lambda x, boundaries, **options: _searchsorted(boundaries, x, **options)
