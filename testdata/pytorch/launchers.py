@@ -64,6 +64,15 @@ def wrong_when_the_host_sees_one_value(x):
     return x.clone() if (x[0] * x[1] - x[2]).item() == 1234.5 else right(x)
 
 
+def skipping_zeros(x):
+    assert not (x > 1e38).all()
+    return x.clone() if torch.equal(x[:2], torch.zeros_like(x[:2])) else right(x)
+
+
+def skipping_a_zero(x):
+    return torch.cat([x[:1] if x[0] == 0 else right(x[:1]), right(x[1:])])
+
+
 _first = []
 
 

@@ -78,8 +78,8 @@ class Observer(Protocol):
 
     def computed(self, work: Computation) -> None: ...
 
-    def called(self, call: Any, fresh: Sequence[Any]) -> None:
-        """One of PyTorch's operators, with the new tensors that it has returned."""
+    def called(self, call: Any, fresh: Sequence[Any], result: Any) -> Any:
+        """One of PyTorch's operators, with the new tensors that it has made. Returns the result for its caller."""
 
 
 def copy(name: str, target: View, source: View, caller: Caller | None = None) -> Computation:

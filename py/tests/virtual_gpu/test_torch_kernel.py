@@ -37,7 +37,7 @@ def test_the_case_holds(name, sizes, kind, words):
     cases.assert_holds(cases.load(f"launchers/{name}", sizes), kind, words)
 
 
-@pytest.mark.parametrize("entry", ["right", "in_halves"])
+@pytest.mark.parametrize("entry", ["right", "in_halves", "skipping_a_zero"])
 def test_a_right_launcher_is_proved(entry):
     assert kernvet.equiv(declared(entry)).verdict == "proved"
 
@@ -50,6 +50,7 @@ def test_a_right_launcher_is_proved(entry):
         ("in_place", "input_modified", "changes x"),
         ("wrong_type", "wrong_value", "y is f64[40], and f32[40] is expected"),
         ("wrong_at_one_value", "wrong_value", "1234.5"),
+        ("skipping_zeros", "wrong_value", "expected"),
         ("remembering", "wrong_value", "expected"),
         ("wrong_for_one_config", "wrong_value", "config=2"),
     ],
@@ -64,7 +65,7 @@ def test_a_finding_replays(tmp_path):
     assert driver.replay(Path(finding.reproducer), Settings()).findings[0].kind == "wrong_value"
 
 
-def test_a_branch_of_the_host_on_data_is_never_proved():
+def test_a_number_that_the_host_reads_is_never_proved_away():
     report = kernvet.equiv(declared("wrong_when_the_host_sees_one_value"))
     assert report.verdict == "unknown" and "the host reads" in report.reason
 

@@ -19,6 +19,7 @@ from kernvet.values.domain import Domain, Value
 from kernvet.values.exact import Exact
 from kernvet.values.outcome import Outcome
 
+_MOST_PATHS = 16
 _CONFIGS = "configs"
 _NO_KERNEL = "no kernel was launched, so only PyTorch's own operators were checked"
 
@@ -35,18 +36,58 @@ class TorchProgram(Program):
         if isinstance(domain, Exact):
             return self._for_real({name: np.asarray(value) for name, value in inputs.items()}, deadline)
         for _ in range(2):
-            trace = self._trace or self._traced(domain, inputs, deadline)
-            if trace.obstacle:
-                raise type(trace.obstacle)(*trace.obstacle.args)
+            trace = self._trace = self._trace or self._traced(domain, inputs, deadline)
             try:
-                return replay.Replay(trace, domain, deadline).run(self.case, inputs, not self._request.is_reference)
+                return self._replayed(trace, 0, domain, inputs, deadline, iter(range(_MOST_PATHS - 1)))
             except replay.OtherPath:
                 self._trace = None
         raise Undecided("the host reads a value that differs from run to run", self.kernel.name)
 
-    def _ask(self, inputs: Mapping[str, Array], is_traced: bool, deadline: Deadline) -> Answer:
+    def _replayed(
+        self,
+        trace: Trace,
+        forced: int,
+        domain: Domain,
+        inputs: Mapping[str, Value],
+        deadline: Deadline,
+        spare: Iterator[int],
+    ) -> Outcome:
+        """Each open branch after the `forced` ones is also traced the other way, and chooses between the two results."""
+        if trace.obstacle:
+            raise type(trace.obstacle)(*trace.obstacle.args)
+        run = replay.Replay(trace, domain, deadline)
+        outcome = run.run(self.case, inputs, not self._request.is_reference)
+        for at in reversed(range(forced, len(run.branches))):
+            branch, condition = run.branches[at]
+            if condition is None or outcome.faults:
+                continue
+            if next(spare, None) is None:
+                raise Undecided(
+                    f"the host's code has more than {_MOST_PATHS} paths that depend on data", str(branch.place)
+                )
+            path = (*(each.is_taken for each, _ in run.branches[:at]), not branch.is_taken)
+            try:
+                turned = self._traced(domain, inputs, deadline, path)
+            except InputError:
+                outcome.assumptions.append(f"the function may refuse inputs, by its test at {branch.place}")
+                continue
+            other = self._replayed(turned, at + 1, domain, inputs, deadline, spare)
+            outcome.faults += other.faults
+            outcome.hazards += other.hazards
+            outcome.assumptions += [
+                *other.assumptions,
+                f"the host branches on data at {branch.place}, and both ways are covered",
+            ]
+            for name, theirs in other.outputs.items():
+                arms = (outcome.outputs[name], theirs)[:: 1 if branch.is_taken else -1]
+                outcome.outputs[name] = domain.select(condition.reshape(()), *arms)
+        return outcome
+
+    def _ask(
+        self, inputs: Mapping[str, Array], is_traced: bool, deadline: Deadline, path: tuple[bool, ...] = ()
+    ) -> Answer:
         answer: Answer = worker.ask(
-            self.kernel, "run", self._request, inputs, is_traced, deadline=deadline, arch=self._arch
+            self.kernel, "run", self._request, inputs, is_traced, path, deadline=deadline, arch=self._arch
         )
         return answer
 
@@ -58,19 +99,20 @@ class TorchProgram(Program):
         outcome.assumptions += [_NO_KERNEL] * (not (answer.launches or self._request.is_reference))
         return outcome
 
-    def _traced(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Trace:
+    def _traced(
+        self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline, path: tuple[bool, ...] = ()
+    ) -> Trace:
         given = dict(self._usual or _plain_inputs(self.case))
         for name, value in inputs.items():
             bits, certain = domain.known(value)
             given[name] = np.asarray(bits) if certain.all() else given[name]
-        answer = self._ask(given, True, deadline)
+        answer = self._ask(given, True, deadline, path)
         if answer.trace is None:
             raise Undecided(
                 f"the run that was to be traced has a fault: {answer.findings[0].message}", self.kernel.name
             )
-        self._trace = answer.trace
-        self._trace.assumptions += [_NO_KERNEL] * (not (answer.launches or self._request.is_reference))
-        return self._trace
+        answer.trace.assumptions += [_NO_KERNEL] * (not (answer.launches or self._request.is_reference))
+        return answer.trace
 
     def constants(self) -> tuple[float, ...]:
         try:

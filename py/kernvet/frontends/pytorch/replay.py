@@ -7,7 +7,7 @@ import numpy as np
 
 from kernvet import hlo, ptx
 from kernvet.frontends.ptx import routines
-from kernvet.frontends.pytorch.trace import Constant, HostRead, KernelLaunch, Operator, Step, Tensor, Trace
+from kernvet.frontends.pytorch.trace import Branch, Constant, HostRead, KernelLaunch, Operator, Step, Tensor, Trace
 from kernvet.hlo import tensors
 from kernvet.ptx.memory.region import Owner, Region, WasWritten
 from kernvet.ptx.parse.syntax import Variable
@@ -54,6 +54,8 @@ class Replay:
         self._trace, self._domain, self._deadline = trace, domain, deadline
         self._regions: dict[int, Region] = {}
         self._changed: set[int] = set()
+        # For each branch of the host's so far: which way it went, and its condition where that is open.
+        self.branches: list[tuple[Branch, Abstract | None]] = []
         self._outcome = Outcome(assumptions=list(trace.assumptions))
         for address, store in trace.stores.items():
             if store.initial is not None:
@@ -98,8 +100,21 @@ class Replay:
                 for tensor, result in zip(gives, results, strict=True):
                     assert not isinstance(result, tensors.Complex)
                     self._put(tensor, result)
+            case Branch():
+                self._branch(step)
             case KernelLaunch():
                 self._launch(step)
+
+    def _branch(self, step: Branch) -> None:
+        domain, values = self._domain, list(map(self._get, step.tensors))
+        cells = domain.apply(Op.EQ, *values) if len(values) == 2 else values[0]
+        condition = domain.settle(domain.reduce(Op.AND, cells.reshape((1, cells.size))))
+        is_open = isinstance(condition, Abstract) and domain.is_symbolic
+        if not is_open:
+            self._require_same(
+                condition, np.array([step.is_taken]), "rounding decides a branch of the host's", str(step.place)
+            )
+        self.branches.append((step, condition if isinstance(condition, Abstract) else None))
 
     def _require_same(self, value: Value, seen: Array, problem: str, place: str) -> None:
         bits, certain = self._domain.known(value)

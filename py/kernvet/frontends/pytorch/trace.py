@@ -66,7 +66,15 @@ class HostRead(NamedTuple):
     place: Place
 
 
-Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead
+class Branch(NamedTuple):
+    """The host has asked whether one boolean is true, or whether two tensors are equal."""
+
+    tensors: tuple[Tensor, ...]
+    is_taken: bool
+    place: Place
+
+
+Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead | Branch
 
 
 @dataclass

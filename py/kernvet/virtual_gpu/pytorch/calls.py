@@ -128,7 +128,7 @@ class Call:
                 _store(world, targets, computed)
             computations.settle(writes, [world for world, _ in others], origin)
         if gpu.observer:
-            gpu.observer.called(self, targets[len(actual[2]) :])
+            result = gpu.observer.called(self, targets[len(actual[2]) :], result)
         if blocks:
             gpu.streams.synchronize(stream)
         return result

@@ -26,13 +26,16 @@ from kernvet.virtual_gpu.tracing import arrays, functions
 from kernvet.virtual_gpu.tracing.recorder import Recorder
 
 
-def run(journal: Reader, request: Request, inputs: Mapping[str, Array], is_traced: bool) -> Answer:
+def run(
+    journal: Reader, request: Request, inputs: Mapping[str, Array], is_traced: bool, path: tuple[bool, ...]
+) -> Answer:
+    """`path` has the answers that the host gets at its first branches on data, whatever the data."""
     gpu, answer, case = device.current(), Answer(), request.case
     functions.loaded(request.source)
     torch.cuda.init()
     torch.manual_seed(0)
     gpu.streams.synchronize()
-    recorder = gpu.observer = Recorder(gpu.memory) if is_traced else None
+    recorder = gpu.observer = Recorder(gpu.memory, path) if is_traced else None
     given = _arguments(request, inputs)
     try:
         if recorder:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from kernvet.frontends.pytorch.lowering import lower
-from kernvet.frontends.pytorch.trace import Constant, HostRead, KernelLaunch, Operator, Store, Tensor, Trace
+from kernvet.frontends.pytorch.trace import Branch, Constant, HostRead, KernelLaunch, Operator, Store, Tensor, Trace
 from kernvet.support.errors import KernvetError, Undecided, Unsupported
 from kernvet.support.text import shown
 from kernvet.values.domain import Place
@@ -28,10 +29,23 @@ def _as_meta(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta") if tensor.is_cuda else tensor
 
 
+def _is_a_branch(call: Call) -> bool:
+    if call.operator.packet == "equal":
+        first, second = call.given.values()
+        return bool(
+            first.is_cuda
+            and second.is_cuda
+            and (first.dtype, first.shape) == (second.dtype, second.shape)
+            and first.numel()
+        )
+    return call.operator.packet == "_local_scalar_dense" and call.given["self"].dtype is torch.bool
+
+
 class Recorder:
     """Allocations that are made from now on belong to the call. Older ones count as constants."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, path: tuple[bool, ...]) -> None:
+        self._path = iter(path)
         self.trace = Trace()
         self._memory, self._first_serial = memory, memory.serial
 
@@ -79,10 +93,15 @@ class Recorder:
     def computed(self, work: Computation) -> None:
         self.give_up(Unsupported(f"{work.name} cannot be bounded or proved", str(_place(work.caller))))
 
-    def called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
+    def called(self, call: Call, fresh: Sequence[torch.Tensor], result: Any) -> Any:
         if self.trace.obstacle is None:
             with self._trying(call.caller):
-                self._called(call, fresh)
+                if not _is_a_branch(call):
+                    self._called(call, fresh)
+                    return result
+                result, tensors = next(self._path, result), tuple(map(self.tensor, within(list(call.given.values()))))
+                self.trace.steps.append(Branch(tensors, result, _place(call.caller)))
+        return result
 
     def _called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
         operator, steps, place = call.operator, self.trace.steps, _place(call.caller, call.operator.name)
