@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,20 @@ from kernvet.support.text import counted, printable
 from kernvet.virtual_gpu import imports, journal, known_findings, summary
 from kernvet.virtual_gpu.cuda import toolkit
 from kernvet.virtual_gpu.environment import environment
-from kernvet.virtual_gpu.reporter import current_reporter
+from kernvet.virtual_gpu.reporter import Interrupted, current_reporter
 from kernvet.virtual_gpu.settings import Settings
 
 _SECONDS_BETWEEN_PROGRESS = 20.0
 # A worker of xdist keeps its journal in its controller's folder.
 _FOLDER = "KERNVET_PYTEST_FOLDER"
+
+
+class _Failed(Interrupted, pytest.fail.Exception):  # type: ignore[name-defined,misc]
+    """pytest remembers only its own outcomes of a fixture, for the next test that uses it."""
+
+
+class _Skipped(Interrupted, pytest.skip.Exception):  # type: ignore[name-defined,misc]
+    pass
 
 
 class VirtualGpu:
@@ -45,12 +54,18 @@ class VirtualGpu:
         if not (self._is_worker or option.kernvet_out):
             shutil.rmtree(self._out, ignore_errors=True)
         seconds = option.kernvet_seconds or budget.VIRTUAL_TEST_SECONDS
+        if option.kernvet_seconds is not None and not option.kernvet_seconds > 0:
+            raise InputError("expected a positive number", "--kernvet-seconds")
         known = known_findings.read(option.kernvet_known_findings, config.rootpath)
         path = self._folder / f"{os.getpid()}.journal"
         self._settings = Settings(capability, seconds, str(self._out), str(path), known)
         self._reader = journal.Reader(path)
         self._is_over = threading.Event()
         os.environ.update(environment(self._settings) | {_FOLDER: str(self._folder)})
+        current_reporter().interruption = lambda reason, is_skip: (_Skipped if is_skip else _Failed)(reason)
+        # By test, its findings, which stand if a plugin runs it again. An autotuner would not try its configs twice.
+        self._failures: dict[str, Any] = {}
+        self._outside = journal.Entries()
         toolkit.preload()
         imports.watch()
         config.add_cleanup(self._close)
@@ -86,23 +101,44 @@ class VirtualGpu:
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         """A file may launch kernels as it is imported."""
-        current_reporter().begin(is_test=False)
+        self._outside.add(self._reader.read())
         report = yield
-        _judge(report, collector.nodeid, (str(collector.path), 1), self._reader.read())
+        if isinstance(collector, pytest.Module):
+            _judge(report, collector.nodeid, (str(collector.path), 1), self._reader.read())
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
+        self._outside.add(self._reader.read())
         current_reporter().begin(is_test=True)
 
+    def pytest_runtest_logfinish(self) -> None:
+        current_reporter().begin(is_test=False)
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         current_reporter().end()
         # To show a failure, pytest prints the tensors in its frames.
         with current_reporter().muted():
             report = yield
-        _judge(report, item.nodeid, (str(item.path), (item.location[1] or 0) + 1), self._reader.read())
+        entries, error = self._reader.read(), call.excinfo.value if call.excinfo else None
+        if isinstance(error, _Skipped) and isinstance(error.__context__, AssertionError) and not entries.findings:
+            report.outcome, report.longrepr = "failed", "".join(traceback.format_exception(error.__context__))
+        else:
+            _judge(report, item.nodeid, (str(item.path), (item.location[1] or 0) + 1), entries)
+        if report.failed and entries.findings:
+            self._failures[item.nodeid] = report.longrepr
+        elif report.passed and call.when == "call" and item.nodeid in self._failures:
+            report.outcome, report.longrepr = "failed", self._failures[item.nodeid]
         return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """A `conftest.py` or a hook may launch kernels too."""
+        self._outside.add(self._reader.read())
+        if not (outside := summary.report_of("outside any test", "exec", self._outside)).ok:
+            print(f"\n{text.render_problems(outside)}", file=sys.stderr)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def _whole(self) -> Report:
         entries = journal.Entries()

@@ -107,6 +107,8 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     item: int = 1
+    # For work that picks elements by index: which of them it touches.
+    only: Array | None = None
 
     @property
     def size(self) -> int:
@@ -135,7 +137,9 @@ class View(NamedTuple):
     @property
     def footprint(self) -> Footprint:
         bare = self._replace(allocation=None)
-        return Footprint(self.offset, self.offset + self.extent, None if self.is_dense else bare._mask)
+        return Footprint(
+            self.offset, self.offset + self.extent, None if self.only is None and self.is_dense else bare._mask
+        )
 
     def cells(self, data: Array) -> Array:
         """Its elements in an array that is laid out like the allocation. The last axis has the bytes of each."""
@@ -144,5 +148,5 @@ class View(NamedTuple):
         )
 
     def _mask(self) -> Array:
-        self.cells(mask := np.zeros(self.extent, PRED))[...] = True
+        self.cells(mask := np.zeros(self.extent, PRED))[... if self.only is None else self.only] = True
         return mask

@@ -62,12 +62,15 @@ class Commit:
             )
         if reader and self._reporter.trusts_memory:
             self._read = self._origin(reader.allocation, Kind.UNINITIALIZED_READ, reader.undefined_read)
+            strays = len(self._binding.strays)
             for number in worlds.OTHERS:
                 self._others.append(run_in_world(number))
-                if self._others[-1].faults or self._binding.strays:
+                if self._others[-1].faults or len(self._binding.strays) > strays:
                     self._reporter.report_undefined(self._read, "steers the kernel into a fault", tuple)
                     self._others = []
                     break
+            if any(other.printed != self._outcome.printed for other in self._others):
+                self._reporter.report_undefined(self._read, "is printed", tuple)
 
     def settle(self) -> bool:
         """Once memory shows the launch's writes. Returns whether any byte, or whether it is defined, has changed."""
@@ -115,16 +118,21 @@ class Commit:
         return Origin(first.label, first.allocated, kind, self._kernel, name, site, self._launch.caller, self._save)
 
     def accesses(self, is_exact: bool) -> list[tuple[Allocation, Access]]:
-        """They have no stream yet. While there is only one, a sample of the reads has to do."""
+        """They have no stream yet. While there is only one, read-only allocations have no shadow to ask."""
         found = []
         for allocation, region, wrote, _ in self._used:
-            sample = region.table.sample_read - 1 if region.table.is_read_only else region.table.first_read
-            read = _footprint(region, False) if is_exact else Footprint(sample, sample + 1)
+            read = _footprint(region, False) if is_exact or region.undo else _estimated_reads(region)
             for footprint, is_write in ((read, False), (wrote, True)):
                 if footprint is not None and 0 <= footprint.low < len(allocation.data):
                     site = self._outcome.site_at(region, footprint.low, is_write)
                     found.append((allocation, Access(0, 0, is_write, footprint, self._kernel, tuple, site)))
         return found
+
+
+def _estimated_reads(region: Region) -> Footprint | None:
+    """All between the first byte and the last, if enough was read to fill that. Otherwise just the first."""
+    low, high = region.table.first_read, region.table.last_read
+    return Footprint(low, high if region.table.bytes_read >= high - low else low + 1) if high else None
 
 
 def _footprint(region: Region, of_writes: bool) -> Footprint | None:

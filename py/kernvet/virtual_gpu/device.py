@@ -31,6 +31,8 @@ class Device:
         # Lets a framework hand over the memory that it has freed.
         self.before_work: Callable[[], None] = lambda: None
         self.observer: Observer | None = None
+        # No test is blamed for work that an earlier one left running.
+        reporter.at_begin.append(self.streams.synchronize)
         # Threads of the host take turns.
         self.lock = threading.RLock()
 

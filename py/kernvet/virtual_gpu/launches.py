@@ -113,7 +113,7 @@ class Execution:
             live.show(None)
             save = partial(reproducer.save, reproducer.Snapshot(self._launch, binding, self._memory, is_copied=False))
             self._reporter.report(explained(fault, self._launch, self._name, binding), save)
-        if binding.strays or not outcome.is_whole:
+        if not outcome.is_whole:
             self._reporter.trusts_memory = False
         return faults
 

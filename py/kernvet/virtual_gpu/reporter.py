@@ -34,6 +34,9 @@ class Reporter:
         # The last finding, even if it had been reported before.
         self.latest: Finding | None = None
         self._at_end: list[Callable[[], None]] = []
+        # Makes what `interrupt` raises, from the reason and whether that is only the budget.
+        self.interruption: Callable[[str, bool], BaseException] = lambda reason, is_skip: Interrupted(reason)
+        self.at_begin: list[Callable[[], None]] = []
         self.begin(False)
 
     def at_end(self, settle: Callable[[], None]) -> None:
@@ -50,9 +53,11 @@ class Reporter:
         """A test has one budget, and ends at its first finding. A program goes on, and each launch has a budget."""
         self._is_test, self._seconds_left = is_test, self._settings.seconds if seconds is None else seconds
         self._seen: set[object] = set()
-        self._interruption = ""
+        self._interruption: BaseException | None = None
         # After work that ended early or never ran, memory that it should have written tells nothing.
         self.trusts_memory = True
+        for prepare in self.at_begin:
+            prepare()
 
     @contextmanager
     def muted(self) -> Iterator[None]:
@@ -119,16 +124,18 @@ class Reporter:
         reason = f"{error}{''.join(places[:1])}"
         self.journal.add(Event.SKIPPED if isinstance(error, Undecided) else Event.UNSUPPORTED, name, reason)
         self.trusts_memory = False
-        self.stop(f"{name} was not run: {reason}")
+        self.stop(f"{name} was not run: {reason}", isinstance(error, Undecided))
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, is_skip: bool = False) -> None:
         if self.journal is not _NOWHERE:
-            self._interruption = self._interruption or reason
+            self._interruption = self._interruption or self.interruption(reason, is_skip)
 
     def interrupt(self) -> None:
         if self._interruption:
-            reason, self._interruption = self._interruption, ""
-            raise Interrupted(reason)
+            try:
+                raise self._interruption
+            finally:
+                self._interruption = None
 
 
 @cache

@@ -15,7 +15,7 @@ from kernvet.virtual_gpu.operations import Operation
 Clock: TypeAlias = dict[int, int]
 
 _FIRST_HANDLE = 0x1000
-_MOST_ACCESSES_KEPT = 32
+_MOST_ACCESSES_KEPT, _BETWEEN_PRUNINGS = 1024, 128
 
 
 @dataclass(eq=False)
@@ -112,14 +112,11 @@ class Streams:
                 break
         kept = allocation.accesses
         kept.append(access)
-        if len(kept) > 2 * _MOST_ACCESSES_KEPT:
-            # A busy stream, or many reads, must not push out the one access that matters.
-            counts: dict[tuple[int, bool], Iterator[int]] = {}
-            newest = (each for each in reversed(kept) if each.tick > self._complete.get(each.stream, 0))
-            ranked = (
-                (each, next(counts.setdefault((each.stream, each.is_write), itertools.count()))) for each in newest
-            )
-            kept[:] = [each for each, rank in ranked if rank < _MOST_ACCESSES_KEPT // 4][_MOST_ACCESSES_KEPT::-1]
+        if len(kept) % _BETWEEN_PRUNINGS == 0:
+            # An access stands for the earlier ones of its stream to the same bytes.
+            newest = {(each.stream, each.is_write, *each.footprint[:2]): each for each in kept}
+            pending = [each for each in newest.values() if each.tick > self._complete.get(each.stream, 0)]
+            kept[:] = pending[-_MOST_ACCESSES_KEPT:]
         return race
 
 

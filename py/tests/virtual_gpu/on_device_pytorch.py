@@ -199,6 +199,39 @@ def test_a_graph_runs_only_when_it_is_replayed():
     assert y.item() == 36
 
 
+def test_a_graph_keeps_addresses_and_not_tensors():
+    x, factor, graph = torch.ones(2, 1, device="cuda"), torch.tensor(2.0), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = (x * factor).squeeze_(1)
+        with pytest.raises(RuntimeError, match="capturing"):
+            torch.cuda.synchronize()
+    kept, x.data = x.data, torch.zeros_like(x)
+    factor.fill_(5)
+    graph.replay()
+    assert y.tolist() == [2, 2] and kept.sum() == 2
+
+
+def test_streams_may_share_what_neither_writes_and_rows_that_they_pick():
+    norm, table = torch.nn.BatchNorm1d(2).cuda().eval(), torch.ones(4, 2, device="cuda")
+    rows, streams = torch.tensor([[0, 2], [1, 3]], device="cuda"), [torch.cuda.Stream(), torch.cuda.Stream()]
+    torch.cuda.synchronize()
+    for own, stream in zip(rows, streams, strict=True):
+        with torch.cuda.stream(stream), torch.no_grad():
+            table.index_copy_(0, own, 2 * norm(table[own]))
+    torch.cuda.synchronize()
+    assert table.round().unique().tolist() == [2]
+
+
+def test_what_a_gpu_refuses_and_allows():
+    whole = torch.tensor([[4, 0]], device="cuda")
+    with pytest.raises(NotImplementedError):
+        whole @ whole.T
+    assert (8 // whole)[0, 0] == 2
+    storage = whole.untyped_storage()
+    assert storage.resize_(4096).nbytes() == 4096 and whole.tolist() == [[4, 0]]
+    assert "Allocated memory" in torch.cuda.memory_summary()
+
+
 def test_unwritten_memory_that_is_masked_out_is_no_finding():
     x = torch.empty(4, 4, device="cuda")
     x[:, :2] = 1

@@ -105,3 +105,11 @@ def test_workers_and_child_processes_are_counted_and_blame_their_test(tmp_path):
     done = pytest_on_gpu(tmp_path, "--kernvet-gpu=sm_80", "-n2")
     assert "1 failed, 3 passed" in done.stdout and "FAILED test_it.py::test_in_a_child" in done.stdout, done.stdout
     assert "4 launches run, 0 skipped, 0 unsupported" in done.stdout
+
+
+def test_a_finding_outside_any_test_fails_the_run(tmp_path):
+    files = {"gpu.py": GPU, "conftest.py": "import gpu\ngpu.fill(4, 5)", "test_it.py": "def test_it(): pass"}
+    write(tmp_path, files)
+    done = pytest_on_gpu(tmp_path, "--kernvet-gpu=sm_80")
+    assert done.returncode == 1 and "1 passed" in done.stdout
+    assert "outside any test" in done.stderr

@@ -40,10 +40,11 @@ BODIES = {
     "accumulate": "ld.global.u32 %v, [%x]; red.global.add.u32 [%y], %v;",
     "indirect": "ld.global.u64 %x, [%first]; add.u64 %x, %x, %o; ld.global.u32 %v, [%x]; st.global.u32 [%x], %i;",
     "gather": "ld.global.u32 %v, [%x]; mad.wide.u32 %y, %v, 4, %y; st.global.u32 [%y], 1;",
+    "constant": "ld.const.u32 %v, [factor]; st.global.u32 [%y], %v;",
     "count": "atom.global.add.u32 %v, [calls], 1; st.global.u32 [%y], %v;",
     "slow": "again: add.u32 %n, %n, 1; st.global.u32 [%y], %n; setp.ne.u32 %p, %n, 0; @%p bra again;",
 }
-HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n.global .u32 calls = 5;"
+HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n.global .u32 calls = 5; .const .u32 factor;"
 MODULE = ptx.parse(HEADER + "".join(kernel(*each) for each in BODIES.items()), "k.ptx")
 
 
@@ -235,7 +236,7 @@ def test_a_read_before_the_second_stream_was_made_still_counts(gpu):
     x = gpu.given(range(8))
     gpu.device.streams.synchronize()
     gpu.launch("increment", gpu.empty(8), x, 8)
-    gpu.device.submit(operations.fill("cudaMemsetAsync", gpu.view(x), b"\0"), gpu.device.streams.create())
+    gpu.device.submit(operations.fill("cudaMemsetAsync", gpu.view(x, 1, 5), b"\0"), gpu.device.streams.create())
     gpu.only("race")
 
 
@@ -283,3 +284,19 @@ def test_runs_that_confirm_a_race_are_taken_back(gpu):
     assert gpu.launch("shift", y, y, 1999) is Ending.RAN
     assert min(gpu.fetch(y)[1:]) == 11
     assert replayed(gpu.only("race")) == ["race"]
+
+
+def test_an_excused_stray_read_leaves_the_other_checks_on(tmp_path):
+    gpu = Gpu(tmp_path, known_findings={"out_of_bounds_read": "padded"})
+    gpu.launch("increment", y := gpu.empty(8), gpu.given([0]), 2)
+    gpu.fetch(y)
+    assert [each.kind for each in gpu.findings()] == ["out_of_bounds_read", "unwritten_output"]
+
+
+def test_constant_memory_is_followed_across_launches(gpu):
+    factor, y = gpu.device.memory.variable(MODULE, MODULE.variables[1]), gpu.empty(1)
+    gpu.device.submit(operations.copy("cudaMemcpyToSymbol", gpu.view(factor), gpu.view(gpu.empty(1))))
+    gpu.launch("constant", y, y, 1, gpu.device.streams.create())
+    gpu.device.streams.synchronize()
+    gpu.fetch(y)
+    assert [each.kind for each in gpu.findings()] == ["race", "uninitialized_read"]

@@ -52,6 +52,45 @@ FAULTS = """
         torch.zeros(4, device="cuda")
         torch.cuda.synchronize()
 
+    def test_after_a_leak():
+        assert torch.zeros(4, device="cuda").sum() == 0
+
+    def test_many_rows():
+        x, side = torch.zeros(300, 4, device="cuda"), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            for row in x:
+                row.fill_(1)
+        x[0] + 1
+
+    def test_pinned():
+        x, host = torch.ones(4, device="cuda"), torch.zeros(4).pin_memory()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            host.copy_(x, non_blocking=True)
+        host.to("cuda", non_blocking=True)
+
+    def test_graph_of_a_freed_tensor():
+        x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            y = x + 1
+        x = torch.zeros(4, device="cuda")
+        graph.replay()
+
+    @pytest.fixture(scope="module")
+    def large():
+        test_too_large()
+
+    @pytest.mark.parametrize("turn", [1, 2])
+    def test_with_a_large_fixture(large, turn):
+        pass
+
+    def test_fails_before_it_is_too_large():
+        try:
+            assert 1 == 2
+        finally:
+            test_too_large()
+
     def test_too_large():
         x = torch.zeros(1, 1, device="cuda").expand(40_000, 40_000)
         x @ x
@@ -86,7 +125,7 @@ def faults(tmp_path_factory):
     return outcomes, texts, done.stdout, json.loads((folder / "out/report.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["fine", "reuse[True]", "excused"])
+@pytest.mark.parametrize("name", ["fine", "reuse[True]", "after_a_leak", "excused"])
 def test_right_and_excused_tests_pass(faults, name):
     assert faults[0][name] == "PASSED"
 
@@ -100,6 +139,10 @@ def test_right_and_excused_tests_pass(faults, name):
         ("unwritten_but_expected_to_fail", ["uninitialized_read"]),
         ("missing_wait", ["race", "x = torch.ones(4", "x + 1"]),
         ("reuse[False]", ["race", "record_stream"]),
+        ("many_rows", ["race", "row.fill_(1)"]),
+        ("pinned", ["race"]),
+        ("graph_of_a_freed_tensor", ["use_after_free"]),
+        ("fails_before_it_is_too_large", ["1 == 2"]),
         ("not_modelled", ["UNSUPPORTED", "getCurrentBlasHandle"]),
         ("its_own_failure", ["assert tensor("]),
     ],
@@ -113,8 +156,9 @@ def test_a_fault_fails_its_test_and_names_its_lines(faults, name, words):
 def test_work_beyond_the_budget_skips_and_is_counted(faults):
     outcomes, _, printed, report = faults
     assert outcomes["too_large"] == "SKIPPED" and "aten::mm is beyond the budget" in printed
-    assert "0 launches run, 1 skipped, 1 unsupported; 1 known finding excused" in printed
-    assert report["launches"]["skipped"] == 1
+    assert outcomes["with_a_large_fixture[1]"] == outcomes["with_a_large_fixture[2]"] == "SKIPPED"
+    assert "0 launches run, 3 skipped, 1 unsupported; 1 known finding excused" in printed
+    assert report["launches"]["skipped"] == 3
 
 
 def test_a_script_goes_on_after_a_finding(tmp_path):

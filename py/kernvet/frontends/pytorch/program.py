@@ -52,7 +52,7 @@ class TorchProgram(Program):
         deadline: Deadline,
         spare: Iterator[int],
     ) -> Outcome:
-        """Each open branch after the `forced` ones is also traced the other way, and chooses between the two results."""
+        """Each open branch after the `forced` ones is also traced the other way, and chooses between the results."""
         if trace.obstacle:
             raise type(trace.obstacle)(*trace.obstacle.args)
         run = replay.Replay(trace, domain, deadline)

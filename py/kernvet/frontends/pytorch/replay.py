@@ -210,7 +210,7 @@ class _Memory:
             is_tracked,
             region is not None,
             None,
-            contents=region and region.contents,
+            contents=region.contents if region else None,
             is_replayed=True,
         )
 

@@ -79,7 +79,10 @@ def begin(launch: Launch, op: MicroOp, region: RegionTable, length: int, alignme
 def may_read(launch: Launch, op: MicroOp, address: int, length: int, alignment: int) -> bool:
     region = as_region(address)
     if region.is_read_only or not launch.keeps_shadows:
-        region.sample_read = as_accesses(launch.accesses).offsets[0] + 1
+        accesses = as_accesses(launch.accesses)
+        region.first_read = min(region.first_read, accesses.offsets[0])
+        region.last_read = max(region.last_read, accesses.offsets[accesses.count - 1] + length)
+        region.bytes_read += accesses.count * length
         return True
     is_ready = begin(launch, op, region, length, alignment)
     return is_ready and not call(launch.check_reads, launch.order, address, launch.accesses)

@@ -93,7 +93,10 @@ def read(target: Target, access: Access) -> Value:
     lanes, flags = target.lanes, target.lanes.machine.flags
     value = target.region.contents.get(target.elements, access.size)
     if target.region.table.is_read_only:
-        target.region.table.sample_read = target.elements.item(0) * access.size + 1
+        table, elements = target.region.table, target.elements
+        table.first_read = min(table.first_read, elements.item(0) * access.size)
+        table.last_read = max(table.last_read, (elements.item(-1) + 1) * access.size)
+        table.bytes_read += elements.size * access.size
         return value
     if not (access.kind & OBSERVES and (parts := strong_parts(target, access, value))):
         return races.check_read(target, access, value, remembers=True)

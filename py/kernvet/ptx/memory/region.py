@@ -51,6 +51,7 @@ class Region:
         self.stride = -(-size // LARGEST_GRANULE) * LARGEST_GRANULE
         self._bytes = copies * self.stride
         self.table = RegionTable(size=size, stride=self.stride, owner=owner, space=SPACE_CODES.get(space, 0), shift=-1)
+        self.table.first_read = size
         self.table.finds_races = domain.judges_order and owner is not Owner.THREAD
         data = sparse.zeros((self._bytes,), np.uint8) if data is None else data
         self.contents = Contents(domain, data, self.table)
@@ -78,7 +79,7 @@ class Region:
 
     def write_in_place(self, is_blank: bool) -> UndoLog:
         self.undo = UndoLog(self.table.array("data"), is_blank)
-        self.table.undo, self.table.first_read = self.undo.table.address, self.size
+        self.table.undo = self.undo.table.address
         return self.undo
 
     def renew(self) -> None:

@@ -66,8 +66,8 @@ class RegionTable(Struct):
     undo: int
     first_read: int
     last_read: int
-    # For a read-only region, which has no shadow: one more than the offset of some read.
-    sample_read: int
+    # For a read-only region, which has no shadow. There those two go by the first and the last lane of each access.
+    bytes_read: int
     # Whether only Python may access it.
     is_special: int
     # For a view, a byte for each element that tells cells from gaps, or else 0.

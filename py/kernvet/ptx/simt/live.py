@@ -117,6 +117,7 @@ class LiveArguments:
     def __init__(self, machine: Machine, entry: str, live: Live) -> None:
         self._machine, self._memory = machine, live.memory
         self._regions: dict[int, Region] = {}
+        self._constants: list[tuple[int, Region]] = []
         self.parameters: dict[Variable, Region] = {}
         self.outcome = LiveOutcome(hazards=machine.hazards)
         live.begin(self.outcome)
@@ -172,8 +173,9 @@ class LiveArguments:
             region = self._map(mapped)
             assert region is not None
             return region
-        region = self._region(mapped._replace(is_tracked=False), variable.space)
+        region = self._region(mapped, variable.space)
         region.is_presumed_read_only = False
+        self._constants.append((mapped.address, region))
         return self._machine.addresses.place(region)
 
     def _survives(self, finding: Finding) -> bool:
@@ -192,7 +194,7 @@ class LiveArguments:
         outcome.rounds = machine.table.rounds
 
         outcome.site = site = partial(_site, machine)
-        for address, region in self._regions.items():
+        for address, region in (*self._regions.items(), *self._constants):
             record, self._granules[region.name] = region.table.undefined_read, region.granule
             outcome.uses.append(Use(address, region, site("read", record) if record else None))
             if not (region.table.is_read_only or machine.keeps_shadows):

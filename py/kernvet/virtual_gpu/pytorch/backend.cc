@@ -15,6 +15,9 @@ int64_t (*kernvet_forward)(const char* request, int64_t first, int64_t second);
 }
 
 namespace at {
+// Its header brings in all of ATen.
+namespace native { void resize_bytes_cpu(StorageImpl* storage, size_t size); }
+
 namespace {
 
 const Device kOnly(DeviceType::CUDA, 0);
@@ -166,6 +169,13 @@ Allocator* kernvet_allocator() { return &device_memory; }
 void kernvet_advance(DeviceGenerator* generator, uint64_t increment, uint64_t* seed, uint64_t* offset) {
   *seed = generator->state[0];
   *offset = std::exchange(generator->state[1], generator->state[1] + (increment + 3) / 4 * 4);
+}
+
+bool kernvet_resize(StorageImpl* storage, size_t size) try {
+  native::resize_bytes_cpu(storage, size);
+  return true;
+} catch (const c10::Error&) {
+  return false;
 }
 
 int64_t kernvet_current_stream() { return current_stream; }

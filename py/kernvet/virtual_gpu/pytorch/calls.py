@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
+from kernvet.spec.dtypes import PRED, Array
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.virtual_gpu import computations, worlds
 from kernvet.virtual_gpu.allocations import Origin, View
@@ -13,57 +15,13 @@ from kernvet.virtual_gpu.device import Device
 from kernvet.virtual_gpu.memory import require_room
 from kernvet.virtual_gpu.operations import Computation
 from kernvet.virtual_gpu.pytorch import generators
-from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS, Kernel
-from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, mapped, on_host, view_of, within, without_modes
+from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS
+from kernvet.virtual_gpu.pytorch.schemas import GATHERING, ON_EITHER, SCATTERING, STATISTICS, Operator
+from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, frozen, mapped, on_host, view_of, within, without_modes
 from kernvet.virtual_gpu.worlds import ACTUAL, World
 
-# These write their first argument without reading it.
-_OVERWRITING = frozenset(
-    [
-        "copy_",
-        "fill_",
-        "zero_",
-        "normal_",
-        "uniform_",
-        "random_",
-        "bernoulli_",
-        "exponential_",
-        "cauchy_",
-        "geometric_",
-        "log_normal_",
-        "_foreach_zero_",
-        "_foreach_copy_",
-    ]
-)
-# Arguments that may be on the CPU, beside tensors of no dimensions.
-_ON_EITHER = {
-    "copy_": ("self", "src"),
-    "_foreach_copy_": ("self", "src"),
-    **dict.fromkeys(("index", "_index_put_impl_", "_unsafe_index"), ("indices",)),
-    **dict.fromkeys(("_ctc_loss", "_ctc_loss_backward"), ("targets", "input_lengths", "target_lengths")),
-}
 # Generous, so that only a product that is far beyond the budget is refused untried.
 _OPERATIONS_A_SECOND = 1e11
-
-
-class Operator:
-    def __init__(self, op: Any, kernel: Kernel | None) -> None:
-        self.op, self.kernel = op, kernel
-        self.packet: str = op.overloadpacket.__name__
-        self.name = f"aten::{self.packet}"
-        formals = op._schema.arguments
-        self.formals: list[str] = [formal.name for formal in formals]
-        written = [formal for formal in formals if formal.alias_info and formal.alias_info.is_write]
-        self.outs = {formal.name for formal in written if formal.kwarg_only}
-        # Batch norm's schemas do not own up to its running statistics.
-        self.updated = {formal.name for formal in written} - self.outs | {"running_mean", "running_var"}
-        self.unread = self.outs | ({"self"} if self.packet in _OVERWRITING else set())
-        # Python is handed a number where C++ has wrapped one as a tensor, and few operators take it back.
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(self.packet)
-        self.tensors = [formal.name for formal in formals if str(formal.type) == "Tensor" and not takes_numbers]
-        self.is_random = torch.Tag.nondeterministic_seeded in op.tags
-        self.synchronizes = not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(op.tags)
-        self.synchronizes &= self.packet != "index"
 
 
 class Call:
@@ -75,6 +33,12 @@ class Call:
                 dtype = torch.result_type(within(arguments)[0], number)
                 self.given[name] = torch.tensor(number, dtype=dtype, device=CPU)
         self.caller = python_caller()
+        # Batch norm's schemas do not own up to its running statistics.
+        is_training = "backward" not in operator.packet and self.given.get("training", "no_" not in operator.packet)
+        self.updated = operator.updated | STATISTICS if is_training else operator.updated - STATISTICS
+        indices = within(self.given.get("indices")) if operator.packet in ("index", "_index_put_impl_") else ()
+        # The host has to count a mask's cells.
+        self.synchronizes = operator.synchronizes or any(each.dtype in (torch.bool, torch.uint8) for each in indices)
         self._reads: list[View] = []
         self._updates: list[View] = []
         self.writes_host = self._reads_host = False
@@ -82,15 +46,15 @@ class Call:
             for tensor in within(value):
                 if not tensor.is_cuda:
                     self._admit(name, tensor)
-                elif name not in operator.outs:
+                if name not in operator.outs and (tensor.is_cuda or gpu.memory.find(tensor.data_ptr())):
                     view = view_of(tensor)
                     self._reads += [view] * (name not in operator.unread)
-                    self._updates += [view] * (name in operator.updated)
+                    self._updates += [view] * (name in self.updated)
 
     def _admit(self, name: str, tensor: torch.Tensor) -> None:
         operator = self.operator
-        is_written = name in operator.updated or name in operator.outs
-        if name in _ON_EITHER.get(operator.packet, ()):
+        is_written = name in self.updated or name in operator.outs
+        if name in ON_EITHER.get(operator.packet, ()):
             self.writes_host |= is_written
             self._reads_host |= not is_written
         elif (tensor.dim() or is_written) and not (operator.packet == "cat" and tensor.shape == (0,)):
@@ -103,9 +67,7 @@ class Call:
         gpu, operator, stream = self._gpu, self.operator, self._gpu.streams.current
         if operator.kernel is None:
             raise Unsupported("this operator has no kernel for the CPU, which stands in for the GPU's")
-        blocks = operator.synchronizes or (
-            (self.writes_host or self._reads_host) and not self.given.get("non_blocking")
-        )
+        blocks = self.synchronizes or ((self.writes_host or self._reads_host) and not self.given.get("non_blocking"))
         if stream.capture is not None:
             if blocks:
                 raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
@@ -116,7 +78,14 @@ class Call:
             gpu.reporter.report_undefined(origin, "reaches the host", self.caller)
             origin = None
         others = self._in_other_worlds(origin) if origin else []
+        is_picky = operator.packet in SCATTERING and gpu.streams.are_many and not origin
+        before = ACTUAL.cells(self._updates[0]).copy() if is_picky else None
         actual = self._compute(ACTUAL)
+        if before is not None:
+            changed = (before != ACTUAL.cells(self._updates[0])).any(-1)
+            self._reads[0] = self._updates[0] = self._updates[0]._replace(only=changed)
+        elif operator.packet in GATHERING and gpu.streams.are_many and self.given["self"].is_cuda:
+            self._reads[0] = self._reads[0]._replace(only=self._gathered())
         if origin and (not others or any(_outline(each) != _outline(actual) for _, each in others)):
             gpu.reporter.report_undefined(origin, f"decides the result of {operator.name}", self.caller)
             origin, others = None, []
@@ -137,6 +106,16 @@ class Call:
         """Into positional arguments and keywords."""
         items = list(given.items())
         return [value for _, value in items[: self._count]], dict(items[self._count :])
+
+    def _gathered(self) -> Array:
+        """Which elements the operator picks, as it shows on their numbers."""
+        source = self.given["self"]
+        given = {name: mapped(lambda each: on_host(each, ACTUAL, {}), value) for name, value in self.given.items()}
+        given["self"] = torch.arange(source.numel(), device=CPU).view(source.shape)
+        arguments, _ = self.split(given)
+        picked = np.zeros(source.numel(), PRED)
+        picked[self.operator.op.overloadpacket(*arguments).numpy()] = True
+        return picked.reshape(tuple(source.shape))
 
     def _require_budget(self) -> None:
         size, deadline = sum(view.extent for view in (*self._reads, *self._updates)), self._gpu.deadline
@@ -215,6 +194,9 @@ class Call:
     def _capture(self) -> Any:
         result, targets = self._allocate(*self._compute(World(0), torch.device("meta")))
         writes = self._updates + list(map(view_of, targets))
+        # A graph knows addresses, and neither keeps its tensors alive nor follows what becomes of them.
+        self.given = {name: mapped(frozen, value) for name, value in self.given.items()}
+        targets = list(map(frozen, targets))
 
         def run(world: World) -> None:
             with torch.no_grad(), without_modes():

@@ -91,6 +91,8 @@ def host_kernel(op: Any) -> Kernel | None:
         return kernel
     if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), "CPU"):
         return _decomposition(op)
+    if name.removesuffix("_") in ("div", "floor_divide", "remainder", "fmod"):
+        return partial(_dividing, op)
     if name.removesuffix("_") in _ACCUMULATING:
         return partial(_widened, op, name.removesuffix("_"))
     return op  # type: ignore[no-any-return]
@@ -102,7 +104,21 @@ def _decomposition(op: Any) -> Kernel | None:
     return decomposition_table.get(op)  # type: ignore[no-any-return]
 
 
+def _dividing(op: Any, dividend: Any, divisor: Any, *others: Any, **keywords: Any) -> Any:
+    """A GPU gives some number for an integer divided by zero."""
+    try:
+        return op(dividend, divisor, *others, **keywords)
+    except RuntimeError as error:
+        if "ZeroDivisionError" not in str(error) or op._schema.arguments[0].alias_info:
+            raise
+    return op(dividend, divisor + (divisor == 0), *others, **keywords)
+
+
 def _widened(op: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+    if name in ("mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot") and not (
+        arguments[1].is_floating_point() or arguments[1].is_complex()
+    ):
+        raise NotImplementedError(f'"{name}_cuda" not implemented for {arguments[1].dtype}')
     floats = [each for each in within(arguments) if each.is_floating_point()]
     narrow = next((each.dtype for each in floats if each.dtype in _NARROW), None)
     wider = torch.float64 if name.startswith(_SUMMING_IN_A_ROW) else torch.float32

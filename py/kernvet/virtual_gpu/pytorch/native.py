@@ -61,4 +61,5 @@ def load(spec: ModuleSpec) -> None:
 def library() -> ctypes.CDLL:
     loaded = _loaded[0]
     loaded.kernvet_current_stream.restype = loaded.kernvet_next_freed.restype = ctypes.c_int64
+    loaded.kernvet_resize.restype, loaded.kernvet_resize.argtypes = ctypes.c_bool, (ctypes.c_void_p, ctypes.c_size_t)
     return loaded

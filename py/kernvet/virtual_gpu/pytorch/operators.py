@@ -1,6 +1,7 @@
 """PyTorch's own operators on the virtual GPU: each runs on the CPU, and is checked like any other work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -9,9 +10,10 @@ import torch
 from kernvet.support import deadlines
 from kernvet.support.errors import Undecided, Unsupported
 from kernvet.virtual_gpu import device, worlds
-from kernvet.virtual_gpu.pytorch import requests
-from kernvet.virtual_gpu.pytorch.calls import Call, Operator
+from kernvet.virtual_gpu.pytorch import native, requests
+from kernvet.virtual_gpu.pytorch.calls import Call
 from kernvet.virtual_gpu.pytorch.host_kernels import host_kernel
+from kernvet.virtual_gpu.pytorch.schemas import Operator
 from kernvet.virtual_gpu.pytorch.tensors import without_modes
 
 Kernel = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -38,16 +40,33 @@ def kernel_of(name: str) -> Kernel:
 
 
 def _resize(op: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """A storage that grows is copied to a new allocation."""
-    memory, tensor = device.current().memory, arguments[0]
-    storage = next((each for each in arguments[1:] if isinstance(each, torch.UntypedStorage)), tensor.untyped_storage())
+    storages = (each for each in arguments[1:] if isinstance(each, torch.UntypedStorage))
+    with _maybe_moved(next(storages, arguments[0].untyped_storage())):
+        return op._op_dk(_CPU_KEY, *arguments, **keywords)
+
+
+def resize_storage(storage: torch.UntypedStorage, size: int) -> Any:
+    if storage.device.type != "cuda":
+        return _CORE.StorageBase.resize_(storage, size)
+    with _maybe_moved(storage):
+        if size < 0 or not native.library().kernvet_resize(storage._cdata, size):
+            raise RuntimeError(f"cannot resize the storage to {size} bytes")
+    return storage
+
+
+@contextmanager
+def _maybe_moved(storage: torch.UntypedStorage) -> Iterator[None]:
+    """A storage that changes its size is copied to a new allocation."""
+    memory = device.current().memory
     before = memory.find(storage.data_ptr())
     validity = before.validity if before else None
-    result = op._op_dk(_CPU_KEY, *arguments, **keywords)
+    yield
     after = memory.find(storage.data_ptr())
     if before and after and after is not before and not (validity and validity.defined is None):
-        worlds.define_bytes(after, 0, before.size, validity.defined if validity else None)
-    return result
+        size = min(before.size, after.size)
+        worlds.define_bytes(
+            after, 0, size, validity.defined[:size] if validity and validity.defined is not None else None
+        )
 
 
 def _run(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -35,7 +35,8 @@ def install() -> None:
     toolkit.reclaim_allocator()
     properties = runtime.DeviceProperties()
     vars(torch.cuda).update(_get_device_properties=lambda index: properties, _device_count_nvml=lambda: 1)
-    torch.UntypedStorage.__new__ = _new_storage  # type: ignore[method-assign,assignment]
+    storage: Any = torch.UntypedStorage
+    storage.__new__, storage.resize_ = _new_storage, operators.resize_storage
     core._set_cudnn_enabled(False)
     vars(torch.autograd)["_supported_activities"] = lambda: {core._profiler.ProfilerActivity.CPU}
     # The device's own thread would hide the line that called `backward`.

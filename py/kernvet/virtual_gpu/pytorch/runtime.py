@@ -116,6 +116,11 @@ def _streams(core: Any) -> dict[str, object]:
                 raise ValueError("Both events must be recorded before calculating elapsed time.")
             return requests.requests().nanoseconds(self.event_id, end.event_id) / 1e6
 
+    def synchronize() -> None:
+        if any(each.capture is not None for each in streams):
+            raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+        streams.synchronize()
+
     def set_stream(stream_id: int, device_index: int, device_type: int) -> None:
         core._accelerator_setStream(StreamBase(stream_id=stream_id))
 
@@ -130,7 +135,7 @@ def _streams(core: Any) -> dict[str, object]:
         "_cuda_getDefaultStream": _answering((0, 0, _DEVICE_TYPE)),
         "_cuda_getStreamFromExternal": lambda handle, index: (handle, 0, _DEVICE_TYPE),
         "_cuda_isCurrentStreamCapturing": lambda: streams.current.capture is not None,
-        "_cuda_synchronize": streams.synchronize,
+        "_cuda_synchronize": synchronize,
     }
 
 
@@ -139,8 +144,15 @@ def _memory() -> dict[str, object]:
 
     def statistics(index: int) -> dict[str, object]:
         requests.requests().collect_freed()
-        sizes = {"all": {"current": gpu.memory.bytes_in_use, "peak": gpu.memory.peak_bytes}}
-        return dict.fromkeys(("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"), sizes)
+        nothing = dict.fromkeys(("current", "peak", "allocated", "freed"), 0)
+        pools = dict.fromkeys(("all", "large_pool", "small_pool"), nothing)
+        sizes = pools | {"all": nothing | {"current": gpu.memory.bytes_in_use, "peak": gpu.memory.peak_bytes}}
+        return {
+            **dict.fromkeys(("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"), sizes),
+            **dict.fromkeys(("inactive_split_bytes", "allocation", "active", "segment", "inactive_split"), pools),
+            **dict.fromkeys(("oversize_allocations", "oversize_segments"), nothing),
+            **dict.fromkeys(("num_ooms", "num_alloc_retries"), 0),
+        }
 
     def reset_peak(index: int) -> None:
         requests.requests().collect_freed()

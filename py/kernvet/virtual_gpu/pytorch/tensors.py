@@ -45,6 +45,15 @@ def on_host(tensor: torch.Tensor, world: World, storages: dict[int, Any]) -> tor
     return alias
 
 
+def frozen(tensor: torch.Tensor) -> torch.Tensor:
+    """On the device, the same bytes with no owner. On the CPU, a copy unless the device can reach it."""
+    if not tensor.is_cuda and device.current().memory.find(tensor.data_ptr()) is None:
+        return tensor.clone()
+    storage = tensor.untyped_storage()
+    unowned = _CORE._construct_storage_from_data_pointer(storage.data_ptr(), tensor.device, storage.nbytes())
+    return tensor.new_empty(0).set_(unowned, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
 def mapped(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     """Arguments and results hold tensors no deeper than in a list."""
     if isinstance(value, torch.Tensor):

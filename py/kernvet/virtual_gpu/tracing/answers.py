@@ -34,7 +34,6 @@ def run(
     functions.loaded(request.source)
     torch.cuda.init()
     torch.manual_seed(0)
-    gpu.streams.synchronize()
     recorder = gpu.observer = Recorder(gpu.memory, path) if is_traced else None
     given = _arguments(request, inputs)
     try:

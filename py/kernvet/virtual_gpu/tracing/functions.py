@@ -28,7 +28,7 @@ def loaded(source: Source) -> Callable[..., Any]:
         )
     except (ImportError, AttributeError) as error:
         raise InputError(f"the function cannot be loaded: {error}", source.name, "Give its file as `src`.") from None
-    return function.to(GPU) if isinstance(function, torch.nn.Module) else function  # type: ignore[no-any-return]
+    return function.to(GPU) if isinstance(function, torch.nn.Module) else function
 
 
 def body_of(source: Source) -> Any:
@@ -103,8 +103,8 @@ def flattened(returned: Any) -> list[Any]:
 
 def _gradients(outputs: Mapping[str, Any], given: Mapping[str, Any], wanted: list[str]) -> dict[str, torch.Tensor]:
     """Through `backward`, since some kernels set `.grad` themselves."""
-    pairs = [(each, given.get(name + GRADIENT)) for name, each in outputs.items() if each.requires_grad]
-    pairs = [(each, upstream) for each, upstream in pairs if upstream is not None and upstream.shape == each.shape]
+    pairs = [(each, given[name + GRADIENT]) for name, each in outputs.items() if name + GRADIENT in given]
+    pairs = [(each, upstream) for each, upstream in pairs if each.requires_grad and upstream.shape == each.shape]
     if pairs:
         torch.autograd.backward([each for each, _ in pairs], [upstream.to(each.dtype) for each, upstream in pairs])
     return {

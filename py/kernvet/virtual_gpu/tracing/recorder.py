@@ -108,14 +108,10 @@ class Recorder:
         if operator.is_random:
             raise Unsupported(f"{operator.name} is random, so there is no one right result")
         given = [(name, each) for name, value in call.given.items() for each in within(value) if each.is_cuda]
-        updates_statistics = "backward" not in operator.packet and call.given.get(
-            "training", "no_" not in operator.packet
-        )
-        updated = operator.updated - (set() if updates_statistics else {"running_mean", "running_var"})
         read = [each for name, each in given if name not in operator.unread]
-        written = [*(each for name, each in given if name in updated or name in operator.outs), *fresh]
+        written = [*(each for name, each in given if name in call.updated or name in operator.outs), *fresh]
         gives = [self.tensor(each, is_written=True) for each in written]
-        if not read or operator.synchronizes or call.writes_host:
+        if not read or call.synchronizes or call.writes_host:
             steps += [HostRead(self.tensor(each), values_of(each), place) for each in read]
             steps += map(Constant, gives, map(values_of, written))
             return

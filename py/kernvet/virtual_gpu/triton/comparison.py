@@ -52,19 +52,21 @@ def between_repeats(once: Cells, twice: Cells) -> Difference | None:
     offsets = np.flatnonzero(_changed(once, twice) & once.is_defined)
     if dtypes.is_float(once.values.dtype):
         first, second = once.values[offsets].astype(F64), twice.values[offsets].astype(F64)
-        offsets = offsets[~np.isclose(first, second, _ULPS * _epsilon(once.values), 0, equal_nan=True)]
+        # In 16 bits, a real update may be no more than two.
+        ulps = _ULPS if once.values.itemsize > 2 else 1
+        offsets = offsets[~np.isclose(first, second, ulps * _epsilon(once.values), 0, equal_nan=True)]
     return _difference(once, twice, offsets)
 
 
 @np.errstate(all="ignore")
-def between_configs(before: Cells, one: Cells, other: Cells, noise: Noise) -> Difference | None:
+def between_configs(before: Cells, one: Cells, other: Cells, noise: Noise, has_atomics: bool) -> Difference | None:
     """After a run of each of two configs. Cells that only one of them defines are for `left_undefined`."""
     both = one.is_defined & other.is_defined
     offsets = _beyond_noise(one, other, np.flatnonzero(both & _changed(one, other)), noise)
     if not len(offsets) or has_other_layout(before, one, other, noise):
         return None
     touched = both & (_changed(before, one) | _changed(before, other))
-    if _are_rearranged(one.values[touched], other.values[touched], noise):
+    if _are_rearranged(one.values[touched], other.values[touched], has_atomics):
         return None
     return _difference(one, other, offsets)
 
@@ -83,10 +85,12 @@ def has_other_layout(before: Cells, one: Cells, other: Cells, noise: Noise) -> b
     return bool(more >= _OTHER_LAYOUT * fewer and 2 * len(_beyond_noise(one, other, common, noise)) > len(common))
 
 
-def _are_rearranged(first: Array, second: Array, noise: Noise) -> bool:
-    """Partial sums that are divided otherwise among the blocks, or integers in slots that an atomic hands out."""
+def _are_rearranged(first: Array, second: Array, has_atomics: bool) -> bool:
+    """Partial sums that are divided otherwise among the blocks, or values in slots that an atomic hands out."""
+    if np.array_equal(np.sort(first), np.sort(second)):
+        return has_atomics
     if not dtypes.is_float(first.dtype):
-        return np.array_equal(np.sort(first), np.sort(second))
+        return False
     steps = first.astype(F64) - second.astype(F64)
     # The errors of a wrong config would add up as a random walk, to about their norm.
     return bool(abs(steps.sum()) <= max(_LEAST_NOISE, 2 * _epsilon(first)) * np.linalg.norm(steps) < np.inf)

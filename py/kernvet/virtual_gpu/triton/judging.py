@@ -25,6 +25,7 @@ class Result:
     """Of one config: the allocations that it wrote, just before its launch and just after."""
 
     config: str
+    has_atomics: bool = False
     before: dict[Allocation, State] = field(default_factory=dict)
     after: dict[Allocation, State] = field(default_factory=dict)
 
@@ -48,7 +49,7 @@ class Judge:
                 continue
             before = argument.cells(allocation)
             first, second = (argument.cells(each.after.get(allocation, allocation)) for each in (winner, other))
-            if difference := comparison.between_configs(before, first, second, self._noise):
+            if difference := comparison.between_configs(before, first, second, self._noise, winner.has_atomics):
                 details = [
                     f"It is {difference.first} with {winner.config}",
                     f"  and {difference.second} with {other.config}.",

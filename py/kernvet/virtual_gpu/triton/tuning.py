@@ -35,6 +35,7 @@ class _Run:
 
     def submit(self, launch: Launch, stream: Stream) -> None:
         self.launch, started, gpu = launch, deadlines.now(), device.current()
+        self.result.has_atomics = "atom" in launch.module.inventory(launch.entry).opcodes
         deadline = None if self.most_seconds is None else gpu.deadline.within(self.most_seconds)
         trial = Trial(f"The autotuner's config is {self.result.config}.", deadline, self._before_commit)
         ending = gpu.submit(replace(launch, trial=trial), stream)

@@ -19,6 +19,7 @@ _EXECUTABLES = Handles[dict[Node, Node]]("InvalidValue")
 _NODES = Handles[Node]("InvalidValue")
 _handles: dict[Node, int] = {}
 _capture_numbers = itertools.count(1)
+_last_launches: dict[int, Clock] = {}
 _branches: dict[Stream, list[Stream]] = {}
 _TOPOLOGY_CHANGED = 2
 
@@ -232,7 +233,17 @@ def _upload(executable: int) -> None:
 
 @exports("cudaGraphLaunch", "cuGraphLaunch")
 def _launch(executable: int, handle: int) -> None:
-    queues.enqueue("Graph", partial(_run, list(_EXECUTABLES[executable].values())), stream_of(handle))
+    queues.enqueue(
+        "Graph", partial(_run_in_turn, executable, list(_EXECUTABLES[executable].values())), stream_of(handle)
+    )
+
+
+def _run_in_turn(executable: int, nodes: list[Node], stream: Stream) -> None:
+    """A launch of a graph follows its earlier ones, on whatever stream."""
+    streams = device.current().streams
+    streams.wait(stream, _last_launches.get(executable, {}))
+    _run(nodes, stream)
+    _last_launches[executable] = streams.record(stream)
 
 
 def _run(nodes: list[Node], stream: Stream) -> None:
