@@ -92,7 +92,7 @@ FAULTS = """
             test_too_large()
 
     def test_too_large():
-        x = torch.zeros(1, 1, device="cuda").expand(40_000, 40_000)
+        x = torch.zeros(1, 1, device="cuda").expand(100_000, 100_000)
         x @ x
 
     def test_not_modelled():
@@ -119,7 +119,7 @@ def faults(tmp_path_factory):
     line = next(at for at, text in enumerate(FAULTS.splitlines()) if "# excused" in text)
     known = f'[known_findings]\n"uninitialized_read at test_faults.py:{line}" = "on purpose"'
     write(folder, {"test_faults.py": FAULTS, "kernvet.toml": known})
-    done = pytest_on_gpu(folder, "--kernvet-gpu=sm_80", "--kernvet-seconds=5", "--kernvet-out=out", "-v", "-rs")
+    done = pytest_on_gpu(folder, "--kernvet-gpu=sm_80", "--kernvet-out=out", "-v", "-rs")
     outcomes = dict(re.findall(r"::test_(\S+) ([A-Z]+)", done.stdout))
     texts = dict(re.findall(r"(?s)_ test_(\S+) _+\n(.*?)(?=\n__|\n==)", done.stdout))
     return outcomes, texts, done.stdout, json.loads((folder / "out/report.json").read_text())

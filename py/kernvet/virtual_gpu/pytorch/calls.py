@@ -1,27 +1,20 @@
 """One call of one of PyTorch's operators."""
 
-import math
 from typing import Any
 
-import numpy as np
 import torch
 
-from kernvet.spec.dtypes import PRED, Array
-from kernvet.support.errors import Undecided, Unsupported
+from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import computations, worlds
-from kernvet.virtual_gpu.allocations import Origin, View
+from kernvet.virtual_gpu.allocations import View
 from kernvet.virtual_gpu.callers import python_caller
 from kernvet.virtual_gpu.device import Device
-from kernvet.virtual_gpu.memory import require_room
 from kernvet.virtual_gpu.operations import Computation
-from kernvet.virtual_gpu.pytorch import generators
-from kernvet.virtual_gpu.pytorch.host_kernels import PRODUCTS
-from kernvet.virtual_gpu.pytorch.schemas import GATHERING, ON_EITHER, SCATTERING, STATISTICS, Operator
+from kernvet.virtual_gpu.pytorch import footprints, generators
+from kernvet.virtual_gpu.pytorch.estimates import require_budget
+from kernvet.virtual_gpu.pytorch.schemas import ON_EITHER, STATISTICS, Operator
 from kernvet.virtual_gpu.pytorch.tensors import CPU, GPU, frozen, mapped, on_host, view_of, within, without_modes
 from kernvet.virtual_gpu.worlds import ACTUAL, World
-
-# Generous, so that only a product that is far beyond the budget is refused untried.
-_OPERATIONS_A_SECOND = 1e11
 
 
 class Call:
@@ -72,20 +65,13 @@ class Call:
             if blocks:
                 raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
             return self._capture()
-        self._require_budget()
+        require_budget(operator, self._reads or self._updates, gpu.deadline)
         origin = computations.first_origin(self._reads)
         if origin and self.writes_host:
             gpu.reporter.report_undefined(origin, "reaches the host", self.caller)
             origin = None
-        others = self._in_other_worlds(origin) if origin else []
-        is_picky = operator.packet in SCATTERING and gpu.streams.are_many and not origin
-        before = ACTUAL.cells(self._updates[0]).copy() if is_picky else None
-        actual = self._compute(ACTUAL)
-        if before is not None:
-            changed = (before != ACTUAL.cells(self._updates[0])).any(-1)
-            self._reads[0] = self._updates[0] = self._updates[0]._replace(only=changed)
-        elif operator.packet in GATHERING and gpu.streams.are_many and self.given["self"].is_cuda:
-            self._reads[0] = self._reads[0]._replace(only=self._gathered())
+        others = self._in_other_worlds() if origin else []
+        actual = self._compute_for_real()
         if origin and (not others or any(_outline(each) != _outline(actual) for _, each in others)):
             gpu.reporter.report_undefined(origin, f"decides the result of {operator.name}", self.caller)
             origin, others = None, []
@@ -107,36 +93,20 @@ class Call:
         items = list(given.items())
         return [value for _, value in items[: self._count]], dict(items[self._count :])
 
-    def _gathered(self) -> Array:
-        """Which elements the operator picks, as it shows on their numbers."""
-        source = self.given["self"]
-        given = {name: mapped(lambda each: on_host(each, ACTUAL, {}), value) for name, value in self.given.items()}
-        given["self"] = torch.arange(source.numel(), device=CPU).view(source.shape)
-        arguments, _ = self.split(given)
-        picked = np.zeros(source.numel(), PRED)
-        picked[self.operator.op.overloadpacket(*arguments).numpy()] = True
-        return picked.reshape(tuple(source.shape))
+    def _compute_for_real(self) -> "_Computed":
+        """Narrows the first view of an indexed operator to what it picks, if there is a stream to tell apart."""
+        packet = self.operator.packet if self._gpu.streams.are_many else ""
+        before = ACTUAL.cells(self._updates[0]).copy() if packet in footprints.SCATTERING else None
+        computed = self._compute(ACTUAL)
+        if before is not None:
+            changed = (before != ACTUAL.cells(self._updates[0])).any(-1)
+            self._reads[0] = self._updates[0] = self._updates[0]._replace(only=changed)
+        elif packet in footprints.GATHERING:
+            source, *others = self.split(self.given)[0]
+            self._reads[0] = self._reads[0]._replace(only=footprints.gathered(self.operator.op, source, others))
+        return computed
 
-    def _require_budget(self) -> None:
-        size, deadline = sum(view.extent for view in (*self._reads, *self._updates)), self._gpu.deadline
-        deadline.check("PyTorch's operators ran")
-        if self.operator.packet in PRODUCTS and len(matrices := [v for v in self._reads if len(v.shape) > 1]) > 1:
-            left, right = (
-                (view.shape for view in matrices[:2])
-                if "scaled" in self.operator.packet
-                else (view.shape for view in matrices[-2:])
-            )
-            size += 4 * math.prod(left[:-1]) * right[-1]
-            if (
-                seconds := 2 * math.prod(left) * right[-1] / _OPERATIONS_A_SECOND / torch.get_num_threads()
-            ) > deadline.seconds_left:
-                raise Undecided(
-                    f"the product would take over {seconds:,.0f} s, and {deadline.seconds_left:.0f} s are left"
-                )
-        # A result is made on the CPU and then copied, and narrow types are widened.
-        require_room(3 * size)
-
-    def _in_other_worlds(self, origin: Origin) -> list[tuple[World, "_Computed"]]:
+    def _in_other_worlds(self) -> list[tuple[World, "_Computed"]]:
         """None of them, if garbage makes the operator fail."""
         others = [World(number) for number in worlds.OTHERS]
         for world in others:
@@ -214,16 +184,9 @@ def _store(world: World, targets: list[torch.Tensor], computed: _Computed) -> No
     result, originals, outs = computed
     sources = outs + [each for each in within(result) if id(each) not in originals]
     for target, source in zip(targets, sources, strict=True):
-        alias = on_host(target, world, {})
-        if 0 in target.stride():
-            alias, source = (
-                each.as_strided(
-                    [n if step else min(n, 1) for n, step in zip(target.shape, target.stride(), strict=True)],
-                    each.stride(),
-                )
-                for each in (alias, source)
-            )
-        alias.copy_(source)
+        # A result may be expanded, and `copy_` writes no element twice.
+        once = tuple(slice(None if step else 1) for step in target.stride())
+        on_host(target, world, {})[once].copy_(source[once])
 
 
 def _outline(computed: _Computed) -> str:

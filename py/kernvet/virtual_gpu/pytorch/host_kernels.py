@@ -12,71 +12,21 @@ from kernvet.virtual_gpu.pytorch.tensors import mapped, within
 Kernel = Callable[..., Any]
 
 _NARROW = (torch.float16, torch.bfloat16)
-PRODUCTS = frozenset(
-    [
-        "mm",
-        "bmm",
-        "addmm",
-        "baddbmm",
-        "addbmm",
-        "mv",
-        "addmv",
-        "dot",
-        "vdot",
-        "_addmm_activation",
-        "_int_mm",
-        "_scaled_mm",
-    ]
-)
+_PRODUCTS = "mm bmm addmm baddbmm addbmm mv addmv dot vdot _addmm_activation _int_mm _scaled_mm"
+PRODUCTS = frozenset(_PRODUCTS.split())
+_SUMMING = """convolution _convolution convolution_backward native_layer_norm_backward native_batch_norm_backward
+    batch_norm_backward native_group_norm native_group_norm_backward _softmax _log_softmax _softmax_backward_data
+    _log_softmax_backward_data embedding_dense_backward nll_loss_forward nll_loss2d_forward sum nansum mean prod var
+    std var_mean std_mean norm linalg_vector_norm trace avg_pool2d avg_pool3d avg_pool2d_backward avg_pool3d_backward
+    _adaptive_avg_pool2d _adaptive_avg_pool3d max_pool2d_with_indices_backward _fft_r2c _cdist_forward grid_sampler_2d
+    grid_sampler_3d upsample_nearest2d_backward"""
 # A GPU sums these in f32 and rounds once. For each, the results that it leaves in f32.
 _ACCUMULATING: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(
         ("native_layer_norm", "native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"), (1, 2)
     ),
     **dict.fromkeys(PRODUCTS, ()),
-    **dict.fromkeys(
-        [
-            "convolution",
-            "_convolution",
-            "convolution_backward",
-            "native_layer_norm_backward",
-            "native_batch_norm_backward",
-            "batch_norm_backward",
-            "native_group_norm",
-            "native_group_norm_backward",
-            "_softmax",
-            "_log_softmax",
-            "_softmax_backward_data",
-            "_log_softmax_backward_data",
-            "embedding_dense_backward",
-            "nll_loss_forward",
-            "nll_loss2d_forward",
-            "sum",
-            "nansum",
-            "mean",
-            "prod",
-            "var",
-            "std",
-            "var_mean",
-            "std_mean",
-            "norm",
-            "linalg_vector_norm",
-            "trace",
-            "avg_pool2d",
-            "avg_pool3d",
-            "avg_pool2d_backward",
-            "avg_pool3d_backward",
-            "_adaptive_avg_pool2d",
-            "_adaptive_avg_pool3d",
-            "max_pool2d_with_indices_backward",
-            "_fft_r2c",
-            "_cdist_forward",
-            "grid_sampler_2d",
-            "grid_sampler_3d",
-            "upsample_nearest2d_backward",
-        ],
-        (),
-    ),
+    **dict.fromkeys(_SUMMING.split(), ()),
 }
 # The CPU sums these one term after another, and a GPU as a tree. In f64 they are no less accurate than there.
 _SUMMING_IN_A_ROW = ("native_layer_norm", "native_group_norm", "native_batch_norm", "embedding_dense_backward")

@@ -9,17 +9,6 @@ from kernvet.virtual_gpu.pytorch.host_kernels import Kernel
 # These write their first argument without reading it.
 _OVERWRITING = """copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential_ cauchy_ geometric_ log_normal_
     _foreach_zero_ _foreach_copy_"""
-# These touch only the elements of their first argument that indices pick.
-GATHERING = ("index", "index_select", "gather", "take")
-SCATTERING = (
-    "_index_put_impl_",
-    "index_copy_",
-    "index_add_",
-    "index_fill_",
-    "scatter_",
-    "scatter_add_",
-    "scatter_reduce_",
-)
 STATISTICS = frozenset({"running_mean", "running_var"})
 # Arguments that may be on the CPU, beside tensors of no dimensions.
 ON_EITHER = {
@@ -44,6 +33,7 @@ class Operator:
         # Python is handed a number where C++ has wrapped one as a tensor, and few operators take it back.
         takes_numbers = torch._C._should_allow_numbers_as_tensors(self.packet)
         self.tensors = [formal.name for formal in formals if str(formal.type) == "Tensor" and not takes_numbers]
+        self.is_pointwise = torch.Tag.pointwise in op.tags
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
         self.synchronizes = not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(op.tags)
         self.synchronizes &= self.packet != "index"
