@@ -22,8 +22,8 @@ sys.path.append(str(Path(__file__).parents[2] / "py" / "tests"))
 from support.aten_comparison import Comparison, tensors_in  # noqa: E402
 
 _EXTREMES = (float("nan"), float("inf"), float("-inf"), 0.0, -0.0, 1.0)
-# Their CPU kernels compute addresses from values, and may crash on extremes.
-_FINITE_ONLY = re.compile("grid_sample|fractional_max_pool|max_unpool|ctc_loss")
+# Extremes would unsort their boundaries, or crash CPU kernels that compute addresses from values.
+_FINITE_ONLY = re.compile("bucketize|searchsorted|grid_sample|fractional_max_pool|max_unpool|ctc_loss")
 
 
 def _with_extremes(x: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Runs PyTorch code on the CPU, and compares each ATen call in it with its lowering."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -20,8 +21,14 @@ _TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-5, torch.float16: 2e-3, to
 _LARGEST = 200_000
 # The CPU gives the statistics of a norm in another type than a GPU.
 _WITH_STATISTICS = ("batch_norm", "layer_norm", "group_norm", "weight_norm")
-# What they give at NaN or an infinity depends on the device, or on whether the CPU's loop is vectorised.
-_FINITE_ONLY = ("elu_backward", "hardshrink_backward", "softshrink_backward")
+# Compared on finite operands only. Elsewhere PyTorch's own kernels disagree: the CPU's vectorised loop with its
+# scalar one or with CUDA's, or one order of the same arithmetic with another, so that an infinity may be NaN.
+_FINITE_ONLY = re.compile(
+    r"(elu|hardshrink|softshrink|hardtanh|hardswish|soft_margin_loss)_backward|_softmax_backward_data"
+    r"|native_group_norm|upsample_(bi|tri)?linear\dd"
+)
+# Wider arithmetic gives these another result, and no better one.
+_NEVER_ROUND = (aten.fmod, aten.remainder)
 # Which of several equal elements they name is left open.
 _WITH_TIES = (aten.topk, aten.sort, aten.kthvalue)
 
@@ -46,8 +53,7 @@ def _results(op, arguments, keywords, returned):
 
 
 def _largest(array):
-    array = array.astype(np.float64)
-    return np.abs(array[np.isfinite(array)]).max(initial=0)
+    return np.abs(array[np.isfinite(array)].astype(np.float64)).max(initial=0)
 
 
 def _is_close(actual, expected, tolerance, operand_scale):
@@ -95,6 +101,12 @@ def _in_f64(op, arguments, keywords):
     return _results(op, arguments, keywords, op(*arguments, **keywords))
 
 
+def _needs_finite(op, keywords):
+    # C leaves it undefined which integer NaN or an infinity converts to.
+    is_cast = op is aten._to_copy.default and "int" in str(keywords.get("dtype"))
+    return is_cast or _FINITE_ONLY.fullmatch(op.overloadpacket.__name__)
+
+
 class Comparison(TorchDispatchMode):
     """For each operator: how many calls agreed, why some were unsupported, and how the others differed."""
 
@@ -104,16 +116,14 @@ class Comparison(TorchDispatchMode):
         # The last for each operator.
         self.modules = {}
 
-    @classmethod
-    def _should_skip_dynamo(cls):
-        return False
-
     def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
         keywords = keywords or {}
         operands = tensors_in((arguments, keywords))
         if any(x.layout != torch.strided or x.numel() > _LARGEST for x in operands):
             return op(*arguments, **keywords)
-        if op.overloadpacket.__name__ in _FINITE_ONLY and not all(x.isfinite().all() for x in operands):
+        if _needs_finite(op, keywords) and not all(x.isfinite().all() for x in operands):
+            finite = tree_map_only(torch.Tensor, lambda x: x.nan_to_num(0, 1, -1), (arguments, keywords))
+            self.__torch_dispatch__(op, types, *finite)
             return op(*arguments, **keywords)
         before = tree_map_only(torch.Tensor, torch.clone, (arguments, keywords))
         returned = op(*arguments, **keywords)
@@ -133,7 +143,8 @@ class Comparison(TorchDispatchMode):
             return
         actual = hlo.evaluate(module, EXACT, [to_array(x) for x in tensors_in((arguments, keywords))])
         difference = _difference(op, arguments, keywords, actual, expected)
-        if difference and " is\n" in difference and all(x.is_floating_point() for x in expected):
+        may_round = op.overloadpacket not in _NEVER_ROUND and all(x.is_floating_point() for x in expected)
+        if difference and " is\n" in difference and may_round:
             try:
                 precise = _in_f64(op, arguments, keywords)
             except RuntimeError:

@@ -40,6 +40,7 @@ def _prims(x):
     prims.eq(x, x.flip(0)), prims.ge(x, x.flip(0)), prims.le(x, x.flip(0)), prims.isfinite(x.float())
     prims.clone(x), prims.fill(x, 2), prims.reshape(x, [8, 6]), prims.transpose(x, [1, 2, 0]), prims.view_of(x)
     prims.copy_to(x.clone(), x.flip(0)), prims.item(x[0, 0, 0]), aten.lift_fresh(x), x[0, 0, 0].item()
+    prims.gt(x, x.flip(0)), prims.lt(x, x.flip(0)), prims.ne(x, x.flip(0))
     torch.empty_permuted((2, 0), (1, 0))
 
 
@@ -112,6 +113,9 @@ FLOATS = {
     **_each("mse_loss smooth_l1_loss binary_cross_entropy_with_logits", lambda f, x: f(x[0], x[1].detach()), F),
     "powers": lambda x: [x**exponent for exponent in (3, -0.5, -1, -2, 1.5)],
     "ranges": lambda x: (torch.arange(0.5, 3, 0.7), torch.linspace(0, 1, 5), torch.logspace(0, 1, 5)),
+    "8 bits": lambda x: [(x.detach() * 200).to(each).float() for each in (torch.float8_e4m3fn, torch.float8_e5m2)],
+    "weight norm": lambda x: torch._weight_norm(x[0], x[1, :, :1]),
+    "remainders": lambda x: (x % 0.1, x.fmod(0.1), 7 % x.detach()),
     "in place": lambda x: F.elu(x.clone(), inplace=True),
     "layer norm": lambda x: F.layer_norm(x, (6,), x[0, 0], x[0, 1]),
     "rms norm": lambda x: F.rms_norm(x, (6,), x[0, 0]),
@@ -131,6 +135,7 @@ FLOATS = {
 
 INTEGERS = {
     **_each("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift", _with_other),
+    "interleaved": lambda x: x.repeat_interleave(_ROWS[:2], 0, output_size=3),
     "shifts": lambda x: (~x, x << 2, x >> 1, x.to(torch.uint8) >> 1),
     "narrow product": lambda x: torch._int_mm(x[0].to(torch.int8), x[1].T.to(torch.int8)),
 }

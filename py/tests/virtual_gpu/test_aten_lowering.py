@@ -11,6 +11,7 @@ from kernvet import hlo  # noqa: E402
 from kernvet.frontends.pytorch.lowering import lower  # noqa: E402
 from kernvet.frontends.pytorch.lowering.rules import RULES  # noqa: E402
 from kernvet.support.errors import Unsupported  # noqa: E402
+from kernvet.values.bounds.domain import Bounds  # noqa: E402
 from kernvet.values.exact import EXACT  # noqa: E402
 from kernvet.values.terms import Terms  # noqa: E402
 from support.aten_comparison import Comparison, tensors_in  # noqa: E402
@@ -18,7 +19,9 @@ from support.aten_samples import ANY_TYPE, FLOATS, INTEGERS  # noqa: E402
 
 aten = torch.ops.aten
 
-# For gradients that autograd adds to, and what PyTorch's own code asks on the way.
+pytestmark = pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
+
+# Allocations, reads by the host and changes of strides, which a backend does itself.
 _NOT_COMPUTED = ("uninitialised", "the host reads", "strides")
 
 
@@ -72,13 +75,15 @@ def test_the_samples_use_every_rule(results):
     assert sorted(map(str, results[1])) == []
 
 
-def test_every_module_builds_terms(results):
-    modules = results[0]["f32"].modules | results[0]["s64"].modules
+def test_modules_run_in_the_other_domains(results):
+    modules = results[0]["s64"].modules | results[0]["f32"].modules
     for op, module in modules.items():
-        terms = Terms()
-        inputs = [terms.input(each.name, each.array.dims, each.array.dtype) for each in module.entry.parameters]
-        shapes = [(value.shape, value.dtype) for value in hlo.evaluate(module, terms, inputs)]
-        assert shapes == [(shape.dims, shape.dtype) for shape in module.entry.root.shape], op
+        terms, parameters = Terms(), module.entry.parameters
+        symbols = [terms.input(each.name, each.array.dims, each.array.dtype) for each in parameters]
+        ones = [np.ones(each.array.dims, each.array.dtype) for each in parameters]
+        for domain, inputs in ((terms, symbols), (Bounds(), ones)):
+            shapes = [(value.shape, value.dtype) for value in hlo.evaluate(module, domain, inputs)]
+            assert shapes == [(shape.dims, shape.dtype) for shape in module.entry.root.shape], op
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Tensors whose values are HLO instructions, and the ways to make them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -165,6 +167,15 @@ def reshape(x: Tensor, dims: Dims) -> Tensor:
     return x if tuple(dims) == x.shape else emit("reshape", x, shape=array_shape(x.dtype, dims))
 
 
+@cache
+def _saturates(dtype: torch.dtype) -> bool:
+    """Whether a float too large for this type becomes its largest. That depends on the version of PyTorch."""
+    if not dtype.is_floating_point or dtype.itemsize > 1:
+        return False
+    with torch._C._DisableTorchDispatch():
+        return math.isfinite(torch.full((), 1e9, dtype=torch.float32, device="cpu").to(dtype).item())
+
+
 def convert(x: Tensor, dtype: torch.dtype) -> Tensor:
     if x.dtype == dtype:
         return x
@@ -172,6 +183,9 @@ def convert(x: Tensor, dtype: torch.dtype) -> Tensor:
         return emit("compare", x, full(x.shape, 0, x.dtype), direction="NE")
     if dtype == torch.uint8 and x.dtype.is_floating_point:
         x = convert(x, torch.int64)  # As c10 does, so that negative numbers wrap round.
+    if _saturates(dtype):
+        x, limit = convert(x, torch.float32), torch.finfo(dtype).max
+        x = emit("clamp", constant(-limit, x.dtype), x, constant(limit, x.dtype))
     return emit("convert", x, shape=array_shape(dtype, x.shape))
 
 

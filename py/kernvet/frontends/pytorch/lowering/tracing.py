@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+import torch._dynamo  # Decompositions import it on first use, and its import must not be traced.
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
@@ -13,6 +14,9 @@ from kernvet.frontends.pytorch.lowering import schemas
 from kernvet.frontends.pytorch.lowering.rules import RULES
 from kernvet.frontends.pytorch.lowering.traced import META, Traced, constant, read, reshape, wrap
 from kernvet.support.errors import Unsupported
+
+# Their kernels drop a NaN that their decompositions keep.
+_WRONGLY_DECOMPOSED = frozenset({"multi_margin_loss", "multilabel_margin_loss_forward"})
 
 
 def flattened(values: Any) -> list[Any]:
@@ -33,11 +37,6 @@ def _adopted(value: Any) -> Any:
 
 
 class _Tracer(TorchDispatchMode):  # type: ignore[misc]
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        # Otherwise the first call imports Dynamo, which takes seconds.
-        return False
-
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return trace(func, args, kwargs or {})
 
@@ -59,7 +58,7 @@ def _call(op: OpOverload, named: dict[str, Any]) -> Any:
         result = rule(*arguments, **keywords)
     elif functional := schemas.functional_variant(op):
         return _call_and_write(op, functional, named)
-    elif op in decomposition_table:
+    elif op in decomposition_table and op.overloadpacket.__name__ not in _WRONGLY_DECOMPOSED:
         result = decomposition_table[op](*arguments, **keywords)
     elif (result := op.decompose(*arguments, **keywords)) is NotImplemented:
         raise Unsupported(f"there is no rule for {op}")

@@ -70,7 +70,7 @@ def _add_products(bias: Tensor, left: Tensor, right: Tensor, **scales: Any) -> T
 @rule(aten.linalg_solve_triangular)
 def _solve_triangular(a: Tensor, b: Tensor, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    flags = {"left_side": left, "lower": not upper, "unit_diagonal": unitriangular}
+    flags: dict[str, Any] = {"left_side": left, "lower": not upper, "unit_diagonal": unitriangular}
     operands = (broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
     return emit("triangular-solve", *operands, transpose_a="NO_TRANSPOSE", **flags)
 

@@ -86,9 +86,12 @@ RULES[aten.arange.default] = lambda end, **options: _arange(0, end, 1, **options
 
 
 def _spaced(op: OpOverload, *arguments: Any, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
-    if dtype and not dtype.is_floating_point:
+    dtype = dtype or torch.get_default_dtype()
+    if not dtype.is_floating_point:
         raise Unsupported("its integers depend on how each device rounds")
-    return decomposition_table[op](*arguments, dtype=dtype, **options)
+    # The decomposition would round a logspace's exponents to a narrow type.
+    wide = torch.promote_types(dtype, torch.float32)
+    return convert(decomposition_table[op](*arguments, dtype=wide, **options), dtype)
 
 
 RULES[aten.linspace] = partial(_spaced, aten.linspace.default)

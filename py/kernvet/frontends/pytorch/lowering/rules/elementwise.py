@@ -20,7 +20,6 @@ _OPCODES = {
     "div": "divide",
     "exp": "exponential",
     "expm1": "exponential-minus-one",
-    "fmod": "remainder",
     "log1p": "log-plus-one",
     "mul": "multiply",
     "neg": "negate",
@@ -129,11 +128,16 @@ RULES[aten.__lshift__] = torch.bitwise_left_shift
 RULES[aten.__rshift__] = torch.bitwise_right_shift
 
 
-@rule(prims.remainder)
+@rule(aten.fmod, prims.fmod)
+def _fmod(dividend: Tensor | Number, divisor: Tensor | Number) -> Tensor:
+    # As in a comparison, a scalar is first rounded to the tensor's type.
+    return emit("remainder", *_alike(dividend, divisor, dtype=_promoted(dividend, divisor)))
+
+
+@rule(aten.remainder)
 def _remainder(dividend: Tensor | Number, divisor: Tensor | Number) -> Tensor:
     """It has the divisor's sign, as in Python."""
-    dividend, divisor = _alike(dividend, divisor)
-    rest = emit("remainder", dividend, divisor)
+    rest, divisor = _alike(_fmod(dividend, divisor), divisor, dtype=_promoted(dividend, divisor))
     signs_differ = emit("xor", compare("LT", rest, 0), compare("LT", divisor, 0))
     return select(emit("and", compare("NE", rest, 0), signs_differ), emit("add", rest, divisor), rest)
 

@@ -160,7 +160,7 @@ def _scatter_along(x: Tensor, dim: int, index: Tensor, source: Tensor | Number, 
     return reshape(scatter(_at_least_1d(x), along(dim, index), values, reduce), x.shape)
 
 
-RULES[aten.scatter_add] = lambda *arguments: _scatter_along(*arguments, reduce="add")
+RULES[aten.scatter_add] = partial(_scatter_along, reduce="add")
 
 
 @rule(aten.scatter_reduce)

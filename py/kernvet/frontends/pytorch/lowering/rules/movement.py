@@ -1,7 +1,7 @@
 """Views, and operators that only move elements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -108,7 +108,7 @@ def _repeat(x: Tensor, repeats: Dims) -> Tensor:
     return reshape(tiled, [math.prod(pair) for pair in pairs])
 
 
-def _pad(x: Tensor, value: Number, padding: dict[int, tuple[int, ...]]) -> Tensor:
+def _pad(x: Tensor, value: Number, padding: Mapping[int, Dims]) -> Tensor:
     """For each axis that is padded: low, high and perhaps interior."""
     text = "x".join("_".join(map(str, padding.get(axis, (0, 0)))) for axis in range(x.ndim))
     return emit("pad", x, constant(value, x.dtype), padding=text) if padding else x

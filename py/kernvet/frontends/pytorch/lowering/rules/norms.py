@@ -1,4 +1,4 @@
-"""Where the decompositions of norms differ from the kernels of the virtual GPU."""
+"""Norms that have no decomposition, or one that differs from the kernel of the virtual GPU."""
 
 from functools import partial
 from typing import Any
@@ -7,8 +7,10 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten
-from kernvet.frontends.pytorch.lowering.traced import full
+from kernvet.frontends.pytorch.lowering.rules.reductions import reduce
+from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, rule
+from kernvet.frontends.pytorch.lowering.traced import convert, full, widened
+from kernvet.hlo.shapes import other_axes
 
 
 def _batch_norm(op: OpOverload, *arguments: Any) -> tuple[Tensor, ...]:
@@ -20,3 +22,10 @@ def _batch_norm(op: OpOverload, *arguments: Any) -> tuple[Tensor, ...]:
 
 for _op in (aten.native_batch_norm.default, aten._native_batch_norm_legit.default):
     RULES[_op] = partial(_batch_norm, _op)
+
+
+@rule(aten._weight_norm_interface_backward)
+def _weight_norm_backward(grad: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    direction = widened(v) / norms
+    of_g = reduce("add", widened(grad) * direction, other_axes(v.ndim, (dim,))).reshape(g.shape)
+    return convert(widened(g) / norms * (widened(grad) - direction * of_g), v.dtype), convert(of_g, g.dtype)

@@ -31,7 +31,7 @@ def identity(opcode: str, dtype: torch.dtype) -> Number:
         return math.inf if opcode == "minimum" else -math.inf
     if dtype == torch.bool:
         return opcode == "minimum"
-    return torch.iinfo(dtype).max if opcode == "minimum" else torch.iinfo(dtype).min
+    return int(torch.iinfo(dtype).max if opcode == "minimum" else torch.iinfo(dtype).min)
 
 
 def reduce(opcode: str, x: Tensor, dims: Dims, output_dtype: torch.dtype | None = None) -> Tensor:

@@ -7,7 +7,8 @@ from kernvet.frontends.pytorch.lowering.rules.elementwise import compare, is_nan
 from kernvet.frontends.pytorch.lowering.rules.movement import sliced
 from kernvet.frontends.pytorch.lowering.rules.scans import positions_along
 from kernvet.frontends.pytorch.lowering.rules.table import RULES, aten, rule
-from kernvet.frontends.pytorch.lowering.traced import axis_of, computation, emit, emit_tuple
+from kernvet.frontends.pytorch.lowering.traced import axis_of, computation, convert, emit, emit_tuple, iota
+from kernvet.support.errors import Unsupported
 
 
 def _less(first: Tensor, second: Tensor) -> Tensor:
@@ -56,3 +57,10 @@ def _searchsorted(
 
 
 RULES[aten.bucketize.Tensor] = lambda x, boundaries, **options: _searchsorted(boundaries, x, **options)
+
+
+@rule(aten.repeat_interleave.Tensor)
+def _repeat_interleave(repeats: Tensor, output_size: int | None = None) -> Tensor:
+    if output_size is None:
+        raise Unsupported("without `output_size`, its shape depends on data")
+    return convert(_searchsorted(repeats.cumsum(0), iota([output_size]), right=True), repeats.dtype)
