@@ -10,6 +10,7 @@ load(
     _jax_kernel = "jax_kernel",
     _kernel_sequence = "kernel_sequence",
     _ptx_kernel = "ptx_kernel",
+    _torch_kernel = "torch_kernel",
     _triton_kernel = "triton_kernel",
 )
 load("//rules/private:virtual_gpu.bzl", _virtual_gpu_test = "virtual_gpu_test")
@@ -22,6 +23,7 @@ kernel_sequence = _kernel_sequence
 layout_binary = _layout_binary
 layout_test = _layout_test
 ptx_kernel = _ptx_kernel
+torch_kernel = _torch_kernel
 triton_kernel = _triton_kernel
 virtual_gpu_test = _virtual_gpu_test
 xla_fuzz_test = _xla_fuzz_test

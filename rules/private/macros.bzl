@@ -34,7 +34,7 @@ def _rule_attributes(macro, given):
 
 def _tests_of(macro, given):
     """Each test's suffix, with its check and its executor."""
-    if macro.language == "jax" and "args" not in given:
+    if macro.language in ("jax", "torch") and "args" not in given:
         return {}
     have_plugins = all([release in RELEASES_WITH_PLUGINS for release in as_list(given.get("jaxlib", []))])
     executors = as_list(given.get("executors", macro.executors if have_plugins else ["x86"]))
@@ -57,7 +57,7 @@ def _kernel_with_tests(macro, name, given, release):
         declaration = json.encode(settled_fields(macro.language, given)),
         jax = jax_runtimes(release),
         runnable = bool(tests),
-        runtimes = toolchains(macro.toolchains),
+        runtimes = [Label("//rules/virtual_gpu:pytorch")] if macro.language == "torch" else toolchains(macro.toolchains),
         **_rule_attributes(macro, given)
     )
     for suffix, (check, executor) in tests.items():
@@ -121,6 +121,10 @@ def ptx_kernel(name, **attributes):
 def triton_kernel(name, **attributes):
     """A `@triton.jit` function, and its tests."""
     _declare("triton_kernel", name, attributes)
+
+def torch_kernel(name, **attributes):
+    """A PyTorch function that launches kernels. With `args` it gets tests; without, it is only a reference."""
+    _declare("torch_kernel", name, attributes)
 
 def kernel_sequence(name, **attributes):
     """Other kernels, launched in order over buffers that they share by name, and the tests of the whole."""

@@ -1,6 +1,6 @@
 """Makes a package of each Starlark example in the docs, so that Bazel loads and analyses it."""
 
-_MACROS = "cc_kernel cuda_kernel hlo_module jax_kernel kernel_sequence layout_binary layout_test ptx_kernel triton_kernel virtual_gpu_test xla_fuzz_test"
+_MACROS = "cc_kernel cuda_kernel hlo_module jax_kernel kernel_sequence layout_binary layout_test ptx_kernel torch_kernel triton_kernel virtual_gpu_test xla_fuzz_test"
 _LOAD_MACROS = 'load("@rules_kernvet//rules:defs.bzl", "%s")\n' % '", "'.join(_MACROS.split(" "))
 _LOAD_HELPERS = 'load("@rules_kernvet//rules/tests:documented_targets.bzl", "analysed", "listing", "stand_in")\n'
 _SUFFIXES = ("c", "cc", "cu", "cuh", "h", "hlo", "json", "npz", "ptx", "py", "txt")

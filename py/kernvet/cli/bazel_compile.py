@@ -21,6 +21,9 @@ from kernvet.support.workers import Crashed
 def compile_kernel(spec: Path, out: Path) -> Status:
     artifacts.use(out, writable=True)
     kernel = from_spec(read_spec(spec), Path())
+    # A PyTorch function compiles its own kernels as it runs.
+    if kernel.language is Language.TORCH:
+        return Status.OK
     # The tests meet the same obstacle and give it as their verdict, to which `allow_unknown` can apply.
     # After a crash or a hang the other sizes would only take as long again.
     with contextlib.suppress(Undecided, Crashed):

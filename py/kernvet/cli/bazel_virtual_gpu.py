@@ -24,10 +24,10 @@ from kernvet.spec.verdicts import Verdict, case_is_ok
 from kernvet.support import cores
 from kernvet.support.deadlines import Deadline
 from kernvet.support.workers import scratch
+from kernvet.virtual_gpu.environment import caches_in
 from kernvet.virtual_gpu.settings import Settings
 
 _WORST_FIRST = (Verdict.FAILED, Verdict.UNSUPPORTED, Verdict.UNKNOWN)
-_CACHES = ("XDG_CACHE_HOME", "TRITON_HOME", "TORCHINDUCTOR_CACHE_DIR")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class VirtualGpuTest:
     def _prepare_environment(self) -> None:
         # Nothing is kept from an earlier run, or from the user's home.
         folder = bazel.path_in("TEST_TMPDIR") or scratch.new_folder()
-        os.environ.update({name: str(folder / name.lower()) for name in _CACHES})
+        os.environ.update(caches_in(folder))
         os.environ.setdefault("OMP_NUM_THREADS", str(cores.count()))
         os.environ.setdefault("MAX_JOBS", str(cores.count()))
         # After the toolchains, so that a library's own copy of PyTorch is not taken for the one that we built against.

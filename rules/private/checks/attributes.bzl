@@ -105,6 +105,7 @@ ATTRIBUTES = {
     "deps": _labels('[":a_library"]'),
     "entry": _string('"name_of_the_function"'),
     "executors": _strings('["x86"]'),
+    "grad": _strings('["x", "w"]'),
     "grid": _dimensions('["cdiv(n, 128)"]'),
     "hdrs": _labels('["common.h"]'),
     "held_out": _string('"--size 20"'),
@@ -212,6 +213,7 @@ MACROS = {
     "layout_binary": _macro(LAYOUT_PROGRAM, ["srcs", "workloads"], bazel_attributes = TARGET_ATTRIBUTES),
     "layout_test": _macro(["binary", "held_out", "min_gain"] + LAYOUT_PROGRAM, ["held_out"]),
     "ptx_kernel": _gpu_kernel("ptx", _FUNCTION + _LAUNCH, ["src", "entry", "args", "grid", "block"], ["cuda"]),
+    "torch_kernel": _kernel("torch", _FUNCTION + _PYTHON + ["grad", "arch"], ["src", "entry"], ["x86"], layouts = []),
     "triton_kernel": _gpu_kernel("triton", _FUNCTION + _TRITON + _PYTHON, ["src", "entry", "args", "grid"], ["triton"]),
     "virtual_gpu_test": _macro(
         ["srcs", "arch", "args", "data", "known_findings", "seconds", "imports", "linkopts"] + _COMPILER,

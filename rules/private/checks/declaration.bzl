@@ -125,8 +125,8 @@ def _combinations_problem(macro, given):
             return 'inputs %r names no function. Write inputs = "file.py:function".' % given["inputs"]
     if given.get("bind") and "reference" not in given:
         return '`bind` renames the arguments of a reference, and there is none. Add reference = ":name".'
-    if macro.language == "jax" and "args" not in given:
-        for key in ("reference", "known_findings", "jaxlib", "validate"):
+    if macro.language in ("jax", "torch") and "args" not in given:
+        for key in ("reference", "known_findings", "jaxlib", "validate", "grad"):
             if given.get(key):
                 return "without `args` it gets no tests, so `%s` would do nothing. Add args = %s." % (key, ATTRIBUTES["args"].example)
     return None

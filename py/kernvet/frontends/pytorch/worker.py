@@ -65,7 +65,7 @@ def _pickled(kernel: Kernel) -> bytes:
 def ask(kernel: Kernel, question: str, *arguments: object, deadline: Deadline = Deadline(), arch: str = "") -> Any:  # noqa: B008
     """The answer of the function of that name in `virtual_gpu.tracing.answers`. Compiling is not charged."""
     capability = capability_of(arch or kernel.arch or "sm_80", "arch")
-    worker = _started[capability] = workers.shared(f"pytorch for sm_{capability}")
+    worker = _started[capability] = workers.shared(f"pytorch for sm_{capability}", {"OMP_NUM_THREADS": "1"})
     seconds = min(deadline.seconds_left, budget.CHECK_SECONDS)
     patience = seconds + budget.SLOW_TOOL_SECONDS
     try:

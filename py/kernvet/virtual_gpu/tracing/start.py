@@ -4,13 +4,14 @@ import importlib.util
 import os
 import pickle
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from kernvet.support.errors import InputError
 from kernvet.support.lookup import function_named
 from kernvet.support.workers import scratch
 from kernvet.virtual_gpu import imports, journal
-from kernvet.virtual_gpu.environment import environment
+from kernvet.virtual_gpu.environment import caches_in, environment
 from kernvet.virtual_gpu.reporter import current_reporter
 from kernvet.virtual_gpu.settings import Settings
 
@@ -20,6 +21,8 @@ def _start(capability: int) -> tuple[journal.Reader, dict[str, str]]:
     if importlib.util.find_spec("torch") is None:
         raise InputError("PyTorch is not installed", remedy="Install torch. Its CPU build is enough.")
     path = scratch.new_folder() / "journal"
+    if "TEST_TMPDIR" in os.environ:
+        os.environ.update(caches_in(Path(os.environ["TEST_TMPDIR"])))
     imports.watch()
     return journal.Reader(path), environment(Settings(capability, journal=str(path)))
 
