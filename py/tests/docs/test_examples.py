@@ -75,7 +75,7 @@ def test_the_first_python_example_runs(checkout, page, monkeypatch):
 
 
 def test_the_readmes_commands_run(checkout, capsys):
-    init, fuzz = (words for words in commands_in("README.md") if words[0] != "doctor")
+    init, fuzz = (words for words in commands_in("README.md") if words[0] not in ("doctor", "exec"))
     assert main(init) == 0 and "test_softmax = kernvet.cuda_kernel(" in capsys.readouterr().out
     assert main([*fuzz, "--out=out"]) == 1 and "wrong_value" in capsys.readouterr().out
 
