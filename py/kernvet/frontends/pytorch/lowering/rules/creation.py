@@ -87,11 +87,9 @@ RULES[aten.arange.default] = lambda end, **options: _arange(0, end, 1, **options
 
 def _spaced(op: OpOverload, *arguments: Any, dtype: torch.dtype | None = None, **options: Any) -> Tensor:
     dtype = dtype or torch.get_default_dtype()
-    if not dtype.is_floating_point:
-        raise Unsupported("its integers depend on how each device rounds")
-    # The decomposition would round a logspace's exponents to a narrow type.
-    wide = torch.promote_types(dtype, torch.float32)
-    return convert(decomposition_table[op](*arguments, dtype=wide, **options), dtype)
+    if not dtype.is_floating_point or (op is aten.logspace.default and dtype.itemsize < 4):
+        raise Unsupported(f"in {dtype} it depends on how each device rounds")
+    return decomposition_table[op](*arguments, dtype=dtype, **options)
 
 
 RULES[aten.linspace] = partial(_spaced, aten.linspace.default)
