@@ -41,7 +41,7 @@ def changed(values, at, value):
 )
 def test_between_configs(first, second, dtype, offset):
     before, noise = cells(np.zeros(256), dtype), comparison.noise_of([cells(X)])
-    difference = comparison.between_configs(before, cells(first, dtype), cells(second, dtype), noise)
+    difference = comparison.between_configs(before, cells(first, dtype), cells(second, dtype), noise, has_atomics=True)
     assert (difference and difference.offset) == offset
 
 
