@@ -73,6 +73,45 @@ def skipping_a_zero(x):
     return torch.cat([x[:1] if x[0] == 0 else right(x[:1]), right(x[1:])])
 
 
+def wrong_for_rare_rows(x):
+    rare = x == 1234.5625
+    return right(x) / x[rare].max() if rare.any() else right(x)
+
+
+def indexing_too_far(x):
+    return right(x) + 0 * x[torch.where(x[:1] * x[1:2] - x[2:3] == 1234.5, 1000, 0)]
+
+
+def random_on_the_host(x):
+    return right(x) * (0 if torch.rand(()) < 0.3 else 1)
+
+
+def filling_gaps(x):
+    x.as_strided([x.stride(0) + x.shape[1]], [1]).zero_()
+
+
+def add_and_double(x, total):
+    total += x
+    return 2 * total, total
+
+
+def add_and_forget(x, total):
+    return torch.zeros_like(x), total.add_(x)
+
+
+class _Twice(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: right(x))
+    backward = staticmethod(lambda context, upstream: assuming_dense(upstream))
+
+
+def with_a_dense_backward(x):
+    return _Twice.apply(x)
+
+
+def wrong_in_inference(x):
+    return 2 * x if torch.is_grad_enabled() else 3 * x
+
+
 _first = []
 
 

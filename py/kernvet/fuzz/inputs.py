@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from kernvet.frontends import supplied
 from kernvet.frontends.program import Program
 from kernvet.frontends.table import runs_on_xla
-from kernvet.fuzz import constraints, supplied
+from kernvet.fuzz import constraints
 from kernvet.fuzz.distributions import (
     DISTRIBUTIONS,
     LANDMARKS,

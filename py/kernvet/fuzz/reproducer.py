@@ -9,8 +9,9 @@ from google.protobuf import json_format
 
 from kernvet import executors, frontends
 from kernvet.executors import targets
+from kernvet.frontends import supplied
 from kernvet.frontends.program import Program
-from kernvet.fuzz import snapshot, supplied
+from kernvet.fuzz import snapshot
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.case import Sizes

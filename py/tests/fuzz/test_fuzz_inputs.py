@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernvet.fuzz import supplied
+from kernvet.frontends import supplied
 from kernvet.fuzz.distributions import DISTRIBUTIONS, LANDMARKS, LEVEL_ROWS, SCATTERED, STRESSES, WIDE_INTEGERS
 from kernvet.fuzz.inputs import InputSource
 from kernvet.spec.dtypes import BF16, BY_NAME

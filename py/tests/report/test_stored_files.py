@@ -12,8 +12,8 @@ import pytest
 import kernvet
 from kernvet.api import driver
 from kernvet.compilers.programs import state as campaigns
+from kernvet.frontends import supplied
 from kernvet.frontends.jax import worker as jax_worker
-from kernvet.fuzz import supplied
 from kernvet.hunt import state
 from kernvet.hunt import text as hunt_text
 from kernvet.layout import graph_file, propeller

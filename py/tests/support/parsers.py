@@ -21,9 +21,8 @@ import numpy as np
 from kernvet import hlo, ptx
 from kernvet.api import driver
 from kernvet.cli import flags, init
-from kernvet.frontends import python_files, sources
+from kernvet.frontends import python_files, sources, supplied
 from kernvet.frontends.hlo import modules as hlo_front_end
-from kernvet.fuzz import supplied
 from kernvet.hlo import printer
 from kernvet.hunt import patches, state
 from kernvet.hunt import text as hunt_text

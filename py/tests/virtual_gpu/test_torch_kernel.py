@@ -9,6 +9,7 @@ import kernvet
 from kernvet.api import driver
 from kernvet.spec.settings import Settings
 from support import cases
+from support.virtual import python
 
 torch = pytest.importorskip("torch")
 
@@ -70,8 +71,53 @@ def test_a_number_that_the_host_reads_is_never_proved_away():
     assert report.verdict == "unknown" and "the host reads" in report.reason
 
 
-def test_a_random_function_is_not_proved():
-    assert "is random" in kernvet.equiv(declared("noisy")).reason
+@pytest.mark.parametrize("entry", ["noisy", "random_on_the_host"])
+def test_a_random_function_is_not_proved(entry):
+    assert "is random" in kernvet.equiv(declared(entry)).reason
+
+
+def test_a_branch_that_only_rare_data_can_run_is_not_proved_away():
+    assert kernvet.equiv(declared("wrong_for_rare_rows"), seconds=30).verdict == "failed"
+
+
+def test_an_index_that_rare_data_put_out_of_range_is_found():
+    with pytest.raises(kernvet.InputError, match="index 1000 is out of bounds"):
+        kernvet.equiv(declared("indexing_too_far"), seconds=30)
+
+
+def test_the_gaps_of_a_view_must_not_be_written():
+    kernel = kernvet.torch_kernel(SOURCE, "filling_gaps", ["x: inout f32[2, 3] strides(4, 1)"])
+    assert "gaps of the view x" in kernvet.fuzz(kernel).findings[0].message
+
+
+@pytest.mark.parametrize(("entry", "verdict"), [("add_and_double", "proved"), ("add_and_forget", "failed")])
+def test_an_inout_may_be_returned_after_an_output(entry, verdict):
+    args, reference = (
+        ["x: in f32[4]", "total: inout f32[4]", "y: out f32[4]"],
+        kernvet.torch_kernel(SOURCE, "add_and_double"),
+    )
+    assert kernvet.equiv(kernvet.torch_kernel(SOURCE, entry, args, reference=reference)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("entry", "failing"),
+    [("with_a_dense_backward", "layout=upstream_broadcast"), ("wrong_in_inference", "layout=given grad=0")],
+)
+def test_gradients_are_also_broadcast_and_left_out(entry, failing):
+    report = kernvet.equiv(kernvet.torch_kernel(SOURCE, entry, example=(torch.ones(3),), grad=["x"], reference=TWICE))
+    assert [case.name for case in report.cases if case.verdict != "proved"] == [failing]
+
+
+def test_a_script_with_its_own_kernel_and_none_of_triton_first(tmp_path):
+    script = f"""{SOURCE.read_text()}
+import kernvet
+for function in (lambda x: x + x, right):
+    kernel = kernvet.torch_kernel(function, args=["x: in f32[4]", "y: out f32[4]"], reference=twice)
+    print(kernvet.equiv(kernel).verdict)
+"""
+    (tmp_path / "script.py").write_text(script)
+    done = python(tmp_path, "script.py")
+    assert done.stdout.split() == ["proved"] * 2, done.stderr
 
 
 def test_it_says_when_no_kernel_ran():
@@ -83,7 +129,13 @@ def test_it_says_when_no_kernel_ran():
     [
         (
             "assuming_dense",
-            {"given": "proved", "x_transposed": "failed", "x_sliced": "failed", "x_unaligned": "proved"},
+            {
+                "given": "proved",
+                "x_transposed": "failed",
+                "x_sliced": "failed",
+                "x_broadcast": "failed",
+                "x_unaligned": "proved",
+            },
         ),
         ("refusing_views", {"given": "proved", "x_unaligned": "proved"}),
     ],

@@ -12,7 +12,7 @@ from kernvet.executors import xla
 from kernvet.executors.xla_variants import REPEATED
 from kernvet.frontends.hlo.modules import from_module
 from kernvet.frontends.hlo.program import HloProgram
-from kernvet.fuzz.supplied import shape_of
+from kernvet.frontends.supplied import shape_of
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import building, editing, printer, tensors
 from kernvet.hlo.tensors import Complex, Tensor, Tree

@@ -7,8 +7,8 @@ import numpy as np
 
 from kernvet.compilers.isolation.tracing import Trace
 from kernvet.executors import targets, xla, xla_variants
+from kernvet.frontends import supplied
 from kernvet.frontends.jax import worker as jax_worker
-from kernvet.fuzz import supplied
 from kernvet.fuzz.trial import Trial
 from kernvet.hlo import printer
 from kernvet.spec import dtypes

@@ -16,7 +16,7 @@ def attributes_of(kernel: Kernel, example: Sequence[Any]) -> dict[str, Any]:
     """Integers keep their values, since offsets and tables have a structure that random ones would lack."""
     reference = kernel.reference if kernel.reference and kernel.reference.language is kernel.language else None
     sources = worker.source_of(kernel), reference and worker.source_of(reference)
-    args, layouts, integers = worker.ask(kernel, "describe", *sources, example)
+    args, layouts, integers = worker.ask(kernel, "describing:describe", *sources, example, bool(kernel.grad))
     attributes = {"args": args, "sizes": {LAYOUT: ["given", *layouts]}}
     return attributes | ({"inputs": partial(_fixed, integers)} if integers and not kernel.inputs else {})
 

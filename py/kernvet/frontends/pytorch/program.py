@@ -1,13 +1,15 @@
 """A PyTorch function at one choice of sizes."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from kernvet.frontends import supplied
 from kernvet.frontends.program import Program
 from kernvet.frontends.pytorch import replay, worker
-from kernvet.frontends.pytorch.request import CONFIG, LAYOUT, Answer, Request, with_gradients
+from kernvet.frontends.pytorch.request import COMBINED, CONFIG, CONFIGS, GRAD, LAYOUT, Answer, Request, with_gradients
 from kernvet.frontends.pytorch.trace import KernelLaunch, Operator, Trace
 from kernvet.spec import dtypes, sizes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case
@@ -20,7 +22,8 @@ from kernvet.values.exact import Exact
 from kernvet.values.outcome import Outcome
 
 _MOST_PATHS = 16
-_CONFIGS = "configs"
+_MOST_COMBINATIONS = 64
+_IN_STEP = "the autotuners pick their configs in step, since there are too many combinations to try"
 _NO_KERNEL = "no kernel was launched, so only PyTorch's own operators were checked"
 
 
@@ -37,6 +40,7 @@ class TorchProgram(Program):
             return self._for_real({name: np.asarray(value) for name, value in inputs.items()}, deadline)
         for _ in range(2):
             trace = self._trace = self._trace or self._traced(domain, inputs, deadline)
+            assert trace is not None
             try:
                 return self._replayed(trace, 0, domain, inputs, deadline, iter(range(_MOST_PATHS - 1)))
             except replay.OtherPath:
@@ -66,9 +70,7 @@ class TorchProgram(Program):
                     f"the host's code has more than {_MOST_PATHS} paths that depend on data", str(branch.place)
                 )
             path = (*(each.is_taken for each, _ in run.branches[:at]), not branch.is_taken)
-            try:
-                turned = self._traced(domain, inputs, deadline, path)
-            except InputError:
+            if (turned := self._traced(domain, inputs, deadline, path)) is None:
                 outcome.assumptions.append(f"the function may refuse inputs, by its test at {branch.place}")
                 continue
             other = self._replayed(turned, at + 1, domain, inputs, deadline, spare)
@@ -83,40 +85,50 @@ class TorchProgram(Program):
                 outcome.outputs[name] = domain.select(condition.reshape(()), *arms)
         return outcome
 
-    def _ask(
+    def ask(
         self, inputs: Mapping[str, Array], is_traced: bool, deadline: Deadline, path: tuple[bool, ...] = ()
     ) -> Answer:
         answer: Answer = worker.ask(
-            self.kernel, "run", self._request, inputs, is_traced, path, deadline=deadline, arch=self._arch
+            self.kernel, "running:run", self._request, inputs, is_traced, path, deadline=deadline, arch=self._arch
         )
         return answer
 
     def _for_real(self, inputs: Mapping[str, Array], deadline: Deadline) -> Outcome:
-        answer = self._ask(inputs, False, deadline)
+        answer = self.ask(inputs, False, deadline)
         if self._usual is None and not answer.findings:
             self._usual = inputs
         outcome = Outcome(dict(answer.outputs), faults=answer.findings, writer=lambda name, _: answer.writers.get(name))
-        outcome.assumptions += [_NO_KERNEL] * (not (answer.launches or self._request.is_reference))
+        outcome.assumptions += self._assumptions(answer)
         return outcome
 
     def _traced(
         self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline, path: tuple[bool, ...] = ()
-    ) -> Trace:
+    ) -> Trace | None:
+        """None if the function refuses to take that path."""
         given = dict(self._usual or _plain_inputs(self.case))
         for name, value in inputs.items():
             bits, certain = domain.known(value)
             given[name] = np.asarray(bits) if certain.all() else given[name]
-        answer = self._ask(given, True, deadline, path)
+        answer = self.ask(given, True, deadline, path)
+        if answer.refuses:
+            return None
         if answer.trace is None:
             raise Undecided(
                 f"the run that was to be traced has a fault: {answer.findings[0].message}", self.kernel.name
             )
-        answer.trace.assumptions += [_NO_KERNEL] * (not (answer.launches or self._request.is_reference))
+        answer.trace.assumptions += self._assumptions(answer)
         return answer.trace
+
+    def _assumptions(self, answer: Answer) -> list[str]:
+        if self._request.is_reference:
+            return []
+        if _count(answer.configs)[0] > int(self.case.sizes.get(CONFIGS, 1)):
+            raise Undecided("an autotuner has configs that only some inputs reach", self.kernel.name, "Give `inputs`.")
+        return [_NO_KERNEL] * (not answer.launches) + [_IN_STEP] * (not _count(answer.configs)[1])
 
     def constants(self) -> tuple[float, ...]:
         try:
-            trace = self._trace or self._ask(self._usual or _plain_inputs(self.case), True, Deadline()).trace
+            trace = self._trace or self.ask(self._usual or _plain_inputs(self.case), True, Deadline()).trace
         except KernvetError:
             return ()
         return tuple(dict.fromkeys(_constants_in(trace))) if trace else ()
@@ -145,9 +157,7 @@ def load(kernel: Kernel, case: Case) -> TorchProgram:
         if buffer.aliases or buffer.partial or buffer.fill is not None or not (buffer.is_input or buffer.is_output):
             remedy = "The function allocates its own outputs and scratch. Declare it plainly as `in`, `inout` or `out`."
             raise InputError("a PyTorch function has no such argument", f"`{buffer.name}`", remedy)
-    request = Request(
-        worker.source_of(kernel), with_gradients(case, kernel.grad), configs=int(case.sizes.get(_CONFIGS, 1))
-    )
+    request = Request(worker.source_of(kernel), with_gradients(case, kernel.grad if case.sizes.get(GRAD, 1) else ()))
     return TorchProgram(kernel, request, kernel.arch)
 
 
@@ -159,18 +169,37 @@ def load_as_reference(reference: Kernel, program: Program) -> TorchProgram:
 
 
 def cases(kernel: Kernel, seed: int) -> list[Case]:
-    """One for each config of its autotuners. A layout that the function refuses has none."""
-    found = []
-    for case in sizes.cases(kernel, seed):
-        program = load(kernel, case)
+    """One for each config of its autotuners, and one with no gradients. A layout that the function refuses has none."""
+    found, declared = [], sizes.cases(kernel, seed)
+    takes_probes = False
+    for case in [*declared, *(_with(case, {GRAD: 0}) for case in declared[: bool(kernel.grad)])]:
         try:
-            count = program._ask(_plain_inputs(program.case), False, Deadline()).configs
+            count, is_combined = _count(_probed(kernel, case).configs)
+            takes_probes = True
         except KernvetError as error:
-            if isinstance(error, InputError) and str(case.sizes.get(LAYOUT, "given")) != "given":
+            if takes_probes and isinstance(error, InputError) and case.sizes.get(LAYOUT, "given") != "given":
                 continue
-            count = 1
-        for number in range(1, count + 1) if count > 1 else ():
-            name = f"{'' if case.name == ONLY_CASE else case.name} {CONFIG}={number}".strip()
-            found.append(replace(case, name=name, sizes={**case.sizes, CONFIG: number, _CONFIGS: count}))
-        found += [case] * (count == 1)
+            count, is_combined = 1, True
+        about = {CONFIGS: count, COMBINED: int(is_combined)}
+        found += [_with(case, {CONFIG: number + 1}, about) for number in range(count)] if count > 1 else [case]
     return found
+
+
+def _with(case: Case, named: dict[str, int], unnamed: dict[str, int] | None = None) -> Case:
+    words = [*([] if case.name == ONLY_CASE else [case.name]), *(f"{name}={value}" for name, value in named.items())]
+    return replace(case, name=" ".join(words), sizes={**case.sizes, **named, **(unnamed or {})})
+
+
+def _count(configs: list[int]) -> tuple[int, bool]:
+    """Of cases, and whether they have every combination."""
+    most, product = max(configs, default=1), math.prod(configs)
+    return (product, True) if product <= max(most, _MOST_COMBINATIONS) else (most, False)
+
+
+def _probed(kernel: Kernel, case: Case) -> Answer:
+    program = load(kernel, case)
+    plain, fixed = _plain_inputs(program.case), supplied.from_function(kernel, program.case, np.random.default_rng(0))
+    try:
+        return program.ask(plain | fixed, False, Deadline())
+    except InputError:
+        return program.ask({name: np.ones_like(value) for name, value in plain.items()} | fixed, False, Deadline())

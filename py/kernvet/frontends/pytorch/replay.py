@@ -7,14 +7,26 @@ import numpy as np
 
 from kernvet import hlo, ptx
 from kernvet.frontends.ptx import routines
-from kernvet.frontends.pytorch.trace import Branch, Constant, HostRead, KernelLaunch, Operator, Step, Tensor, Trace
+from kernvet.frontends.pytorch.request import GRADIENT
+from kernvet.frontends.pytorch.trace import (
+    KEEPS_STATE,
+    Branch,
+    Constant,
+    HostRead,
+    IndexRange,
+    KernelLaunch,
+    Operator,
+    Step,
+    Tensor,
+    Trace,
+)
 from kernvet.hlo import tensors
 from kernvet.ptx.memory.region import Owner, Region, WasWritten
 from kernvet.ptx.parse.syntax import Variable
 from kernvet.ptx.simt.live import Live, LiveOutcome, Mapped
-from kernvet.spec.case import Case, Role
-from kernvet.spec.dtypes import PRED, U8, Array
-from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.case import Case
+from kernvet.spec.dtypes import PRED, S64, U8, Array
+from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided
@@ -70,15 +82,17 @@ class Replay:
         for name, tensor in trace.inputs.items():
             self._put(tensor, inputs[name])
         self._changed.clear()
+        guarded = list(self._guarded(case)) if guards_inputs and self._domain.is_symbolic else []
         for step in trace.steps:
             self._take(step)
             if outcome.faults:
                 return outcome
-        for buffer in case.buffers:
-            if buffer.is_output:
-                outcome.outputs[buffer.name] = self._get(trace.outputs[buffer.name])
-            elif guards_inputs and buffer.role == Role.IN and "." not in buffer.name and buffer.name in trace.inputs:
-                self._require_unchanged(buffer.name, inputs[buffer.name])
+        outcome.outputs = {buffer.name: self._get(trace.outputs[buffer.name]) for buffer in case.outputs}
+        for name, store, cells, before in guarded:
+            if store in self._changed:
+                after = self._regions[store].contents.get(cells, before.dtype.itemsize)
+                fault = Finding(kind=Kind.INPUT_MODIFIED, message=f"the function changes {name}", buffer=name)
+                self._suspect(self._domain.differs(after, before), fault)
         return outcome
 
     def _take(self, step: Step) -> None:
@@ -100,6 +114,13 @@ class Replay:
                 for tensor, result in zip(gives, results, strict=True):
                     assert not isinstance(result, tensors.Complex)
                     self._put(tensor, result)
+            case IndexRange(indices, low, high, place) if self._domain.is_symbolic:
+                apply, index = self._domain.apply, self._domain.convert(self._get(indices), S64)
+                outside = apply(Op.OR, apply(Op.LT, index, np.array(low)), apply(Op.LE, np.array(high), index))
+                site = Site(role="read", file=place.file, line=place.line)
+                self._suspect(
+                    outside, Finding(kind=Kind.CRASH, message=f"an index of {place.text} is out of range", sites=[site])
+                )
             case Branch():
                 self._branch(step)
             case KernelLaunch():
@@ -123,13 +144,21 @@ class Replay:
         if np.asarray(bits).tobytes() != seen.tobytes():
             raise OtherPath
 
-    def _require_unchanged(self, name: str, given: Value) -> None:
-        if (tensor := self._trace.inputs[name]).store in self._changed:
-            fault = Finding(kind=Kind.INPUT_MODIFIED, message=f"the function changes {name}", buffer=name)
-            if isinstance(differs := self._domain.differs(self._get(tensor), given), Abstract):
-                self._outcome.hazards.append(Hazard(differs, fault))
-            elif differs.any():
-                self._outcome.faults.append(fault)
+    def _guarded(self, case: Case) -> Iterator[tuple[str, int, Array, Value]]:
+        """The cells that must keep their values: all that lie in or around an `in`, and around an `inout`."""
+        for buffer in case.buffers:
+            tensor = self._trace.inputs.get(buffer.name)
+            if tensor and tensor.store in self._regions and not buffer.name.endswith(GRADIENT):
+                region, item = self._regions[tensor.store], tensor.dtype.itemsize
+                cells = np.setdiff1d(np.arange(region.size // item), _cells_of(tensor) if buffer.is_output else ())
+                if len(cells):
+                    yield buffer.name, tensor.store, cells, region.contents.get(cells, item)
+
+    def _suspect(self, condition: Value, fault: Finding) -> None:
+        if isinstance(condition := self._domain.settle(condition), Abstract):
+            self._outcome.hazards.append(Hazard(condition, fault))
+        elif condition.any():
+            self._outcome.faults.append(fault)
 
     def _get(self, tensor: Tensor) -> Value:
         if (region := self._regions.get(tensor.store)) is None or 0 in tensor.shape:
@@ -173,6 +202,8 @@ class Replay:
         self._outcome.assumptions += outcome.assumptions
         for address, region, _ in outcome.uses:
             if region.table.last_write:
+                if self._trace.stores[address].initial is not None:
+                    raise Undecided(KEEPS_STATE, str(module.functions[step.entry].place))
                 if address not in self._regions:
                     item = min(region.granule, region.table.unit or _WIDEST_UNDEFINED)
                     cells = np.arange(region.size // item)

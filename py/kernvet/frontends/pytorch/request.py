@@ -14,7 +14,13 @@ from kernvet.support.text import suggest
 
 # Sizes that the worker reads: which of each autotuner's configs to use, counted from 1, and how one input is laid out.
 CONFIG, LAYOUT = "config", "layout"
-LAYOUTS = ("transposed", "sliced", "unaligned")
+LAYOUTS = ("transposed", "sliced", "unaligned", "broadcast")
+# In place of an input's name, for a layout of all upstream gradients.
+UPSTREAM = "upstream"
+# The number of cases that the configs make, and whether those are all combinations of several autotuners' configs.
+CONFIGS, COMBINED = "configs", "combined"
+# Is 0 in the case that takes no gradients, as inference does.
+GRAD = "grad"
 GRADIENT = ".grad"
 
 
@@ -36,8 +42,6 @@ class Request:
     is_reference: bool = False
     # For the reference of a kernel in another language, which takes its arguments by name.
     bind: Mapping[str, str] | None = None
-    # The number of configs that have cases.
-    configs: int = 1
 
 
 @dataclass
@@ -47,8 +51,10 @@ class Answer:
     # By output, the last line to write to it.
     writers: dict[str, Site] = field(default_factory=dict)
     launches: int = 0
-    # The most that any autotuner had to choose from.
-    configs: int = 1
+    # By autotuner, the number that it had to choose from.
+    configs: list[int] = field(default_factory=list)
+    # Whether it has raised on purpose, as soon as a branch was forced.
+    refuses: bool = False
     trace: Trace | None = None
 
 

@@ -8,6 +8,8 @@ from kernvet.spec.dtypes import Array, DType
 from kernvet.support.errors import KernvetError
 from kernvet.values.domain import Place
 
+KEEPS_STATE = "the function keeps state on the device from one call to the next"
+
 
 class Tensor(NamedTuple):
     """A view of the allocation at the address `store`. Its offset and strides count elements."""
@@ -74,7 +76,16 @@ class Branch(NamedTuple):
     place: Place
 
 
-Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead | Branch
+class IndexRange(NamedTuple):
+    """The next operator fails unless all these lie from `low` to below `high`. Its HLO would clamp them."""
+
+    indices: Tensor
+    low: int
+    high: int
+    place: Place
+
+
+Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead | Branch | IndexRange
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """The child process that has PyTorch on the virtual GPU."""
 
 import io
+import marshal
 import pickle
 import sys
+import types
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,9 @@ def _pickled(kernel: Kernel) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
+            # cloudpickle would drop the file's name, by which Triton finds a kernel's source and a finding its line.
+            if isinstance(value, types.CodeType):
+                return marshal.loads, (marshal.dumps(value),)
             triton = sys.modules.get("triton")
             if triton and isinstance(value, triton.JITFunction):
                 options = {
@@ -63,7 +68,7 @@ def _pickled(kernel: Kernel) -> bytes:
 
 
 def ask(kernel: Kernel, question: str, *arguments: object, deadline: Deadline = Deadline(), arch: str = "") -> Any:  # noqa: B008
-    """The answer of the function of that name in `virtual_gpu.tracing.answers`. Compiling is not charged."""
+    """`question` is a `module:function` of `virtual_gpu.tracing`. Compiling is not charged."""
     capability = capability_of(arch or kernel.arch or "sm_80", "arch")
     worker = _started[capability] = workers.shared(f"pytorch for sm_{capability}", {"OMP_NUM_THREADS": "1"})
     seconds = min(deadline.seconds_left, budget.CHECK_SECONDS)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from kernvet import frontends
-from kernvet.fuzz import supplied
+from kernvet.frontends import supplied
 from kernvet.hunt.kernels.running import at_sizes
 from kernvet.spec import dtypes
 from kernvet.spec.case import Case

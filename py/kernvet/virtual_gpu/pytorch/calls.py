@@ -30,7 +30,8 @@ class Call:
         is_training = "backward" not in operator.packet and self.given.get("training", "no_" not in operator.packet)
         self.updated = operator.updated | STATISTICS if is_training else operator.updated - STATISTICS
         indices = within(self.given.get("indices")) if operator.packet in ("index", "_index_put_impl_") else ()
-        # The host has to count a mask's cells.
+        # The host has to count a mask's cells, unless they all get one value.
+        indices = () if "values" in self.given and self.given["values"].numel() == 1 else indices
         self.synchronizes = operator.synchronizes or any(each.dtype in (torch.bool, torch.uint8) for each in indices)
         self._reads: list[View] = []
         self._updates: list[View] = []

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from kernvet.frontends.pytorch.conversions import numpy_type, torch_type
+from kernvet.frontends.pytorch.request import GRADIENT
 from kernvet.frontends.pytorch.trace import Tensor
+from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer
 from kernvet.spec.dtypes import U8, Array
 from kernvet.support.errors import Unsupported
@@ -15,8 +17,22 @@ from kernvet.virtual_gpu.pytorch.tensors import GPU, view_of
 _GAP = 16
 
 
+def type_of(tensor: torch.Tensor) -> str:
+    return f"{dtypes.name_of(numpy_type(tensor.dtype))}{list(tensor.shape)}"
+
+
 def laid_out(buffer: Buffer, layout: str) -> Buffer:
     shape = buffer.shape
+    if len(shape) <= (layout == "transposed"):
+        return buffer
+    if layout == "broadcast":
+        # As `sum` makes its gradient, or else along the first dimension.
+        rest = (
+            [0] * len(shape[1:])
+            if buffer.name.endswith(GRADIENT)
+            else Buffer("", buffer.role, buffer.dtype, shape[1:]).steps
+        )
+        return Buffer(buffer.name, buffer.role, buffer.dtype, shape, (0, *rest))
     if layout == "unaligned":
         return Buffer(buffer.name, buffer.role, buffer.dtype, shape, offset=1)
     if layout == "transposed":

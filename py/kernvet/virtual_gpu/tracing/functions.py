@@ -69,7 +69,7 @@ def results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
             call = by_name.Call(body_of(source), named, place)
             returned = guarded(source, lambda: call(given, False))
     found = {each.name: given[each.name] for each in own.outputs if each.is_input}
-    found |= _matched(named, returned, place, may_return_inouts=request.bind is not None)
+    found |= _matched(named, returned, found, place, is_by_name=request.bind is not None)
     if wanted and all(isinstance(each, torch.Tensor) for each in found.values()):
         found |= guarded(source, lambda: _gradients(found, given, wanted))
     return found
@@ -81,14 +81,22 @@ def _value(leaf: Buffer | Scalar | Null, given: Mapping[str, Any]) -> Any:
     return given.get(leaf.name)
 
 
-def _matched(named: by_name.Request, returned: Any, place: str, may_return_inouts: bool) -> dict[str, Any]:
-    case = named.case
-    if len(parts := flattened(returned)) == len(case.outputs) and may_return_inouts:
-        return by_name.results_by_name(named, returned, place)
+def _matched(
+    named: by_name.Request, returned: Any, inouts: Mapping[str, Any], place: str, is_by_name: bool
+) -> dict[str, Any]:
+    """A function may also return the tensors that it changed. A reference called by name may return new ones."""
+    case, parts = named.case, flattened(returned)
     outs = tuple(each for each in case.outputs if each.role == Role.OUT)
-    if len(parts) == len(case.outputs) > len(outs):
-        return {each.name: part for each, part in zip(case.outputs, parts, strict=True) if each in outs}
-    return by_name.results_by_name(replace(named, case=replace(case, parameters=outs)), returned, place) if outs else {}
+    others = [each for each in parts if not any(_is_same(each, inout) for inout in inouts.values())]
+    if is_by_name and len(others) == len(case.outputs):
+        return by_name.results_by_name(named, returned, place)
+    if not (isinstance(returned, Mapping) and returned.keys() >= {each.name for each in outs} and outs):
+        returned = parts if len(parts) == len(outs) else others
+    return by_name.results_by_name(replace(named, case=replace(case, parameters=outs)), returned, place)
+
+
+def _is_same(result: Any, given: torch.Tensor) -> bool:
+    return torch.is_tensor(result) and (result.data_ptr(), result.numel()) == (given.data_ptr(), given.numel())
 
 
 def flattened(returned: Any) -> list[Any]:
@@ -106,7 +114,8 @@ def _gradients(outputs: Mapping[str, Any], given: Mapping[str, Any], wanted: lis
     pairs = [(each, given[name + GRADIENT]) for name, each in outputs.items() if name + GRADIENT in given]
     pairs = [(each, upstream) for each, upstream in pairs if each.requires_grad and upstream.shape == each.shape]
     if pairs:
-        torch.autograd.backward([each for each, _ in pairs], [upstream.to(each.dtype) for each, upstream in pairs])
+        results, upstreams = zip(*((each, upstream.to(each.dtype)) for each, upstream in pairs), strict=True)
+        torch.autograd.backward(results, upstreams, inputs=[given[name] for name in wanted])
     return {
         name + GRADIENT: torch.zeros_like(given[name]) if given[name].grad is None else given[name].grad
         for name in wanted

@@ -7,7 +7,18 @@ from typing import Any
 import torch
 
 from kernvet.frontends.pytorch.lowering import lower
-from kernvet.frontends.pytorch.trace import Branch, Constant, HostRead, KernelLaunch, Operator, Store, Tensor, Trace
+from kernvet.frontends.pytorch.trace import (
+    KEEPS_STATE,
+    Branch,
+    Constant,
+    HostRead,
+    IndexRange,
+    KernelLaunch,
+    Operator,
+    Store,
+    Tensor,
+    Trace,
+)
 from kernvet.support.errors import KernvetError, Undecided, Unsupported
 from kernvet.support.text import shown
 from kernvet.values.domain import Place
@@ -41,6 +52,19 @@ def _is_a_branch(call: Call) -> bool:
     return call.operator.packet == "_local_scalar_dense" and call.given["self"].dtype is torch.bool
 
 
+def _index_ranges(call: Call) -> Iterator[tuple[torch.Tensor, int, int]]:
+    packet, given = call.operator.packet, call.given
+    if packet in ("index", "_index_put_impl_"):
+        for length, indices in zip(given["self"].shape, given["indices"], strict=False):
+            if indices is not None and indices.dtype not in (torch.bool, torch.uint8):
+                yield indices, -length, length
+    elif packet == "take":
+        yield given["index"], -given["self"].numel(), given["self"].numel()
+    elif isinstance(given.get("index"), torch.Tensor) and "dim" in given:
+        length = given["self"].shape[given["dim"]] if given["self"].dim() else 1
+        yield given["index"], -length * packet.startswith("index_fill"), length
+
+
 class Recorder:
     """Allocations that are made from now on belong to the call. Older ones count as constants."""
 
@@ -70,7 +94,7 @@ class Recorder:
         if allocation.space is not Space.DEVICE:
             raise Unsupported("a kernel shares memory with the host, whose accesses are not traced")
         if is_older and (is_written or allocation.validity):
-            raise Undecided("the function keeps state on the device from one call to the next")
+            raise Undecided(KEEPS_STATE)
         if allocation.address not in self.trace.stores:
             self.trace.stores[allocation.address] = Store(
                 allocation.size, allocation.slot, allocation.data.copy() if is_older else None
@@ -115,6 +139,12 @@ class Recorder:
             steps += [HostRead(self.tensor(each), values_of(each), place) for each in read]
             steps += map(Constant, gives, map(values_of, written))
             return
+        if not gives:
+            # An assertion.
+            return
+        steps += [
+            IndexRange(self.tensor(each), low, high, place) for each, low, high in _index_ranges(call) if each.is_cuda
+        ]
         arguments, keywords = call.split({name: mapped(_as_meta, value) for name, value in call.given.items()})
         takes = tuple(None if name in operator.unread else self.tensor(each) for name, each in given)
         steps.append(Operator(lower(operator.op, arguments, keywords), takes, tuple(gives), place))

@@ -34,5 +34,5 @@ def answer(capability: int, seconds: float, question: str, pickled: bytes) -> tu
     reporter = current_reporter()
     reporter.begin(is_test=True, seconds=seconds)
     reader.read()
-    result = function_named(f"kernvet.virtual_gpu.tracing.answers:{question}")(reader, *pickle.loads(pickled))
+    result = function_named(f"kernvet.virtual_gpu.tracing.{question}")(reader, *pickle.loads(pickled))
     return result, seconds - reporter.deadline.seconds_left

@@ -17,12 +17,12 @@ from kernvet.virtual_gpu.triton.tuning import Tuning
 # The autotuner asks about its configs one by one, and all are tried when it asks about the first.
 _candidates: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 _timings: WeakKeyDictionary[Any, dict[int, float]] = WeakKeyDictionary()
-_choosers: list[Callable[[list[Any]], list[Any]]] = []
+_choosers: list[Callable[[Any, list[Any]], list[Any]]] = []
 _narrowed: set[Any] = set()
 
 
 @contextmanager
-def choosing(choose: Callable[[list[Any]], list[Any]]) -> Iterator[None]:
+def choosing(choose: Callable[[Any, list[Any]], list[Any]]) -> Iterator[None]:
     """Autotuners try only the configs that `choose` leaves, and forget the winner afterwards."""
     _choosers.append(choose)
     try:
@@ -50,7 +50,7 @@ def _prune(original: Callable[..., Any], tuner: Any, keywords: Any) -> Any:
     configs = original_configs = original(tuner, keywords)
     if _choosers:
         _narrowed.add(tuner)
-        configs = _choosers[-1](list(configs))
+        configs = _choosers[-1](tuner, list(configs))
     _candidates[tuner], _timings[tuner] = list(configs), {}
     # Triton would not benchmark a lone config, and so would hide that it applies a kernel more than once.
     return configs * 2 if _choosers and len(original_configs) > 1 else configs

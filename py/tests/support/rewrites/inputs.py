@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import ml_dtypes
 import numpy as np
 
-from kernvet.fuzz.supplied import from_function
+from kernvet.frontends.supplied import from_function
 from kernvet.spec import assume, dtypes
 from kernvet.spec.case import Buffer, Case, Scalar
 from kernvet.spec.kernel import Kernel
