@@ -53,12 +53,29 @@ def _is_store_against_itself(finding: Finding) -> bool:
 
 def _confirm(plan: Plan, first: Run) -> list[Finding]:
     """One finding for each kind of tainted value that changes the result."""
+    overwritten: dict[Taint, Finding] = {}
 
     def matters(taints: list[Taint], poison_byte: int) -> bool:
         try:
-            return plan.run(first, frozenset(taints), poison_byte).result != first.result
+            run = plan.run(first, frozenset(taints), poison_byte)
         except Infeasible:
             return True
+        overwritten.update(run.overwritten)
+        return run.result != first.result
+
+    def culprit(group: list[Taint], poison_byte: int) -> Taint:
+        while len(group) > 1:
+            half = len(group) // 2
+            group = group[:half] if matters(group[:half], poison_byte) else group[half:]
+        return group[0]
+
+    def finding(taint: Taint, poison_byte: int) -> Finding:
+        """Shadow memory names the latest read of a cell, but an earlier one may be the one that matters."""
+        own = replace(taint, only_read=taint.lines[0])
+        others = [each for each in overwritten if each != own and replace(each, only_read=None) == taint]
+        if not others or matters([own], poison_byte) or not matters(others, poison_byte):
+            return first.taints[taint]
+        return overwritten[culprit(others, poison_byte)]
 
     poison_byte = next((byte for byte in POISON_BYTES if matters(list(first.taints), byte)), None)
     if poison_byte is None:
@@ -69,8 +86,5 @@ def _confirm(plan: Plan, first: Run) -> list[Finding]:
         # A read that comes before the write it races with looks uninitialised too.
         group = [taint for taint in group if all(taint.lines[0] != race.lines[0] for race in confirmed)]
         if len(group) == len(first.taints) or (group and matters(group, poison_byte)):
-            while len(group) > 1:
-                half = len(group) // 2
-                group = group[:half] if matters(group[:half], poison_byte) else group[half:]
-            confirmed.append(group[0])
-    return [first.taints[taint] for taint in confirmed or list(first.taints)[:1]]
+            confirmed.append(culprit(group, poison_byte))
+    return [finding(taint, poison_byte) for taint in confirmed or list(first.taints)[:1]]

@@ -41,6 +41,7 @@ _SECONDS_TO_JUDGE_PACE = 0.5
 class Run(NamedTuple):
     outcome: Outcome
     taints: dict[Taint, Finding]
+    overwritten: dict[Taint, Finding]
     late_writes: LateWrites
     rounds: int
     # The times that the compiled loop handed something back, as a measure of cost that is the same on every machine.
@@ -124,9 +125,18 @@ class Plan:
             return self.run(first, poisoned, poison_byte)
         finally:
             arguments.close()
-        found = taints.found, machine.late_writes, machine.table.rounds, session.stops, machine.volatile_locals.digest()
         return Run(
-            outcome, *found, machine.flags.cells, machine.unsure, machine.asks_who_is_active, machine.fences.sequential
+            outcome,
+            taints.found,
+            taints.overwritten,
+            machine.late_writes,
+            machine.table.rounds,
+            session.stops,
+            machine.volatile_locals.digest(),
+            machine.flags.cells,
+            machine.unsure,
+            machine.asks_who_is_active,
+            machine.fences.sequential,
         )
 
     def _blocks_per_batch(self, machine: Machine) -> int:

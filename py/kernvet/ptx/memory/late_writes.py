@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernvet.ptx.memory.region import Region
+from kernvet.ptx.parse.syntax import Instruction
 from kernvet.ptx.simt.taints import Taint
 from kernvet.ptx.sync import order
 from kernvet.ptx.sync.ordering import Ordering
@@ -22,6 +23,8 @@ class LateWrite:
     # One entry for each element, by ascending index.
     elements: Array
     clocks: Array
+    writers: Array
+    instruction: Instruction
     # Whether it came before an asynchronous read was complete.
     overtakes: bool
 
@@ -55,8 +58,8 @@ class LateWrites:
 
     def overwriting(
         self, region: Region, offsets: Array, size: int, threads: Array, kind: int
-    ) -> Iterator[tuple[Taint, Array]]:
-        """For reads at these offsets, as [element, lane], masks of the parts that are written later in a race."""
+    ) -> Iterator[tuple[LateWrite, Array, Array]]:
+        """For reads at these offsets, as [element, lane], masks of the parts written later in a race, and by whom."""
         if self._foreseen is None or region.base not in self._foreseen._found:
             return
         time, level = self._time_in_first_run(), order.WARP_LEVEL if kind & order.OF_WARP else 0
@@ -71,7 +74,7 @@ class LateWrites:
                 records = (time << order.TIME_SHIFT | threads)[:, None]
                 racing &= ~self._foreseen._ordering.are_known_to(records, late.clocks[entry], level)
             if racing.any():
-                yield late.taint, racing
+                yield late, racing, late.writers[entry]
 
     def _time_in_first_run(self) -> int:
         table = self._ordering.table

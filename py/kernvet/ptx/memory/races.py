@@ -1,5 +1,7 @@
 """Turns the conflicts that shadow memory finds into tainted values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kernvet.ptx.memory import shadow
@@ -81,7 +83,7 @@ class _Check:
             return "with no `fence.proxy.async` between"
         if is_foreign and kind & order.STRONG and earlier & order.STRONG and (kind | earlier) & order.NARROW:
             return "between blocks, though an access has the scope of one block"
-        return "between blocks" if is_foreign else "with no barrier between"
+        return _lack_of_order(thread, other & THREAD_MASK)
 
     def note_race(self, mask: Array, conflicts: Array, roles: tuple[str, str], is_ours: bool = True) -> Taint:
         """`is_ours` tells whether the value of this access is the tainted one, and not the earlier one's."""
@@ -107,8 +109,8 @@ def check_read(target: Target, access: Access, value: Value, remembers: bool) ->
         value = machine.taints.poison(taint, value, racing)
     if remembers and target.region.table.is_special:
         threads, offsets = target.lanes.threads, target.elements * access.size
-        for taint, racing in machine.late_writes.overwriting(target.region, offsets, access.size, threads, access.kind):
-            value = machine.taints.poison(taint, value, racing)
+        for found in machine.late_writes.overwriting(target.region, offsets, access.size, threads, access.kind):
+            value = _overwritten(check, value, *found)
     return value
 
 
@@ -154,6 +156,24 @@ def _uninitialized(check: _Check, value: Value, unwritten: Array) -> Value:
     return machine.taints.poison(taint, value, unwritten)
 
 
+def _overwritten(check: _Check, value: Value, late: LateWrite, racing: Array, writers: Array) -> Value:
+    machine, instruction = check.machine, check.access.instruction
+    taints, narrow = machine.taints, replace(late.taint, only_read=(instruction.place.file, instruction.place.line))
+    if late.taint in taints.poisoned and narrow not in taints.overwritten:
+        at = _first(racing)
+        reader, writer = int(check.target.lanes.threads[at[1]]), int(writers[at][racing[at]][0])
+        finding = check.finding(Kind.RACE, f"race on {{}}, {_lack_of_order(reader, writer)}", at)
+        finding.sites.extend(
+            [machine.site("read", instruction, reader), machine.site("write", late.instruction, writer)]
+        )
+        taints.overwritten[narrow] = finding
+    return taints.poison(narrow if narrow in taints.poisoned else late.taint, value, racing)
+
+
+def _lack_of_order(thread: int, other: int) -> str:
+    return "between blocks" if (thread ^ other) >> BLOCK_SHIFT else "with no barrier between"
+
+
 def _written_too_soon(check: _Check, value: Value, before: Value) -> None:
     machine, target, reads = check.machine, check.target, check.conflicts(1)
     changed = machine.domain.differs(value, before)
@@ -170,8 +190,11 @@ def _written_too_soon(check: _Check, value: Value, before: Value) -> None:
     # Of several writers of one element, the two that lie furthest apart.
     for step in (1, -1) if len(np.unique(written)) < len(written) else (1,):
         elements, first = np.unique(written[::step], return_index=True)
-        clocks = ordering.knowledge(writers[::step][first])
-        late = LateWrite(taint, earliest, ordering.table.now, check.access.size, elements, clocks, overtakes)
+        threads, access = writers[::step][first], check.access
+        clocks = ordering.knowledge(threads)
+        late = LateWrite(
+            taint, earliest, ordering.table.now, access.size, elements, clocks, threads, access.instruction, overtakes
+        )
         machine.late_writes.add(target.region, late)
 
 

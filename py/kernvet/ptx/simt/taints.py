@@ -25,6 +25,8 @@ class Taint:
 
     kind: Kind
     lines: tuple[tuple[str, int], ...]
+    # A write that comes too soon taints every read before it. This narrows that to the reads on one line.
+    only_read: tuple[str, int] | None = None
 
     @staticmethod
     def at(kind: Kind, *places: Place) -> "Taint":
@@ -38,6 +40,8 @@ class Taints:
     poisoned: Collection[Taint] = ()
     poison_byte: int = 0
     found: dict[Taint, Finding] = field(default_factory=dict)
+    # The lines whose reads this run has poisoned for a later write.
+    overwritten: dict[Taint, Finding] = field(default_factory=dict)
 
     def note(self, taint: Taint, describe: Callable[[], Finding]) -> None:
         if taint not in self.found:
