@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
+from kernvet.frontends.python_files import problem_of
 from kernvet.spec.declare import PathLike, Torch, amended, declare
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.support.errors import InputError
@@ -18,7 +19,7 @@ def torch_kernel(
     """A PyTorch function or module, or a file with `entry` in it. With no `args` or `example` it is a reference."""
     kernel = declare(Language.TORCH, {"src": src, "entry": entry, "args": args, **more})
     if example is None:
-        return kernel
+        return completed(kernel)
     if args is not None or kernel.sizes:
         raise InputError("`example` takes the place of `args` and `sizes`", "torch_kernel", "Give one or the other.")
     if not isinstance(example, tuple | list):
@@ -26,3 +27,16 @@ def torch_kernel(
     from kernvet.frontends.pytorch import examples
 
     return amended(kernel, examples.attributes_of(kernel, example))
+
+
+def completed(kernel: Kernel) -> Kernel:
+    """A KernelBench solution takes its arguments from its problem."""
+    if (
+        kernel.language is not Language.TORCH
+        or kernel.args is not None
+        or not (kernel.reference and problem_of(kernel))
+    ):
+        return kernel
+    from kernvet.frontends.pytorch import problems
+
+    return problems.declared(kernel)

@@ -42,8 +42,8 @@ _TOOLS = {
 }
 _STATUSES = "Exit status: 0 proved, safe or passed; 1 failed; 2 bad input; 3 unknown or unsupported; 4 internal error."
 _FILE = (
-    "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX or Triton (.py), "
-    "C or C++ (.c .cc), or a KernelSpec (.json)"
+    "HLO or StableHLO (.hlo .mlir .pb, or a folder that XLA dumped), CUDA (.cu), PTX (.ptx), JAX, PyTorch or Triton "
+    "(.py), C or C++ (.c .cc), or a KernelSpec (.json)"
 )
 
 

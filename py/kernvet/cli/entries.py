@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from kernvet.frontends.python_files import imports_package, is_problem
 from kernvet.spec.declare import declare
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.support.errors import InputError
@@ -18,8 +19,11 @@ COMPILER_SETTINGS = ("hdrs", "includes", "defines", "copts", "arch")
 def lone_entry(path: Path, language: Language, flag: str, attributes: Mapping[str, Any]) -> str:
     if language is Language.TRITON:
         found = _triton_kernels(read_code(path), path)
-    elif language is Language.JAX:
-        found = [node.name for node in python_functions(read_code(path), path) if not node.name.startswith("_")]
+    elif language is Language.TORCH and (models := _models(path)):
+        found = models[:1] if flag == "--entry" else models[-1:]
+    elif language in (Language.JAX, Language.TORCH):
+        plain = [node for node in python_functions(read_code(path), path) if not is_jitted(node, read_code(path))]
+        found = [node.name for node in plain if not node.name.startswith("_")]
     else:
         found = _compiled_functions(path, language, attributes)
     names = list(dict.fromkeys(found))
@@ -32,7 +36,22 @@ def lone_entry(path: Path, language: Language, flag: str, attributes: Mapping[st
     )
 
 
-def is_triton(path: Path, entry: str) -> bool:
+def python_language(path: Path, entry: str) -> Language:
+    if re.search(rf"^class {re.escape(entry)}\b", read_code(path), re.MULTILINE) if entry else _models(path):
+        return Language.TORCH
+    if _is_triton(path, entry):
+        return Language.TRITON
+    return Language.TORCH if imports_package(path, "torch") and not imports_package(path, "jax") else Language.JAX
+
+
+def _models(path: Path) -> list[str]:
+    """KernelBench's solution, and its problem."""
+    return ["ModelNew"] * bool(re.search(r"^class ModelNew\b", read_code(path), re.MULTILINE)) + ["Model"] * is_problem(
+        path
+    )
+
+
+def _is_triton(path: Path, entry: str) -> bool:
     """Whether a Python file's `entry` is a Triton kernel. With no entry, whether any of its functions is."""
     source = read_code(path)
     if not source.strip():

@@ -70,6 +70,7 @@ FLAGS = (
     Flag("size", "sizes", "NAME=VALUES", "such as n=1,32,100 or n=1..4096 or T=f32,f16", _sizes, for_reference=False),
     Flag("let", "let", "NAME=EXPR", "a name derived from sizes", _pairs),
     Flag("assume", "assume", "FACT", 'a fact about inputs, such as "x > 0"', for_reference=False),
+    Flag("grad", "grad", "NAME", "an argument of a PyTorch function whose gradient is checked", for_reference=False),
     Flag("inputs", "inputs", "FILE:FN", "a function that gives inputs with structure", _last, for_reference=False),
     Flag("corpus", "corpus", "PATH", "saved inputs, tried first", for_reference=False),
     Flag("hdr", "hdrs", "FILE", "a header that the source includes"),

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kernvet.cli.entries import is_triton, lone_entry
+from kernvet.api.pytorch import completed
+from kernvet.cli.entries import lone_entry, python_language
 from kernvet.cli.flags import FLAGS, attributes_of, spelling
 from kernvet.frontends.table import FRONT_ENDS
 from kernvet.spec.declare import KEYWORDS, REQUIRED, amended, declare
@@ -35,7 +36,13 @@ def kernel_from(options: argparse.Namespace) -> Kernel:
         changes["reference"] = _declared(
             source, _inherited(kernel, source, attributes.get("entry", "")) | attributes, _REFERENCE
         )
-    return amended(kernel, changes)
+    kernel = completed(amended(kernel, changes))
+    if kernel.language is Language.TORCH and kernel.args is None:
+        remedy = (
+            f"For example: {_EXAMPLES['args'].format(flag='--arg')}. Or give a KernelBench problem as the reference."
+        )
+        raise InputError("missing --arg", str(path), remedy)
+    return kernel
 
 
 def _is_spec(path: Path) -> bool:
@@ -48,14 +55,14 @@ def language_of(path: Path, entry: str) -> Language:
     require_file(path)
     for language, front_end in FRONT_ENDS.items():
         if path.suffix.lower() in front_end.suffixes:
-            return Language.TRITON if language is Language.JAX and is_triton(path, entry) else language
+            return python_language(path, entry) if language is Language.JAX else language
     known = " ".join(suffix for front_end in FRONT_ENDS.values() for suffix in front_end.suffixes)
     raise InputError("the file's name does not show its language", str(path), f"Use one of {known} .json")
 
 
 def _inherited(kernel: Kernel, source: Path, entry: str) -> dict[str, Any]:
-    """A JAX or HLO reference takes its shapes from the kernel by itself."""
-    if _is_spec(source) or (language := language_of(source, entry)) in (Language.JAX, Language.HLO):
+    """A JAX, PyTorch or HLO reference takes its shapes from the kernel by itself."""
+    if _is_spec(source) or (language := language_of(source, entry)) in (Language.JAX, Language.TORCH, Language.HLO):
         return {}
     shared = {flag.attribute for flag in FLAGS if flag.for_reference} & KEYWORDS[language] - {"entry"}
     if language is not kernel.language:

@@ -2,12 +2,15 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
 from kernvet.spec.kernel import Kernel
-from kernvet.support.text import MAX_CODE_BYTES, read_bytes
+from kernvet.support.text import MAX_CODE_BYTES, read_bytes, read_code
+
+_PROBLEM = re.compile(r"^(?:class|def) (Model|get_inputs|get_init_inputs)\b", re.MULTILINE)
 
 
 def package_of(file: Path) -> tuple[Path, str]:
@@ -21,6 +24,23 @@ def package_of(file: Path) -> tuple[Path, str]:
 def search_path(kernel: Kernel) -> tuple[Path, ...]:
     assert kernel.src is not None
     return tuple(dict.fromkeys([*kernel.imports, package_of(kernel.src)[0], kernel.src.parent]))
+
+
+def is_problem(file: Path) -> bool:
+    """Whether it follows KernelBench's convention."""
+    return file.suffix == ".py" and len(set(_PROBLEM.findall(read_code(file)))) == 3
+
+
+def problem_of(kernel: Kernel) -> Path | None:
+    """For a solution its reference's file, and for a problem's `Model` its own."""
+    owner = kernel.reference or kernel
+    return owner.src if owner.src and owner.entry == "Model" and is_problem(owner.src) else None
+
+
+def imports_package(file: Path, package: str) -> bool:
+    return any(
+        not level and name.partition(".")[0] == package for level, name in _imports(read_bytes(file, MAX_CODE_BYTES))
+    )
 
 
 def gather(kernel: Kernel) -> tuple[Path, ...]:

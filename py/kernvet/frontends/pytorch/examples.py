@@ -8,17 +8,21 @@ import numpy as np
 
 from kernvet.frontends.pytorch import worker
 from kernvet.frontends.pytorch.request import LAYOUT
-from kernvet.spec.dtypes import Array
+from kernvet.spec.dtypes import Array, is_float
 from kernvet.spec.kernel import Kernel
 
 
 def attributes_of(kernel: Kernel, example: Sequence[Any]) -> dict[str, Any]:
-    """Integers keep their values, since offsets and tables have a structure that random ones would lack."""
     reference = kernel.reference if kernel.reference and kernel.reference.language is kernel.language else None
     sources = worker.source_of(kernel), reference and worker.source_of(reference)
-    args, layouts, integers = worker.ask(kernel, "describing:describe", *sources, example, bool(kernel.grad))
-    attributes = {"args": args, "sizes": {LAYOUT: ["given", *layouts]}}
-    return attributes | ({"inputs": partial(_fixed, integers)} if integers and not kernel.inputs else {})
+    args, layouts, values = worker.ask(kernel, "describing:describe", *sources, example, bool(kernel.grad))
+    return {"args": args, "sizes": {LAYOUT: ["given", *layouts]}} | fixed_integers(kernel, values)
+
+
+def fixed_integers(kernel: Kernel, example: dict[str, Array]) -> dict[str, Any]:
+    """Integers keep their values, since offsets and tables have a structure that random ones would lack."""
+    integers = {name: values for name, values in example.items() if not is_float(values.dtype)}
+    return {"inputs": partial(_fixed, integers)} if integers and not kernel.inputs else {}
 
 
 def _fixed(values: dict[str, Array], rng: np.random.Generator, **sizes: object) -> dict[str, Array]:

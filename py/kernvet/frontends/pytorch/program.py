@@ -25,6 +25,7 @@ _MOST_PATHS = 16
 _MOST_COMBINATIONS = 64
 _IN_STEP = "the autotuners pick their configs in step, since there are too many combinations to try"
 _NO_KERNEL = "no kernel was launched, so only PyTorch's own operators were checked"
+_UNUSED = "no kernel's result reaches an output, so only PyTorch's own operators were checked"
 
 
 class TorchProgram(Program):
@@ -124,7 +125,12 @@ class TorchProgram(Program):
             return []
         if _count(answer.configs)[0] > int(self.case.sizes.get(CONFIGS, 1)):
             raise Undecided("an autotuner has configs that only some inputs reach", self.kernel.name, "Give `inputs`.")
-        return [_NO_KERNEL] * (not answer.launches) + [_IN_STEP] * (not _count(answer.configs)[1])
+        found = [_NO_KERNEL] * (not answer.launches) + [_IN_STEP] * (not _count(answer.configs)[1])
+        if answer.launches and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
+            found.append(_UNUSED)
+        if (problem := self._request.source.problem) and problem.sizes:
+            found.append(f"the problem is resized to {', '.join(f'{name}={value}' for name, value in problem.sizes)}")
+        return found
 
     def constants(self) -> tuple[float, ...]:
         try:
@@ -157,14 +163,18 @@ def load(kernel: Kernel, case: Case) -> TorchProgram:
         if buffer.aliases or buffer.partial or buffer.fill is not None or not (buffer.is_input or buffer.is_output):
             remedy = "The function allocates its own outputs and scratch. Declare it plainly as `in`, `inout` or `out`."
             raise InputError("a PyTorch function has no such argument", f"`{buffer.name}`", remedy)
-    request = Request(worker.source_of(kernel), with_gradients(case, kernel.grad if case.sizes.get(GRAD, 1) else ()))
+    request = Request(
+        worker.source_of(kernel, case.sizes), with_gradients(case, kernel.grad if case.sizes.get(GRAD, 1) else ())
+    )
     return TorchProgram(kernel, request, kernel.arch)
 
 
 def load_as_reference(reference: Kernel, program: Program) -> TorchProgram:
     kernel = program.kernel
     is_alike = kernel.language is Language.TORCH
-    request = Request(worker.source_of(reference), program.case, True, None if is_alike else dict(kernel.bind))
+    request = Request(
+        worker.source_of(reference, program.case.sizes), program.case, True, None if is_alike else dict(kernel.bind)
+    )
     return TorchProgram(reference, request, kernel.arch if is_alike else "")
 
 

@@ -25,6 +25,14 @@ GRADIENT = ".grad"
 
 
 @dataclass(frozen=True)
+class Problem:
+    """A file with KernelBench's `Model`, `get_inputs` and `get_init_inputs`, and values for some of its integers."""
+
+    path: Path
+    sizes: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
 class Source:
     """A function in a file, or a pickled one."""
 
@@ -33,6 +41,8 @@ class Source:
     entry: str = ""
     imports: tuple[Path, ...] = ()
     pickled: bytes = b""
+    # How to build `entry`, if that is a class.
+    problem: Problem | None = None
 
 
 @dataclass(frozen=True)

@@ -99,3 +99,18 @@ class Trace:
     assumptions: list[str] = field(default_factory=list)
     # Why the steps do not tell all that happened, if they do not.
     obstacle: KernvetError | None = None
+
+    def uses_a_kernel(self) -> bool:
+        """False only if nothing that a kernel writes can reach an output or the host."""
+        needed = {each.store for each in self.outputs.values()}
+        for step in reversed(self.steps):
+            match step:
+                case KernelLaunch() if needed & step.written:
+                    return True
+                case Operator(_, takes, gives) if needed & {each.store for each in gives}:
+                    needed.update(each.store for each in takes if each)
+                case HostRead(tensor):
+                    needed.add(tensor.store)
+                case Branch(tensors):
+                    needed.update(each.store for each in tensors)
+        return False

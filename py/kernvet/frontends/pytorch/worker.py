@@ -11,7 +11,8 @@ from typing import Any
 
 from kernvet.frontends import artifacts, python_files
 from kernvet.frontends.gpu_models import capability_of
-from kernvet.frontends.pytorch.request import Source
+from kernvet.frontends.pytorch.request import COMBINED, CONFIG, CONFIGS, GRAD, Problem, Source
+from kernvet.spec.case import Sizes
 from kernvet.spec.kernel import Kernel
 from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline, charge, uncharged
@@ -21,10 +22,10 @@ from kernvet.support.text import abridged, read_bytes
 _MODULE = "kernvet.virtual_gpu.tracing"
 # By file, the digest that the workers have loaded.
 _loaded: dict[Path, str] = {}
-_started: dict[int, workers.Worker] = {}
+_started: dict[str, workers.Worker] = {}
 
 
-def source_of(kernel: Kernel) -> Source:
+def source_of(kernel: Kernel, sizes: Sizes | None = None) -> Source:
     if kernel.src is None:
         return Source(kernel.name, pickled=_pickled(kernel))
     digest = artifacts.digest([read_bytes(file) for file in python_files.gather(kernel)])
@@ -34,7 +35,10 @@ def source_of(kernel: Kernel) -> Source:
             worker.close()
         _loaded.clear()
         _loaded[kernel.src] = digest
-    return Source(kernel.name, kernel.src, kernel.entry, python_files.search_path(kernel))
+    theirs = {name: value for name, value in (sizes or {}).items() if name not in (CONFIG, CONFIGS, COMBINED, GRAD)}
+    integers = tuple((name, value) for name, value in theirs.items() if isinstance(value, int))
+    problem = Problem(path, integers) if (path := python_files.problem_of(kernel)) else None
+    return Source(kernel.name, kernel.src, kernel.entry, python_files.search_path(kernel), problem=problem)
 
 
 def _pickled(kernel: Kernel) -> bytes:
@@ -70,7 +74,10 @@ def _pickled(kernel: Kernel) -> bytes:
 def ask(kernel: Kernel, question: str, *arguments: object, deadline: Deadline = Deadline(), arch: str = "") -> Any:  # noqa: B008
     """`question` is a `module:function` of `virtual_gpu.tracing`. Compiling is not charged."""
     capability = capability_of(arch or kernel.arch or "sm_80", "arch")
-    worker = _started[capability] = workers.shared(f"pytorch for sm_{capability}", {"OMP_NUM_THREADS": "1"})
+    # A solution may be out to cheat, so it has a process that never holds the reference's results.
+    is_solution = kernel.reference is not None and python_files.problem_of(kernel) is not None
+    name = f"pytorch{' solutions' * is_solution} for sm_{capability}"
+    worker = _started[name] = workers.shared(name, {"OMP_NUM_THREADS": "1"})
     seconds = min(deadline.seconds_left, budget.CHECK_SECONDS)
     patience = seconds + budget.SLOW_TOOL_SECONDS
     try:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from kernvet.frontends.pytorch.request import LAYOUTS, UPSTREAM, Source
-from kernvet.spec import dtypes
 from kernvet.spec.dtypes import Array
 from kernvet.support.errors import InputError
 from kernvet.virtual_gpu import device
@@ -19,7 +18,7 @@ from kernvet.virtual_gpu.tracing import arrays, functions
 def describe(
     journal: Reader, source: Source, reference: Source | None, example: Sequence[Any], has_gradients: bool
 ) -> tuple[list[str], list[str], dict[str, Array]]:
-    """The `args` that the example stands for, the other layouts to try, and the values of its tensors of integers."""
+    """The `args` that the example stands for, the other layouts to try, and the values of its tensors."""
     names, model = _names(source, len(example)), reference or source
     given = [each.detach().to(GPU, copy=True) if torch.is_tensor(each) else each for each in example]
     before = {name: arrays.values_of(each) for name, each in zip(names, given, strict=True) if torch.is_tensor(each)}
@@ -46,7 +45,7 @@ def describe(
     args += [f"out{at if len(outputs) > 1 else ''}: out {arrays.type_of(each)}" for at, each in enumerate(outputs)]
     if has_gradients and any(each.numel() > 1 for each in outputs):
         layouts += [f"{UPSTREAM}_transposed", f"{UPSTREAM}_broadcast"]
-    return args, layouts, {name: values for name, values in before.items() if not dtypes.is_float(values.dtype)}
+    return args, layouts, before
 
 
 def _names(source: Source, count: int) -> list[str]:

@@ -17,18 +17,38 @@ from kernvet.spec.case import Buffer, Null, Role, Scalar, leaves
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import shown
 from kernvet.support.user_code import load_function, user_error
+from kernvet.virtual_gpu.journal import Reader
 from kernvet.virtual_gpu.pytorch.tensors import GPU
+from kernvet.virtual_gpu.tracing import models
+
+
+def load_file(journal: Reader, source: Source) -> None:
+    _entry(source)
 
 
 @lru_cache(maxsize=64)
 def loaded(source: Source) -> Callable[..., Any]:
+    function = _entry(source)
+    if isinstance(function, type):
+        if (problem := source.problem) is None:
+            remedy = "Name a function or an instance, or give a KernelBench problem as the reference."
+            raise InputError("it is a class, and nothing says how to build it", source.name, remedy)
+        try:
+            function = models.built(
+                problem, None if (source.path, source.entry) == (problem.path, "Model") else function
+            )
+        except KernvetError:
+            raise
+        except Exception as error:
+            raise user_error(error, source.path or problem.path, source.name) from None
+    return function.to(GPU) if isinstance(function, torch.nn.Module) else function
+
+
+def _entry(source: Source) -> Callable[..., Any]:
     try:
-        function = (
-            load_function(source.path, source.entry, source.imports) if source.path else pickle.loads(source.pickled)
-        )
+        return load_function(source.path, source.entry, source.imports) if source.path else pickle.loads(source.pickled)
     except (ImportError, AttributeError) as error:
         raise InputError(f"the function cannot be loaded: {error}", source.name, "Give its file as `src`.") from None
-    return function.to(GPU) if isinstance(function, torch.nn.Module) else function
 
 
 def body_of(source: Source) -> Any:

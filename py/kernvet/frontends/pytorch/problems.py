@@ -1,0 +1,72 @@
+"""From a KernelBench solution and its problem to a declaration, at the smallest sizes that the solution takes."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from kernvet.frontends.pytorch import examples, program, worker
+from kernvet.frontends.pytorch.request import Problem
+from kernvet.spec import sizes as declared_sizes
+from kernvet.spec.declare import amended
+from kernvet.spec.dtypes import F64, Array
+from kernvet.spec.kernel import Kernel
+from kernvet.support.deadlines import Deadline
+from kernvet.support.errors import InputError, Undecided
+
+# KernelBench's own, for `allclose`.
+_TOLERANCE = 1e-2
+_SECONDS_AT_FULL_SIZE = 10
+
+
+def declared(solution: Kernel) -> Kernel:
+    """A solution need only be right at the problem's sizes, so smaller ones serve only if it passes a plain test."""
+    reference, given = solution.reference, _given_sizes(solution)
+    assert reference is not None and reference.src is not None
+    ladder = worker.ask(reference, "problems:ladder", Problem(reference.src, tuple(given.items())))
+    # An error in building it is the same at any size.
+    worker.ask(solution, "functions:load_file", worker.source_of(solution))
+    whole = None
+    if given in ladder:
+        whole, inputs = _at(solution, given)
+        # A fault that needs the problem's own sizes would be missed at smaller ones.
+        with contextlib.suppress(Undecided):
+            if len(ladder) == 1 or not _takes(whole, inputs, Deadline.after(_SECONDS_AT_FULL_SIZE)):
+                return whole
+    for sizes in ladder[: len(ladder) - bool(whole)]:
+        kernel, inputs = _at(solution, sizes)
+        if _takes(kernel, inputs, Deadline()):
+            return kernel
+    if whole is None:
+        remedy = "Choose sizes that it must take, with `--size` for each of the problem's integers."
+        raise Undecided("the problem is too large, and no smaller sizes suit the solution", solution.name, remedy)
+    return whole
+
+
+def _at(solution: Kernel, sizes: dict[str, int]) -> tuple[Kernel, dict[str, Array]]:
+    """With the problem's own inputs."""
+    assert solution.reference is not None
+    args, inputs = worker.ask(solution.reference, "problems:describe", worker.source_of(solution.reference, sizes))
+    attributes: dict[str, Any] = {"args": args, "sizes": {name: [value] for name, value in sizes.items()}}
+    return amended(solution, attributes | examples.fixed_integers(solution, inputs)), inputs
+
+
+def _given_sizes(solution: Kernel) -> dict[str, int]:
+    first, *others = declared_sizes.cases(amended(solution, {"args": []}), 0)
+    if others or not all(isinstance(value, int) for value in first.sizes.values()):
+        raise InputError("each size of a problem takes one integer", "sizes", "Check one choice at a time.")
+    return {name: int(value) for name, value in first.sizes.items()}
+
+
+def _takes(kernel: Kernel, inputs: dict[str, Array], deadline: Deadline) -> bool:
+    assert kernel.reference is not None
+    solution = program.load(kernel, declared_sizes.cases(kernel, 0)[0])
+    try:
+        answer = solution.ask(inputs, False, deadline)
+    except InputError:
+        return False
+    expected = program.load_as_reference(kernel.reference, solution).ask(inputs, False, deadline).outputs
+    return not answer.findings and all(
+        np.allclose(answer.outputs[name].astype(F64), each.astype(F64), _TOLERANCE, _TOLERANCE, equal_nan=True)
+        for name, each in expected.items()
+    )
