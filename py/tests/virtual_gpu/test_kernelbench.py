@@ -47,6 +47,12 @@ def test_a_fault_at_the_problems_own_sizes_is_not_cut_away():
     assert [each.kind for each in kernvet.equiv(solution("OverrunsWhenWide")).findings] == ["out_of_bounds_read"]
 
 
+def test_a_problem_beyond_reach_is_also_tried_well_above_the_smallest_sizes(tmp_path):
+    (huge := tmp_path / "problem.py").write_text(PROBLEM.read_text().replace("features = 1024", "features = 1 << 24"))
+    kernel = kernvet.torch_kernel(SOLUTIONS, "OverrunsWhenWide", reference=kernvet.torch_kernel(huge, "Model"))
+    assert [each.kind for each in kernvet.fuzz(kernel).findings] == ["out_of_bounds_read"]
+
+
 def test_a_kernel_whose_result_is_not_used_is_named():
     assert "no kernel's result reaches an output" in str(kernvet.equiv(solution("IgnoresItsKernel")))
 

@@ -16,7 +16,7 @@ from kernvet.support.errors import InputError, Undecided
 
 # KernelBench's own, for `allclose`.
 _TOLERANCE = 1e-2
-_SECONDS_AT_FULL_SIZE = 10
+_SECONDS_AT_LARGEST = 10
 
 
 def declared(solution: Kernel) -> Kernel:
@@ -24,23 +24,26 @@ def declared(solution: Kernel) -> Kernel:
     reference, given = solution.reference, _given_sizes(solution)
     assert reference is not None and reference.src is not None
     ladder = worker.ask(reference, "problems:ladder", Problem(reference.src, tuple(given.items())))
+    if not ladder:
+        raise Undecided("the problem is too large, and its sizes cannot be cut down", solution.name)
     # An error in building it is the same at any size.
     worker.ask(solution, "functions:load_file", worker.source_of(solution))
-    whole = None
-    if given in ladder:
-        whole, inputs = _at(solution, given)
-        # A fault that needs the problem's own sizes would be missed at smaller ones.
-        with contextlib.suppress(Undecided):
-            if len(ladder) == 1 or not _takes(whole, inputs, Deadline.after(_SECONDS_AT_FULL_SIZE)):
-                return whole
-    for sizes in ladder[: len(ladder) - bool(whole)]:
+    (largest, inputs), is_whole, passes = _at(solution, ladder[-1]), ladder[-1] == given, None
+    if is_whole and len(ladder) == 1:
+        return largest
+    # A fault that needs several tiles or blocks would be missed at the smallest sizes.
+    with contextlib.suppress(Undecided):
+        passes = _takes(largest, inputs, Deadline.after(_SECONDS_AT_LARGEST))
+    if is_whole and passes is False:
+        return largest
+    for sizes in ladder[:-1]:
         kernel, inputs = _at(solution, sizes)
         if _takes(kernel, inputs, Deadline()):
-            return kernel
-    if whole is None:
+            return largest if passes is False else kernel
+    if not (is_whole or passes):
         remedy = "Choose sizes that it must take, with `--size` for each of the problem's integers."
         raise Undecided("the problem is too large, and no smaller sizes suit the solution", solution.name, remedy)
-    return whole
+    return largest
 
 
 def _at(solution: Kernel, sizes: dict[str, int]) -> tuple[Kernel, dict[str, Array]]:

@@ -59,4 +59,4 @@ def _holds(tensor: torch.Tensor, values: torch.Tensor) -> bool:
     """In any layout and precision."""
     if tensor.numel() != values.numel():
         return False
-    return tensor.cpu().flatten().sort().values.equal(values.to("cpu", tensor.dtype).flatten().sort().values)
+    return bool(tensor.cpu().flatten().sort().values.equal(values.to("cpu", tensor.dtype).flatten().sort().values))
