@@ -134,3 +134,8 @@ tuned = triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 3
 def wrong_for_one_config(x):
     tuned[(1,)](y := torch.zeros_like(x), x, x.numel(), 2.0)
     return y
+
+
+def in_whole_blocks(x):
+    assert x.is_contiguous() and x.numel()
+    return _launch(torch.zeros_like(x), x, blocks=max(1, x.numel() // 32))

@@ -35,7 +35,7 @@ _TOOLS = {
     "exec": "run a command on a virtual GPU, and check every launch that it makes",
     "hunt": "find, confirm, rank and mend faults in a kernel or in XLA, with or without a language model",
     "evolve": "evolve a layout policy's source with a language model",
-    "init": "draft the declaration of a CUDA, PTX or Triton kernel from its signature",
+    "init": "draft the declaration of a CUDA, PTX or Triton kernel, or a PyTorch function, from its signature",
     "report": "turn the reports of a run into HTML pages with an index",
     "doctor": "show what works on this machine, and how to install the rest",
     "presubmit": "run the Bazel tests that a git change affects, and gate on them",

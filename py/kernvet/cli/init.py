@@ -27,7 +27,7 @@ _HINTS = {
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="CUDA (.cu), PTX (.ptx) or Triton (.py)")
+    parser.add_argument("file", type=Path, metavar="FILE", help="CUDA (.cu), PTX (.ptx), Triton or PyTorch (.py)")
     parser.add_argument(
         "--entry", action="append", metavar="NAME", help="may be left out if the file has just one kernel"
     )
@@ -40,8 +40,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Status:
     language = language_of(options.file, options.entry[-1] if options.entry else "")
-    if language not in (Language.CUDA, Language.PTX, Language.TRITON):
-        raise InputError("not a CUDA, PTX or Triton kernel", str(options.file), "Declare it by hand.")
+    if language not in (Language.CUDA, Language.PTX, Language.TRITON, Language.TORCH):
+        raise InputError(
+            "not a CUDA, PTX or Triton kernel, or a PyTorch function", str(options.file), "Declare it by hand."
+        )
     settings = flags.attributes_of(options)
     entry = settings.pop("entry", "") or lone_entry(options.file, language, "--entry", settings)
     signature = _signature(options.file, language, entry, settings)
@@ -60,7 +62,8 @@ def run(options: argparse.Namespace) -> Status:
         literal = _literal(value, one_a_line=key in ("args", "sizes", "constants"))
         print(f"    {key}{'=' if options.python else ' = '}{literal},")
     example = "reference=lambda x: 2 * x" if options.python else 'reference = ":plain"'
-    print("    # To check values as well as races and memory faults, name another kernel or a JAX function.")
+    library = "PyTorch" if language is Language.TORCH else "JAX"
+    print(f"    # To check values as well as races and memory faults, name another kernel or a {library} function.")
     print(f"    # {example},\n)")
     return Status.OK
 
@@ -72,7 +75,12 @@ def _signature(path: Path, language: Language, entry: str, settings: dict[str, A
         return of_cuda(replace(to_compile(path, language, settings), entry=entry))
     if settings:
         raise InputError(f"{flags.spelling(next(iter(settings)))} is only for CUDA", str(path), "Remove it.")
-    return (signatures.of_ptx if language is Language.PTX else signatures.of_triton)(path, entry)
+    readers = {
+        Language.PTX: signatures.of_ptx,
+        Language.TRITON: signatures.of_triton,
+        Language.TORCH: signatures.of_torch,
+    }
+    return readers[language](path, entry)
 
 
 def _attributes(language: Language, signature: Draft) -> dict[str, Any]:
@@ -81,8 +89,8 @@ def _attributes(language: Language, signature: Draft) -> dict[str, Any]:
         "args": signature.args,
         "sizes": signature.sizes,
         "constants": dict.fromkeys(signature.constants, TODO),
-        "grid": [TODO],
-        "block": [] if language is Language.TRITON else [*(signature.block or (TODO,))],
+        "grid": [] if language is Language.TORCH else [TODO],
+        "block": [] if language in (Language.TRITON, Language.TORCH) else [*(signature.block or (TODO,))],
         "shared_bytes": TODO if signature.has_dynamic_shared else "",
     }
     return {key: value for key, value in attributes.items() if value or key == "args"}

@@ -1,4 +1,4 @@
-"""Guesses at `args` from the source of a PTX or Triton kernel."""
+"""Guesses at `args` from the source of a PTX or Triton kernel, or a PyTorch function."""
 
 import ast
 import re
@@ -17,6 +17,7 @@ from kernvet.support.text import read_code, read_source, shown
 
 TODO = "TODO"
 _LONGEST_CHAIN = 20
+_PYTHON_SCALARS = {"int": "s64", "float": f"f64 = {TODO}", "bool": f"pred = {TODO}"}
 
 
 @dataclass
@@ -42,8 +43,11 @@ class Draft:
         self.has_dynamic_shared = any(each.space == "shared" and each.size is None for each in variables)
 
 
-def _missing(path: Path, entry: str) -> InputError:
-    return InputError(f"found no kernel named `{entry}`", shown(path), "Check --entry.")
+def _function(path: Path, entry: str) -> ast.FunctionDef:
+    function = next((each for each in python_functions(read_code(path), path) if each.name == entry), None)
+    if function is None:
+        raise InputError(f"found no kernel named `{entry}`", shown(path), "Check --entry.")
+    return function
 
 
 def of_ptx(path: Path, entry: str) -> Draft:
@@ -65,9 +69,7 @@ def of_ptx(path: Path, entry: str) -> Draft:
 
 
 def of_triton(path: Path, entry: str) -> Draft:
-    function = next((each for each in python_functions(read_code(path), path) if each.name == entry), None)
-    if function is None:
-        raise _missing(path, entry)
+    function = _function(path, entry)
     signature, roles = Draft(entry), _pointer_roles(function)
     decorated = {name for decorator in function.decorator_list for name in _names_set_by(decorator)}
     formals = function.args.args
@@ -82,6 +84,17 @@ def of_triton(path: Path, entry: str) -> Draft:
         else:
             is_float = re.search("eps|scale|alpha|beta|factor", name)
             signature.args.append(signature.scalar(name, "f32" if is_float else "s32"))
+    return signature
+
+
+def of_torch(path: Path, entry: str) -> Draft:
+    """Parameters with defaults keep them."""
+    parameters, signature = _function(path, entry).args, Draft(entry)
+    formals = [*parameters.posonlyargs, *parameters.args]
+    for formal in formals[: len(formals) - len(parameters.defaults)]:
+        scalar = _PYTHON_SCALARS.get(ast.unparse(formal.annotation)) if formal.annotation else None
+        signature.args.append(signature.scalar(formal.arg, scalar) if scalar else f"{formal.arg}: in {TODO}[{TODO}]")
+    signature.args.append(f"result: out {TODO}[{TODO}]")
     return signature
 
 

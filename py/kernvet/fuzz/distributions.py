@@ -96,7 +96,7 @@ def _level_rows(draw: Draw) -> Array:
 
 def _offset_rows(draw: Draw) -> Array:
     """Whole numbers around a mean that dwarfs their spread. A row's sum is exact, and the sum of its squares is not."""
-    mean = np.clip(2**23 >> max(draw.shape[-1:] or (1,)).bit_length() - 1, 256, 4096)
+    mean = np.clip(2**23 >> max((1, *draw.shape[-1:])).bit_length() - 1, 256, 4096)
     return np.asarray(min(mean, 2 ** (int(ml_dtypes.finfo(draw.dtype).nmant))) + np.rint(draw.normal()))
 
 

@@ -80,3 +80,11 @@ def test_a_plain_function_is_declared_by_flags(capsys):
     assert capsys.readouterr().out.startswith("PROVED right")
     with pytest.raises(kernvet.InputError, match="missing --arg"):
         dispatch(command)
+
+
+def test_a_draft_is_a_declaration_once_it_is_filled_in(capsys):
+    assert dispatch(["init", str(FOLDER / "launchers.py"), "--entry", "right", "--python"]) == 0
+    names = {}
+    exec(capsys.readouterr().out.replace("TODO[TODO]", "f32[40]"), names)
+    assert names["test_right"].args == ("x: in f32[40]", "result: out f32[40]")
+    assert kernvet.fuzz(names["test_right"]).verdict == "passed"

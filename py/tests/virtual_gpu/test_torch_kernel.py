@@ -101,7 +101,10 @@ def test_an_inout_may_be_returned_after_an_output(entry, verdict):
 
 @pytest.mark.parametrize(
     ("entry", "failing"),
-    [("with_a_dense_backward", "layout=upstream_broadcast"), ("wrong_in_inference", "layout=given grad=0")],
+    [
+        ("with_a_dense_backward", "layout=upstream_broadcast dim0=3"),
+        ("wrong_in_inference", "layout=given dim0=3 grad=0"),
+    ],
 )
 def test_gradients_are_also_broadcast_and_left_out(entry, failing):
     report = kernvet.equiv(kernvet.torch_kernel(SOURCE, entry, example=(torch.ones(3),), grad=["x"], reference=TWICE))
@@ -142,7 +145,47 @@ def test_it_says_when_no_kernel_ran():
 )
 def test_an_example_is_also_tried_as_callers_may_lay_it_out(entry, verdicts):
     report = kernvet.equiv(kernvet.torch_kernel(SOURCE, entry, example=(torch.ones(2, 3),), reference=lambda x: 2 * x))
-    assert {case.name.removeprefix("layout="): case.verdict for case in report.cases} == verdicts
+    found = {case.name.split()[0].removeprefix("layout="): case.verdict for case in report.cases}
+    assert found == {**verdicts, "resized": "proved"}
+
+
+def test_an_example_is_also_tried_at_the_other_sizes_that_the_function_takes():
+    kernel = kernvet.torch_kernel(SOURCE, "in_whole_blocks", example=(torch.ones(2, 32),), reference=TWICE)
+    found = {case.name.removeprefix("layout=resized "): case.verdict for case in kernvet.equiv(kernel).cases}
+    assert {name: verdict for name, verdict in found.items() if "layout" not in name} == {
+        "dim0=1 dim1=32": "proved",
+        "dim0=3 dim1=32": "proved",
+        "dim0=2 dim1=1": "proved",
+        "dim0=2 dim1=33": "failed",
+    }
+
+
+def test_an_empty_tensor_needs_no_kernel():
+    report = kernvet.fuzz(kernvet.torch_kernel(SOURCE, "right", example=(torch.ones(3),), reference=TWICE))
+    assert "layout=resized dim0=0" in [case.name for case in report.cases]
+    assert report.ok and "no kernel" not in str(report)
+
+
+def test_an_empty_batch_is_tried():
+    kernel = kernvet.torch_kernel(
+        lambda x: x + 0 if len(x) else x.new_ones(1, 3), example=(torch.ones(2, 3),), reference=lambda x: x + 0
+    )
+    assert [case.name for case in kernvet.fuzz(kernel).cases if case.verdict == "failed"] == [
+        "layout=resized dim0=0 dim1=3"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reference", "args"),
+    [
+        (lambda x: x.sum(1), ("x: in f32[dim0, dim1]", "out: out f32[dim0]")),
+        (lambda x: x * torch.ones(3), ("x: in f32[dim0, 3]", "out: out f32[dim0, 3]")),
+        (lambda x: x.flatten(), ("x: in f32[2, 3]", "out: out f32[6]")),
+        (lambda x: x.mul_(2), ("x: inout f32[dim0, dim1]",)),
+    ],
+)
+def test_a_length_changes_only_if_the_reference_follows_it(reference, args):
+    assert kernvet.torch_kernel(reference, example=(torch.ones(2, 3),), reference=reference).args == args
 
 
 def test_an_examples_integers_and_scalars_are_kept():

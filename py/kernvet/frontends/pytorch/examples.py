@@ -15,8 +15,11 @@ from kernvet.spec.kernel import Kernel
 def attributes_of(kernel: Kernel, example: Sequence[Any]) -> dict[str, Any]:
     reference = kernel.reference if kernel.reference and kernel.reference.language is kernel.language else None
     sources = worker.source_of(kernel), reference and worker.source_of(reference)
-    args, layouts, values = worker.ask(kernel, "describing:describe", *sources, example, bool(kernel.grad))
-    return {"args": args, "sizes": {LAYOUT: ["given", *layouts]}} | fixed_integers(kernel, values)
+    found = worker.ask(kernel, "describing:describe", *sources, example, bool(kernel.grad))
+    own = {name: lengths[:1] for name, lengths in found.lengths.items()}
+    sizes = [{LAYOUT: ["given", *found.layouts], **own}]
+    sizes += [{LAYOUT: ["resized"], **own, name: lengths[1:]} for name, lengths in found.lengths.items()]
+    return {"args": found.args, "sizes": sizes} | fixed_integers(kernel, found.values)
 
 
 def fixed_integers(kernel: Kernel, example: dict[str, Array]) -> dict[str, Any]:

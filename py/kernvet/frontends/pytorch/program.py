@@ -125,8 +125,10 @@ class TorchProgram(Program):
             return []
         if _count(answer.configs)[0] > int(self.case.sizes.get(CONFIGS, 1)):
             raise Undecided("an autotuner has configs that only some inputs reach", self.kernel.name, "Give `inputs`.")
-        found = [_NO_KERNEL] * (not answer.launches) + [_IN_STEP] * (not _count(answer.configs)[1])
-        if answer.launches and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
+        found, has_work = [_IN_STEP] * (not _count(answer.configs)[1]), all(each.size for each in self.case.buffers)
+        if has_work and not answer.launches:
+            found.append(_NO_KERNEL)
+        elif has_work and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
             found.append(_UNUSED)
         if (problem := self._request.source.problem) and problem.sizes:
             found.append(f"the problem is resized to {', '.join(f'{name}={value}' for name, value in problem.sizes)}")

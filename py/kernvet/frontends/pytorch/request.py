@@ -54,6 +54,17 @@ class Request:
     bind: Mapping[str, str] | None = None
 
 
+@dataclass(frozen=True)
+class Description:
+    """What an example stands for."""
+
+    args: list[str]
+    layouts: list[str]
+    # By each size in `args`, the example's length and then others to try.
+    lengths: dict[str, list[int]]
+    values: dict[str, Array]
+
+
 @dataclass
 class Answer:
     outputs: dict[str, Array] = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """Between numpy's arrays and tensors on the virtual GPU."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
@@ -17,8 +19,8 @@ from kernvet.virtual_gpu.pytorch.tensors import GPU, view_of
 _GAP = 16
 
 
-def type_of(tensor: torch.Tensor) -> str:
-    return f"{dtypes.name_of(numpy_type(tensor.dtype))}{list(tensor.shape)}"
+def type_of(tensor: torch.Tensor, shape: Sequence[int | str] = ()) -> str:
+    return f"{dtypes.name_of(numpy_type(tensor.dtype))}[{', '.join(map(str, shape or tensor.shape))}]"
 
 
 def laid_out(buffer: Buffer, layout: str) -> Buffer:

@@ -6,46 +6,69 @@ from typing import Any
 
 import torch
 
-from kernvet.frontends.pytorch.request import LAYOUTS, UPSTREAM, Source
-from kernvet.spec.dtypes import Array
+from kernvet.frontends.pytorch.request import LAYOUTS, UPSTREAM, Description, Source
 from kernvet.support.errors import InputError
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.journal import Reader
 from kernvet.virtual_gpu.pytorch.tensors import GPU, view_of
-from kernvet.virtual_gpu.tracing import arrays, functions
+from kernvet.virtual_gpu.tracing import arrays, functions, resizing
 
 
 def describe(
     journal: Reader, source: Source, reference: Source | None, example: Sequence[Any], has_gradients: bool
-) -> tuple[list[str], list[str], dict[str, Array]]:
-    """The `args` that the example stands for, the other layouts to try, and the values of its tensors."""
+) -> Description:
     names, model = _names(source, len(example)), reference or source
-    given = [each.detach().to(GPU, copy=True) if torch.is_tensor(each) else each for each in example]
+
+    def outputs_for(arguments: Sequence[Any]) -> list[Any]:
+        with device.current().reporter.muted(), torch.no_grad(), torch.device(GPU if reference else "cpu"):
+            returned = functions.flattened(functions.guarded(model, lambda: functions.loaded(model)(*arguments)))
+        return [each for each in returned if not any(each is other and _is_changed(other) for other in arguments)]
+
+    given = _on_device(example)
     before = {name: arrays.values_of(each) for name, each in zip(names, given, strict=True) if torch.is_tensor(each)}
-    allocations = [view_of(each).allocation if torch.is_tensor(each) else None for each in given]
-    for held in filter(None, allocations):
-        held.accesses.clear()
-    with device.current().reporter.muted(), torch.no_grad(), torch.device(GPU if reference else "cpu"):
-        returned = functions.flattened(functions.guarded(model, lambda: functions.loaded(model)(*given)))
-    args, layouts, changed = [], [], []
-    for name, original, value, allocation in zip(names, example, given, allocations, strict=True):
+    outputs = outputs_for(given)
+    changes = list(map(_is_changed, given))
+    if not all(map(torch.is_tensor, outputs)) or not (outputs or any(changes)):
+        raise InputError("it must return tensors, or change one in place", model.name)
+    # Only a reference can say which sizes make sense, and a problem's are its own.
+    axes = []
+    if reference and not source.problem:
+        axes = resizing.axes(example, _shapes(outputs), lambda other: _shapes(outputs_for(_on_device(other))))
+    named = {f"dim{at}": axis for at, axis in enumerate(axes)}
+    args, layouts = [], []
+    for name, original, value, is_changed in zip(names, example, given, changes, strict=True):
         if not torch.is_tensor(value):
             args.append(_scalar(name, value))
             continue
-        is_changed = allocation is not None and any(each.is_write for each in allocation.accesses)
+        shape = [next((size for size, axis in named.items() if axis.length == each), each) for each in value.shape]
         strides = "" if original.is_contiguous() else f" strides({', '.join(map(str, original.stride()))})"
-        args.append(f"{name}: {'inout' if is_changed else 'in'} {arrays.type_of(value)}{strides}")
+        args.append(f"{name}: {'inout' if is_changed else 'in'} {arrays.type_of(value, shape)}{strides}")
         # A broadcast would break the structure of integers, and cannot be written to.
         kinds = LAYOUTS if value.is_floating_point() and not is_changed else LAYOUTS[:-1]
         layouts += [f"{name}_{each}" for each in kinds if value.dim() > (each == "transposed") and value.numel() > 1]
-        changed += [value] * is_changed
-    outputs = [each for each in returned if not any(each is other for other in changed)]
-    if not all(map(torch.is_tensor, outputs)) or not (outputs or changed):
-        raise InputError("it must return tensors, or change one in place", model.name)
-    args += [f"out{at if len(outputs) > 1 else ''}: out {arrays.type_of(each)}" for at, each in enumerate(outputs)]
+    for at, output in enumerate(outputs):
+        followed = {dimension: size for size, axis in named.items() for own, dimension in axis.outputs if own == at}
+        shape = [followed.get(dimension, each) for dimension, each in enumerate(output.shape)]
+        args.append(f"out{at if len(outputs) > 1 else ''}: out {arrays.type_of(output, shape)}")
     if has_gradients and any(each.numel() > 1 for each in outputs):
         layouts += [f"{UPSTREAM}_transposed", f"{UPSTREAM}_broadcast"]
-    return args, layouts, before
+    return Description(args, layouts, {size: [axis.length, *axis.others] for size, axis in named.items()}, before)
+
+
+def _on_device(example: Sequence[Any]) -> list[Any]:
+    given = [each.detach().to(GPU, copy=True) if torch.is_tensor(each) else each for each in example]
+    for allocation in filter(None, (view_of(each).allocation for each in given if torch.is_tensor(each))):
+        allocation.accesses.clear()
+    return given
+
+
+def _is_changed(value: Any) -> bool:
+    allocation = view_of(value).allocation if torch.is_tensor(value) else None
+    return allocation is not None and any(each.is_write for each in allocation.accesses)
+
+
+def _shapes(outputs: list[Any]) -> resizing.Shapes:
+    return [tuple(each.shape) for each in outputs if torch.is_tensor(each)]
 
 
 def _names(source: Source, count: int) -> list[str]:

@@ -73,5 +73,5 @@ def describe(journal: Reader, source: Source) -> tuple[list[str], dict[str, Arra
     problem = source.problem
     assert problem is not None
     example = functions.guarded(source, lambda: models.inputs_of(problem))
-    args, _, values = describing.describe(journal, source, source, example, has_gradients=False)
-    return args, values
+    found = describing.describe(journal, source, source, example, has_gradients=False)
+    return found.args, found.values
