@@ -1,7 +1,7 @@
 """The rule behind the kernel macros. It writes the spec and compiles."""
 
 load(":launch.bzl", "files_of", "python_command", "quote", "run_in", "runtimes_attribute")
-load(":libraries.bzl", "LIBRARY_ATTRIBUTES", "compiled_libraries", "python_libraries")
+load(":libraries.bzl", "SOURCE_ATTRIBUTES", "compiled_libraries", "python_libraries")
 load(":paths.bzl", "holding", "in_runfiles", "search_path")
 load(":routing.bzl", "SubjectInfo")
 load(":runtime.bzl", "RuntimeInfo", "merge", "runtime_of")
@@ -114,15 +114,9 @@ def _kernel_impl(ctx):
 
 kernel = rule(
     implementation = _kernel_impl,
-    attrs = LIBRARY_ATTRIBUTES | {
-        "copts": attr.string_list(),
+    attrs = SOURCE_ATTRIBUTES | {
         "corpus": attr.label_list(allow_files = True),
-        "data": attr.label_list(allow_files = True),
-        "declaration": attr.string(doc = "As JSON, the fields of KernelSpec that are settled at load time."),
-        "defines": attr.string_list(),
-        "hdrs": attr.label_list(allow_files = True),
         "imports": attr.string_list(),
-        "includes": attr.string_list(),
         "inputs_file": attr.label(allow_single_file = True),
         "inputs_function": attr.string(),
         "is_python": attr.bool(),

@@ -6,7 +6,7 @@ Each step is an action that is told only what it needs, so a new policy neither 
 load("//rules/private/checks:attributes.bzl", "LAYOUT_PROGRAM", "TARGET_ATTRIBUTES", "as_list", "pick")
 load("//rules/private/checks:declaration.bzl", "checked")
 load(":launch.bzl", "files_of", "launcher", "python_command", "run_in")
-load(":libraries.bzl", "LIBRARY_ATTRIBUTES", "compiled_libraries", "library_keys")
+load(":libraries.bzl", "SOURCE_ATTRIBUTES", "compiled_libraries", "library_keys")
 load(":macros.bzl", "list_attributes")
 load(":paths.bzl", "action_search_path", "holding")
 load(":routing.bzl", "SubjectInfo", "routed_test")
@@ -102,13 +102,7 @@ _RUNTIMES = attr.label_list(
 
 laid_out_binary = rule(
     implementation = _laid_out_binary_impl,
-    attrs = LIBRARY_ATTRIBUTES | {
-        "copts": attr.string_list(),
-        "data": attr.label_list(allow_files = True),
-        "declaration": attr.string(doc = "As JSON, the attributes that are settled at load time."),
-        "defines": attr.string_list(),
-        "hdrs": attr.label_list(allow_files = True),
-        "includes": attr.string_list(),
+    attrs = SOURCE_ATTRIBUTES | {
         "linkopts": attr.string_list(),
         "parameters": attr.label(allow_single_file = [".json"]),
         "policy_file": attr.label(allow_single_file = [".py"]),

@@ -29,13 +29,20 @@ def _attributes_impl(_, ctx):
 
 _attributes = aspect(implementation = _attributes_impl, attr_aspects = ["deps"])
 
-LIBRARY_ATTRIBUTES = {
+# Of every rule that builds a user's sources with libraries.
+SOURCE_ATTRIBUTES = {
+    "copts": attr.string_list(),
+    "data": attr.label_list(allow_files = True),
+    "declaration": attr.string(doc = "As JSON, the attributes that are settled at load time."),
+    "defines": attr.string_list(),
     "deps": attr.label_list(allow_files = True, aspects = [_attributes]),
+    "hdrs": attr.label_list(allow_files = True),
+    "includes": attr.string_list(),
     "library_keys": attr.label(providers = [ProviderKeysInfo], doc = "Left out if `deps` names only files."),
 }
 
 def library_keys(deps, is_python = False):
-    """The value of that attribute."""
+    """The value of the attribute `library_keys`."""
     if type(deps) != "select" and all([is_python and str(dep).endswith(".py") for dep in deps]):
         return None
     return Label("@kernvet_providers//" + ("python" if is_python else "cc"))
@@ -58,7 +65,7 @@ def python_libraries(ctx):
     """Gathers `deps` for a kernel in Python.
 
     Args:
-      ctx: of a rule with LIBRARY_ATTRIBUTES.
+      ctx: of a rule with SOURCE_ATTRIBUTES.
 
     Returns:
       A struct with lists of `files`, and of `folders` to import from, as a test sees them.
@@ -76,7 +83,7 @@ def compiled_libraries(ctx):
     """Gathers `deps` for code in C, C++ or CUDA. Nothing of the libraries is built but their generated sources.
 
     Args:
-      ctx: of a rule with LIBRARY_ATTRIBUTES.
+      ctx: of a rule with SOURCE_ATTRIBUTES.
 
     Returns:
       A struct with lists of `headers`, `folders` as an action sees them, `defines`, `srcs`, `device_srcs` and `linkopts`.

@@ -4,7 +4,7 @@ load("//rules/private/checks:attributes.bzl", "TARGET_ATTRIBUTES", "as_list", "p
 load("//rules/private/checks:declaration.bzl", "checked")
 load("//rules/private/checks:virtual_gpu.bzl", "COMPILED_SUFFIXES", "DEFAULT_ARCH", "runs_pytest")
 load(":launch.bzl", "files_of", "runtimes_attribute")
-load(":libraries.bzl", "LIBRARY_ATTRIBUTES", "compiled_libraries", "library_keys", "python_libraries")
+load(":libraries.bzl", "SOURCE_ATTRIBUTES", "compiled_libraries", "library_keys", "python_libraries")
 load(":macros.bzl", "list_attributes")
 load(":paths.bzl", "holding", "in_runfiles", "search_path")
 load(":routing.bzl", "SubjectInfo", "routed_test", "suite")
@@ -57,14 +57,8 @@ def _sources_impl(ctx):
 
 virtual_gpu_sources = rule(
     implementation = _sources_impl,
-    attrs = LIBRARY_ATTRIBUTES | {
-        "copts": attr.string_list(),
-        "data": attr.label_list(allow_files = True),
-        "declaration": attr.string(doc = "As JSON, the attributes that are settled at load time."),
-        "defines": attr.string_list(),
-        "hdrs": attr.label_list(allow_files = True),
+    attrs = SOURCE_ATTRIBUTES | {
         "imports": attr.string_list(),
-        "includes": attr.string_list(),
         "linkopts": attr.string_list(),
         "runs_pytest": attr.bool(),
         "runtimes": runtimes_attribute(),

@@ -22,7 +22,8 @@ def lone_entry(path: Path, language: Language, flag: str, attributes: Mapping[st
     elif language is Language.TORCH and (models := _models(path)):
         found = models[:1] if flag == "--entry" else models[-1:]
     elif language in (Language.JAX, Language.TORCH):
-        plain = [node for node in python_functions(read_code(path), path) if not is_jitted(node, read_code(path))]
+        source = read_code(path)
+        plain = [node for node in python_functions(source, path) if not is_jitted(node, source)]
         found = [node.name for node in plain if not node.name.startswith("_")]
     else:
         found = _compiled_functions(path, language, attributes)
@@ -37,18 +38,20 @@ def lone_entry(path: Path, language: Language, flag: str, attributes: Mapping[st
 
 
 def python_language(path: Path, entry: str) -> Language:
-    if re.search(rf"^class {re.escape(entry)}\b", read_code(path), re.MULTILINE) if entry else _models(path):
+    if _has_class(path, entry) if entry else _models(path):
         return Language.TORCH
     if _is_triton(path, entry):
         return Language.TRITON
     return Language.TORCH if imports_package(path, "torch") and not imports_package(path, "jax") else Language.JAX
 
 
+def _has_class(path: Path, name: str) -> bool:
+    return bool(re.search(rf"^class {re.escape(name)}\b", read_code(path), re.MULTILINE))
+
+
 def _models(path: Path) -> list[str]:
     """KernelBench's solution, and its problem."""
-    return ["ModelNew"] * bool(re.search(r"^class ModelNew\b", read_code(path), re.MULTILINE)) + ["Model"] * is_problem(
-        path
-    )
+    return ["ModelNew"] * _has_class(path, "ModelNew") + ["Model"] * is_problem(path)
 
 
 def _is_triton(path: Path, entry: str) -> bool:

@@ -13,7 +13,7 @@ from kernvet.cli.entries import COMPILER_SETTINGS, lone_entry, to_compile
 from kernvet.cli.exits import Status
 from kernvet.cli.kernels import language_of
 from kernvet.cli.signatures import TODO, Draft
-from kernvet.spec.declare import constructor_name
+from kernvet.spec.declare import REQUIRED, constructor_name
 from kernvet.spec.kernel import Language
 from kernvet.support.errors import InputError
 
@@ -89,8 +89,8 @@ def _attributes(language: Language, signature: Draft) -> dict[str, Any]:
         "args": signature.args,
         "sizes": signature.sizes,
         "constants": dict.fromkeys(signature.constants, TODO),
-        "grid": [] if language is Language.TORCH else [TODO],
-        "block": [] if language in (Language.TRITON, Language.TORCH) else [*(signature.block or (TODO,))],
+        "grid": [TODO] if "grid" in REQUIRED[language] else [],
+        "block": [*(signature.block or (TODO,))] if "block" in REQUIRED[language] else [],
         "shared_bytes": TODO if signature.has_dynamic_shared else "",
     }
     return {key: value for key, value in attributes.items() if value or key == "args"}
