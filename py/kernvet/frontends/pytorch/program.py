@@ -9,7 +9,18 @@ import numpy as np
 from kernvet.frontends import supplied
 from kernvet.frontends.program import Program
 from kernvet.frontends.pytorch import replay, worker
-from kernvet.frontends.pytorch.request import COMBINED, CONFIG, CONFIGS, GRAD, LAYOUT, Answer, Request, with_gradients
+from kernvet.frontends.pytorch.request import (
+    COMBINED,
+    CONFIG,
+    CONFIGS,
+    GRAD,
+    LAYOUT,
+    Answer,
+    Request,
+    Source,
+    Tie,
+    with_gradients,
+)
 from kernvet.frontends.pytorch.trace import KernelLaunch, Operator, Trace
 from kernvet.spec import dtypes, sizes
 from kernvet.spec.case import ONLY_CASE, Buffer, Case
@@ -31,7 +42,7 @@ _UNUSED = "no kernel's result reaches an output, so only PyTorch's own operators
 class TorchProgram(Program):
     def __init__(self, kernel: Kernel, request: Request, arch: str) -> None:
         self.kernel, self.case = kernel, request.case
-        self._request, self._arch = request, arch
+        self.request, self._arch = request, arch
         self._trace: Trace | None = None
         # For the inputs that a proof leaves open: those of the first run, which the function is known to take.
         self._usual: Mapping[str, Array] | None = None
@@ -61,7 +72,7 @@ class TorchProgram(Program):
         if trace.obstacle:
             raise type(trace.obstacle)(*trace.obstacle.args)
         run = replay.Replay(trace, domain, deadline)
-        outcome = run.run(self.case, inputs, not self._request.is_reference)
+        outcome = run.run(self.case, inputs, not self.request.is_reference)
         for at in reversed(range(forced, len(run.branches))):
             branch, condition = run.branches[at]
             if condition is None or outcome.faults:
@@ -89,8 +100,11 @@ class TorchProgram(Program):
     def ask(
         self, inputs: Mapping[str, Array], is_traced: bool, deadline: Deadline, path: tuple[bool, ...] = ()
     ) -> Answer:
+        """A module keeps its own parameters, unless `inputs` has values for them."""
+        request = self.request
+        request = request if request.parameter_keys.keys() <= inputs.keys() else request.with_own_parameters()
         answer: Answer = worker.ask(
-            self.kernel, "running:run", self._request, inputs, is_traced, path, deadline=deadline, arch=self._arch
+            self.kernel, "running:run", request, inputs, is_traced, path, deadline=deadline, arch=self._arch
         )
         return answer
 
@@ -121,7 +135,7 @@ class TorchProgram(Program):
         return answer.trace
 
     def _assumptions(self, answer: Answer) -> list[str]:
-        if self._request.is_reference:
+        if self.request.is_reference:
             return []
         if _count(answer.configs)[0] > int(self.case.sizes.get(CONFIGS, 1)):
             raise Undecided("an autotuner has configs that only some inputs reach", self.kernel.name, "Give `inputs`.")
@@ -130,7 +144,8 @@ class TorchProgram(Program):
             found.append(_NO_KERNEL)
         elif has_work and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
             found.append(_UNUSED)
-        if (problem := self._request.source.problem) and problem.sizes:
+        found += [f"the module has no parameter for `{each.theirs}`" for each in self.request.ties if not each.ours]
+        if (problem := self.request.source.problem) and problem.sizes:
             found.append(f"the problem is resized to {', '.join(f'{name}={value}' for name, value in problem.sizes)}")
         return found
 
@@ -165,19 +180,32 @@ def load(kernel: Kernel, case: Case) -> TorchProgram:
         if buffer.aliases or buffer.partial or buffer.fill is not None or not (buffer.is_input or buffer.is_output):
             remedy = "The function allocates its own outputs and scratch. Declare it plainly as `in`, `inout` or `out`."
             raise InputError("a PyTorch function has no such argument", f"`{buffer.name}`", remedy)
-    request = Request(
-        worker.source_of(kernel, case.sizes), with_gradients(case, kernel.grad if case.sizes.get(GRAD, 1) else ())
+    source = worker.source_of(kernel, case.sizes)
+    ties = _ties(kernel, source, case)
+    case = replace(case, parameters=(*case.parameters, *(each.buffer for each in ties)))
+    trained = [each.buffer.name for each in ties if not each.buffer.is_output]
+    wanted = tuple(dict.fromkeys([*kernel.grad, *trained])) if kernel.grad and case.sizes.get(GRAD, 1) else ()
+    return TorchProgram(kernel, Request(source, with_gradients(case, wanted), ties=ties), kernel.arch)
+
+
+def _ties(kernel: Kernel, source: Source, case: Case) -> tuple[Tie, ...]:
+    """A parameter goes by the reference's name for it, or by `self.name` if an argument has that."""
+    if kernel.reference is None or kernel.reference.language is not Language.TORCH:
+        return ()
+    found: list[Tie] = worker.ask(kernel, "functions:ties", source, worker.source_of(kernel.reference, case.sizes))
+    taken = {each.name for each in case.parameters}
+    return tuple(
+        replace(each, buffer=replace(each.buffer, name=f"self.{each.theirs}")) if each.theirs in taken else each
+        for each in found
     )
-    return TorchProgram(kernel, request, kernel.arch)
 
 
 def load_as_reference(reference: Kernel, program: Program) -> TorchProgram:
     kernel = program.kernel
-    is_alike = kernel.language is Language.TORCH
-    request = Request(
-        worker.source_of(reference, program.case.sizes), program.case, True, None if is_alike else dict(kernel.bind)
-    )
-    return TorchProgram(reference, request, kernel.arch if is_alike else "")
+    request = Request(worker.source_of(reference, program.case.sizes), program.case, is_reference=True)
+    if isinstance(program, TorchProgram):
+        return TorchProgram(reference, replace(request, ties=program.request.ties), kernel.arch)
+    return TorchProgram(reference, replace(request, bind=dict(kernel.bind)), "")
 
 
 def cases(kernel: Kernel, seed: int) -> list[Case]:

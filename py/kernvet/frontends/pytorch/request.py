@@ -46,12 +46,35 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Tie:
+    """A parameter of a module as an input, and its names in the module, if that has it, and in the reference."""
+
+    buffer: Buffer
+    ours: str | None
+    theirs: str
+
+
+@dataclass(frozen=True)
 class Request:
     source: Source
     case: Case
     is_reference: bool = False
     # For the reference of a kernel in another language, which takes its arguments by name.
     bind: Mapping[str, str] | None = None
+    ties: tuple[Tie, ...] = ()
+    # For PyTorch's generators.
+    seed: int = 0
+    # Whether to compute in float64, whatever types the function asks for.
+    is_wide: bool = False
+
+    @property
+    def parameter_keys(self) -> dict[str, str | None]:
+        return {each.buffer.name: each.theirs if self.is_reference else each.ours for each in self.ties}
+
+    def with_own_parameters(self) -> "Request":
+        tied = self.parameter_keys
+        kept = tuple(each for each in self.case.parameters if each.name.removesuffix(GRADIENT) not in tied)
+        return replace(self, case=replace(self.case, parameters=kept), ties=())
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,8 @@ class Answer:
     configs: list[int] = field(default_factory=list)
     # Whether it has raised on purpose, as soon as a branch was forced.
     refuses: bool = False
+    # Whether it has drawn from PyTorch's generators.
+    is_random: bool = False
     trace: Trace | None = None
 
 

@@ -12,18 +12,30 @@ import numpy as np
 import torch
 
 from kernvet.frontends.jax import arguments as by_name
-from kernvet.frontends.pytorch.request import GRADIENT, Request, Source
+from kernvet.frontends.pytorch.request import GRADIENT, Request, Source, Tie
 from kernvet.spec.case import Buffer, Null, Role, Scalar, leaves
 from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import shown
 from kernvet.support.user_code import load_function, user_error
+from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.journal import Reader
 from kernvet.virtual_gpu.pytorch.tensors import GPU
-from kernvet.virtual_gpu.tracing import models
+from kernvet.virtual_gpu.tracing import models, parameters
 
 
 def load_file(journal: Reader, source: Source) -> None:
     _entry(source)
+
+
+def ties(journal: Reader, source: Source, reference: Source) -> list[Tie]:
+    if not isinstance(ours := loaded(source), torch.nn.Module):
+        return []
+    with device.current().reporter.muted(), torch.no_grad():
+        return (
+            parameters.ties(ours, theirs, source.name)
+            if isinstance(theirs := loaded(reference), torch.nn.Module)
+            else []
+        )
 
 
 @lru_cache(maxsize=64)
@@ -70,10 +82,16 @@ def guarded(source: Source, call: Callable[[], Any]) -> Any:
         raise user_error(error, place_of(source)[0], source.name) from None
 
 
-def results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
+def results(request: Request, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """By output: what the function returns or changes, and the gradients."""
-    source, case = request.source, request.case
-    own = replace(case, parameters=tuple(each for each in leaves(case.parameters) if not each.name.endswith(GRADIENT)))
+    with parameters.in_force(loaded(request.source), request.parameter_keys, given := dict(inputs)):
+        found = _results(request, given)
+    return found | {each.buffer.name: inputs[each.buffer.name] for each in request.ties if each.buffer.is_output}
+
+
+def _results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
+    source, case, passed = request.source, request.case, leaves(request.with_own_parameters().case.parameters)
+    own = replace(case, parameters=tuple(each for each in passed if not each.name.endswith(GRADIENT)))
     wanted = [each.name.removesuffix(GRADIENT) for each in case.outputs if each.name.endswith(GRADIENT)]
     for name in wanted:
         given[name].requires_grad_()

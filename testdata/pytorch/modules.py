@@ -1,0 +1,64 @@
+"""Modules with parameters, in pairs."""
+
+import torch
+from torch import nn
+
+
+class Norm(nn.Module):
+    def __init__(self, name="weight"):
+        super().__init__()
+        self.name = name
+        self.register_parameter(name, nn.Parameter(torch.ones(3)))
+
+    def forward(self, x):
+        return x * getattr(self, self.name)
+
+
+class IgnoresItsWeight(Norm):
+    def forward(self, x):
+        return x * 1
+
+
+class HasNoWeight(nn.Module):
+    def forward(self, x):
+        return x * 1
+
+
+class StopsTheGradient(Norm):
+    def forward(self, x):
+        return x * self.weight.detach()
+
+
+class Transposed(nn.Module):
+    def __init__(self, linear):
+        super().__init__()
+        self.weight = nn.Parameter(linear.weight.detach().T.contiguous())
+
+    def forward(self, x):
+        return x @ self.weight
+
+
+class BatchNorm(nn.BatchNorm1d):
+    def __init__(self, correction):
+        super().__init__(3)
+        self.correction = correction
+
+    def forward(self, x):
+        self.running_mean.lerp_(x.mean(0), 0.1)
+        self.running_var.lerp_(x.var(0, correction=self.correction), 0.1)
+        return (x - x.mean(0)) / (x.var(0, correction=0) + self.eps).sqrt() * self.weight + self.bias
+
+
+class Accumulates(Norm):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4, 3))
+
+    def forward(self, x):
+        return self.total.add_(x * self.weight).clone()
+
+
+norm, renamed, batch_norm, linear = Norm(), Norm("gamma"), nn.BatchNorm1d(3), nn.Linear(3, 3, bias=False)
+ignores_its_weight, has_no_weight, stops_the_gradient = IgnoresItsWeight(), HasNoWeight(), StopsTheGradient()
+other_linear, transposed, accumulates = nn.Linear(3, 3, bias=False), Transposed(linear), Accumulates()
+unbiased_batch_norm, biased_batch_norm = BatchNorm(1), BatchNorm(0)
