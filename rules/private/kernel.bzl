@@ -17,6 +17,9 @@ KernelInfo = provider(
 
 _FORMAT_VERSION = 1
 
+def _location(file, function):
+    return file.short_path + ":" + function if file else ""
+
 def _python_fields(ctx):
     """Fields of the spec, and the files that `deps` adds."""
     libraries = python_libraries(ctx)
@@ -40,8 +43,9 @@ def _compiler_fields(ctx):
 def _spec(ctx, fields):
     spec = json.decode(ctx.attr.declaration) | fields | {
         "corpus": [file.short_path for file in ctx.files.corpus],
+        "ensure": _location(ctx.file.ensure_file, ctx.attr.ensure_function),
         "format_version": _FORMAT_VERSION,
-        "inputs": ctx.file.inputs_file.short_path + ":" + ctx.attr.inputs_function if ctx.file.inputs_file else "",
+        "inputs": _location(ctx.file.inputs_file, ctx.attr.inputs_function),
         "name": ctx.label.name,
         "reference": ctx.attr.reference[KernelInfo].spec if ctx.attr.reference else None,
         "src": ctx.file.src.short_path if ctx.file.src else "",
@@ -88,7 +92,7 @@ def _kernel_impl(ctx):
     others = [target[KernelInfo] for target in ctx.attr.steps + ([ctx.attr.reference] if ctx.attr.reference else [])]
     fields, deps = (_python_fields if ctx.attr.is_python else _compiler_fields)(ctx)
     sources = depset(
-        ctx.files.src + ctx.files.hdrs + ctx.files.inputs_file + ctx.files.corpus + deps,
+        ctx.files.src + ctx.files.hdrs + ctx.files.inputs_file + ctx.files.ensure_file + ctx.files.corpus + deps,
         transitive = [files_of(ctx.attr.data)] + [other.sources for other in others],
     )
     runtime = merge([runtime_of(ctx.attr.runtimes), ctx.attr._kernvet[RuntimeInfo]] + [other.runtime for other in others])
@@ -116,6 +120,8 @@ kernel = rule(
     implementation = _kernel_impl,
     attrs = SOURCE_ATTRIBUTES | {
         "corpus": attr.label_list(allow_files = True),
+        "ensure_file": attr.label(allow_single_file = True),
+        "ensure_function": attr.string(),
         "imports": attr.string_list(),
         "inputs_file": attr.label(allow_single_file = True),
         "inputs_function": attr.string(),

@@ -28,8 +28,9 @@ def _rule_attributes(macro, given):
     attributes |= list_attributes(given, ["hdrs", "includes", "defines", "copts", "deps", "imports", "corpus", "data"])
     attributes["is_python"] = "imports" in macro.attributes
     attributes["library_keys"] = library_keys(attributes.get("deps", []), attributes["is_python"])
-    if "inputs" in given:
-        attributes["inputs_file"], attributes["inputs_function"] = given["inputs"].rsplit(":", 1)
+    for name in ["inputs", "ensure"]:
+        if name in given:
+            attributes[name + "_file"], attributes[name + "_function"] = given[name].rsplit(":", 1)
     return attributes | (_step_attributes(given["steps"]) if "steps" in given else {})
 
 def _tests_of(macro, given):

@@ -98,7 +98,8 @@ def _cores_for(kernel: Kernel, check: str, settings: Settings) -> int:
 def _is_in_files(kernel: Kernel) -> bool:
     """A function object cannot be sent to another process."""
     parts = [*(step.kernel for step in kernel.steps), *filter(None, [kernel.reference])]
-    return kernel.function is None and not callable(kernel.inputs) and all(map(_is_in_files, parts))
+    has_functions = kernel.function is not None or callable(kernel.inputs) or callable(kernel.ensure)
+    return not has_functions and all(map(_is_in_files, parts))
 
 
 def report_of(

@@ -71,6 +71,7 @@ FLAGS = (
     Flag("let", "let", "NAME=EXPR", "a name derived from sizes", _pairs),
     Flag("assume", "assume", "FACT", 'a fact about inputs, such as "x > 0"', for_reference=False),
     Flag("grad", "grad", "NAME", "an argument of a PyTorch function whose gradient is checked", for_reference=False),
+    Flag("ensure", "ensure", "FILE:FN", "a function that checks a property of the outputs", _last, for_reference=False),
     Flag("inputs", "inputs", "FILE:FN", "a function that gives inputs with structure", _last, for_reference=False),
     Flag("corpus", "corpus", "PATH", "saved inputs, tried first", for_reference=False),
     Flag("hdr", "hdrs", "FILE", "a header that the source includes"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kernvet.frontends.jax import platforms
+from kernvet.frontends.jax.arguments import TRACING
 from kernvet.frontends.nvcc_options import TARGET_SIZE, options_of
 from kernvet.frontends.pairing import PairedReference, pair
 from kernvet.frontends.program import Program
@@ -63,11 +64,17 @@ def load_reference(program: Program) -> Program | None:
     if program.kernel.grad:
         raise InputError("gradients need a reference in PyTorch", "grad", "Declare it with `torch_kernel`.")
     if runs_on_xla(reference):
+        from kernvet.frontends import numpy_reference
         from kernvet.frontends.hlo import modules
 
         # It is only ever interpreted, and the interpreter knows the CPU's library calls.
-        with platforms.of_executor("x86"):
-            return modules.load_as_reference(reference, program.case, program.kernel.bind)
+        try:
+            with platforms.of_executor("x86"):
+                return modules.load_as_reference(reference, program.case, program.kernel.bind)
+        except InputError as error:
+            if TRACING not in error.message or (in_numpy := numpy_reference.load(reference, program)) is None:
+                raise
+            return in_numpy
     if as_reference := FRONT_ENDS[reference.language].as_reference:
         reference = imported(as_reference)(reference)
     pairing = pair(program.kernel, program.case, configured(reference))

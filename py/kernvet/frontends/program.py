@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from kernvet.frontends.scalar_classes import Classes
 from kernvet.spec.case import Case
+from kernvet.spec.dtypes import Array
 from kernvet.spec.kernel import Kernel
 from kernvet.support.deadlines import Deadline
 from kernvet.values.domain import Domain, Value
@@ -34,6 +35,18 @@ class Program(ABC):
 
     def specialized(self, classes: Classes) -> "Program":
         """With the code for values of these classes, so that those scalars may be symbolic."""
+        return self
+
+    def caveats(self) -> list[str]:
+        """What a report must say of it as a reference."""
+        return []
+
+    def is_random(self, inputs: Mapping[str, Array], deadline: Deadline) -> bool:
+        """Whether a run draws from a generator that is none of its arguments."""
+        return False
+
+    def seeded(self, seed: int) -> "Program":
+        """With this seed for such generators."""
         return self
 
     def precompile(self) -> None:  # noqa: B027

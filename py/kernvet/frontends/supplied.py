@@ -41,15 +41,24 @@ def _loaded(path: Path, name: str, imports: tuple[Path, ...], check_number: int)
     return call
 
 
+def function_of(given: str | Callable[..., Any], kernel: Kernel) -> tuple[Callable[..., Any], Path]:
+    """From `file.py:function`, or the function itself. With its file."""
+    if not isinstance(given, str):
+        return given, Path(getattr(getattr(given, "__code__", None), "co_filename", kernel.name))
+    path, name = split_location(given)
+    return _loaded(path, name, kernel.imports, artifacts.check_number()), path
+
+
+def plain(case: Case) -> dict[str, Array]:
+    """Zeros make good indices, and ones good divisors."""
+    return {each.name: np.full(shape_of(each), dtypes.is_float(each.dtype), each.dtype) for each in case.inputs}
+
+
 def from_function(kernel: Kernel, case: Case, rng: np.random.Generator) -> dict[str, Array]:
     if kernel.inputs is None:
         return {}
-    if isinstance(kernel.inputs, str):
-        path, name = split_location(kernel.inputs)
-        function = _loaded(path, name, kernel.imports, artifacts.check_number())
-    else:
-        function, name = kernel.inputs, getattr(kernel.inputs, "__name__", "inputs")
-        path = Path(getattr(getattr(function, "__code__", None), "co_filename", "inputs"))
+    function, path = function_of(kernel.inputs, kernel)
+    name = getattr(function, "__name__", "inputs")
     parameters = inspect.signature(function).parameters
     takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     offered = {scalar.name: scalar.value for scalar in case.scalars if scalar.value is not None} | dict(case.sizes)

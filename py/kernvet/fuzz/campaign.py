@@ -15,6 +15,7 @@ from kernvet.fuzz.inputs import InputSource
 from kernvet.fuzz.oracle import Difference
 from kernvet.fuzz.plan import Plan, Run
 from kernvet.fuzz.previews import Previews, Wanted
+from kernvet.fuzz.random_outputs import Sampling
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Judgement, Trial
 from kernvet.spec.case import Case
@@ -24,7 +25,7 @@ from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.proto.fuzzing_pb2 import Isolation
 from kernvet.spec.proto.report_pb2 import CaseResult
 from kernvet.spec.settings import Settings
-from kernvet.spec.verdicts import Kind
+from kernvet.spec.verdicts import Kind, case_is_ok
 from kernvet.support.deadlines import now
 from kernvet.support.errors import InputError, Undecided
 from kernvet.values.outcome import Outcome
@@ -50,8 +51,24 @@ Isolator = Callable[[Program, Mapping[str, Array], str, Finding, Settings], Isol
 
 def check_case(kernel: Kernel, case: Case, settings: Settings, isolate: Isolator | None = None) -> CaseResult:
     program = frontends.load(kernel, case)
-    trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
-    return Campaign(trial, settings, isolate).run()
+    reference = frontends.load_reference(program)
+    if reference is None or (inputs := _inputs_if_random(program, reference, settings)) is None:
+        return Campaign(Trial(program, reference, settings.deadline, settings.executor), settings, isolate).run()
+    trial = Trial(program, None, settings.deadline, settings.executor)
+    if not case_is_ok(result := Campaign(trial, settings).run()):
+        return result
+    sampling = Sampling(trial, reference, inputs, settings.seed)
+    sampling.add_to(result)
+    if result.findings:
+        reproducer.save(settings.out, program, sampling.inputs, result.findings[0])
+    return result
+
+
+def _inputs_if_random(program: Program, reference: Program, settings: Settings) -> dict[str, Array] | None:
+    if reference.kernel.language is not Language.TORCH:
+        return None
+    inputs = InputSource(program, settings.seed).draw(ORDINARY, 0)
+    return inputs if inputs is not None and reference.is_random(inputs, settings.deadline) else None
 
 
 class Campaign:

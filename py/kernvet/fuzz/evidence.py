@@ -75,6 +75,11 @@ class Evidence:
     def has_masks(self) -> bool:
         return any(_are_masks(each).any() for each in self._floats.values())
 
+    @property
+    def is_ordinary(self) -> bool:
+        """As they are, with no allowance for masks or garbage."""
+        return self._scale_of(self._floats) == Scale.ORDINARY
+
     @cached_property
     def scale(self) -> Scale:
         """Masked logits, garbage that the reference ignores and whatever `inputs` provides are all ordinary."""

@@ -12,6 +12,7 @@ from kernvet.executors import targets
 from kernvet.frontends import supplied
 from kernvet.frontends.program import Program
 from kernvet.fuzz import snapshot
+from kernvet.fuzz.random_outputs import Sampling
 from kernvet.fuzz.tally import Tally
 from kernvet.fuzz.trial import Trial
 from kernvet.spec.case import Sizes
@@ -100,7 +101,9 @@ def _rerun(kernel: Kernel, sizes: Sizes, target: str, directory: Path, settings:
 
 
 def _replayed(program: Program, inputs: Mapping[str, Array], settings: Settings) -> CaseResult:
-    trial = Trial(program, frontends.load_reference(program), settings.deadline, settings.executor)
+    reference = frontends.load_reference(program)
+    is_random = reference is not None and reference.is_random(inputs, settings.deadline)
+    trial = Trial(program, None if is_random else reference, settings.deadline, settings.executor)
     tally = Tally(trial)
     for variant in (*[""] * (_REPEATS_ON_XLA if trial.runs_on_xla else 1), *executors.variants(program)[1:]):
         judgement = trial.check(inputs, variant)
@@ -108,4 +111,7 @@ def _replayed(program: Program, inputs: Mapping[str, Array], settings: Settings)
         tally.findings += judgement.findings
         if tally.findings:
             break
-    return tally.result()
+    result = tally.result()
+    if reference and is_random and not result.findings:
+        Sampling(trial, reference, inputs, settings.seed).add_to(result)
+    return result

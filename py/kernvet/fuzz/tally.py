@@ -31,6 +31,7 @@ class Tally:
         self.warnings: list[Finding] = []
         self.runs = 0
         self._case = trial.program.case
+        self._reference, self._has_property = trial.reference, trial.program.kernel.ensure is not None
         self._has_reference = trial.reference is not None
         outputs = self._case.outputs if self._has_reference else ()
         self._judged = {buffer.name: np.zeros(buffer.shape, bool) for buffer in outputs}
@@ -100,7 +101,8 @@ class Tally:
         if self.findings:
             verdict = Verdict.FAILED
         elif not self._has_reference:
-            reason = "no reference: the runs were checked for faults, and their values were not"
+            checked = " and by `ensure`" if self._has_property else ", and their values were not"
+            reason = f"no reference: the runs were checked for faults{checked}"
         elif not self.is_enough:
             verdict, reason = Verdict.UNKNOWN, self._shortfall()
         elif self._hidden:
@@ -115,6 +117,7 @@ class Tally:
             resolution={name: float(np.quantile(best, JUDGED_SHARE)) for name, best in seen.items() if best.size},
             notes=[f"assumes: {assumption}" for assumption in self._assumptions],
         )
+        fuzzing.notes.extend(self._reference.caveats() if self._reference else ())
         return CaseResult(
             name=self._case.name,
             verdict=verdict,

@@ -11,7 +11,7 @@ from kernvet import executors
 from kernvet.executors import targets
 from kernvet.frontends.program import Program
 from kernvet.frontends.table import runs_on_xla
-from kernvet.fuzz import wording
+from kernvet.fuzz import postcondition, wording
 from kernvet.fuzz.closer_look import CloserLook
 from kernvet.fuzz.evidence import Evidence, Scale
 from kernvet.fuzz.expectation import JUDGED_SHARE, Expectation, as_real
@@ -67,7 +67,7 @@ class Trial:
         self.program = program
         self.runs_on_xla = runs_on_xla(program.kernel)
         self.reference = reference or (program if self.runs_on_xla else None)
-        self._executor = executor
+        self.executor = executor
         accuracy = OF_XLA[executor if executor != "x86" else targets.current().device] if self.runs_on_xla else LIBM
         self.pair = Pair(program, reference or program, accuracy, deadline)
         self._last: tuple[list[Array], bool, Expectation | Undecided] | None = None
@@ -99,7 +99,7 @@ class Trial:
         return self.execute_here(inputs, variant)
 
     def execute_here(self, inputs: Mapping[str, Array], variant: str) -> Outcome:
-        return executors.execute(self.program, inputs, self.deadline, self._executor, variant)
+        return executors.execute(self.program, inputs, self.deadline, self.executor, variant)
 
     def faults(self, inputs: Mapping[str, Array], real: Outcome) -> Judgement:
         """All that needs no reference."""
@@ -110,6 +110,8 @@ class Trial:
             judgement.findings.append(real.discarded[0])
         if real.faults and not self.runs_on_xla:
             self._demote(judgement, self._evidence(inputs))
+        elif self.program.kernel.ensure and real.outputs and self._evidence(inputs).is_ordinary:
+            judgement.findings += postcondition.violations(self.program, inputs, judgement.outputs)
         return judgement
 
     def judge(self, inputs: Mapping[str, Array], real: Outcome, variant: str = "", thorough: bool = True) -> Judgement:

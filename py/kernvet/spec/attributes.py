@@ -131,7 +131,7 @@ def _sizes(value: object) -> tuple[Mapping[str, SizeChoices], ...]:
     return tuple({_identifier(name): _choices(name, choices) for name, choices in _pairs(grid)} for grid in grids)
 
 
-def _inputs(value: object) -> str | Callable[..., Any]:
+def _function(value: object) -> str | Callable[..., Any]:
     if callable(value):
         return value
     file, function = split_location(value if isinstance(value, str) else text(value))
@@ -248,7 +248,8 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "sizes": _sizes,
     "let": lambda value: {_identifier(name): _expression("let", item) for name, item in _pairs(value)},
     "assume": lambda value: tuple(_expression("assume", item) for item in _texts(value)),
-    "inputs": _inputs,
+    "inputs": _function,
+    "ensure": _function,
     "corpus": _paths,
     "bind": lambda value: {name: text(item) for name, item in _pairs(value)},
     "known_findings": lambda value: _reasons(value, lambda key: expectations.parse_known_finding(key, "")),

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import partial
 from typing import TypeAlias
 
-from kernvet.spec.dtypes import DType
+from kernvet.spec.dtypes import DType, is_integer
 
 Sizes: TypeAlias = Mapping[str, int | float | str]
 
@@ -126,6 +126,10 @@ class Case:
     @property
     def outputs(self) -> tuple[Buffer, ...]:
         return tuple(buffer for buffer in self.buffers if buffer.is_output)
+
+
+def is_seed(name: str, dtype: DType) -> bool:
+    return "seed" in name.lower() and is_integer(dtype)
 
 
 def with_leaves(case: Case, change: Callable[[Buffer | Scalar | Null], Parameter]) -> Case:

@@ -28,6 +28,7 @@ class Checked(TypedDict, total=False):
     name: str
     assume: Sequence[str]
     inputs: str | Callable[..., Mapping[str, Any]]
+    ensure: str | Callable[..., Any]
     corpus: Sequence[PathLike]
     reference: Reference | None
     bind: Mapping[str, str]

@@ -69,6 +69,8 @@ class Kernel:
     let: Mapping[str, str] = field(default_factory=dict)
     assume: tuple[str, ...] = ()
     inputs: str | Callable[..., Mapping[str, Any]] | None = None
+    # A property of the outputs, which every fuzz run must have.
+    ensure: str | Callable[..., Any] | None = None
     corpus: tuple[Path, ...] = ()
     reference: "Kernel | None" = None
     # The reference's name for a buffer or scalar -> this kernel's name for it.

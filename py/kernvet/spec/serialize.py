@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 _TEXTS = ("name", "entry", "arch", "num_warps", "num_stages")
 _LISTS = ("grid", "block", "defines", "copts", "assume", "jaxlib", "validate", "grad")
 _PATH_LISTS = ("srcs", "hdrs", "includes", "deps", "imports", "corpus")
+_FUNCTIONS = ("inputs", "ensure")
 _MAPS = ("bind", "known_findings", "allow_unknown", "skip")
 
 
@@ -31,8 +32,9 @@ def to_spec(kernel: Kernel, spell: Callable[[Path], str] = str) -> KernelSpec:
         fields["src"] = spell(kernel.src)
     elif home := _home_of(kernel.function):
         fields["src"], fields["entry"] = spell(home[0]), home[1]
-    if home := split_location(kernel.inputs) if isinstance(kernel.inputs, str) else _home_of(kernel.inputs):
-        fields["inputs"] = f"{spell(home[0])}:{home[1]}"
+    for name in _FUNCTIONS:
+        if home := split_location(given) if isinstance(given := getattr(kernel, name), str) else _home_of(given):
+            fields[name] = f"{spell(home[0])}:{home[1]}"
     return KernelSpec(
         format_version=FORMAT_VERSION,
         language=kernel.language.value,
@@ -72,9 +74,9 @@ def from_spec(spec: KernelSpec, root: Path) -> Kernel:
     attributes = {name: value for name, value in attributes.items() if value}
     if spec.has_args or spec.args:
         attributes["args"] = list(spec.args)
-    if spec.inputs:
-        file, function = split_location(spec.inputs)
-        attributes["inputs"] = f"{root / file}:{function}"
+    for name in filter(lambda name: getattr(spec, name), _FUNCTIONS):
+        file, function = split_location(getattr(spec, name))
+        attributes[name] = f"{root / file}:{function}"
     if spec.HasField("reference"):
         attributes["reference"] = from_spec(spec.reference, root)
     if spec.HasField("min_gain"):

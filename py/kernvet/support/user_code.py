@@ -73,7 +73,7 @@ def split_location(text: str) -> tuple[Path, str]:
     """The two halves of `file.py:function`."""
     path, _, name = text.rpartition(":")
     if not path or not all(part.isidentifier() for part in name.split(".")):
-        raise InputError(f"`{text}` does not name a function", "inputs", 'Write inputs = "file.py:function".')
+        raise InputError(f"`{text}` does not name a function", remedy='Write "file.py:function".')
     return Path(path), name
 
 

@@ -104,6 +104,7 @@ ATTRIBUTES = {
     "defines": _attribute("a list of strings", _is_defines, '["TILE=16"]'),
     "deps": _labels('[":a_library"]'),
     "entry": _string('"name_of_the_function"'),
+    "ensure": _string('"file.py:function"'),
     "executors": _strings('["x86"]'),
     "grad": _strings('["x", "w"]'),
     "grid": _dimensions('["cdiv(n, 128)"]'),
@@ -152,7 +153,7 @@ TARGET_ATTRIBUTES = ["visibility", "testonly", "tags", "target_compatible_with",
 TEST_ATTRIBUTES = TARGET_ATTRIBUTES + ["size", "timeout", "shard_count", "flaky", "local", "env", "env_inherit", "exec_properties"]
 
 _EXPECTATIONS = ["known_findings", "allow_unknown", "skip", "strict", "executors"]
-_COMMON = ["reference", "bind", "assume", "inputs", "corpus", "data", "min_gain"] + _EXPECTATIONS
+_COMMON = ["reference", "bind", "assume", "ensure", "inputs", "corpus", "data", "min_gain"] + _EXPECTATIONS
 _SIZED = ["args", "sizes", "let"]
 _FUNCTION = ["src", "entry"] + _SIZED
 _LAUNCH = ["grid", "block", "shared_bytes"]

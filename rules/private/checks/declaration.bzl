@@ -119,10 +119,10 @@ def _combinations_problem(macro, given):
             return "`%s` describes the program, and `binary` has done that. Move it to the layout_binary." % key
     if "programs" in given and "seconds" in given:
         return "both `programs` and `seconds` are given. Keep `programs` for a test that is the same each time."
-    if "inputs" in given:
-        file, _, function = given["inputs"].rpartition(":")
+    for name in [each for each in ["inputs", "ensure"] if each in given]:
+        file, _, function = given[name].rpartition(":")
         if not file or file.startswith("//") and ":" not in file and function.endswith(".py") or not is_name(function):
-            return 'inputs %r names no function. Write inputs = "file.py:function".' % given["inputs"]
+            return '%s %r names no function. Write %s = "file.py:function".' % (name, given[name], name)
     if given.get("bind") and "reference" not in given:
         return '`bind` renames the arguments of a reference, and there is none. Add reference = ":name".'
     if macro.language in ("jax", "torch") and "args" not in given:

@@ -19,6 +19,8 @@ from kernvet.support.text import counted, did_you_mean
 Nest: TypeAlias = dict[str, Any]
 # In the idealised module, the custom call that stands for memory which a Pallas kernel has yet to set.
 UNSET = "kernvet_unset"
+# What was being done, in the message of any error that the function raises.
+TRACING = "tracing the function"
 
 
 @dataclass(frozen=True)

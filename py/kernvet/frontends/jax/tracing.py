@@ -56,7 +56,7 @@ def trace(function: Callable[..., Any], request: Request, src: Path | None = Non
     except KernvetError:
         raise
     except (Exception, SystemExit) as error:
-        failure = user_error(error, file, "tracing the function")
+        failure = user_error(error, file, arguments.TRACING)
         raise InputError(failure.message, failure.place if ":" in failure.place else place, failure.remedy) from None
     inputs = [argument.name for argument in call.inputs]
     traced = {"text": _with_relative_names(text, file.parent), "inputs": inputs, "file": str(file), "line": line}

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from kernvet.frontends import supplied
+from kernvet.frontends import empirical, supplied
 from kernvet.frontends.program import Program
 from kernvet.frontends.pytorch import replay, worker
 from kernvet.frontends.pytorch.request import (
@@ -21,19 +22,22 @@ from kernvet.frontends.pytorch.request import (
     Tie,
     with_gradients,
 )
-from kernvet.frontends.pytorch.trace import KernelLaunch, Operator, Trace
+from kernvet.frontends.pytorch.trace import HostRead, KernelLaunch, Operator, Random, Trace
 from kernvet.spec import dtypes, sizes
-from kernvet.spec.case import ONLY_CASE, Buffer, Case
+from kernvet.spec.case import ONLY_CASE, Buffer, Case, Null, Parameter, Scalar, with_leaves
 from kernvet.spec.dtypes import F64, Array
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.support.deadlines import Deadline
-from kernvet.support.errors import InputError, KernvetError, Undecided
+from kernvet.support.errors import InputError, KernvetError, Undecided, Unsupported
+from kernvet.values.bounds import Bounds
 from kernvet.values.domain import Domain, Value
-from kernvet.values.exact import Exact
+from kernvet.values.exact import EXACT, Exact
 from kernvet.values.outcome import Outcome
 
 _MOST_PATHS = 16
 _MOST_COMBINATIONS = 64
+# That are tried for a change in the outputs.
+_SEEDS = 32
 _IN_STEP = "the autotuners pick their configs in step, since there are too many combinations to try"
 _NO_KERNEL = "no kernel was launched, so only PyTorch's own operators were checked"
 _UNUSED = "no kernel's result reaches an output, so only PyTorch's own operators were checked"
@@ -46,6 +50,30 @@ class TorchProgram(Program):
         self._trace: Trace | None = None
         # For the inputs that a proof leaves open: those of the first run, which the function is known to take.
         self._usual: Mapping[str, Array] | None = None
+        self._estimate, self._caveats = empirical.Estimate(), list[str]()
+
+    def caveats(self) -> list[str]:
+        return self._caveats
+
+    def is_random(self, inputs: Mapping[str, Array], deadline: Deadline) -> bool:
+        if not (first := self.ask(inputs, False, deadline)).has_drawn:
+            return False
+        usual = Outcome(dict(first.outputs)).contents()
+        return any(self.seeded(seed).interpret(EXACT, inputs, deadline).contents() != usual for seed in range(_SEEDS))
+
+    def seeded(self, seed: int) -> Program:
+        return TorchProgram(self.kernel, replace(self.request, seed=seed), self._arch)
+
+    def _outputs(self, deadline: Deadline, inputs: Mapping[str, Array], is_wide: bool) -> dict[str, Array]:
+        if not is_wide:
+            return self.ask(inputs, False, deadline).outputs
+        wide = replace(self.request, case=with_leaves(self.case, _in_float64), is_wide=True)
+        try:
+            return TorchProgram(self.kernel, wide, self._arch).ask(inputs, False, deadline).outputs
+        except InputError as error:
+            raise Unsupported(
+                f"the reference can neither be lowered nor run in float64: {error.message}", error.place
+            ) from None
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         if isinstance(domain, Exact):
@@ -53,6 +81,9 @@ class TorchProgram(Program):
         for _ in range(2):
             trace = self._trace = self._trace or self._traced(domain, inputs, deadline)
             assert trace is not None
+            if isinstance(domain, Bounds) and self.request.is_reference and (reason := _why_only_run(trace)):
+                self._caveats = [empirical.caveat(reason)]
+                return self._estimate.outcome(domain, inputs, partial(self._outputs, deadline))
             try:
                 return self._replayed(trace, 0, domain, inputs, deadline, iter(range(_MOST_PATHS - 1)))
             except replay.OtherPath:
@@ -120,7 +151,7 @@ class TorchProgram(Program):
         self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline, path: tuple[bool, ...] = ()
     ) -> Trace | None:
         """None if the function refuses to take that path."""
-        given = dict(self._usual or _plain_inputs(self.case))
+        given = dict(self._usual or supplied.plain(self.case))
         for name, value in inputs.items():
             bits, certain = domain.known(value)
             given[name] = np.asarray(bits) if certain.all() else given[name]
@@ -151,10 +182,22 @@ class TorchProgram(Program):
 
     def constants(self) -> tuple[float, ...]:
         try:
-            trace = self._trace or self.ask(self._usual or _plain_inputs(self.case), True, Deadline()).trace
+            trace = self._trace or self.ask(self._usual or supplied.plain(self.case), True, Deadline()).trace
         except KernvetError:
             return ()
         return tuple(dict.fromkeys(_constants_in(trace))) if trace else ()
+
+
+def _why_only_run(trace: Trace) -> str:
+    """Empty if the trace shows all of its arithmetic."""
+    if isinstance(trace.obstacle, Unsupported):
+        return "" if isinstance(trace.obstacle, Random) else trace.obstacle.message
+    reads = (each for each in trace.steps if isinstance(each, HostRead) and dtypes.is_float(each.tensor.dtype))
+    return next((f"it computes on the host at {each.place}" for each in reads), "")
+
+
+def _in_float64(leaf: Buffer | Scalar | Null) -> Parameter:
+    return replace(leaf, dtype=F64) if isinstance(leaf, Buffer) and dtypes.is_float(leaf.dtype) else leaf
 
 
 def _constants_in(trace: Trace) -> Iterator[float]:
@@ -165,14 +208,6 @@ def _constants_in(trace: Trace) -> Iterator[float]:
             literals = (each for at in replay.module_of(step.hlo, step.place).instructions for each in at.literals)
             numbers = (each.astype(F64).item() for each in literals if each.size == 1)
             yield from filter(np.isfinite, numbers)
-
-
-def _plain_inputs(case: Case) -> dict[str, Array]:
-    """Zeros make good indices, and ones good divisors."""
-    return {
-        each.name: np.full(each.shape if isinstance(each, Buffer) else (), dtypes.is_float(each.dtype), each.dtype)
-        for each in case.inputs
-    }
 
 
 def load(kernel: Kernel, case: Case) -> TorchProgram:
@@ -238,7 +273,7 @@ def _count(configs: list[int]) -> tuple[int, bool]:
 
 def _probed(kernel: Kernel, case: Case) -> Answer:
     program = load(kernel, case)
-    plain, fixed = _plain_inputs(program.case), supplied.from_function(kernel, program.case, np.random.default_rng(0))
+    plain, fixed = supplied.plain(program.case), supplied.from_function(kernel, program.case, np.random.default_rng(0))
     try:
         return program.ask(plain | fixed, False, Deadline())
     except InputError:

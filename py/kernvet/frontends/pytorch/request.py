@@ -62,8 +62,8 @@ class Request:
     # For the reference of a kernel in another language, which takes its arguments by name.
     bind: Mapping[str, str] | None = None
     ties: tuple[Tie, ...] = ()
-    # For PyTorch's generators.
-    seed: int = 0
+    # For the generators of random numbers. With none, it follows from the inputs.
+    seed: int | None = None
     # Whether to compute in float64, whatever types the function asks for.
     is_wide: bool = False
 
@@ -99,8 +99,8 @@ class Answer:
     configs: list[int] = field(default_factory=list)
     # Whether it has raised on purpose, as soon as a branch was forced.
     refuses: bool = False
-    # Whether it has drawn from PyTorch's generators.
-    is_random: bool = False
+    # Whether it has drawn random numbers, which it may not have used.
+    has_drawn: bool = False
     trace: Trace | None = None
 
 

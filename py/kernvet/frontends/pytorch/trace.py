@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from kernvet.ptx.simt.grid import Dim3
 from kernvet.spec.dtypes import Array, DType
-from kernvet.support.errors import KernvetError
+from kernvet.support.errors import KernvetError, Unsupported
 from kernvet.values.domain import Place
 
 KEEPS_STATE = "the function keeps state on the device from one call to the next"
@@ -85,7 +85,18 @@ class IndexRange(NamedTuple):
     place: Place
 
 
-Step: TypeAlias = KernelLaunch | Operator | Constant | HostRead | Branch | IndexRange
+class Opaque(NamedTuple):
+    """An operator that cannot be replayed. That matters only if its results do."""
+
+    gives: tuple[Tensor, ...]
+    error: Unsupported
+
+
+class Random(Unsupported):
+    """There is no one right result."""
+
+
+Step: TypeAlias = KernelLaunch | Operator | Opaque | Constant | HostRead | Branch | IndexRange
 
 
 @dataclass
@@ -100,17 +111,33 @@ class Trace:
     # Why the steps do not tell all that happened, if they do not.
     obstacle: KernvetError | None = None
 
+    def prune(self) -> None:
+        """Drops the operators whose results nothing uses. Every launch stays, as it may have a fault."""
+        observed = {each.store for each in (*self.inputs.values(), *self.outputs.values())}
+        observed.update(store for step in self.steps if isinstance(step, KernelLaunch) for store in step.names)
+        observed.update(step.indices.store for step in self.steps if isinstance(step, IndexRange))
+        needed = self._needed_for(observed)
+        self.steps = [step for step in self.steps if not isinstance(step, Operator | Opaque) or _gives(step) & needed]
+        self.obstacle = self.obstacle or next((step.error for step in self.steps if isinstance(step, Opaque)), None)
+
     def uses_a_kernel(self) -> bool:
         """False only if nothing that a kernel writes can reach an output or the host."""
-        needed = {each.store for each in self.outputs.values()}
+        needed = self._needed_for({each.store for each in self.outputs.values()})
+        return any(isinstance(step, KernelLaunch) and needed & step.written for step in self.steps)
+
+    def _needed_for(self, stores: set[int]) -> set[int]:
+        """With those that operators make them from, and those that the host reads."""
+        needed = set(stores)
         for step in reversed(self.steps):
             match step:
-                case KernelLaunch() if needed & step.written:
-                    return True
-                case Operator(_, takes, gives) if needed & {each.store for each in gives}:
+                case Operator(takes=takes) if needed & _gives(step):
                     needed.update(each.store for each in takes if each)
                 case HostRead(tensor):
                     needed.add(tensor.store)
                 case Branch(tensors):
                     needed.update(each.store for each in tensors)
-        return False
+        return needed
+
+
+def _gives(step: Operator | Opaque) -> set[int]:
+    return {each.store for each in step.gives}

@@ -3,6 +3,7 @@
 import io
 import marshal
 import pickle
+import pkgutil
 import sys
 import types
 from functools import partial
@@ -53,6 +54,11 @@ def _pickled(kernel: Kernel) -> bytes:
             # cloudpickle would drop the file's name, by which Triton finds a kernel's source and a finding its line.
             if isinstance(value, types.CodeType):
                 return marshal.loads, (marshal.dumps(value),)
+            # Such as `torch.ops`, which cloudpickle takes for an object.
+            if isinstance(value, types.ModuleType) and type(value) is not types.ModuleType:
+                return pkgutil.resolve_name, (value.__name__.replace(".", ":", 1),)
+            if type(value).__module__ == "torch._ops" and callable(value):
+                return pkgutil.resolve_name, (f"torch:ops.{value}",)
             triton = sys.modules.get("triton")
             if triton and isinstance(value, triton.JITFunction):
                 options = {

@@ -102,7 +102,7 @@ class Workspace:
             for name, text in change.files.items():
                 styled = patches.in_style_of(self._folder / name, text)
                 (folder / name).write_bytes(styled.encode(errors="surrogateescape"))
-            kept = ("reference", "inputs", "corpus", "known_findings", "allow_unknown", "skip")
+            kept = ("reference", "inputs", "ensure", "corpus", "known_findings", "allow_unknown", "skip")
             yield replace(from_spec(self._spec, folder), **{name: getattr(self.kernel, name) for name in kept})
 
     def diff(self, change: Change) -> str:
@@ -129,9 +129,10 @@ class Workspace:
         if reference := self.kernel.reference:
             for launch in launches(reference):
                 yield "the reference", launch.entry, [*files_of(launch), *launch.deps]
-        if isinstance(self.kernel.inputs, str):
-            path, function = split_location(self.kernel.inputs)
-            yield "the test's `inputs` function", function, [path]
+        for name, given in (("inputs", self.kernel.inputs), ("ensure", self.kernel.ensure)):
+            if isinstance(given, str):
+                path, function = split_location(given)
+                yield f"the test's `{name}` function", function, [path]
 
 
 def launches(kernel: Kernel) -> Iterator[Kernel]:

@@ -56,6 +56,10 @@ class Bounds(Domain):
             return self._reals.unpack(value)
         return hull(*integers.interval(self._words, value), np.zeros((), FLAGS))
 
+    def within(self, enclosure: Enclosure, dtype: DType) -> Value:
+        """Floats of this type that lie anywhere in the enclosure."""
+        return self._reals.pack(enclosure, dtype)
+
     def scaled(self, array: Array, factors: Array) -> Value:
         """Floats times these factors, as if their type could hold the products."""
         number = self.enclose(array)

@@ -1,17 +1,19 @@
 """From an example to `args`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from kernvet.frontends.pytorch.request import LAYOUTS, UPSTREAM, Description, Source
+from kernvet.spec.case import is_seed
+from kernvet.spec.dtypes import S32
 from kernvet.support.errors import InputError
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.journal import Reader
 from kernvet.virtual_gpu.pytorch.tensors import GPU, view_of
-from kernvet.virtual_gpu.tracing import arrays, functions, resizing
+from kernvet.virtual_gpu.tracing import arrays, functions, references, resizing, seeding
 
 
 def describe(
@@ -19,14 +21,21 @@ def describe(
 ) -> Description:
     names, model = _names(source, len(example)), reference or source
 
+    def call(named: Mapping[str, Any]) -> Any:
+        return functions.guarded(model, lambda: functions.loaded(model)(*named.values()))
+
     def outputs_for(arguments: Sequence[Any]) -> list[Any]:
+        named = dict(zip(names, arguments, strict=True))
         with device.current().reporter.muted(), torch.no_grad(), torch.device(GPU if reference else "cpu"):
-            returned = functions.flattened(functions.guarded(model, lambda: functions.loaded(model)(*arguments)))
+            returned = functions.flattened(references.result_of(call, named) if reference else call(named))
         return [each for each in returned if not any(each is other and _is_changed(other) for other in arguments)]
 
     given = _on_device(example)
     before = {name: arrays.values_of(each) for name, each in zip(names, given, strict=True) if torch.is_tensor(each)}
+    functions.loaded(model)
+    unused = seeding.state()
     outputs = outputs_for(given)
+    has_seeds = reference is None or seeding.state() != unused
     changes = list(map(_is_changed, given))
     if not all(map(torch.is_tensor, outputs)) or not (outputs or any(changes)):
         raise InputError("it must return tensors, or change one in place", model.name)
@@ -38,7 +47,8 @@ def describe(
     args, layouts = [], []
     for name, original, value, is_changed in zip(names, example, given, changes, strict=True):
         if not torch.is_tensor(value):
-            args.append(_scalar(name, value))
+            is_free = has_seeds and type(value) is int and is_seed(name, S32)
+            args.append(f"{name}: s32" if is_free else _scalar(name, value))
             continue
         shape = [next((size for size, axis in named.items() if axis.length == each), each) for each in value.shape]
         strides = "" if original.is_contiguous() else f" strides({', '.join(map(str, original.stride()))})"

@@ -20,7 +20,7 @@ from kernvet.support.user_code import load_function, user_error
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.journal import Reader
 from kernvet.virtual_gpu.pytorch.tensors import GPU
-from kernvet.virtual_gpu.tracing import models, parameters
+from kernvet.virtual_gpu.tracing import models, parameters, references
 
 
 def load_file(journal: Reader, source: Source) -> None:
@@ -97,15 +97,15 @@ def _results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
         given[name].requires_grad_()
     place = f"{shown(place_of(source)[0])}:{place_of(source)[1]}"
     named = by_name.Request(own, request.is_reference, request.bind or {})
+
+    def call(values: Mapping[str, Any]) -> Any:
+        if request.bind is not None:
+            return guarded(source, lambda: by_name.Call(body_of(source), named, place)(values, False))
+        taken = [each for each in leaves(own.parameters) if not isinstance(each, Buffer) or each.is_input]
+        return guarded(source, lambda: loaded(source)(*(_value(each, values) for each in taken)))
+
     with torch.set_grad_enabled(bool(wanted)), torch.device(GPU if request.is_reference else "cpu"):
-        if request.bind is None:
-            values = [
-                _value(each, given) for each in leaves(own.parameters) if not isinstance(each, Buffer) or each.is_input
-            ]
-            returned = guarded(source, lambda: loaded(source)(*values))
-        else:
-            call = by_name.Call(body_of(source), named, place)
-            returned = guarded(source, lambda: call(given, False))
+        returned = references.result_of(call, given) if request.is_reference else call(given)
     found = {each.name: given[each.name] for each in own.outputs if each.is_input}
     found |= _matched(named, returned, found, place, is_by_name=request.bind is not None)
     if wanted and all(isinstance(each, torch.Tensor) for each in found.values()):

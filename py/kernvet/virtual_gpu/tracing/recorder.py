@@ -14,7 +14,9 @@ from kernvet.frontends.pytorch.trace import (
     HostRead,
     IndexRange,
     KernelLaunch,
+    Opaque,
     Operator,
+    Random,
     Store,
     Tensor,
     Trace,
@@ -71,6 +73,8 @@ class Recorder:
     def __init__(self, memory: Memory, path: tuple[bool, ...]) -> None:
         self._path = iter(path)
         self.trace = Trace()
+        # Of the device's generator, after the last operator that drew from it.
+        self.offset = 0
         self._memory, self._first_serial = memory, memory.serial
 
     @contextmanager
@@ -129,12 +133,16 @@ class Recorder:
 
     def _called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
         operator, steps, place = call.operator, self.trace.steps, _place(call.caller, call.operator.name)
-        if operator.is_random:
-            raise Unsupported(f"{operator.name} is random, so there is no one right result")
         given = [(name, each) for name, value in call.given.items() for each in within(value) if each.is_cuda]
         read = [each for name, each in given if name not in operator.unread]
         written = [*(each for name, each in given if name in call.updated or name in operator.outs), *fresh]
         gives = [self.tensor(each, is_written=True) for each in written]
+        if operator.is_random:
+            self.offset = torch.cuda.default_generators[0].get_offset()
+            steps.append(
+                Opaque(tuple(gives), Random(f"{operator.name} is random, so there is no one right result", str(place)))
+            )
+            return
         if not read or call.synchronizes or call.writes_host:
             steps += [HostRead(self.tensor(each), values_of(each), place) for each in read]
             steps += map(Constant, gives, map(values_of, written))
@@ -147,4 +155,7 @@ class Recorder:
         ]
         arguments, keywords = call.split({name: mapped(_as_meta, value) for name, value in call.given.items()})
         takes = tuple(None if name in operator.unread else self.tensor(each) for name, each in given)
-        steps.append(Operator(lower(operator.op, arguments, keywords), takes, tuple(gives), place))
+        try:
+            steps.append(Operator(lower(operator.op, arguments, keywords), takes, tuple(gives), place))
+        except Unsupported as error:
+            steps.append(Opaque(tuple(gives), Unsupported(error.message, error.place or str(place), error.remedy)))

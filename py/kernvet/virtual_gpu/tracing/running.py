@@ -4,8 +4,9 @@ import dis
 import importlib.util
 import itertools
 import math
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,14 @@ from kernvet.frontends.pytorch.request import (
     Answer,
     Request,
 )
-from kernvet.frontends.pytorch.trace import Branch
+from kernvet.frontends.pytorch.trace import Branch, Random
 from kernvet.spec.case import Case
 from kernvet.spec.dtypes import Array
 from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.journal import Entries, Event, Reader
 from kernvet.virtual_gpu.reporter import Interrupted
-from kernvet.virtual_gpu.tracing import arrays, functions, results
+from kernvet.virtual_gpu.tracing import arrays, functions, references, results, seeding
 from kernvet.virtual_gpu.tracing.recorder import Recorder
 
 # An autotuner passes over a config that raises one of these.
@@ -69,13 +70,17 @@ def _call(request: Request, inputs: Mapping[str, Array], recorder: Recorder | No
     gpu, given = device.current(), _arguments(request, inputs)
     guarded = () if request.is_reference else request.case.buffers
     watches = [results.Watch(each, given[each.name]) for each in guarded if each.is_input and GRADIENT not in each.name]
-    torch.manual_seed(0)
-    seeded, gpu.observer = torch.get_rng_state(), recorder
+    seeding.seed(
+        zlib.crc32(b"".join(map(np.ndarray.tobytes, inputs.values()))) if request.seed is None else request.seed
+    )
+    seeded, gpu.observer = seeding.state(), recorder
     if recorder:
         recorder.trace.inputs = {name: recorder.tensor(given[name]) for name in inputs if torch.is_tensor(given[name])}
         recorder.trace.scalars = {name: value for name, value in inputs.items() if name not in recorder.trace.inputs}
     try:
-        found = functions.results(request, given)
+        with references.InFloat64() if request.is_wide else nullcontext():
+            found = functions.results(request, given)
+        answer.has_drawn = seeding.state() != seeded
         gpu.reporter.end()
         answer.findings += results.mismatches(request, found)
         if not answer.findings:
@@ -83,10 +88,9 @@ def _call(request: Request, inputs: Mapping[str, Array], recorder: Recorder | No
             answer.findings += [finding for watch in watches for finding in watch.findings()]
         if recorder and not answer.findings:
             recorder.trace.outputs = {name: recorder.tensor(each) for name, each in found.items()}
-            if not torch.get_rng_state().equal(seeded):
-                recorder.give_up(
-                    Unsupported("the function is random, so there is no one right result", request.source.name)
-                )
+            if seeding.state() != seeded._replace(device_offset=recorder.offset):
+                recorder.give_up(Random("the function is random, so there is no one right result", request.source.name))
+            recorder.trace.prune()
     except Interrupted:
         pass
     finally:
