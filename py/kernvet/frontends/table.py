@@ -44,7 +44,7 @@ FRONT_ENDS = {
     ),
     # Its files are told from JAX's by their decorators.
     Language.TRITON: FrontEnd(Runner.PTX, "triton:load", configured="triton:configured", cases="triton:cases"),
-    Language.TORCH: FrontEnd(Runner.VIRTUAL_GPU, "pytorch.program:load", cases="pytorch.program:cases"),
+    Language.TORCH: FrontEnd(Runner.VIRTUAL_GPU, "pytorch.program:load", cases="pytorch.cases:cases"),
     Language.SEQUENCE: FrontEnd(Runner.ITS_STEPS, "sequence.program:load"),
 }
 

@@ -45,12 +45,11 @@ class Sampling:
             result.findings.append(finding)
         cells = sum(self._kept)
         result.reason, result.fuzzing.runs = "", result.fuzzing.runs + self.runs
+        result.fuzzing.cells, result.fuzzing.cells_judged = sum(each.size for each in self._outputs), cells
         result.fuzzing.notes.append(
             f"the reference is random, so {self.runs} runs of each were compared in distribution; "
             f"a chance that is off by {two_sample.resolution(self.runs, cells):.2f} in one cell would show"
         )
-        if cells < sum(each.size for each in self._outputs):
-            result.fuzzing.notes.append(f"only the first {max(self._kept):,} cells of an output were compared")
 
     def _finding(self) -> Finding | None:
         if not self._outputs:

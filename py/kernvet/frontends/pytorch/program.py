@@ -1,6 +1,5 @@
 """A PyTorch function at one choice of sizes."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,8 @@ from kernvet.frontends import empirical, supplied
 from kernvet.frontends.program import Program
 from kernvet.frontends.pytorch import replay, worker
 from kernvet.frontends.pytorch.request import (
-    COMBINED,
-    CONFIG,
     CONFIGS,
     GRAD,
-    LAYOUT,
     Answer,
     Request,
     Source,
@@ -23,8 +19,8 @@ from kernvet.frontends.pytorch.request import (
     with_gradients,
 )
 from kernvet.frontends.pytorch.trace import HostRead, KernelLaunch, Operator, Random, Trace
-from kernvet.spec import dtypes, sizes
-from kernvet.spec.case import ONLY_CASE, Buffer, Case, Null, Parameter, Scalar, with_leaves
+from kernvet.spec import dtypes
+from kernvet.spec.case import Buffer, Case, Null, Parameter, Scalar, with_leaves
 from kernvet.spec.dtypes import F64, Array
 from kernvet.spec.kernel import Kernel, Language
 from kernvet.support.deadlines import Deadline
@@ -35,7 +31,6 @@ from kernvet.values.exact import EXACT, Exact
 from kernvet.values.outcome import Outcome
 
 _MOST_PATHS = 16
-_MOST_COMBINATIONS = 64
 # That are tried for a change in the outputs.
 _SEEDS = 32
 _IN_STEP = "the autotuners pick their configs in step, since there are too many combinations to try"
@@ -168,9 +163,9 @@ class TorchProgram(Program):
     def _assumptions(self, answer: Answer) -> list[str]:
         if self.request.is_reference:
             return []
-        if _count(answer.configs)[0] > int(self.case.sizes.get(CONFIGS, 1)):
+        if answer.config_cases[0] > int(self.case.sizes.get(CONFIGS, 1)):
             raise Undecided("an autotuner has configs that only some inputs reach", self.kernel.name, "Give `inputs`.")
-        found, has_work = [_IN_STEP] * (not _count(answer.configs)[1]), all(each.size for each in self.case.buffers)
+        found, has_work = [_IN_STEP] * (not answer.config_cases[1]), all(each.size for each in self.case.buffers)
         if has_work and not answer.launches:
             found.append(_NO_KERNEL)
         elif has_work and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
@@ -241,40 +236,3 @@ def load_as_reference(reference: Kernel, program: Program) -> TorchProgram:
     if isinstance(program, TorchProgram):
         return TorchProgram(reference, replace(request, ties=program.request.ties), kernel.arch)
     return TorchProgram(reference, replace(request, bind=dict(kernel.bind)), "")
-
-
-def cases(kernel: Kernel, seed: int) -> list[Case]:
-    """One for each config of its autotuners, and one with no gradients. A layout that the function refuses has none."""
-    found, declared = [], sizes.cases(kernel, seed)
-    takes_probes = False
-    for case in [*declared, *(_with(case, {GRAD: 0}) for case in declared[: bool(kernel.grad)])]:
-        try:
-            count, is_combined = _count(_probed(kernel, case).configs)
-            takes_probes = True
-        except KernvetError as error:
-            if takes_probes and isinstance(error, InputError) and case.sizes.get(LAYOUT, "given") != "given":
-                continue
-            count, is_combined = 1, True
-        about = {CONFIGS: count, COMBINED: int(is_combined)}
-        found += [_with(case, {CONFIG: number + 1}, about) for number in range(count)] if count > 1 else [case]
-    return found
-
-
-def _with(case: Case, named: dict[str, int], unnamed: dict[str, int] | None = None) -> Case:
-    words = [*([] if case.name == ONLY_CASE else [case.name]), *(f"{name}={value}" for name, value in named.items())]
-    return replace(case, name=" ".join(words), sizes={**case.sizes, **named, **(unnamed or {})})
-
-
-def _count(configs: list[int]) -> tuple[int, bool]:
-    """Of cases, and whether they have every combination."""
-    most, product = max(configs, default=1), math.prod(configs)
-    return (product, True) if product <= max(most, _MOST_COMBINATIONS) else (most, False)
-
-
-def _probed(kernel: Kernel, case: Case) -> Answer:
-    program = load(kernel, case)
-    plain, fixed = supplied.plain(program.case), supplied.from_function(kernel, program.case, np.random.default_rng(0))
-    try:
-        return program.ask(plain | fixed, False, Deadline())
-    except InputError:
-        return program.ask({name: np.ones_like(value) for name, value in plain.items()} | fixed, False, Deadline())

@@ -1,5 +1,6 @@
 """What the worker is asked, and what it answers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ CONFIGS, COMBINED = "configs", "combined"
 # Is 0 in the case that takes no gradients, as inference does.
 GRAD = "grad"
 GRADIENT = ".grad"
+_MOST_COMBINATIONS = 64
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,12 @@ class Answer:
     # Whether it has drawn random numbers, which it may not have used.
     has_drawn: bool = False
     trace: Trace | None = None
+
+    @property
+    def config_cases(self) -> tuple[int, bool]:
+        """How many the configs make, and whether those have every combination."""
+        most, product = max(self.configs, default=1), math.prod(self.configs)
+        return (product, True) if product <= max(most, _MOST_COMBINATIONS) else (most, False)
 
 
 def with_gradients(case: Case, names: tuple[str, ...]) -> Case:
