@@ -1,6 +1,7 @@
 """A reference that JAX cannot trace, because it is written in numpy."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class NumpyReference(Program):
             raise user_error(error, self._path, self.kernel.name) from None
         found = results_by_name(self._request, returned, shown(self._path))
         for output in self.case.outputs:
-            each = found.get(output.name)
+            each: Any = found.get(output.name)
             is_array = isinstance(each, np.ndarray | np.generic)
             if not (
                 is_array and each.size == output.size and dtypes.is_float(each.dtype) == dtypes.is_float(output.dtype)

@@ -83,9 +83,8 @@ class Sampling:
         parts = (
             np.asarray(outputs[each.name]).ravel()[:kept] for each, kept in zip(self._outputs, self._kept, strict=True)
         )
-        return np.nan_to_num(
-            np.concatenate([each.astype(F64) for each in parts]), nan=2 * _HUGE, posinf=_HUGE, neginf=-_HUGE
-        )
+        cells: Array = np.concatenate([each.astype(F64) for each in parts])
+        return np.nan_to_num(cells, nan=2 * _HUGE, posinf=_HUGE, neginf=-_HUGE)
 
     def _compared(self, ours: Array, theirs: Array) -> Finding | None:
         edges = np.cumsum(self._kept)

@@ -1,6 +1,6 @@
 """Ties two modules' parameters together, so that they can be inputs like any other."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -64,7 +64,7 @@ def _is_free(module: torch.nn.Module, name: str, tensor: torch.Tensor) -> bool:
 
 def _partners(ours: Tensors, theirs: Tensors) -> dict[str, str]:
     """By name, and then by values. Each step pairs only what it leaves in no doubt."""
-    rules = (
+    rules: tuple[Callable[[str, str], bool], ...] = (
         lambda own, other: own == other and not _is_permuted(ours[own], theirs[other]),
         lambda own, other: _is_equal(ours[own], theirs[other]) and own.endswith(other.rpartition(".")[2]),
         lambda own, other: _is_equal(ours[own], theirs[other]),

@@ -46,7 +46,7 @@ def _on_device(result: Any) -> Any:
     return result.to(GPU) if torch.is_tensor(result) else result
 
 
-class InFloat64(TorchDispatchMode):
+class InFloat64(TorchDispatchMode):  # type: ignore[misc]
     """Widens the operands of each operator, and any type that it asks for."""
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
