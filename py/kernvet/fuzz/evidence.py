@@ -143,7 +143,8 @@ class Evidence:
             pair, self._own[cap] = self.pair, []
             for program in filter(None, (None if pair.is_self_check else pair.program, pair.optimized)):
                 try:
-                    self._own[cap].append(pair.bound(program, self.inputs, cap))
+                    self._own[cap].append(bounds := pair.bound(program, self.inputs, cap))
+                    pair.work += 0 if pair.is_self_check else bounds.work
                 except (Undecided, Unsupported):
                     pair.deadline.check("bounding the kernel")
                     self._own[cap] += [None] * (program is pair.program)

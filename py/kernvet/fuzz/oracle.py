@@ -24,6 +24,7 @@ _LOST, _LOST_WHEN_SHORT, _APART_WHEN_SHORT = 100, 32, 16
 # With a logit of -inf, any number below this, or near the lowest of its type, will do for -inf.
 _AS_GOOD_AS_MASKED = -5e8
 _NEGLIGIBLE = 2.0**-100
+_CANCELLED = 2.0**-16
 
 _OTHER_FORMULA = "No rounding explains it: the two compute different things."
 _MISCOMPILED = "No rounding in the kernel explains it: the code is miscompiled."
@@ -176,6 +177,8 @@ class Comparison:
         factor = _APART_WHEN_SHORT if self.expected.is_short else _LOST
         cells = self.compared & ~self.outside & ~self._overflowed & np.isfinite(self.expected.enclosure.radius)
         cells &= self._error > factor * 2.0**-self._precision * self._yardstick.size
+        # Where the whole output cancels, its size says nothing of how much error is natural.
+        cells &= self._yardstick.size > _CANCELLED * self.expected.enclosure.radius
         least = factor * self._yardstick.usual_error(self._precision) if cells.any() else np.inf
         if not (cells := cells & (self._error > least)).any():
             return

@@ -23,7 +23,7 @@ class Pair:
         self.program, self.reference, self.accuracy, self.deadline = program, reference, accuracy, deadline
         # XLA's result is compared with the module as written.
         self.is_self_check = reference is program
-        # The cost so far of the runs that `attempt` made.
+        # The cost so far of the runs that were made for a second opinion.
         self.work = 0
         self._last_exact: tuple[list[Array], dict[str, Array]] | None = None
 

@@ -49,6 +49,8 @@ def spread(flags: Array) -> Array:
 
 def as_factors(flags: Array) -> Array:
     """After a matrix product. An operand that was rounded anyway may have had further roundings that are as fine."""
+    # A chain of products, each rounded for the next, is no accumulator.
+    flags = np.where(flags & ACCUMULATED != 0, flags, flags & ~DEPTH_MASK)
     fresh = flags >> FRESH & FIELD
     as_fine = np.where(fresh != 0, -(fresh & -fresh), 0) & (1 << PRECISIONS.index(24)) - 1
     covered = flags >> SPREAD & as_fine
