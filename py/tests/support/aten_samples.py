@@ -114,6 +114,12 @@ FLOATS = {
     "powers": lambda x: [x**exponent for exponent in (3, -0.5, -1, -2, 1.5)],
     "ranges": lambda x: (torch.arange(0.5, 3, 0.7), torch.linspace(0, 1, 5), torch.logspace(0, 1, 5)),
     "8 bits": lambda x: [(x.detach() * 200).to(each).float() for each in (torch.float8_e4m3fn, torch.float8_e5m2)],
+    "linear upsampling": lambda x: [
+        F.interpolate(x.nan_to_num(0, 1, -1), scale_factor=1.5, mode="linear"),
+        F.interpolate(x[None].nan_to_num(0, 1, -1), (3, 9), mode="bilinear", align_corners=True),
+        F.interpolate(x[None, None].nan_to_num(0, 1, -1), (3, 5, 6), mode="trilinear"),
+    ],
+    "distances": lambda x: [torch.cdist(x[0].detach().float(), x[1].detach().float(), p) for p in (1, 2, 3)],
     "weight norm": lambda x: torch._weight_norm(x[0], x[1, :, :1]),
     "remainders": lambda x: (x % 0.1, x.fmod(0.1), 7 % x.detach()),
     "in place": lambda x: F.elu(x.clone(), inplace=True),

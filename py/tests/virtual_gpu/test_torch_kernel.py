@@ -220,3 +220,26 @@ def test_run_takes_and_gives_tensors():
 def test_mistakes_are_named(kernel, words):
     with pytest.raises(kernvet.InputError, match=words):
         kernvet.fuzz(kernel())
+
+
+def test_a_chain_of_rounded_products_is_no_narrow_accumulator():
+    def chain(x, w):
+        for _ in range(8):
+            x = x @ w
+        return x
+
+    args, assume = ["x: in bf16[8, 4]", "w: in bf16[4, 4]", "y: out bf16[8, 4]"], ["abs(w) <= 1", "abs(x) <= 8"]
+    kernel = kernvet.torch_kernel(chain, args=args, assume=assume)
+    assert not kernvet.fuzz(kernel, lambda x, w: chain(x.float(), w.float()).bfloat16()).findings
+
+
+def test_a_loss_that_cancels_to_zero_may_keep_a_rounding_error():
+    def divergence(x, exp):
+        logs = x.log_softmax(0)
+        return (exp(logs) * (logs - exp(logs).log())).sum()
+
+    args = ["x: in f32[11]", "y: out f32[]"]
+    kernel = kernvet.torch_kernel(
+        lambda x: divergence(x, lambda t: (t * 1.442695).exp2()), args=args, assume=["abs(x) < 8"]
+    )
+    assert not kernvet.fuzz(kernel, lambda x: divergence(x, torch.exp)).findings

@@ -5,6 +5,7 @@ from kernvet.frontends.pytorch.lowering.rules import (  # noqa: F401
     creation,
     elementwise,
     indexing,
+    interpolation,
     movement,
     norms,
     pooling,

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
@@ -29,3 +30,8 @@ def _weight_norm_backward(grad: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim
     direction = widened(v) / norms
     of_g = reduce("add", widened(grad) * direction, other_axes(v.ndim, (dim,))).reshape(g.shape)
     return convert(widened(g) / norms * (widened(grad) - direction * of_g), v.dtype), convert(of_g, g.dtype)
+
+
+@rule(aten._cdist_forward)
+def _distances(first: Tensor, second: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(first.unsqueeze(-2) - second.unsqueeze(-3), p, -1)
