@@ -1,6 +1,8 @@
 """What all the schedulers of one run share: programs, steps, and the compiled loop's working memory."""
 
+import threading
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,6 +34,25 @@ BlockObserver = Callable[[Lanes, Block], None]
 # Micro-ops times lanes, between two readings of the clock.
 _FUEL = 1 << 26
 _STOPS_BETWEEN_CLOCK_READINGS = 64
+
+
+class _CurrentDomain(threading.local):
+    """Stands for the domain of whichever run is taking a step, so that one decoding serves them all."""
+
+    current: Domain
+
+    def __getattr__(self, name: str) -> Any:
+        if not callable(getattr(self.current, name)):
+            return getattr(self.current, name)
+
+        def method(*arguments: Any, **keywords: Any) -> Any:
+            return getattr(self.current, name)(*arguments, **keywords)
+
+        setattr(self, name, method)
+        return method
+
+
+_CURRENT = _CurrentDomain()
 
 
 def program_of(function: Function, domain: Domain) -> Program:
@@ -88,11 +109,15 @@ class Session:
         self._spare[activation.program.flow.function].append(activation.linked)
 
     def step_of(self, instruction: Instruction, analyses: Analyses) -> Step:
-        """Only real steps are kept with the function: others would keep their domain's records alive."""
-        domain = self.machine.domain
-        steps = analyses.decoded.setdefault(Step, {}) if domain.is_real else self._steps
+        """Steps are kept with the function, but for those of terms, which would keep their records alive."""
+        domain, steps = self.machine.domain, self._steps
+        if domain.is_real:
+            domain, steps = EXACT, analyses.decoded.setdefault(Step, {})
+        elif not domain.is_symbolic:
+            _CURRENT.current = domain
+            domain, steps = cast(Domain, _CURRENT), analyses.decoded.setdefault(_CurrentDomain, {})
         if instruction not in steps:
-            steps[instruction] = decode(instruction, analyses, EXACT if domain.is_real else domain)
+            steps[instruction] = decode(instruction, analyses, domain)
         step: Step = steps[instruction]
         return step
 
