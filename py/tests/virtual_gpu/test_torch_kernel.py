@@ -243,3 +243,9 @@ def test_a_loss_that_cancels_to_zero_may_keep_a_rounding_error():
         lambda x: divergence(x, lambda t: (t * 1.442695).exp2()), args=args, assume=["abs(x) < 8"]
     )
     assert not kernvet.fuzz(kernel, lambda x: divergence(x, torch.exp)).findings
+
+
+def test_a_reference_that_autograd_cannot_follow_is_no_finding():
+    kernel = kernvet.torch_kernel(SOURCE, "twice", ["x: in f32[4]", "y: out f32[4]"], grad=["x"])
+    report = kernvet.fuzz(kernel, kernvet.torch_kernel(SOURCE, "right"))
+    assert report.verdict == "unknown" and "no gradient for `x`" in report.reason

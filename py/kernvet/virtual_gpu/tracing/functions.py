@@ -14,7 +14,7 @@ import torch
 from kernvet.frontends.jax import arguments as by_name
 from kernvet.frontends.pytorch.request import GRADIENT, Request, Source, Tie
 from kernvet.spec.case import Buffer, Null, Role, Scalar, leaves
-from kernvet.support.errors import InputError, KernvetError
+from kernvet.support.errors import InputError, KernvetError, Undecided
 from kernvet.support.text import shown
 from kernvet.support.user_code import load_function, user_error
 from kernvet.virtual_gpu import device
@@ -110,6 +110,8 @@ def _results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
     found |= _matched(named, returned, found, place, is_by_name=request.bind is not None)
     if wanted and all(isinstance(each, torch.Tensor) for each in found.values()):
         found |= guarded(source, lambda: _gradients(found, given, wanted))
+        if request.is_reference and all(each.size for each in case.buffers):
+            _require_gradients([name for name in wanted if name not in request.parameter_keys], given, place)
     return found
 
 
@@ -158,3 +160,12 @@ def _gradients(outputs: Mapping[str, Any], given: Mapping[str, Any], wanted: lis
         name + GRADIENT: torch.zeros_like(given[name]) if given[name].grad is None else given[name].grad
         for name in wanted
     }
+
+
+def _require_gradients(names: list[str], given: Mapping[str, Any], place: str) -> None:
+    """A reference that autograd cannot follow would make any right gradient look wrong."""
+    for name in names:
+        if given[name].grad is None:
+            raise Undecided(
+                f"the reference has no gradient for `{name}`", place, "Mend it, or leave that out of `grad`."
+            )
