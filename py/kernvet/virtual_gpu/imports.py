@@ -10,6 +10,7 @@ from kernvet.support.lookup import function_named
 _HOOKS = {
     "torch._C": ("pytorch.native:load", "pytorch.runtime:install"),
     "torch": ("cuda.toolkit:preload", "pytorch.registration:install"),
+    "torch.utils.cpp_extension": ("", "pytorch.extensions:install"),
     "triton": ("", "triton:install"),
     "torch._dynamo.convert_frame": ("", "triton.inductor:hide_from_dynamo"),
     "torch._inductor.config": ("", "triton.inductor:configure"),
