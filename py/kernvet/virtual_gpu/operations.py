@@ -9,7 +9,7 @@ import numpy as np
 
 from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.simt.grid import Dim3
-from kernvet.spec.dtypes import U8
+from kernvet.spec.dtypes import U8, DType
 from kernvet.support.deadlines import Deadline
 from kernvet.virtual_gpu.allocations import Allocation, View
 from kernvet.virtual_gpu.callers import Caller, python_caller
@@ -54,6 +54,25 @@ class Launch:
     element_bytes: Sequence[int] = ()
 
 
+class Copy(NamedTuple):
+    """The one view that is written gets the bytes of the one that is read."""
+
+
+class Fill(NamedTuple):
+    element: bytes
+
+
+class MatrixProduct(NamedTuple):
+    """c = alpha a b + beta c, for batches of matrices. It reads a and b first, and writes c."""
+
+    dtype: DType
+    alpha: float
+    beta: float
+
+
+Formula: TypeAlias = Copy | Fill | MatrixProduct
+
+
 @dataclass(frozen=True)
 class Computation:
     """Work that the host does in the device's place. `run` must reach memory only through the world that it is given.
@@ -66,6 +85,8 @@ class Computation:
     writes: Sequence[View]
     run: Callable[[World], None]
     caller: Caller = field(default_factory=python_caller)
+    # What `run` does, for a trace.
+    formula: Formula | None = None
 
 
 Operation: TypeAlias = Launch | Computation
@@ -88,11 +109,11 @@ def copy(name: str, target: View, source: View, caller: Caller | None = None) ->
     def run(world: World) -> None:
         world.cells(target)[...] = world.cells(source)
 
-    return Computation(name, [source], [target], run, caller or python_caller())
+    return Computation(name, [source], [target], run, caller or python_caller(), Copy())
 
 
 def fill(name: str, target: View, element: bytes, caller: Caller | None = None) -> Computation:
     def run(world: World) -> None:
         world.cells(target)[...] = np.frombuffer(element, U8)
 
-    return Computation(name, [], [target], run, caller or python_caller())
+    return Computation(name, [], [target], run, caller or python_caller(), Fill(element))

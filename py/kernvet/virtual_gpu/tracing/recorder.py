@@ -30,6 +30,7 @@ from kernvet.virtual_gpu.memory import Memory
 from kernvet.virtual_gpu.operations import Computation, Launch
 from kernvet.virtual_gpu.pytorch.calls import Call
 from kernvet.virtual_gpu.pytorch.tensors import mapped, within
+from kernvet.virtual_gpu.tracing import library_calls
 from kernvet.virtual_gpu.tracing.arrays import described, values_of
 
 
@@ -119,7 +120,11 @@ class Recorder:
             self.trace.steps.append(KernelLaunch(module.text, module.path, launch.entry, *shape, *addresses, symbols))
 
     def computed(self, work: Computation) -> None:
-        self.give_up(Unsupported(f"{work.name} cannot be bounded or proved", str(_place(work.caller))))
+        with self._trying(work.caller):
+            self.trace.steps += library_calls.steps_of(work, _place(work.caller, work.name))
+            for view in filter(library_calls.is_on_device, [*work.reads, *work.writes]):
+                assert view.allocation is not None
+                self._note(view.allocation, any(view is each for each in work.writes))
 
     def called(self, call: Call, fresh: Sequence[torch.Tensor], result: Any) -> Any:
         if self.trace.obstacle is None:

@@ -17,7 +17,7 @@ from kernvet.virtual_gpu.callers import sites_of
 from kernvet.virtual_gpu.cuda import callers, headers
 from kernvet.virtual_gpu.cuda.api import queues
 from kernvet.virtual_gpu.cuda.calls import CALL, Failure, require
-from kernvet.virtual_gpu.operations import Computation
+from kernvet.virtual_gpu.operations import Computation, Formula, MatrixProduct
 from kernvet.virtual_gpu.streams import Stream
 from kernvet.virtual_gpu.worlds import World
 
@@ -100,14 +100,20 @@ class Scalar:
         return self.reads[0].value(world) if self.reads else self._first
 
 
-def compute(stream: Stream, reads: Sequence[Operand], writes: Sequence[Operand], run: Callable[[World], None]) -> None:
+def compute(
+    stream: Stream,
+    reads: Sequence[Operand],
+    writes: Sequence[Operand],
+    run: Callable[[World], None],
+    formula: Formula | None = None,
+) -> None:
     def quietly(world: World) -> None:
         with np.errstate(all="ignore"):
             run(world)
 
     views = [[each.view for each in operands] for operands in (reads, writes)]
     if any(view.size for view in views[1]):
-        queues.enqueue("Kernel", Computation(CALL.name, views[0], views[1], quietly, callers.here()), stream)
+        queues.enqueue("Kernel", Computation(CALL.name, views[0], views[1], quietly, callers.here(), formula), stream)
 
 
 class Product(NamedTuple):
@@ -135,4 +141,10 @@ class Product(NamedTuple):
         def run(world: World) -> None:
             self.c.cells(world)[...] = self.value(world)
 
-        compute(stream, self.reads, [self.c], run)
+        compute(stream, self.reads, [self.c], run, self._formula())
+
+    def _formula(self) -> MatrixProduct | None:
+        if self.alpha.reads or self.beta.reads or self.scales or not self.a.dtype == self.b.dtype == self.c.dtype:
+            return None
+        alpha, beta = (each.value(worlds.ACTUAL).item() for each in (self.alpha, self.beta))
+        return MatrixProduct(self.c.dtype, alpha, beta)
