@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernvet.api.generating import xla_fuzz_test
     from kernvet.api.pytorch import torch_kernel
     from kernvet.api.running import KernelFault, run
+    from kernvet.api.solutions import check_solution
     from kernvet.report.model import Report
     from kernvet.spec.declare import (
         cc_kernel,
@@ -40,6 +41,7 @@ __all__ = [
     "Undecided",
     "Unsupported",
     "cc_kernel",
+    "check_solution",
     "cuda_kernel",
     "equiv",
     "fuzz",
@@ -59,6 +61,7 @@ _NAMES_BY_MODULE = {
     "api.generating": ("xla_fuzz_test",),
     "api.pytorch": ("torch_kernel",),
     "api.running": ("KernelFault", "run"),
+    "api.solutions": ("check_solution",),
     "report.model": ("Report",),
     "spec.declare": (
         "cc_kernel",

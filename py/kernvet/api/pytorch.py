@@ -29,13 +29,13 @@ def torch_kernel(
     return amended(kernel, examples.attributes_of(kernel, example))
 
 
+def is_solution(kernel: Kernel) -> bool:
+    """Whether it is KernelBench's, and has yet to take its arguments from its problem."""
+    return kernel.language is Language.TORCH and kernel.args is None and bool(kernel.reference and problem_of(kernel))
+
+
 def completed(kernel: Kernel) -> Kernel:
-    """A KernelBench solution takes its arguments from its problem."""
-    if (
-        kernel.language is not Language.TORCH
-        or kernel.args is not None
-        or not (kernel.reference and problem_of(kernel))
-    ):
+    if not is_solution(kernel):
         return kernel
     from kernvet.frontends.pytorch import problems
 

@@ -12,12 +12,13 @@ from types import ModuleType
 from typing import NoReturn
 
 import kernvet
-from kernvet.api import driver
+from kernvet.api import driver, solutions
 from kernvet.api.checks import save_report, settings_for
+from kernvet.api.pytorch import is_solution
 from kernvet.cli import layout_program
 from kernvet.cli.exits import Status, cut_off_after, status_of
 from kernvet.cli.flags import add_declaration_flags
-from kernvet.cli.kernels import kernel_from
+from kernvet.cli.kernels import declared_by
 from kernvet.cli.progress import progress_line
 from kernvet.report.model import Report
 from kernvet.spec.case import Case
@@ -105,7 +106,9 @@ def _report(options: argparse.Namespace, settings: Settings) -> Report:
         def show_case(done: int, total: int, case: Case) -> None:
             show(f"{options.command} [{done + 1}/{total}] {case.name}")
 
-        return driver.drive(kernel_from(options), options.command, settings, progress=show_case)
+        if is_solution(kernel := declared_by(options)):
+            return solutions.drive(kernel, options.command, settings)
+        return driver.drive(kernel, options.command, settings, progress=show_case)
 
 
 def _names_files_in(report: Report, folder: Path) -> bool:

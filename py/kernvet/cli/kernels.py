@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kernvet.api.pytorch import completed
+from kernvet.api.pytorch import completed, is_solution
 from kernvet.cli.entries import lone_entry, python_language
 from kernvet.cli.flags import FLAGS, attributes_of, spelling
 from kernvet.frontends.table import FRONT_ENDS
@@ -24,6 +24,11 @@ _REFERENCE = "reference_"
 
 
 def kernel_from(options: argparse.Namespace) -> Kernel:
+    return completed(declared_by(options))
+
+
+def declared_by(options: argparse.Namespace) -> Kernel:
+    """Nothing is run, so a KernelBench solution has no `args` yet."""
     path = Path(options.file)
     kernel = _declared(path, attributes_of(options))
     files = [file for file in (getattr(options, name, None) for name in ("second_file", "reference")) if file]
@@ -36,8 +41,8 @@ def kernel_from(options: argparse.Namespace) -> Kernel:
         changes["reference"] = _declared(
             source, _inherited(kernel, source, attributes.get("entry", "")) | attributes, _REFERENCE
         )
-    kernel = completed(amended(kernel, changes))
-    if kernel.language is Language.TORCH and kernel.args is None:
+    kernel = amended(kernel, changes)
+    if kernel.language is Language.TORCH and kernel.args is None and not is_solution(kernel):
         remedy = (
             f"For example: {_EXAMPLES['args'].format(flag='--arg')}. Or give a KernelBench problem as the reference."
         )

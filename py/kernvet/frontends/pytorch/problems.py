@@ -23,9 +23,10 @@ def declared(solution: Kernel) -> Kernel:
     """A solution need only be right at the problem's sizes, so smaller ones serve only if it passes a plain test."""
     reference, given = solution.reference, _given_sizes(solution)
     assert reference is not None and reference.src is not None
-    ladder = worker.ask(reference, "problems:ladder", Problem(reference.src, tuple(given.items())))
+    ladder, can_run_whole = worker.ask(reference, "problems:ladder", Problem(reference.src, tuple(given.items())))
     if not ladder:
         raise Undecided("the problem is too large, and its sizes cannot be cut down", solution.name)
+    worker.make_room_for(solution)
     # An error in building it is the same at any size.
     worker.ask(solution, "functions:load_file", worker.source_of(solution))
     (largest, inputs), is_whole, passes = _at(solution, ladder[-1]), ladder[-1] == given, None
@@ -40,10 +41,28 @@ def declared(solution: Kernel) -> Kernel:
         kernel, inputs = _at(solution, sizes)
         if _takes(kernel, inputs, Deadline()):
             return largest if passes is False else kernel
-    if not (is_whole or passes):
-        remedy = "Choose sizes that it must take, with `--size` for each of the problem's integers."
-        raise Undecided("the problem is too large, and no smaller sizes suit the solution", solution.name, remedy)
-    return largest
+    if is_whole or passes:
+        return largest
+    if can_run_whole:
+        # An error or a fault often shows before the work that is beyond reach.
+        whole, inputs = _at(solution, given)
+        with contextlib.suppress(Undecided):
+            if not _passes(whole, inputs, Deadline.after(_SECONDS_AT_LARGEST)):
+                return whole
+    remedy = "Choose sizes that it must take, with `--size` for each of the problem's integers."
+    raise Undecided("the problem is too large, and no smaller sizes suit the solution", solution.name, remedy)
+
+
+def with_scalars_fixed(solution: Kernel) -> Kernel | None:
+    """Each parameter of one cell keeps its value, so that the host may read it. None if there is no such parameter."""
+    assert solution.reference is not None
+    case = declared_sizes.cases(solution, 0)[0]
+    ties = [each for each in program.load(solution, case).request.ties if each.buffer.size == 1]
+    if not ties or solution.inputs:
+        return None
+    values = worker.ask(solution.reference, "problems:scalars", worker.source_of(solution.reference, case.sizes))
+    fixed = {each.buffer.name: values[each.theirs] for each in ties if each.theirs in values}
+    return amended(solution, {"inputs": lambda rng, **sizes: fixed})
 
 
 def _at(solution: Kernel, sizes: dict[str, int]) -> tuple[Kernel, dict[str, Array]]:
@@ -62,12 +81,16 @@ def _given_sizes(solution: Kernel) -> dict[str, int]:
 
 
 def _takes(kernel: Kernel, inputs: dict[str, Array], deadline: Deadline) -> bool:
-    assert kernel.reference is not None
-    solution = program.load(kernel, declared_sizes.cases(kernel, 0)[0])
     try:
-        answer = solution.ask(inputs, False, deadline)
+        return _passes(kernel, inputs, deadline)
     except InputError:
         return False
+
+
+def _passes(kernel: Kernel, inputs: dict[str, Array], deadline: Deadline) -> bool:
+    assert kernel.reference is not None
+    solution = program.load(kernel, declared_sizes.cases(kernel, 0)[0])
+    answer = solution.ask(inputs, False, deadline)
     expected = program.load_as_reference(kernel.reference, solution).ask(inputs, False, deadline).outputs
     return not answer.findings and all(
         np.allclose(answer.outputs[name].astype(F64), each.astype(F64), _TOLERANCE, _TOLERANCE, equal_nan=True)

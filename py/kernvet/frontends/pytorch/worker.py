@@ -24,6 +24,7 @@ _MODULE = "kernvet.virtual_gpu.tracing"
 # By file, the digest that the workers have loaded.
 _loaded: dict[Path, str] = {}
 _started: dict[str, workers.Worker] = {}
+_last_solution: Path | None = None
 
 
 def source_of(kernel: Kernel, sizes: Sizes | None = None) -> Source:
@@ -40,6 +41,15 @@ def source_of(kernel: Kernel, sizes: Sizes | None = None) -> Source:
     integers = tuple((name, value) for name, value in theirs.items() if isinstance(value, int))
     problem = Problem(path, integers) if (path := python_files.problem_of(kernel)) else None
     return Source(kernel.name, kernel.src, kernel.entry, python_files.search_path(kernel), problem=problem)
+
+
+def make_room_for(solution: Kernel) -> None:
+    """No solution meets what another has patched or registered."""
+    global _last_solution
+    if solution.src != _last_solution:
+        for name in filter(lambda name: "solutions" in name, _started):
+            _started[name].close()
+    _last_solution = solution.src
 
 
 def _pickled(kernel: Kernel) -> bytes:

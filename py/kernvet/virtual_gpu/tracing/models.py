@@ -1,5 +1,6 @@
 """Builds a KernelBench problem's modules."""
 
+import ast
 from collections import ChainMap
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from kernvet.frontends.pytorch.request import Problem
 from kernvet.support.text import read_code
 from kernvet.support.user_code import user_error
+from kernvet.virtual_gpu.tracing import literals
 
 
 @lru_cache(maxsize=16)
@@ -22,7 +24,8 @@ def names_of(problem: Problem) -> dict[str, Any]:
 
     names: dict[str, Any] = {"__name__": "problem", "__file__": str(problem.path)}
     try:
-        exec(compile(read_code(problem.path), problem.path.absolute(), "exec"), names, Resized(names))
+        module = literals.named(ast.parse(read_code(problem.path)))
+        exec(compile(module, problem.path.absolute(), "exec"), names, Resized(names))
     except Exception as error:
         raise user_error(error, problem.path, "importing the file") from None
     return names
