@@ -13,6 +13,7 @@ from kernvet.prove.analysis.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.ir.expressions import JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
 from kernvet.prove.ir.printing import format_name
 from kernvet.prove.ir.reading import Reader
+from kernvet.prove.ir.substitution import Substitution
 from kernvet.prove.simplify.floats import Special, Split
 from kernvet.prove.smt.cases import Cases
 from kernvet.prove.smt.solver import Assignment, Solver
@@ -47,6 +48,11 @@ def _quantizations(side: Expr) -> set[tuple[int, int, int]]:
     return {expr.data for expr in parts if expr.op is Node.QUANTIZE}
 
 
+def _guards(roots: Sequence[Expr]) -> list[Expr]:
+    parts = walk(roots, lambda expr: expr.args if expr.traits & JUMPS and expr.traits & PARTIAL else ())
+    return [expr for expr in parts if expr.op in (Op.IS_NAN, Op.IS_FINITE)]
+
+
 class Prover:
     """Each `why_` method returns None for a proof, and otherwise what stopped it."""
 
@@ -62,6 +68,7 @@ class Prover:
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
         self._cases = Cases(reader)
+        self._substitution = Substitution(reader)
 
     @property
     def assumptions(self) -> list[str]:
@@ -75,6 +82,7 @@ class Prover:
     def why_unequal(self, ours: Split, theirs: Split, mantissa_bits: int = 0) -> str | None:
         """`mantissa_bits` are those of the coarsest type declared, to which the kernel may round."""
         floats = self._reader.floats
+        ours = self._without_guards(ours, theirs)
         for side, value in (("kernel", ours), ("reference", theirs)):
             if reason := self.why_possible(floats.when(value, Special.UNDEFINED)):
                 return f"the {side}'s value may be undefined: {reason}"
@@ -86,6 +94,21 @@ class Prover:
         zero = self._graph.word(0, widths[0]) if widths and widths[0] != REAL else self._graph.zero
         pair = floats.finite(ours, zero), floats.finite(theirs, zero)
         return self._why_unequal(*pair) or self._why_too_coarse(*pair, mantissa_bits)
+
+    def _without_guards(self, ours: Split, theirs: Split) -> Split:
+        """The kernel's tests for NaN, settled where they catch only inputs on which the reference is undefined too."""
+        graph, floats = self._graph, self._reader.floats
+        parts = [part for case in floats.cases(ours) for part in case if isinstance(part, Expr)]
+        if not isinstance(theirs, Expr) or not theirs.traits & PARTIAL or _guards([theirs]):
+            return ours
+        defined, settled = self._defined(self._form()), {}
+        for guard in _guards(parts):
+            if defined.plainly_implies(defined.failure(guard), defined.failure(theirs)):
+                settled[guard] = graph.truth(guard.op is Op.IS_FINITE)
+        if not settled:
+            return ours
+        self._assumptions[WHERE_DEFINED] = None
+        return floats.rebuilt(ours, lambda part: self._substitution.of(part, settled))
 
     def why_possible(self, condition: Expr) -> str | None:
         if condition is self._graph.false:

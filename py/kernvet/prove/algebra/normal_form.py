@@ -252,8 +252,6 @@ class NormalForm(Generic[Element]):
         return a if source.op is Node.WINNER else self._atom(expr, a)
 
     def _remainder(self, expr: Expr, a: Element, b: Element) -> Element:
-        if expr.width == REAL:
-            return self._atom(expr, a, b)
         quotient = self._atom(self._graph.make(Op.DIV, expr.width, expr.args, expr.data), a, b)
         return self._ring.subtract(a, self._ring.multiply(b, quotient))
 

@@ -63,7 +63,7 @@ class Definedness:
 
     def _own_failure(self, expr: Expr) -> Expr:
         graph, reals, first = self._graph, self._reader.reals, expr.args[0]
-        if expr.op in (Op.DIV, Op.REM):
+        if expr.op is Op.DIV:
             return self._is_zero(expr.args[1])
         if expr.op is Op.SQRT:
             return self._is_negative(first)

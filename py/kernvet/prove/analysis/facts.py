@@ -76,6 +76,8 @@ def _intervals(tree: Expression, name: Name, whole: tuple[int, int]) -> list[tup
             return intervals
         case Apply(">" | ">=" as op, operands):
             return _intervals(Apply(_MIRRORED[op], operands[::-1]), name, whole)
+        case Apply("!=", (other, Constant(int(hole)))) if other == name:
+            return [(whole[0], min(whole[1], hole - 1)), (max(whole[0], hole + 1), whole[1])]
         case Apply("<" | "<=" | "==" as op, (Constant(int(low)), other)) if other == name:
             return [(max(whole[0], low + (op == "<")), min(whole[1], low) if op == "==" else whole[1])]
         case Apply("<" | "<=" | "==" as op, (other, Constant(int(high)))) if other == name:
@@ -104,6 +106,8 @@ class Facts:
         whole = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
         if not (intervals := _intervals(Apply("and", tuple(trees)), Name(name), whole)):
             return
+        if not any(low <= 0 <= high for low, high in intervals):
+            self._reader.words.intervals.nonzero.add(name)
         if sum(high + 1 - low for low, high in intervals) <= MOST_VALUES:
             values = [value for low, high in intervals for value in range(low, high + 1)]
             self._reader.possible_values[name] = np.unique(np.array(values, dtype))
@@ -127,6 +131,8 @@ class Facts:
     def _within_interval(self, variable: Expr) -> Iterator[Expr]:
         """What follows from it alone is folded out of the stated facts."""
         graph, width = self._reader.graph, variable.width
+        if self._reader.words.intervals.is_assumed_nonzero(variable):
+            yield graph.negation(graph.make(Op.EQ, TRUTH, (variable, graph.word(0, width))))
         if variable.data[0] in self._reader.possible_values or variable.data[0] in self._reader.words.intervals.assumed:
             low, high = (graph.word(end, width) for end in self._reader.words.intervals.of(variable))
             for pair in ((variable, low), (high, variable)):

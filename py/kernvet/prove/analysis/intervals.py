@@ -31,6 +31,10 @@ class Intervals:
         self._memo: dict[Expr, Interval] = {}
         # By the name of an input, what `assume` says of each of its cells.
         self.assumed: dict[str, Interval] = {}
+        self.nonzero: set[str] = set()
+
+    def is_assumed_nonzero(self, word: Expr) -> bool:
+        return word.op is Node.INPUT and word.data[0] in self.nonzero
 
     def of(self, word: Expr) -> Interval:
         return self._memo.get(word) or fold(word, self._memo, _operands, self._compute)

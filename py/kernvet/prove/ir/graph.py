@@ -26,7 +26,7 @@ _TRAITS: dict[int, int] = {
     Op.EXP: ALGEBRAIC,
     **dict.fromkeys((Op.LOG, Op.SQRT), ALGEBRAIC | EXPANDS),
     **dict.fromkeys((Op.MIN, Op.MAX, Op.ABS, Node.TO_REAL), EXPANDS),
-    **dict.fromkeys((Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY, Op.REM, Op.ATAN2), JUMPS),
+    **dict.fromkeys((Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY, Op.ATAN2), JUMPS),
 }
 
 

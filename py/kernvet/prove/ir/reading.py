@@ -1,6 +1,5 @@
 """Reads nodes of a tape as typed scalar expressions."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -64,13 +63,13 @@ class Reader:
         self.words = Words(self.graph, self.reals)
         self.conversions = Conversions(self.graph, self.reals, self.words)
         self.floats = Floats(self.graph, self.reals, Extrema(self.graph, self.reals, self.words))
-        self.bitcasts = Bitcasts(self.graph, self.words, self.floats, self.conversions)
+        self.input_types: dict[Expr, DType] = {}
+        self.bitcasts = Bitcasts(self.graph, self.reals, self.words, self.floats, self.conversions, self.input_types)
         self.facts: Callable[[Expr], None] = lambda variable: None
         # By name, the values of the integer inputs that have few.
         self.possible_values: dict[str, Array] = {}
         # Constants that came from elementary functions, by size, with how far off each may be.
         self.computed: Mapping[float, float] = {}
-        self.input_types: dict[Expr, DType] = {}
         # The fewest mantissa bits with which each real constant was written.
         self.constant_precision: dict[Expr, int] = {}
         self.nodes = nodes
@@ -82,8 +81,8 @@ class Reader:
         for reads in map(TYPES.index, (F32, F64)):
             self._plain[Op.ADD, reads], self._plain[Op.SUB, reads] = self.reals.add, self.reals.subtract
             self._plain[Op.MUL, reads], self._plain[Op.FMA, reads] = self.reals.multiply, self.reals.multiply_add
-        for op, dtype in itertools.product((Op.ADD, Op.EQ), (S32, U32)):
-            self._plain[op, TYPES.index(dtype)] = partial(self.words.apply, op, dtype == S32)
+        for dtype in (S32, U32):
+            self._plain[Op.ADD, TYPES.index(dtype)] = partial(self.words.apply, Op.ADD, dtype == S32)
 
     def read(self, node: int, dtype: DType) -> Split:
         """As `fold` does, but looking at each node once, since this is most of the time of many proofs."""
@@ -123,7 +122,9 @@ class Reader:
             if tuple not in map(type, operands):
                 return plain(*operands)
         if op == Form.SELECT:
-            return self.floats.select(memo[a, _PRED], memo[b, wanted], memo[c, wanted])
+            chosen = self.floats.select(memo[a, _PRED], memo[b, wanted], memo[c, wanted])
+            is_wide = isinstance(chosen, Expr) and chosen.width == 64 and chosen.op is Node.SELECT
+            return self.words.without_bypass(chosen) if is_wide else chosen  # type: ignore[arg-type]
         if op == Form.CONSTANT:
             return self._constant(a & 0xFFFFFFFF | (b & 0xFFFFFFFF) << 32, TYPES[wanted])
         if op == Form.UNDEFINED:
@@ -160,9 +161,17 @@ class Reader:
             if first and second:
                 return self._in_total_order(op, first, second)
         if not _IS_FLOAT[reads]:
-            return self._lifted(lambda *words: self.words.apply(op, dtypes.is_signed(dtype), *words), *operands)
+            return self._lifted(partial(self._on_words, op, dtypes.is_signed(dtype)), *operands)
         result = self.floats.apply(op, *operands)
         return self._round(result, *float_format(dtype)) if dtype.itemsize < 4 and op not in _NEVER_ROUND else result
+
+    def _on_words(self, op: Op, signed: bool, *words: Expr) -> Expr:
+        result = self.words.apply(op, signed, *words)
+        if op not in TESTS:
+            return result
+        if result.op is Op.NOT:
+            return self.graph.negation(self.bitcasts.simpler_test(result.args[0]))
+        return self.bitcasts.simpler_test(result)
 
     def _in_total_order(self, op: Op, a: Expr, b: Expr) -> Expr:
         graph, reals = self.graph, self.reals

@@ -1,19 +1,23 @@
 """Floats read as words and words read as floats, with the usual tricks on sign bits recognised."""
 
 import math
+from collections.abc import Mapping
 from functools import cache
 
 import ml_dtypes
 import numpy as np
 
-from kernvet.prove.ir.expressions import PARTIAL, REAL, Expr, Node, flatten, fold, walk
+from kernvet.prove.ir.expressions import CONTINUOUS, PARTIAL, REAL, Expr, Node, flatten, fold, walk
 from kernvet.prove.ir.graph import ExprGraph
+from kernvet.prove.simplify import bit_roundings
 from kernvet.prove.simplify.conversions import Conversions
 from kernvet.prove.simplify.floats import Floats, Leaf, Special, Split
+from kernvet.prove.simplify.reals import Reals
 from kernvet.prove.simplify.words import Words, arms
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import BF16, F32, DType
-from kernvet.values.ops import Op
+from kernvet.values.ops import Op, Rounding
+from kernvet.values.terms import TF32
 
 
 def float_value(bits: int, dtype: DType) -> float:
@@ -38,7 +42,17 @@ def _masked(word: Expr, op: Op, mask: int) -> Expr | None:
 
 
 class Bitcasts:
-    def __init__(self, graph: ExprGraph, words: Words, floats: Floats, conversions: Conversions) -> None:
+    def __init__(
+        self,
+        graph: ExprGraph,
+        reals: Reals,
+        words: Words,
+        floats: Floats,
+        conversions: Conversions,
+        input_types: Mapping[Expr, DType],
+    ) -> None:
+        self._reals = reals
+        self._input_types = input_types
         self._conversions = conversions
         self._graph = graph
         self._words = words
@@ -70,11 +84,35 @@ class Bitcasts:
         value = source and self.from_bits(bits, source.data)
         return value if isinstance(value, Expr) and not value.traits & PARTIAL else None
 
+    def simpler_test(self, test: Expr) -> Expr:
+        """One that looks for infinities or NaN in a float's bits is settled where the float is finite."""
+        if not test.traits & CONTINUOUS or not (found := bit_roundings.outcome_if_finite(test, self._words.provenance)):
+            return test
+        return self._graph.select(self._reals.apply(Op.IS_FINITE, found[0]), self._graph.truth(found[1]), test)
+
+    def _upper_bits(self, word: Expr, dtype: DType) -> bit_roundings.UpperBits | None:
+        """Those of a float that was computed, with some of its mantissa."""
+        upper = bit_roundings.upper_bits(word, self._words.provenance) if dtype in (F32, BF16) else None
+        return upper if upper and upper.source.traits & CONTINUOUS and upper.dropped < float_format(F32)[1] else None
+
+    def _rounded(self, upper: bit_roundings.UpperBits) -> Split | None:
+        if (found := bit_roundings.rounding_of(upper, self._words.provenance)) is None:
+            return None
+        (value,), way = found[0].args, found[1]
+        narrow = float_format(F32)[0], float_format(F32)[1] - upper.dropped
+        if float_format(self._input_types.get(value, F32))[1] <= narrow[1]:
+            return value
+        return self._reals.round(value, *narrow, 0 if way is Rounding.NEAREST_EVEN or narrow == TF32 else way)
+
     def _plan(self, word: Expr, dtype: DType) -> tuple[tuple[Op, ...], list[tuple[Expr, DType]]]:
         """Float operations to apply in turn, and the words to read as floats first."""
         sign = 1 << (word.width - 1)
         if word.op is Node.SELECT:
             return (), [(arm, dtype) for arm in arms(word)]
+        if (upper := self._upper_bits(word, dtype)) and upper.source.op is Node.SELECT:
+            mask = self._graph.word(-1 << upper.dropped, upper.source.width)
+            masked = (self._words.apply(Op.AND, False, arm, mask) for arm in arms(upper.source))
+            return (), [(self._graph.select(upper.source.args[0], *masked), F32)]
         if dtype == F32 and word.op is Node.JOIN and word.args[0].equals(0):
             return (), [(word.args[1], BF16)]
         if word.op is Op.MAX and self._are_magnitudes(word, dtype):
@@ -142,6 +180,8 @@ class Bitcasts:
             return self._floats.number(float_value(word.data, dtype))
         if word.op is Node.BITS_OF and word.data == dtype:
             return word.args[0]
+        if (upper := self._upper_bits(word, dtype)) and (rounded := self._rounded(upper)):
+            return rounded
         return self._with_fixed_exponent(word, dtype) or self._graph.make(Node.FROM_BITS, REAL, (word,), dtype, PARTIAL)
 
     def may_not_be_finite(self, word: Expr, dtype: DType) -> Expr:

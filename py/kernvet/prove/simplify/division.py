@@ -1,8 +1,8 @@
-"""Compilers divide by a constant by multiplying with a large one, and shifting. This finds the division again."""
+"""Finds the divisions that compilers hide: in a product with a large constant, or behind a test of the operands' size."""
 
 from kernvet.prove.analysis.bit_provenance import BitProvenance
 from kernvet.prove.analysis.intervals import Intervals
-from kernvet.prove.ir.expressions import Expr, signed_value
+from kernvet.prove.ir.expressions import Expr, Node, signed_value
 from kernvet.values.ops import Op
 
 
@@ -45,3 +45,26 @@ def signed_quotient(floor: Expr, sign: Expr, provenance: BitProvenance) -> tuple
     divisor = -(-(1 << width + shift) // multiplier)
     is_exact = divisor < 1 << width - 1 and 0 < multiplier * divisor - (1 << width + shift) <= 2 << shift
     return (dividend, divisor) if is_exact else None
+
+
+def quotient_under(a: Expr, product: Expr) -> Expr | None:
+    """The `a / b` of `a - a / b * b`, for a `b` that is no constant."""
+    for quotient, divisor in (product.args, product.args[::-1]) if product.op is Op.MUL else ():
+        if quotient.op is Op.DIV and quotient.args == (a, divisor) and not divisor.is_constant:
+            return quotient
+    return None
+
+
+def is_bypass(test: Expr, short: Expr, full: Expr, provenance: BitProvenance) -> bool:
+    """Whether these make `(a | b) >> 32 == 0 ? u32(a) / u32(b) : a / b`, or the same for a remainder."""
+    if full.op not in (Op.DIV, Op.REM) or full.width != 64 or test.op is not Op.EQ or short.op is not Node.JOIN:
+        return False
+    (low, high), (tested, zero) = short.args, sorted(test.args, key=lambda arg: arg.is_constant)
+    if low.op is not full.op or low.data or not high.equals(0) or not zero.equals(0):
+        return False
+    if any(provenance.of(half) != provenance.of(whole)[:32] for half, whole in zip(low.args, full.args, strict=True)):
+        return False
+    origins = {origin for origin in provenance.of(tested) if origin != 0}
+    either = next((origin[0] for origin in origins if not isinstance(origin, int)), None)
+    is_either = either is not None and either.op is Op.OR and set(either.args) == set(full.args)
+    return is_either and origins == {(either, bit) for bit in range(32, 64)}

@@ -89,6 +89,10 @@ class Floats:
             results.extend((graph.both(condition, inner), leaf) for inner, leaf in self.cases(result))
         return self._merge(results)
 
+    def rebuilt(self, value: Split, change: Callable[[Expr], Expr]) -> Split:
+        cases = self.cases(value)
+        return self._merge((change(test), change(leaf) if isinstance(leaf, Expr) else leaf) for test, leaf in cases)
+
     def apply(self, op: Op, *operands: Split) -> Split:
         if op is Op.FMA:
             return self.apply(Op.ADD, self.apply(Op.MUL, *operands[:2]), operands[2])

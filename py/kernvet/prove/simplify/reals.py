@@ -21,7 +21,7 @@ _ARITHMETIC: dict[Op, Callable[[Fraction, Fraction], Fraction]] = {
     Op.DIV: operator.truediv,
 }
 WHOLE = frozenset({Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY})
-_SOMETIMES_UNDEFINED = frozenset({Op.REM, Op.ASIN, Op.ACOS, Op.ACOSH, Op.ATANH})
+_SOMETIMES_UNDEFINED = frozenset({Op.ASIN, Op.ACOS, Op.ACOSH, Op.ATANH})
 
 
 def _unclamped(a: Expr) -> tuple[Expr, float, float]:
@@ -224,6 +224,7 @@ _DEFINITIONS: dict[Op, Callable[..., Expr]] = {
     Op.SUB: Reals.subtract,
     Op.MUL: Reals.multiply,
     Op.DIV: Reals.divide,
+    Op.REM: lambda reals, a, b: reals.subtract(a, reals.multiply(b, reals.apply(Op.TRUNC, reals.divide(a, b)))),
     Op.FMA: Reals.multiply_add,
     Op.NEG: Reals.negate,
     Op.ABS: Reals.absolute,

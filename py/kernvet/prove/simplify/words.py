@@ -53,6 +53,13 @@ class Words:
         result = graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
         return result if op in TESTS else self._by_provenance(result)
 
+    def without_bypass(self, select: Expr) -> Expr:
+        """Compilers divide in 32 bits where both operands fit, which differs only for a divisor of zero."""
+        if not division.is_bypass(*select.args, self.provenance):
+            return select
+        divisor = select.args[2].args[1]
+        return self._graph.select(self.apply(Op.EQ, False, divisor, self._graph.word(0, 64)), select, select.args[2])
+
     def join(self, low: Expr, high: Expr) -> Expr:
         if low.is_constant and high.is_constant:
             return self._graph.word(low.data | high.data << low.width, 2 * low.width)
@@ -192,6 +199,10 @@ class Words:
             return graph.truth(op is Op.EQ)
         if a.is_constant and op in COMMUTATIVE:
             a, b = b, a
+        if op is Op.EQ and b.equals(0) and self.intervals.is_assumed_nonzero(a):
+            return graph.false
+        if op is Op.SUB and (quotient := division.quotient_under(a, b)):
+            return graph.make(Op.REM, width, quotient.args, quotient.data)
         if (
             op in (Op.LT, Op.MIN, Op.MAX)
             and (a.is_constant or b.is_constant)

@@ -1,4 +1,4 @@
-"""The only module that knows z3. It runs in a process of its own, since z3 can overrun its time limit many times."""
+"""Puts a query to z3. It runs in a process of its own, since z3 can overrun its time limit many times."""
 
 import math
 import operator
@@ -12,6 +12,7 @@ import z3
 
 from kernvet.prove.ir.expressions import REAL, TRUTH, Node
 from kernvet.prove.smt.query import Answer, Query, QueryNode
+from kernvet.prove.smt.z3_quotients import Quotients
 from kernvet.spec import dtypes
 from kernvet.values.ops import Op, Rounding
 from kernvet.values.rounding import round_to
@@ -117,31 +118,17 @@ def _sort(width: int) -> Any:
     return z3.RealSort() if width == REAL else z3.BoolSort() if width == TRUTH else z3.BitVecSort(width)
 
 
-def _divides_words(step: QueryNode, steps: tuple[QueryNode, ...]) -> bool:
-    """By a variable, which z3 turns into a circuit that it cannot see through."""
-    return step.op in (Op.DIV, Op.REM) and step.width != REAL and steps[step.args[1]].op != Node.CONSTANT
-
-
-def _opaque_division(op: int, is_signed: bool, a: Any, b: Any) -> Any:
-    """Any function that keeps the identities by which compilers and libraries rewrite a division."""
-    width = a.size()
-    result = z3.Function(f"division {op} {is_signed} {width}", a.sort(), a.sort(), a.sort())(a, b)
-    if is_signed:
-        result = z3.If(z3.And(a >= 0, b > 0), _opaque_division(op, False, a, b), result)
-        result = z3.If(b == -1, -a if op == Op.DIV else z3.BitVecVal(0, width), result)
-    elif width == 64:
-        short = z3.ZeroExt(32, _opaque_division(op, False, z3.Extract(31, 0, a), z3.Extract(31, 0, b)))
-        result = z3.If(z3.And(z3.Extract(63, 32, a | b) == 0, b != 0), short, result)
-    return z3.If(b == 1, a if op == Op.DIV else z3.BitVecVal(0, width), result)
+def _divides_words(step: QueryNode) -> bool:
+    return step.op in (Op.DIV, Op.REM) and step.width != REAL
 
 
 class _Encoding:
     """What z3 has no theory of is an uninterpreted function, with a few true facts about it."""
 
     def __init__(self, steps: tuple[QueryNode, ...], hides_division: bool = False) -> None:
-        self._hides_division = hides_division
         self.terms: list[Any] = []
         self.truths: list[Any] = []
+        self._quotients = Quotients(self.truths) if hides_division else None
         self._steps = steps
         self._applications: dict[int, list[tuple[Any, Any]]] = {}
         for step in steps:
@@ -159,8 +146,10 @@ class _Encoding:
             if step.width == REAL:
                 return _real(step.data)
             return z3.BoolVal(bool(step.data)) if step.width == TRUTH else z3.BitVecVal(step.data, step.width)
-        if self._hides_division and _divides_words(step, self._steps):
-            return _opaque_division(step.op, step.data is True, *args)
+        if self._quotients and _divides_words(step):
+            return self._quotients.divide(args[0], args[1], step.data is True)[step.op == Op.REM]
+        if self._quotients and step.op == Op.MUL and step.width != REAL:
+            return self._quotients.multiply(*args)
         reads = self._steps[step.args[-1]].width
         on_words = _ON_SIGNED if step.data is True else _ON_UNSIGNED
         if rule := (_ON_REALS if reads == REAL else _ON_TRUTHS if reads == TRUTH else on_words).get(step.op):
@@ -267,8 +256,8 @@ class _Search:
 
 def solve(query: Query, seconds: float) -> Answer:
     try:
-        divides = any(_divides_words(step, query.steps) for step in query.steps)
-        if divides and _Search(query, seconds / 4, hides_division=True).is_impossible():
+        divides = any(map(_divides_words, query.steps))
+        if divides and _Search(query, seconds / 2, hides_division=True).is_impossible():
             return Answer(impossible=True)
         return _Search(query, seconds).answer()
     except z3.Z3Exception:  # such as running out of memory
