@@ -34,6 +34,7 @@ RENAMING = "one cell for each group of validated renamings"
 NUMBERS = "floats are finite reals, and integers are machine words"
 
 _ROUTINE = "libdevice's {} computes its function: it was known by its constants, and checked on samples"
+_TIED_ZEROS = "-0 and +0 are read as a tie, though a total order puts -0 first"
 _MOST_UNDECIDED_GROUPS = 4
 
 
@@ -55,7 +56,8 @@ def read_pair(reader: Reader, nodes: Sequence[int], types: Sequence[DType]) -> t
             for each in values
         ]
     elif dtypes.width(types[0]) != dtypes.width(types[1]):
-        width = 2 * max(8, *map(dtypes.width, types))
+        is_mixed = dtypes.is_signed(types[0]) != dtypes.is_signed(types[1])
+        width = max(8, *map(dtypes.width, types)) << is_mixed
 
         def widen(value: Split, dtype: DType) -> Split:
             return reader.floats.each(lambda word: reader.words.resize(word, dtypes.is_signed(dtype), width), value)
@@ -108,6 +110,7 @@ class Goals:
         self._tape = without_zero_products(tape_for(run.terms, roots))
         self._reader = Reader(self._tape.nodes, run.terms.input_names, deadline)
         self._reader.computed = run.terms.folded.errors
+        self._reader.orders_zeros = run.validates
         if run.validates:
             self._reader.reals.fewest_bits_read_as_exact = 0
         facts = Facts(self._reader, run.case, assumed, run.fixed)
@@ -145,6 +148,8 @@ class Goals:
         assumptions += dict.fromkeys(text for side in self._sides for text in side.assumptions)
         names = (place.instruction for place in self._run.terms.places if place.instruction.startswith(INLINED))
         assumptions += (_ROUTINE.format(name) for name in dict.fromkeys(names))
+        if self._reader.has_tied_zeros:
+            assumptions.append(_TIED_ZEROS)
         if self._run.fixed:
             assumptions.append(f"held fixed at the values that `inputs` gives: {', '.join(self._run.fixed)}")
         return Proof(

@@ -1,8 +1,8 @@
 """Decides one pair of expressions: by normal forms, cheapest first, and then by z3."""
 
 import itertools
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from kernvet.prove.algebra.comparing import RATIONAL, Algebra, Constants
 from kernvet.prove.algebra.field import TooLarge
@@ -10,7 +10,10 @@ from kernvet.prove.algebra.normal_form import NormalForm
 from kernvet.prove.analysis.definedness import Definedness
 from kernvet.prove.analysis.facts import Facts
 from kernvet.prove.analysis.roundings import Formats, Roundings, too_coarse
-from kernvet.prove.ir.expressions import JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
+from kernvet.prove.diagrams import ranking, steering
+from kernvet.prove.diagrams.ranking import Pick, Ranking
+from kernvet.prove.diagrams.steering import Steering
+from kernvet.prove.ir.expressions import FREE, JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
 from kernvet.prove.ir.printing import format_name
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.ir.substitution import Substitution
@@ -24,10 +27,15 @@ IDENTICAL = "identical expressions"
 BY_CASES = "one case for each way in which small integers steer a cell"
 SOLVER = "z3"
 WHERE_DEFINED = "inputs on which the reference divides by zero, or takes a root or logarithm out of range, are left out"
+ANY_TIE_ORDER = "where the reference leaves the order of equal values open, the kernel may have any"
 
 _RESIDUAL_LOST = "The residual of that rounding is used, and comes out as 0 on one side."
 _MOST_BRANCHES_TRIED = 6
 _NODES_WORTH_A_SEARCH = 500
+
+
+class _Decided(NamedTuple):
+    reason: str | None
 
 
 class Refuter(Protocol):
@@ -67,7 +75,10 @@ class Prover:
         self._form = self.algebra.form
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
-        self._cases = Cases(reader)
+        self._steering = Steering(reader, deadline)
+        self._cases = Cases(reader, self._steering)
+        self._rankings: dict[frozenset[Expr], Ranking] = {}
+        self._deadline = deadline
         self._substitution = Substitution(reader)
 
     @property
@@ -83,26 +94,55 @@ class Prover:
         """`mantissa_bits` are those of the coarsest type declared, to which the kernel may round."""
         floats = self._reader.floats
         ours = self._without_guards(ours, theirs)
+        widths = [leaf.width for value in (ours, theirs) for _, leaf in floats.cases(value) if isinstance(leaf, Expr)]
+        zero = self._graph.word(0, widths[0]) if widths and widths[0] != REAL else self._graph.zero
+        pair = floats.finite(ours, zero), floats.finite(theirs, zero)
+        # Repeated maxima mask with infinities, which the steps below would leave to z3.
+        if tuple in map(type, (ours, theirs)) and (ranked := self._ranked(ours, theirs, pair)):
+            return ranked.reason or self._why_too_coarse(*pair, mantissa_bits)
         for side, value in (("kernel", ours), ("reference", theirs)):
-            if reason := self.why_possible(floats.when(value, Special.UNDEFINED)):
-                return f"the {side}'s value may be undefined: {reason}"
+            for special in (Special.UNDEFINED, Special.TIED):
+                if reason := self.why_possible(floats.when(value, special)):
+                    return f"the {side}'s value may be {special.value}: {reason}"
         for special in (Special.NAN, Special.ABOVE, Special.BELOW):
             conditions = floats.when(ours, special), floats.when(theirs, special)
             if conditions[0] is not conditions[1] and (reason := self._why_unequal(*conditions)):
                 return f"one side alone may be {special.value}: {reason}"
-        widths = [leaf.width for value in (ours, theirs) for _, leaf in floats.cases(value) if isinstance(leaf, Expr)]
-        zero = self._graph.word(0, widths[0]) if widths and widths[0] != REAL else self._graph.zero
-        pair = floats.finite(ours, zero), floats.finite(theirs, zero)
         return self._why_unequal(*pair) or self._why_too_coarse(*pair, mantissa_bits)
+
+    def _ranked(self, ours: Split, theirs: Split, pair: tuple[Expr, Expr]) -> _Decided | None:
+        """None unless both sides pick among the same values, and their orders settle the cell."""
+        graph, floats = self._graph, self._reader.floats
+        mine, values = (ranking.ranked_values(floats.parts(side)) for side in (ours, theirs))
+        if not (mine and values) or any(self._roundings.of(side).has_residual for side in pair):
+            return None
+        if (matches := self.algebra.partners(mine, values)) is None:
+            return None
+        if (key := frozenset(values)) not in self._rankings:
+            self._rankings[key] = Ranking(values, graph, self._refuter.replay, self._deadline)
+        row, tied = self._rankings[key], floats.when(theirs, Special.TIED)
+        row.positions.update({match.ours: row.positions[match.theirs] for match in matches if match.ours not in key})
+        differs = graph.either(self._differ(*pair), floats.when(theirs, Special.UNDEFINED))
+        for special in Special:
+            differs = graph.either(differs, graph.differ(floats.when(ours, special), floats.when(theirs, special)))
+        is_wrong = graph.select(tied, floats.when(ours, Special.UNDEFINED), differs)
+        if (
+            ranks := row.deciding(pick := Pick(is_wrong, tied, *map(floats.unless_special, (ours, theirs), pair)))
+        ) is None:
+            return _Decided("a counterexample was found") if self._refuter.failed else None
+        self.methods[ranking.METHOD] = None
+        if tied is not graph.false:
+            self._assumptions[ANY_TIE_ORDER] = None
+        reasons = (self._why_undefined(*match) for match in matches)
+        return _Decided(next(filter(None, reasons), None) or row.why_ties_are_mishandled(pick, ranks))
 
     def _without_guards(self, ours: Split, theirs: Split) -> Split:
         """The kernel's tests for NaN, settled where they catch only inputs on which the reference is undefined too."""
         graph, floats = self._graph, self._reader.floats
-        parts = [part for case in floats.cases(ours) for part in case if isinstance(part, Expr)]
         if not isinstance(theirs, Expr) or not theirs.traits & PARTIAL or _guards([theirs]):
             return ours
         defined, settled = self._defined(self._form()), {}
-        for guard in _guards(parts):
+        for guard in _guards(floats.parts(ours)):
             if defined.plainly_implies(defined.failure(guard), defined.failure(theirs)):
                 settled[guard] = graph.truth(guard.op is Op.IS_FINITE)
         if not settled:
@@ -113,6 +153,10 @@ class Prover:
     def why_possible(self, condition: Expr) -> str | None:
         if condition is self._graph.false:
             return None
+        if self._is_never_steered_to(condition):
+            return None
+        if self._refuter.failed:
+            return "a counterexample was found"
         try:
             form = self._form(keeps_roundings=self._roundings.of(condition).has_residual)
             if form.equal(condition, self._graph.false) and not condition.traits & PARTIAL:
@@ -126,6 +170,24 @@ class Prover:
             return self._solve(condition, (), form)
         except TooLarge:
             return "the expressions are of too high a degree"
+
+    def _is_never_steered_to(self, condition: Expr) -> bool:
+        """Whether small integers alone rule it out. If they bring it about, that is run for real."""
+        if not self._steering.inputs_of(condition) or (diagram := self._steering.attempt(condition)) is None:
+            return False
+        if diagram.is_always(0):
+            self.methods[steering.METHOD] = None
+        elif 1 in diagram.leaves:
+            self._refuter.replay(self._steering.example(diagram.way_to(1)))
+        return diagram.is_always(0)
+
+    def _differ(self, ours: Expr, theirs: Expr) -> Expr:
+        graph = self._graph
+        return (
+            graph.differ(ours, theirs)
+            if ours.width == TRUTH
+            else graph.negation(graph.make(Op.EQ, TRUTH, (ours, theirs)))
+        )
 
     def _never_differ(self, condition: Expr, form: NormalForm[Any]) -> bool:
         """Whether it is `a != b` for two ways to compute one word, as when every lane of a warp stores their sum."""
@@ -143,10 +205,15 @@ class Prover:
             keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
             if found := self.algebra.match(ours, theirs, keeps_roundings):
                 return self._why_undefined(*found)
-            if not keeps_roundings and self._equal_in_each_case(ours, theirs):
+            if not (ours.traits | theirs.traits) & FREE and self._is_never_steered_to(self._differ(ours, theirs)):
+                return None
+            splits = () if keeps_roundings else self._cases.splits(self.algebra.rules.rewrite(ours, theirs))
+            if any(not self._refuter.failed and self._equal_in_each_case(split) for split in splits):
                 return None
             if self._refuter.failed:
                 return "a counterexample was found"
+            if ours.width != TRUTH and (ranked := self._ranked(ours, theirs, (ours, theirs))):
+                return ranked.reason
             if keeps_roundings and self._form().equal(ours, theirs):
                 self._refuter.confirm_lost_rounding(_RESIDUAL_LOST)
                 return "the sides differ in a rounding whose residual is used"
@@ -159,10 +226,10 @@ class Prover:
         except TooLarge:
             return "the expressions are of too high a degree"
 
-    def _equal_in_each_case(self, ours: Expr, theirs: Expr) -> bool:
+    def _equal_in_each_case(self, split: Iterable[tuple[list[Expr], Assignment]]) -> bool:
         """The first case in which they may differ is run for real."""
         is_split = False
-        for (first, second), example in self._cases.split(self.algebra.rules.rewrite(ours, theirs)):
+        for (first, second), example in split:
             found = self.algebra.match(first, second)
             if not found or self._why_undefined(*found):
                 if example:
@@ -174,14 +241,12 @@ class Prover:
         return is_split
 
     def _why_unsolved(self, ours: Expr, theirs: Expr, form: NormalForm[Any]) -> str | None:
-        graph = self._graph
         # Smooth expressions that differ do so nearly everywhere, if only at some scale, and large ones keep z3 long.
         is_large = next(itertools.islice(walk([ours, theirs]), _NODES_WORTH_A_SEARCH, None), None)
         if (is_large or not (ours.traits | theirs.traits) & JUMPS) and self._refuter.search():
             return "a counterexample was found"
         pair = self.algebra.with_constants(Constants.FOLDED_IN_KERNEL, ours, theirs)
-        differ = graph.differ(*pair) if ours.width == TRUTH else graph.negation(graph.make(Op.EQ, TRUTH, pair))
-        if reason := self._solve(differ, pair, form, apart=True):
+        if reason := self._solve(self._differ(*pair), pair, form, apart=True):
             self._try_branches(pair, form)
             return f"the normal forms differ, and {reason}"
         if pair != (ours, theirs):

@@ -57,7 +57,7 @@ def run_both(
     terms = Terms(dots_use_bf16=targets.current().device == "tpu", judges_order=judges_order)
     classes, terms.choices = classes or {}, choices
     case = narrowed(ours.case, classes)
-    terms.rules_out = Feasibility(terms, case, assumed, fixed, deadline)
+    terms.oracle = Feasibility(terms, case, assumed, fixed, deadline)
     inputs: dict[str, Value] = dict(fixed)
     for each in ours.case.inputs:
         if each.name in fixed:
@@ -75,5 +75,5 @@ def run_both(
             theirs.interpret(terms, inputs, deadline) if theirs else None,
         )
     finally:
-        terms.rules_out = None  # The cycle would keep the tape alive.
+        terms.oracle = None  # The cycle would keep the tape alive.
     return SymbolicRun(case, terms, fixed, *outcomes)

@@ -2,8 +2,9 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
+from typing import Protocol
 
 import ml_dtypes
 import numpy as np
@@ -35,6 +36,7 @@ DIRECTION_SHIFT = 8
 class Form(IntEnum):
     """The nodes that are not an `Op`, and what their three fields hold."""
 
+    TIED = 99  # any of some results that are equally right, as the indices of equal values are in an unstable sort
     CONSTANT = 100  # the low and the high 32 bits
     INPUT = 101  # a position in `Terms.input_names`, and a flat index
     UNDEFINED = 102  # for what a cell of memory starts with, which cell of which buffer
@@ -78,6 +80,14 @@ def _spread(field: Array, shape: tuple[int, ...]) -> Array:
     return np.ascontiguousarray(field, np.int32).reshape(-1)
 
 
+class Oracle(Protocol):
+    """What the prover can tell about nodes while a kernel is still running."""
+
+    def rules_out(self, conditions: Array, depth: int) -> Array: ...
+
+    def values_of(self, words: Abstract, guards: Array) -> list[Array] | None: ...
+
+
 class Terms(Domain):
     """Records each instruction as one batch of nodes, with no simplification but folding constants."""
 
@@ -89,8 +99,7 @@ class Terms(Domain):
         self.input_names: list[str] = []
         self.input_cells = 0
         self.folded = Folded()
-        # Which of some conditions no input meets, given how many branches on data are open.
-        self.rules_out: Callable[[Array, int], Array] | None = None
+        self.oracle: Oracle | None = None
         # Without it, a program that has a choice is beyond a proof.
         self.choices: Choices | None = None
         self._old_contents: dict[DType, Abstract] = {}
@@ -252,6 +261,9 @@ class Terms(Domain):
 
     def undefined(self, shape: tuple[int, ...], dtype: DType) -> Value:
         return Abstract(np.broadcast_to(self._append(Form.UNDEFINED, dtype, dtype).cells, shape), dtype)
+
+    def tied(self, dtype: DType) -> Abstract:
+        return self._append(Form.TIED, dtype, dtype)
 
     def never_written(self, elements: Array, buffer: int, dtype: DType) -> Abstract:
         return self._append(Form.UNDEFINED, dtype, dtype, elements, np.array(buffer))

@@ -17,9 +17,13 @@ from kernvet.spec.dtypes import F64, PRED, S32, Array
 from kernvet.values.domain import Value
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
+from kernvet.values.terms import Terms
 
 # One [row, element] array for each operand.
 Rows: TypeAlias = Sequence[Tensor]
+
+_COMPARING = ("parameter", "compare", "and", "or", "not")
+_LONGEST_INSERTED, _MOST_INSERTIONS = 256, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class _Order:
     # The operands that `less` reads.
     keys: tuple[int, ...]
     stable: bool
+    # Whether `less` does nothing but compare one key of each.
+    only_compares: bool = True
 
 
 def _columns(machine: Machine, rows: Rows, which: object) -> list[Tensor]:
@@ -72,13 +78,22 @@ def _merge_exchange(count: int) -> Iterator[tuple[Array, Array]]:
         bit //= 2
 
 
+def _insertions(count: int) -> Iterator[tuple[Array, Array]]:
+    """A longer network, but each position holds a rank among the first so many elements, which a proof can follow."""
+    for total in range(1, 2 * count - 2):
+        low = np.arange(max(0, total - count + 1), (total + 1) // 2)
+        yield low, total - low
+
+
 def _arrange(machine: Machine, order: _Order, rows: Rows) -> list[Tensor]:
     for permutation in _likely_permutations(machine, rows, order.keys):
         guess = [machine.index(row, (np.arange(len(permutation))[:, None], permutation)) for row in rows]
         neighbours = _columns(machine, guess, np.s_[:-1]), _columns(machine, guess, np.s_[1:])
         if not machine.possibly(_out_of_order(machine, order, *neighbours)).any():
             return guess
-    for low, high in _merge_exchange(rows[0].shape[1]):
+    count, length = rows[0].shape
+    is_short = machine.domain.is_symbolic and length <= _LONGEST_INSERTED and count * length**2 <= _MOST_INSERTIONS
+    for low, high in (_insertions if is_short else _merge_exchange)(length):
         machine.check_time()
         first, second = _columns(machine, rows, low), _columns(machine, rows, high)
         swap, both = _out_of_order(machine, order, first, second), (slice(None), np.concatenate([low, high]))
@@ -115,6 +130,28 @@ def _leave_ties_open(machine: Machine, order: _Order, rows: Rows) -> list[Tensor
     return results
 
 
+def _ties_only_equal_floats(machine: Machine, order: _Order, rows: Rows) -> bool:
+    if not order.only_compares or len(order.keys) != 1 or not dtypes.is_float(rows[order.keys[0]].dtype):
+        return False
+    zeros, ones = ([np.full((1, 1), number, row.dtype) for row in rows] for number in (0, 1))
+    return bool(machine.certainly(machine.domain.apply(Op.NE, order.less(zeros, ones), order.less(ones, zeros))).all())
+
+
+def _mark_ties(machine: Machine, terms: Terms, order: _Order, rows: Rows) -> list[Tensor]:
+    """In a proof, what goes with a key is open on just those inputs on which the key ties with a neighbour."""
+    first, second = _columns(machine, rows, np.s_[:-1]), _columns(machine, rows, np.s_[1:])
+    ties, edge = (
+        terms.apply(Op.EQ, order.less(first, second), order.less(second, first)),
+        np.zeros((rows[0].shape[0], 1), PRED),
+    )
+    is_tied = terms.apply(Op.OR, *(real_only(machine.concatenate(pair, 1)) for pair in ([ties, edge], [edge, ties])))
+    broken = _has_no_order(machine, order, rows)
+    marked = [
+        row if at in order.keys else machine.select(is_tied, terms.tied(row.dtype), row) for at, row in enumerate(rows)
+    ]
+    return [machine.leave_open(row, broken) for row in marked]
+
+
 def _sorted(machine: Machine, order: _Order, arrays: Sequence[Tensor]) -> list[Tensor]:
     """Along the last axis. One more array follows them, of the original positions."""
     dims = arrays[0].shape
@@ -122,7 +159,10 @@ def _sorted(machine: Machine, order: _Order, arrays: Sequence[Tensor]) -> list[T
     rows = [*(array.reshape(shape) for array in arrays), np.broadcast_to(np.arange(shape[1], dtype=S32), shape)]
     if shape[0] and shape[1] > 1:
         rows = _arrange(machine, order, rows)
-        if machine.covers_open_results:
+        may_mark = not order.stable and all(row.dtype.kind != "c" for row in rows)
+        if isinstance(machine.domain, Terms) and may_mark and _ties_only_equal_floats(machine, order, rows):
+            rows = _mark_ties(machine, machine.domain, order, rows)
+        elif machine.covers_open_results:
             rows = _leave_ties_open(machine, order, rows)
     return [row.reshape(dims) for row in rows]
 
@@ -134,7 +174,8 @@ def _order_of(machine: Machine, comparator: Computation, stable: bool) -> _Order
 
     read = {operand for instruction, _ in comparator.steps for operand in instruction.operands}
     keys = {index // 2 for index, parameter in enumerate(comparator.parameters) if parameter in read}
-    return _Order(less, tuple(sorted(keys)), stable)
+    only_compares = all(instruction.opcode in _COMPARING for instruction, _ in comparator.steps)
+    return _Order(less, tuple(sorted(keys)), stable, only_compares)
 
 
 def _sort(machine: Machine, instruction: Instruction, *arrays: Tensor) -> Tree:

@@ -1,8 +1,11 @@
 """Tries each normal form on a pair of expressions, under each reading of their constants, cheapest first."""
 
+import contextlib
 import itertools
+import operator
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import reduce
 from typing import Any, NamedTuple
 
 from kernvet.prove.algebra import networks
@@ -87,6 +90,24 @@ class Algebra:
                     self._relied_on[self._masks] = None
                 return found
         return Match(ours, theirs, self.form()) if not keeps_roundings and self._same_network(ours, theirs) else None
+
+    def partners(self, ours: list[Expr], theirs: list[Expr]) -> list[Match] | None:
+        """For each of ours, one of theirs that is equal. They must all be found by one method."""
+        if set(ours) <= set(theirs):
+            return [Match(each, each, self.form()) for each in ours]
+        for method in self._methods(reduce(operator.or_, (each.traits for each in (*ours, *theirs)))):
+            if method.rewrites is not _Rewrites.NONE or method.constants is Constants.COMPUTED:
+                continue
+            form = self.form(method.exponential, expanding=method.expanding)
+            with contextlib.suppress(TooLarge):
+                mine, others = (
+                    [form.key(self._rewritten(method, each, each)[0]) for each in side] for side in (ours, theirs)
+                )
+                if set(mine) <= set(others):
+                    self._methods_used[EXPONENTIAL if method.exponential else RATIONAL] = None
+                    self.rely_on(method.constants)
+                    return [Match(each, theirs[others.index(key)], form) for each, key in zip(ours, mine, strict=True)]
+        return None
 
     def with_constants(self, kind: Constants, ours: Expr, theirs: Expr) -> tuple[Expr, Expr]:
         if kind is Constants.EXACT:

@@ -107,6 +107,7 @@ class NormalForm(Generic[Element]):
             Node.CONSTANT: kind._constant,
             Node.SELECT: kind._select,
             Node.WINNER: lambda form, expr, index, *members: form._contest(expr, *members),
+            Node.FIELD: lambda form, expr, word: word,
             Node.CONTEST: kind._contest,
             Node.CANDIDATE: lambda form, expr, a: ring.lift(ring.field.atom(expr.op, expr.data, ring.collapse(a)[0])),
             **dict.fromkeys((Node.SIGN_EXTEND, Node.LOW_HALF), kind._resized),

@@ -120,6 +120,17 @@ class Facts:
         groups = ({name for name in names if math.prod(self._shapes[name]) > 1} for _, names in self._facts)
         return {name for group in groups if len(group) > 1 for name in group}
 
+    @property
+    def are_intervals(self) -> bool:
+        """Whether the facts only compare inputs with numbers."""
+
+        def is_interval(tree: Expression) -> bool:
+            if isinstance(tree, Apply) and tree.op in ("and", "or"):
+                return all(map(is_interval, tree.operands))
+            return isinstance(tree, Apply) and {type(each) for each in tree.operands} == {Name, Constant}
+
+        return all(len(names) <= 1 and is_interval(tree) for tree, names in self._facts)
+
     def about(self, variable: Expr) -> list[Expr]:
         # The tables come from these facts, and would make them say nothing.
         self._reader.graph.uses_tables = False

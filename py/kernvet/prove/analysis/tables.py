@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernvet.prove.ir.expressions import FREE, REAL, TRUTH, Expr, Node, arguments, fold
+from kernvet.prove.ir.expressions import FREE, TRUTH, Expr, Node, arguments, fold
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import PRED, Array
 from kernvet.values.exact import EXACT
@@ -12,6 +12,7 @@ from kernvet.values.ops import Op
 
 MOST_VALUES = 4096
 _LOGIC = {Op.AND: np.logical_and, Op.OR: np.logical_or, Op.NOT: np.logical_not}
+_MOVES = (Node.CONSTANT, Node.SELECT, Node.JOIN, Node.LOW_HALF, Node.HIGH_HALF, Node.SIGN_EXTEND)
 _WIDTHS = (TRUTH, 8, 16, 32, 64)
 
 
@@ -22,7 +23,7 @@ class Table(NamedTuple):
     column: int
 
 
-def _type(width: int, signed: bool = False) -> np.dtype:
+def word_type(width: int, signed: bool = False) -> np.dtype:
     return PRED if width == TRUTH else dtypes.BY_NAME[f"{'s' if signed else 'u'}{width}"]
 
 
@@ -34,11 +35,15 @@ class Tables:
         # For each column, its one value if it has only one.
         self.uniform: list[int | None] = []
         self._positions: dict[tuple[str, bytes], int] = {}
-        self._results: dict[tuple[object, ...], int | None] = {}
+        self._results: dict[tuple[object, ...], int] = {}
         self._memo: dict[Expr, Table | None] = {}
 
-    def declare(self, variable: Expr, values: Array) -> None:
-        self._memo[variable] = Table(variable, self._intern(values.astype(_type(variable.width))))
+    def declare(self, word: Expr, values: Array, variable: Expr | None = None) -> None:
+        """By default the word is its own variable."""
+        self._memo[word] = Table(variable or word, self._intern(values.astype(word_type(word.width))))
+
+    def knows(self, word: Expr) -> bool:
+        return word in self._memo
 
     def of(self, expr: Expr) -> Table | None:
         if expr.traits & FREE:
@@ -53,7 +58,7 @@ class Tables:
         return position
 
     def _compute(self, expr: Expr) -> Table | None:
-        if expr.width == REAL or expr.width not in _WIDTHS:
+        if not is_evaluated(expr):
             return None
         operands = [table for arg in expr.args if (table := self._memo[arg])]
         variables = {table.variable for table in operands} - {None}
@@ -61,16 +66,21 @@ class Tables:
             return None
         key = expr.op, expr.width, expr.data, *(table.column for table in operands)
         if key not in self._results:
-            result = _evaluate(expr, [self.columns[table.column] for table in operands])
-            self._results[key] = None if result is None else self._intern(result.view(_type(expr.width)))
-        column = self._results[key]
-        return None if column is None else Table(variables.pop() if variables else None, column)
+            result = evaluate(expr, [self.columns[table.column] for table in operands])
+            self._results[key] = self._intern(result.view(word_type(expr.width)))
+        return Table(variables.pop() if variables else None, self._results[key])
 
 
-def _evaluate(expr: Expr, operands: list[Array]) -> Array | None:
+def is_evaluated(expr: Expr) -> bool:
+    if any(part.width not in _WIDTHS for part in (expr, *expr.args)):
+        return False
+    return (expr.args[0].width != TRUTH or expr.op in _LOGIC) if isinstance(expr.op, Op) else expr.op in _MOVES
+
+
+def evaluate(expr: Expr, operands: list[Array]) -> Array:
     op = expr.op
     if op is Node.CONSTANT:
-        return np.array([expr.data], _type(expr.width))
+        return np.array([expr.data], word_type(expr.width))
     if op is Node.SELECT:
         return np.asarray(np.where(*operands))
     if op is Node.JOIN:
@@ -78,10 +88,8 @@ def _evaluate(expr: Expr, operands: list[Array]) -> Array | None:
     if op in (Node.LOW_HALF, Node.HIGH_HALF):
         return np.ascontiguousarray(EXACT.split(operands[0])[op is Node.HIGH_HALF])
     if op is Node.SIGN_EXTEND:
-        return operands[0].view(_type(expr.width // 2, True)).astype(_type(expr.width, True))
-    if not isinstance(op, Op):
-        return None
+        return operands[0].view(word_type(expr.width // 2, True)).astype(word_type(expr.width, True))
     if expr.args[0].width == TRUTH:
-        return np.asarray(_LOGIC[op](*operands)) if op in _LOGIC else None
-    reads = _type(expr.args[0].width, expr.data is True)
-    return np.asarray(EXACT.apply(op, *(operand.view(reads) for operand in operands)))
+        return np.asarray(_LOGIC[Op(op)](*operands))
+    reads = word_type(expr.args[0].width, expr.data is True)
+    return np.asarray(EXACT.apply(Op(op), *(operand.view(reads) for operand in operands)))

@@ -28,7 +28,7 @@ from kernvet.values.terms import DIRECTION_SHIFT, TYPES, Form, Terms, as_rows
 # In `Bounds` each takes 40 bytes.
 _MOST_NODES = 16_000_000
 # Both sides of a decision would be run, and the one that is not taken would loosen the bounds.
-_REFUSED = np.isin(np.arange(256), [*TESTS, Form.SELECT, Form.UNDEFINED])
+_REFUSED = np.isin(np.arange(256), [*TESTS, Form.SELECT, Form.UNDEFINED, Form.TIED])
 _SINGLES = (Op.ADD, Op.SUB, Op.MUL, Op.FMA)
 _AT_ONCE = 1 << 14
 

@@ -10,7 +10,7 @@ from kernvet.values.terms import TYPES, Form
 
 _HEAD = 0xFFFFFF  # the fourth byte is padding
 _CONSTANT, _INPUT, _UNDEFINED, _NARROW = map(int, (Form.CONSTANT, Form.INPUT, Form.UNDEFINED, Form.NARROW))
-_DOT, _ADD, _MUL, _FMA = map(int, (Form.DOT, Op.ADD, Op.MUL, Op.FMA))
+_TIED, _DOT, _ADD, _MUL, _FMA = map(int, (Form.TIED, Form.DOT, Op.ADD, Op.MUL, Op.FMA))
 _COMMUTES = np.isin(np.arange(256), [Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.MIN_NUM, Op.MAX_NUM, Op.AND, Op.OR, Op.XOR])
 _KEEPS_FINITE = np.isin(np.arange(256), [Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.NEG, Op.EXP, Op.EXP2, Form.INPUT])
 _SINGLE, _EXPONENT_OF_A_SINGLE = TYPES.index(F32), 0xFF << 23
@@ -27,7 +27,7 @@ MOST_KINDS = 1 << _KIND_BITS
 @inlined
 def _arity(rows: Array, node: int) -> int:
     op = rows[node, 0] & 0xFF
-    if _CONSTANT <= op <= _UNDEFINED:
+    if _TIED <= op <= _UNDEFINED:
         return 0
     if op == _NARROW or rows[node, 2] < 0:
         return 1

@@ -27,6 +27,7 @@ class Node(IntEnum):
     LOW_HALF = auto()
     HIGH_HALF = auto()
     SIGN_EXTEND = auto()  # to twice the width
+    FIELD = auto()  # equals its operand, which depends on one byte of a wide integer; with no operand, that byte
     TO_REAL = auto()  # whether the word is signed, and the significant bits kept (0 for all)
     TO_WORD = auto()  # whether the word is signed
     BITS_OF = auto()  # a float type

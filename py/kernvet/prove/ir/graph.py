@@ -52,6 +52,7 @@ class ExprGraph:
             traits |= JUMPS if width else _TRAITS.get(op, 0)
             for arg in args:
                 traits |= arg.traits
+            traits &= ~FREE if op is Node.FIELD else -1
             expr = self._interned[key] = Expr(op, width, args, data, traits, self.place, len(self._interned))
         if width == TRUTH and args and not expr.traits & FREE and self.uses_tables:
             table = self.tables.of(expr)

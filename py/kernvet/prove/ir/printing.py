@@ -65,6 +65,8 @@ def _text(expr: Expr, depth: int, input_text: Callable[[str, int], str]) -> str:
         if expr.width == TRUTH:
             return "true" if expr.data else "false"
         return number_text(expr.data) if expr.width == REAL else str(signed_value(expr.data, expr.width))
+    if expr.op is Node.FIELD:
+        return _text(expr.args[0], depth, input_text)
     if depth == 0:
         return "..."
     if expr.op is Node.WINNER:

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.prove.analysis.ranges import Range
-from kernvet.prove.ir.expressions import CONTINUOUS, FREE, REAL, Expr, Node
+from kernvet.prove.ir.expressions import CONTINUOUS, FREE, REAL, TRUTH, Expr, Node
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.bitcasts import Bitcasts, float_format, float_value
 from kernvet.prove.simplify.conversions import Conversions
@@ -43,7 +43,7 @@ def _needs(row: _Row, node: int, wanted: int) -> Sequence[_Key]:
         return ((a, reads),) if b < 0 else ((b, reads), (a, reads)) if c < 0 else ((c, reads), (b, reads), (a, reads))
     if op == Form.SELECT:  # so that bits pass through it untouched, whatever its own type
         return (c, wanted), (b, wanted), (a, _PRED)
-    if op in (Form.CONSTANT, Form.UNDEFINED):
+    if op in (Form.CONSTANT, Form.UNDEFINED, Form.TIED):
         return ()
     if op == Form.DOT:
         raise Undecided("a matrix product has not been written out")
@@ -72,6 +72,8 @@ class Reader:
         self.computed: Mapping[float, float] = {}
         # The fewest mantissa bits with which each real constant was written.
         self.constant_precision: dict[Expr, int] = {}
+        # Whether a total order puts -0 before +0, and whether one has been read without that.
+        self.orders_zeros, self.has_tied_zeros = True, False
         self.nodes = nodes
         self._input_names = input_names
         self._deadline = deadline
@@ -127,8 +129,8 @@ class Reader:
             return self.words.without_bypass(chosen) if is_wide else chosen  # type: ignore[arg-type]
         if op == Form.CONSTANT:
             return self._constant(a & 0xFFFFFFFF | (b & 0xFFFFFFFF) << 32, TYPES[wanted])
-        if op == Form.UNDEFINED:
-            return self.floats.always(Special.UNDEFINED)
+        if op in (Form.UNDEFINED, Form.TIED):
+            return self.floats.always(Special.UNDEFINED if op == Form.UNDEFINED else Special.TIED)
         if made != wanted:
             return self._lifted(lambda leaf: self._bitcast(leaf, TYPES[made], TYPES[wanted]), memo[node, made])
         if TYPES[made].kind == "c":
@@ -166,6 +168,9 @@ class Reader:
         return self._round(result, *float_format(dtype)) if dtype.itemsize < 4 and op not in _NEVER_ROUND else result
 
     def _on_words(self, op: Op, signed: bool, *words: Expr) -> Expr:
+        if op is Op.AND and words[0].width == TRUTH and not self.orders_zeros and self._are_zeros_in_order(*words):
+            self.has_tied_zeros = True
+            return self.graph.false
         result = self.words.apply(op, signed, *words)
         if op not in TESTS:
             return result
@@ -173,12 +178,28 @@ class Reader:
             return self.graph.negation(self.bitcasts.simpler_test(result.args[0]))
         return self.bitcasts.simpler_test(result)
 
+    def _are_zeros_in_order(self, *tests: Expr) -> bool:
+        """Whether they say that two floats are equal, and that the first has the lower sign."""
+        for equal, less in (tests, tests[::-1]):
+            signs = [sign.args[0] for sign in less.args if less.op is Op.LT and sign.op is Node.SELECT]
+            if len(signs) == 2 and all(sign.op is Node.SIGN_BIT for sign in signs):
+                a, b = (sign.args[0] for sign in signs)
+                return equal is self.reals.equal(a, b) and less is self._has_lower_sign(a, b)
+        return False
+
+    def _has_lower_sign(self, a: Expr, b: Expr) -> Expr:
+        return self.reals.less(*(self.reals.apply(Op.COPYSIGN, self.graph.one, side) for side in (a, b)))
+
     def _in_total_order(self, op: Op, a: Expr, b: Expr) -> Expr:
         graph, reals = self.graph, self.reals
+        if not self.orders_zeros:
+            self.has_tied_zeros = True
+            return reals.apply(op, a, b)
 
         def precedes(low: Expr, high: Expr) -> Expr:
-            signs = (reals.apply(Op.COPYSIGN, graph.one, side) for side in (low, high))
-            return graph.either(reals.less(low, high), graph.both(reals.equal(low, high), reals.less(*signs)))
+            return graph.either(
+                reals.less(low, high), graph.both(reals.equal(low, high), self._has_lower_sign(low, high))
+            )
 
         if op in (Op.LT, Op.LE):
             return precedes(a, b) if op is Op.LT else graph.negation(precedes(b, a))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernvet.prove.ir.expressions import JUMPS, REAL, Expr, Node, fold
+from kernvet.prove.ir.expressions import JUMPS, REAL, Expr, Node
 from kernvet.prove.ir.reading import Reader
 from kernvet.values.exact import EXACT
 from kernvet.values.ops import Op
@@ -12,6 +12,15 @@ def steered_arguments(expr: Expr) -> tuple[Expr, ...]:
     return expr.args if expr.traits & JUMPS else ()
 
 
+def _needed(expr: Expr, memo: dict[Expr, Expr]) -> tuple[Expr, ...]:
+    """A select's test comes first, since it may leave only one arm."""
+    if expr.op is not Node.SELECT:
+        return steered_arguments(expr)
+    if (test := memo.get(expr.args[0])) is None:
+        return expr.args[:1]
+    return (expr.args[2 - test.data],) if test.is_constant else expr.args
+
+
 class Substitution:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -19,14 +28,22 @@ class Substitution:
 
     def of(self, side: Expr, memo: dict[Expr, Expr]) -> Expr:
         """`memo` starts with the constants, and is filled in."""
-        return fold(side, memo, steered_arguments, lambda expr: self._rebuilt(expr, memo))
+        stack = [side]
+        while stack:
+            if (expr := stack.pop()) in memo:
+                continue
+            if missing := [arg for arg in _needed(expr, memo) if arg not in memo]:
+                stack += [expr, *missing]
+            else:
+                memo[expr] = self._rebuilt(expr, tuple(memo[arg] for arg in _needed(expr, memo)))
+        return memo[side]
 
-    def _rebuilt(self, expr: Expr, memo: dict[Expr, Expr]) -> Expr:
-        reader, args = self._reader, tuple(memo[arg] for arg in steered_arguments(expr))
+    def _rebuilt(self, expr: Expr, args: tuple[Expr, ...]) -> Expr:
+        reader = self._reader
         if not args or args == expr.args:
             return expr
         if expr.op is Node.SELECT:
-            return self._graph.select(*args)
+            return self._graph.select(*args) if args[1:] else args[0]
         if isinstance(expr.op, Op):
             is_real = args[0].width == REAL
             return (

@@ -1,4 +1,4 @@
-"""Finds the divisions that compilers hide: in a product with a large constant, or behind a test of the operands' size."""
+"""Finds the divisions that compilers hide, in a product with a large constant or behind a test of their size."""
 
 from kernvet.prove.analysis.bit_provenance import BitProvenance
 from kernvet.prove.analysis.intervals import Intervals

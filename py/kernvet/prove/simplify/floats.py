@@ -22,6 +22,7 @@ class Special(Enum):
     BELOW = "-inf"
     NAN = "nan"
     UNDEFINED = "undefined"
+    TIED = "left open by a tie"
 
 
 Leaf: TypeAlias = Expr | Special
@@ -59,6 +60,13 @@ class Floats:
                 return self._graph.select(condition, leaf, otherwise)
         return otherwise
 
+    def unless_special(self, value: Split, otherwise: Expr) -> Expr:
+        """Its finite case, whether or not that holds."""
+        return case[1] if (case := self._finite_case(value)) else otherwise
+
+    def parts(self, value: Split) -> list[Expr]:
+        return [part for case in self.cases(value) for part in case if isinstance(part, Expr)]
+
     def select(self, condition: Split, if_true: Split, if_false: Split) -> Split:
         graph = self._graph
         if not isinstance(condition, Expr):
@@ -75,7 +83,7 @@ class Floats:
         return self._merge(merged)
 
     def each(self, compute: Callable[..., Split], *operands: Split) -> Split:
-        """Computes on every combination of cases. An undefined operand makes the result undefined."""
+        """Computes on every combination of cases. An undefined or tied operand makes the result so too."""
         graph = self._graph
         results: list[tuple[Expr, Leaf]] = []
         for combination in itertools.product(*map(self.cases, operands)):
@@ -85,7 +93,8 @@ class Floats:
             if condition is graph.false:
                 continue
             leaves = [leaf for _, leaf in combination]
-            result = self.always(Special.UNDEFINED) if Special.UNDEFINED in leaves else compute(*leaves)
+            unknown = next((special for special in (Special.UNDEFINED, Special.TIED) if special in leaves), None)
+            result = self.always(unknown) if unknown else compute(*leaves)
             results.extend((graph.both(condition, inner), leaf) for inner, leaf in self.cases(result))
         return self._merge(results)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernvet.prove.analysis.bit_provenance import BitProvenance, Origins
 from kernvet.prove.analysis.intervals import Intervals
-from kernvet.prove.ir.expressions import COMMUTATIVE, PARTIAL, TRUTH, Expr, Node, fold, signed_value
+from kernvet.prove.ir.expressions import COMMUTATIVE, CONTINUOUS, FREE, PARTIAL, TRUTH, Expr, Node, fold, signed_value
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify import division
 from kernvet.prove.simplify.reals import Reals
@@ -16,6 +16,7 @@ from kernvet.values.ops import TESTS, Op
 _BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
 _SIGNLESS = _BITWISE | {Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.NOT, Op.EQ, Op.SHIFT_LEFT, Op.POPCOUNT, Op.LEADING_ZEROS}
 _BYTE = 8
+_BYTES = np.arange(1 << _BYTE, dtype=np.uint64)
 _ALIASES = {Op.MIN_NUM: Op.MIN, Op.MAX_NUM: Op.MAX}
 
 
@@ -50,6 +51,8 @@ class Words:
             return self._evaluate(op, signed, args)
         if len(args) == 2 and (simpler := self._simplify(op, signed, *args)):
             return simpler
+        if op in TESTS and any(arg.is_constant for arg in args):
+            args = tuple(map(self.by_byte, args))
         result = graph.make(op, TRUTH if op in TESTS else width, args, None if op in _SIGNLESS else signed)
         return result if op in TESTS else self._by_provenance(result)
 
@@ -91,6 +94,27 @@ class Words:
         while word.width < width:
             word = self._through_selects(word, ("widen", signed), lambda part: self._widen(part, signed))
         return word
+
+    def by_byte(self, word: Expr) -> Expr:
+        """A few bits of a wide integer, as a function of one byte of it, so that tests of them have tables."""
+        origins = (
+            self.provenance.known(word)
+            if word.traits & (FREE | CONTINUOUS | PARTIAL) == FREE and word.width >= _BYTE
+            else None
+        )
+        moves = [(*origin, bit) for bit, origin in enumerate(origins or ()) if not isinstance(origin, int)]
+        if not moves or len({source for source, _, _ in moves}) > 1 or not (source := moves[0][0]).traits & FREE:
+            return word
+        lowest, highest = min(bit for _, bit, _ in moves), max(bit for _, bit, _ in moves)
+        start = lowest - lowest % _BYTE if lowest // _BYTE == highest // _BYTE else min(lowest, source.width - _BYTE)
+        if highest >= start + _BYTE or source.width <= _BYTE:
+            return word
+        field = self._graph.make(Node.FIELD, word.width, (word,))
+        if not self._graph.tables.knows(field):
+            fixed = sum(1 << bit for bit, origin in enumerate(origins or ()) if origin == 1)
+            values = np.sum([(_BYTES >> old - start & 1) << new for _, old, new in moves], axis=0) + np.uint64(fixed)
+            self._graph.tables.declare(field, values, self._graph.make(Node.FIELD, _BYTE, (), (source, start)))
+        return field
 
     def _widen(self, word: Expr, signed: bool) -> Expr:
         if not signed or (word.op is Node.JOIN and word.args[1].equals(0)):

@@ -128,5 +128,5 @@ def _may_occur(
     value = terms.input(name, (), each.dtype)
     # Facts come into a query with the inputs that it mentions.
     either = [terms.apply(op, value, np.array(each.example + DIVISOR, each.dtype)) for op in (Op.EQ, Op.NE)]
-    rules_out = Feasibility(terms, narrowed(program.case, {name: each}), facts, {}, deadline)
+    rules_out = Feasibility(terms, narrowed(program.case, {name: each}), facts, {}, deadline).rules_out
     return not rules_out(np.array([terms.cells(condition) for condition in either]), 0).all()

@@ -4,11 +4,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernvet.prove.ir.expressions import FREE, PARTIAL, Expr, Node, walk
+from kernvet.prove.diagrams.steering import Steering
+from kernvet.prove.ir.expressions import FREE, PARTIAL, REAL, Expr, Node, walk
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.ir.substitution import Substitution, steered_arguments
 from kernvet.prove.smt.solver import Assignment
@@ -19,6 +20,10 @@ _MOST_NODES_REBUILT = 1_000_000
 _MOST_VALUES_OF_AN_INDEX = 64
 
 
+# Cases that cover every input, each with an example. There are none if there would be too many.
+_Split: TypeAlias = Iterator[tuple[list[Expr], Assignment]]
+
+
 class _Choice(NamedTuple):
     """Constants for some expressions, and an input that leads to them, if one is known."""
 
@@ -27,13 +32,32 @@ class _Choice(NamedTuple):
 
 
 class Cases:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, steering: Steering) -> None:
+        self._steering = steering
         self._reader = reader
         self._graph = reader.graph
         self._substitution = Substitution(reader)
 
-    def split(self, sides: Sequence[Expr]) -> Iterator[tuple[list[Expr], Assignment]]:
-        """Cases that cover every input, each with an example. There are none if there would be too many."""
+    def splits(self, sides: Sequence[Expr]) -> Iterator[_Split]:
+        """By each input alone; then by what the cells of one buffer decide together; and by what all do."""
+        yield self._one_by_one(sides)
+        small = [part for part in walk(sides, steered_arguments) if part.width != REAL and not part.traits & FREE]
+        joint = [inputs for inputs in map(self._steering.inputs_of, small) if inputs and len(inputs) > 1]
+        names = sorted({variable.data[0] for inputs in set(joint) for variable in inputs})
+        for chosen in [*([name] for name in names), *([names] if names[1:] else [])]:
+            yield self._together(sides, chosen)
+
+    def _together(self, sides: Sequence[Expr], names: list[str]) -> _Split:
+        def is_decided(expr: Expr) -> bool:
+            inputs = self._steering.inputs_of(expr) if not expr.traits & FREE else None
+            return bool(inputs) and all(variable.data[0] in names for variable in inputs or ())
+
+        words = list(filter(is_decided, walk(sides, lambda expr: () if is_decided(expr) else steered_arguments(expr))))
+        for values, example in self._steering.outcomes(words, _MOST_CASES):
+            memo = self._choice(zip(words, values, strict=True), example).constants
+            yield [self._substitution.of(side, memo) for side in sides], example
+
+    def _one_by_one(self, sides: Sequence[Expr]) -> _Split:
         parts = list(walk(sides, lambda expr: () if self._graph.tables.of(expr) else steered_arguments(expr)))
         choices = [*self._by_inputs(parts), *self._by_indices(parts)]
         count = math.prod(map(len, choices))
@@ -49,7 +73,7 @@ class Cases:
         tables = self._graph.tables
         uses: dict[Expr, dict[Expr, Array]] = defaultdict(dict)
         for expr in parts:
-            if (table := tables.of(expr)) and table.variable:
+            if (table := tables.of(expr)) and table.variable and table.variable.op is Node.INPUT:
                 uses[table.variable][expr] = tables.columns[table.column].astype(U64)
         for variable, columns in uses.items():
             outcomes, firsts = np.unique(list(columns.values()), axis=1, return_index=True)

@@ -54,7 +54,9 @@ class _Writer:
         key, is_cut = self._key(expr), self._is_cut(expr)
         if key in self._by_key and expr.op is not Node.INPUT:
             return self._by_key[key]
-        if not is_cut and (expr.op is Node.WINNER or (expr.op is Node.ROUND and not self._form.keeps_roundings)):
+        if not is_cut and (
+            expr.op in (Node.WINNER, Node.FIELD) or (expr.op is Node.ROUND and not self._form.keeps_roundings)
+        ):
             return self._memo[expr.args[0]]
         is_total = not expr.traits & PARTIAL
         known = self._reader.graph.ranges.of(expr) if is_total and (is_cut or expr.op in _OPAQUE) else ANYTHING

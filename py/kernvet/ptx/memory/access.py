@@ -20,6 +20,8 @@ from kernvet.values.domain import Abstract, Value
 from kernvet.values.pointers import address_of
 from kernvet.values.terms import Terms
 
+_MOST_TURNS = 64
+
 
 def load(lanes: Lanes, access: Access, addresses: Array, offset: int = 0) -> Value:
     """Unsigned words, as [element, lane]; one column if all lanes read the same constant."""
@@ -120,6 +122,12 @@ def read(target: Target, access: Access) -> Value:
 def write(target: Target, access: Access, value: Value) -> None:
     region, lanes = target.region, target.lanes
     guard, flags = lanes.guard, lanes.machine.flags
+    is_guarded = guard is not None or (lanes.machine.path is not None and bool(region.guarded))
+    if is_guarded and races.tells_guards_apart(target, access):
+        for turn in _in_turns(target):
+            own = value if turn is target else value[:, turn.selection]
+            races.check_guarded_write(turn, access, own, _held(turn, access).view(value.dtype))
+        return
     if (
         guard is not None
         and not region.table.is_read_only
@@ -134,6 +142,17 @@ def write(target: Target, access: Access, value: Value) -> None:
         for at, part in enumerate(parts):
             flags.write(part, time, value[at], released, access.synchronizes)
     write_merged(target, access, value)
+
+
+def _in_turns(target: Target) -> list[Target]:
+    """Lanes that may store to one element take turns, so that each store is merged with those before it."""
+    order = np.argsort(firsts := target.elements[0], kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(firsts[order], firsts[order])
+    if not 0 < ranks.max() < _MOST_TURNS:
+        return [target]
+    turns = (np.flatnonzero(ranks == rank) for rank in range(ranks.max() + 1))
+    return [Target(target.region, target.lanes.subset(turn), turn, target.elements[:, turn]) for turn in turns]
 
 
 def write_merged(target: Target, access: Access, value: Value) -> None:

@@ -12,11 +12,12 @@ from kernvet.ptx.simt.grid import BLOCK_SHIFT
 from kernvet.ptx.simt.taints import Taint
 from kernvet.ptx.sync import order
 from kernvet.ptx.sync.order import THREAD_MASK, TIME_SHIFT
-from kernvet.spec.dtypes import Array
+from kernvet.spec.dtypes import PRED, Array
 from kernvet.spec.proto.finding_pb2 import Finding
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided
 from kernvet.values.domain import Abstract, Value
+from kernvet.values.ops import Op
 from kernvet.values.outcome import Hazard
 from kernvet.values.pointers import address_of
 
@@ -103,8 +104,12 @@ def check_read(target: Target, access: Access, value: Value, remembers: bool) ->
     status = shadow.check_reads(*check.tables)
     if status & shadow.UNINITIALIZED:
         value = _uninitialized(check, value, check.conflicts() == shadow.UNWRITTEN)
-    if status & shadow.AFTER_WRITE:
-        racing = check.conflicts() > 0
+    racing = check.conflicts() > 0 if status & shadow.AFTER_WRITE else None
+    if target.region.guarded.are_in_conflict or (racing is not None and target.region.guarded):
+        value = machine.domain.select(_meets_guarded_store(check), machine.domain.undefined((), value.dtype), value)
+        if racing is not None and tells_guards_apart(target, access):
+            racing &= ~target.region.guarded.are_among(check.conflicts())
+    if racing is not None and racing.any():
         taint = check.note_race(racing, check.conflicts(), ("write", "read"))
         value = machine.taints.poison(taint, value, racing)
     if remembers and target.region.table.is_special:
@@ -121,23 +126,75 @@ def remember_read(target: Target, access: Access) -> None:
 
 def check_write(target: Target, access: Access, value: Value) -> None:
     """Does the write too."""
-    machine, region, elements = target.lanes.machine, target.region, target.elements
-    if not machine.keeps_shadows:
-        region.contents.put(elements, value)
+    if not target.lanes.machine.keeps_shadows:
+        target.region.contents.put(target.elements, value)
         return
+    check = _Check(target, access, 2)
+    status, before = _store(check, value)
+    if status & shadow.AFTER_WRITE:
+        _written_twice(check, value, before)
+
+
+def tells_guards_apart(target: Target, access: Access) -> bool:
+    """Whether this access races with a store under a guard only where that guard holds."""
+    region, machine = target.region, target.lanes.machine
+    is_plain = not (access.kind or region.table.has_strong or region.table.is_read_only or region.fold)
+    return is_plain and machine.domain.is_symbolic and machine.keeps_shadows and bool(region.table.finds_races)
+
+
+def check_guarded_write(target: Target, access: Access, value: Value, held: Value) -> None:
+    """Lanes may store to one element, as a scatter's do, if no input makes two of them do it with different values."""
+    machine, stores, guard = target.lanes.machine, target.region.guarded, target.lanes.guard
+    domain, offsets = machine.domain, target.elements.ravel() * access.size
+    check, guard = _Check(target, access, 2), np.ones(1, bool) if guard is None else guard
+    # The shadow forgets a store once another follows it, even under a guard.
+    for which, earlier in target.region.weak_writes(offsets, access.size):
+        is_new = ~stores.are_among(earlier)
+        stores.add(offsets[which[is_new]], access.size, earlier[is_new], domain.cells(np.ones(1, bool)))
+    merged, records = domain.select(guard, value, held), check.time << TIME_SHIFT | target.lanes.threads
+    status, before = _store(check, merged)
+    if status & shadow.AFTER_WRITE or stores.are_in_conflict:
+        stores.are_in_conflict = target.region.table.is_special = True
+        meets = domain.apply(Op.AND, guard, _meets_guarded_store(check))
+        clash = domain.settle(domain.select(meets, domain.differs(value, held), np.zeros(1, bool)))
+        bits, certain = domain.known(clash)
+        if (possible := bits | ~certain).any():
+            others = np.where(check.conflicts().any(-1), check.conflicts().max(-1), records)
+            finding = check.race(at := _first(possible), int(others[at]), ("write", "write"))
+            machine.hazards.append(Hazard(Abstract(domain.cells(clash)[possible], clash.dtype), finding))
+        if len(np.unique(offsets)) < len(offsets):
+            _written_twice(check, merged, before)
+    records, guards = (np.broadcast_to(each, target.elements.shape).ravel() for each in (records, domain.cells(guard)))
+    stores.add(offsets, access.size, records, guards, is_guarded=True)
+
+
+def _store(check: _Check, value: Value) -> tuple[int, Value]:
+    """The shadow's status, and what the elements held if that is not 0. It deals with earlier reads."""
+    machine, region, elements, access = check.machine, check.target.region, check.target.elements, check.access
     if machine.open_sides.will_be_undone and region.table.finds_races:
         records = region.last_writes(elements, access.size)
-        if machine.open_sides.would_lose(records, target.lanes.threads[:, None]):
+        if machine.open_sides.would_lose(records, check.target.lanes.threads[:, None]):
             reason = "a race is ruled out only by a barrier that depends on data"
             raise Undecided(reason, str(access.instruction.place))
-    check = _Check(target, access, 2)
     status = shadow.check_writes(*check.tables)
     before = region.contents.get(elements, access.size) if status else value
     region.contents.put(elements, value)
     if status & shadow.AFTER_READ:
         _written_too_soon(check, value, before)
-    if status & shadow.AFTER_WRITE:
-        _written_twice(check, value, before)
+    return status, before
+
+
+def _meets_guarded_store(check: _Check) -> Value:
+    """By element, the condition on which a store that does not happen before this access has been made."""
+    target, access, machine = check.target, check.access, check.machine
+    domain, threads = machine.domain, np.broadcast_to(target.lanes.threads, target.elements.shape).ravel()
+    which, records, guards = target.region.guarded.overlapping(target.elements.ravel() * access.size, access.size)
+    is_unordered = ~machine.ordering.precede(records, threads[which], access.kind)
+    which, guards = which[is_unordered], guards[is_unordered]
+    ranks = np.arange(len(which)) - np.searchsorted(which, which)
+    table = np.full((len(threads), ranks.max(initial=0) + 1), domain.cells(np.zeros((), bool)))
+    table[which, ranks] = guards
+    return domain.settle(domain.reduce(Op.OR, Abstract(table, PRED))).reshape(target.elements.shape)
 
 
 def _uninitialized(check: _Check, value: Value, unwritten: Array) -> Value:

@@ -1,5 +1,6 @@
 """One buffer or variable: its contents and its shadow."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import reduce
 
@@ -8,6 +9,7 @@ import numpy as np
 from kernvet.ptx.memory import shadow
 from kernvet.ptx.memory.contents import Contents
 from kernvet.ptx.memory.folds import Fold
+from kernvet.ptx.memory.guarded import GuardedStores
 from kernvet.ptx.memory.shadow import NEXT_SHIFT, RegionTable
 from kernvet.ptx.memory.undo import UndoLog
 from kernvet.spec.case import Buffer
@@ -59,6 +61,7 @@ class Region:
         # For a view: which elements are its cells and not gaps.
         self.valid: Array | None = None
         self.fold: Fold | None = None
+        self.guarded = GuardedStores()
         self._first_granule = 0
 
     @property
@@ -85,6 +88,7 @@ class Region:
     def renew(self) -> None:
         """For the next batch of blocks."""
         self.contents.clear()
+        self.guarded = GuardedStores()
         if self._first_granule:
             self._make_shadow(self._first_granule)
 
@@ -191,6 +195,17 @@ class Region:
                 held = np.where(held < 0, table.array("nodes")[np.maximum(-2 * held, 0)], held)
             latest = np.maximum(latest, held)
         return latest
+
+    def weak_writes(self, offsets: Array, size: int) -> Iterator[tuple[Array, Array]]:
+        """All the records that the shadow has for these elements, latest first: which elements have one, and those."""
+        table = self.table
+        for part in range(max(1, size >> table.shift)):
+            which, held = np.arange(len(offsets)), table.array("writes")[(offsets >> table.shift) + part]
+            while len(which := which[held != 0]):
+                held = held[held != 0]
+                records, rests = table.array("nodes").reshape(-1, 2)[np.maximum(-held, 0)].T
+                yield which, np.where(held > 0, held, records)
+                held = np.where(held > 0, 0, -(rests >> NEXT_SHIFT))
 
     def describe_element(self, element: int, size: int) -> tuple[str, tuple[int, ...]]:
         offset = element * size % self.stride

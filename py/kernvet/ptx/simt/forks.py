@@ -22,11 +22,11 @@ Side = Callable[[Lanes], bool]
 def without_impossible_rounds(lanes: Lanes, condition: Abstract, way_round: bool) -> Value:
     """A loop's test, settled in the lanes that no input can take round again."""
     terms, guard, path = lanes.machine.domain, lanes.guard, lanes.machine.path
-    if not isinstance(terms, Terms) or terms.rules_out is None or path is None:
+    if not isinstance(terms, Terms) or terms.oracle is None or path is None:
         return condition
     stays = condition if way_round else terms.apply(Op.NOT, condition)
     stays = stays if guard is None else terms.select(guard, stays, np.zeros(1, bool))
-    is_impossible = terms.rules_out(terms.cells(stays), path.depth)
+    is_impossible = terms.oracle.rules_out(terms.cells(stays), path.depth)
     return terms.settle(terms.select(is_impossible, np.array([not way_round]), condition))
 
 

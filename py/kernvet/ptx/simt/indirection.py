@@ -87,6 +87,8 @@ class _Indirection:
             return True
         op, reads, result = int(nodes["op"][0]), TYPES[nodes["reads"][0]], TYPES[nodes["type"][0]]
         a, b, c = (np.array(nodes[field]) for field in "abc")
+        if op == Form.SELECT and self._at_listed_values(lanes, term, links):
+            return True
         if op == Form.SELECT and selects < _MAX_SELECTS:
 
             def arm(cells: Array) -> Callable[[Lanes], bool]:
@@ -105,7 +107,8 @@ class _Indirection:
                 if not isinstance(known, Abstract) and not (is_first and op == Op.SHIFT_LEFT):
                     link = _Link(op, reads, result, lanes.index, known, is_first)
                     return self._descend(lanes, Abstract(free, reads), (link, *links), selects)
-        return self._enumerate(lanes, term.view(result if dtypes.is_integer(result) else term.dtype), links)
+        term = term.view(result if dtypes.is_integer(result) else term.dtype)
+        return self._at_listed_values(lanes, term, links) or self._enumerate(lanes, term, links)
 
     def _address(self, lanes: Lanes, value: Array, links: tuple[_Link, ...]) -> Array:
         for link in links:
@@ -121,18 +124,32 @@ class _Indirection:
         own.publish()
         return True
 
+    def _at_listed_values(self, lanes: Lanes, term: Abstract, links: tuple[_Link, ...]) -> bool:
+        """If the prover can list the values that each lane's term may take. No hazard is then needed."""
+        terms, guard = self.terms, lanes.guard
+        guards = terms.cells(np.ones(lanes.count, PRED) if guard is None else guard)
+        listed = terms.oracle.values_of(term, guards) if terms.oracle else None
+        if listed is None or len(distinct := np.unique(np.concatenate(listed))) > _MAX_PLACES:
+            return False
+        values, owners = np.concatenate(listed), np.repeat(np.arange(lanes.count), list(map(len, listed)))
+        for value in distinct.tolist():
+            self._at_value(lanes, owners[values == value], term, value, links)
+        return True
+
     def _enumerate(self, lanes: Lanes, term: Abstract, links: tuple[_Link, ...]) -> bool:
-        terms = self.terms
         region, lowest, highest = self._range(lanes, term, links)
         self._require_within(lanes, term, region, lowest, highest)
         for value in range(int(lowest.min()), int(highest.max()) + 1):
             if len(selection := np.flatnonzero((lowest <= value) & (value <= highest))):
-                some, index = lanes.subset(selection), np.array([value]).astype(term.dtype)
-                is_here = terms.apply(Op.EQ, term[selection], index)
-                assert isinstance(is_here, Abstract)
-                both_ways(some, is_here, lambda own, index=index: self._run(own, index, links), lambda own: True)  # type: ignore[misc]
-                some.publish()
+                self._at_value(lanes, selection, term, value, links)
         return True
+
+    def _at_value(self, lanes: Lanes, selection: Array, term: Abstract, value: int, links: tuple[_Link, ...]) -> None:
+        some, index = lanes.subset(selection), np.array([value]).astype(term.dtype)
+        is_here = self.terms.apply(Op.EQ, term[selection], index)
+        assert isinstance(is_here, Abstract)
+        both_ways(some, is_here, lambda own: self._run(own, index, links), lambda own: True)
+        some.publish()
 
     def _range(self, lanes: Lanes, term: Abstract, links: tuple[_Link, ...]) -> tuple[Region, Array, Array]:
         """The region that the address points into, and by lane the values of the term that keep it there."""
