@@ -116,22 +116,26 @@ __global__ void dequantised_dot(float* y, const uint32_t* packed, const float* a
   if (threadIdx.x == 0) *y = sum;
 }
 
+template <int kCode, int kStep, int kFault>
+__device__ uint8_t search(float scaled) {
+  constexpr float kMiddles[] = {-0.8480964f, -0.6106329f, -0.45999527f, -0.33967942f, -0.2346074f,
+                                -0.13791174f, -0.045525018f, 0.03979015f, 0.12025525f, 0.20352125f,
+                                0.29201376f, 0.38931254f, 0.50166345f, 0.6427869f, 0.86147845f};
+  if constexpr (kStep == 0) {
+    return kCode;
+  } else if (scaled > kMiddles[kCode + kStep - 1] + (kFault == 1 && kCode + kStep == 13) * 1e-4f) {
+    return search<kCode + kStep, kStep / 2, kFault>(scaled);
+  } else {
+    return search<kCode, kStep / 2, kFault>(scaled);
+  }
+}
+
 template <int kFault>
 __global__ void quantise_by_search(uint8_t* packed, float* absmax, const float* x) {
   float pair[] = {x[2 * threadIdx.x], x[2 * threadIdx.x + 1]};
   float largest = fmaxf(fmaxf(fabsf(pair[0]), fabsf(pair[1])), 1e-8f);
   for (int offset = 16; offset; offset /= 2) largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, offset));
-  int codes[2] = {};
-  for (int i = 0; i < 2; ++i) {
-    float scaled = pair[i] * (1 / largest);
-#pragma unroll
-    for (int step = 8; step; step /= 2) {
-      float middle = (kLevels[codes[i] + step - 1] + kLevels[codes[i] + step]) / 2;
-      if (kFault == 1 && codes[i] + step == 13) middle += 1e-4f;
-      if (scaled > middle) codes[i] += step;
-    }
-  }
-  packed[threadIdx.x] = codes[0] << 4 | codes[1];
+  packed[threadIdx.x] = search<0, 8, kFault>(pair[0] * (1 / largest)) << 4 | search<0, 8, kFault>(pair[1] * (1 / largest));
   if (threadIdx.x == 0) *absmax = largest;
 }
 
@@ -217,6 +221,16 @@ __global__ void sparse_product(float* y, const int* starts, const int* columns, 
   float sum = 0;
   for (int i = starts[threadIdx.x]; i < starts[threadIdx.x + 1]; ++i) sum += entries[i] * x[columns[i]];
   y[threadIdx.x] = sum;
+}
+
+// On one input in 64, the first twin's segments overlap, and the second reads its neighbour's.
+template <int kFault>
+__global__ void repeat_by_lengths(float* y, const float* x, const int* lengths) {
+  int start = 0;
+  for (int i = 0; i < threadIdx.x; ++i) start += lengths[i];
+  bool is_rare = threadIdx.x == 2 && lengths[0] == 1 && lengths[1] == 2 && lengths[2] == 1;
+  float value = kFault == 2 && is_rare ? x[2] + y[start - 1] - x[1] : x[threadIdx.x];
+  for (int i = start - (kFault == 1 && is_rare); i < start + lengths[threadIdx.x]; ++i) y[i] = value;
 }
 
 // Lists the tokens by expert, with each expert's padded to whole blocks.

@@ -117,10 +117,19 @@ def _top_k(values, indices, x, n, K: tl.constexpr, SOFTMAX: tl.constexpr, LEFT: 
         scores = tl.where(i == at, -float("inf"), scores)
 
 
-def top_k(x, k, softmax=False):
+def top_k(x, k, softmax=False, first=True):
     values, indices = x.new_empty(len(x), k), x.new_empty(len(x), k, dtype=torch.int64)
-    _top_k[(len(x),)](values, indices, x, x.shape[1], k, softmax, True, triton.next_power_of_2(x.shape[1]), num_warps=1)
+    _top_k[(len(x),)](values, indices, x, x.shape[1], k, softmax, first, triton.next_power_of_2(x.shape[1]), num_warps=1)
     return values, indices
+
+
+def top_k_last_tie_first(x, k):
+    return top_k(x, k, first=False)
+
+
+def top_k_repeating_ties(x, k):
+    values, _ = top_k(x, k)
+    return values, (x[:, None, :] == values[..., None]).int().argmax(-1)
 
 
 def plain_top_k(x, k):

@@ -20,6 +20,7 @@ from kernvet.prove.ir.substitution import Substitution
 from kernvet.prove.simplify.floats import Special, Split
 from kernvet.prove.smt.cases import Cases
 from kernvet.prove.smt.solver import Assignment, Solver
+from kernvet.support import budget
 from kernvet.support.deadlines import Deadline
 from kernvet.values.ops import TESTS, Op
 
@@ -75,10 +76,10 @@ class Prover:
         self._form = self.algebra.form
         self._definedness: dict[NormalForm[Any], Definedness] = {}
         self._roundings = Roundings(self._form(), self._form(keeps_roundings=True))
-        self._steering = Steering(reader, deadline)
+        self._for_diagrams = deadline.allot(budget.DIAGRAMS)
+        self._steering = Steering(reader, self._for_diagrams)
         self._cases = Cases(reader, self._steering)
         self._rankings: dict[frozenset[Expr], Ranking] = {}
-        self._deadline = deadline
         self._substitution = Substitution(reader)
 
     @property
@@ -119,7 +120,7 @@ class Prover:
         if (matches := self.algebra.partners(mine, values)) is None:
             return None
         if (key := frozenset(values)) not in self._rankings:
-            self._rankings[key] = Ranking(values, graph, self._refuter.replay, self._deadline)
+            self._rankings[key] = Ranking(values, graph, self._refuter.replay, self._for_diagrams)
         row, tied = self._rankings[key], floats.when(theirs, Special.TIED)
         row.positions.update({match.ours: row.positions[match.theirs] for match in matches if match.ours not in key})
         differs = graph.either(self._differ(*pair), floats.when(theirs, Special.UNDEFINED))
@@ -202,7 +203,7 @@ class Prover:
             self.methods[IDENTICAL] = None
             return None
         try:
-            keeps_roundings = self._roundings.of(ours).has_residual or self._roundings.of(theirs).has_residual
+            keeps_roundings = self._keeps_roundings(ours, theirs)
             if found := self.algebra.match(ours, theirs, keeps_roundings):
                 return self._why_undefined(*found)
             if not (ours.traits | theirs.traits) & FREE and self._is_never_steered_to(self._differ(ours, theirs)):
@@ -215,7 +216,8 @@ class Prover:
             if ours.width != TRUTH and (ranked := self._ranked(ours, theirs, (ours, theirs))):
                 return ranked.reason
             if keeps_roundings and self._form().equal(ours, theirs):
-                self._refuter.confirm_lost_rounding(_RESIDUAL_LOST)
+                if self._roundings.of(theirs).has_residual:
+                    self._refuter.confirm_lost_rounding(_RESIDUAL_LOST)
                 return "the sides differ in a rounding whose residual is used"
             if lone := _quantizations(ours) ^ _quantizations(theirs):
                 reason = f"one side alone rounds to {format_name(*min(lone))}"
@@ -225,6 +227,12 @@ class Prover:
             return self._why_unsolved(ours, theirs, self._form(keeps_roundings=keeps_roundings))
         except TooLarge:
             return "the expressions are of too high a degree"
+
+    def _keeps_roundings(self, ours: Expr, theirs: Expr) -> bool:
+        """In a kernel a rounded term may cancel against its twin by chance, as in causal attention's first row."""
+        roundings = self._roundings
+        is_shown = roundings.of(ours).exposes_residual or (theirs.is_constant and roundings.is_all_residual(ours))
+        return is_shown or roundings.of(theirs).has_residual
 
     def _equal_in_each_case(self, split: Iterable[tuple[list[Expr], Assignment]]) -> bool:
         """The first case in which they may differ is run for real."""

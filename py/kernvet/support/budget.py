@@ -31,6 +31,7 @@ PROGRAM_LAYOUT_SECONDS = 3600.0
 FIRST_RUNS = Allowance(0.25)
 PROVING = Allowance(0.8)
 BOUNDING_LOOPS = Allowance(0.5)
+DIAGRAMS = Allowance(0.6)
 SOLVER_QUERY = Allowance(0.25, seconds=10)
 PROVING_OPTIMISED_HLO = Allowance(0.7)
 PROVING_EMITTED_PTX = Allowance(0.5, seconds=30)

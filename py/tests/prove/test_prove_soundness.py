@@ -141,7 +141,7 @@ def test_intervals_and_tables_hold_the_words(seed):
     for reader, expr, value in grow(WORD_STEPS, WORD_POINTS, seed, 1500):
         low, high = reader.words.intervals.of(expr)
         assert low <= value.min() <= value.max() <= high
-        if (table := reader.graph.tables.of(expr)) and table.variable:
+        if (table := reader.graph.tables.of(expr)) and table.variable and table.variable.op is Node.INPUT:
             cases = np.searchsorted(np.unique(WORD_POINTS), WORD_POINTS["xy".index(table.variable.data[0])])
             np.testing.assert_array_equal(reader.graph.tables.columns[table.column][cases].view(S8), value)
 

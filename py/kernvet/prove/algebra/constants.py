@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from kernvet.prove.analysis.ranges import Range
 from kernvet.prove.ir.expressions import CONTINUOUS, JUMPS, REAL, Expr, Node, arguments, fold, walk
 from kernvet.prove.ir.graph import ExprGraph
@@ -101,7 +103,9 @@ class Matching:
                 self._readings[size] = reading
         partners = [self._readings.get(size) or self._exactly(size) for size in list(theirs)[:_MOST_PARTNERS]]
         for count, size in enumerate(size for size in ours if size not in theirs):
-            reading = (self._as_known(size) or self._as_complement(size, ours, partners)) if ours[size] else None
+            reading = self._as_single(size, theirs)
+            if not reading and ours[size]:
+                reading = self._as_known(size) or self._as_complement(size, ours, partners)
             if not reading and count < _MOST_DERIVED:
                 reading = self._from_partners(size, partners, ours[size])
             if reading := reading or (self._as_logarithm(size) if ours[size] else None):
@@ -165,6 +169,13 @@ class Matching:
     def _ratio(self, fraction: Fraction) -> _Reading:
         top, bottom = self._exactly(fraction.numerator), self._exactly(fraction.denominator)
         return top if fraction.denominator == 1 else _combine(Op.DIV, top, bottom)
+
+    def _as_single(self, size: float, theirs: Iterable[float]) -> _Reading | None:
+        """A literal with no `f` is a double, of which the other side may have the nearest single."""
+        single = float(np.float32(size)) if 1e-30 < size < 1e30 else 0.0
+        if single not in theirs or not self._half_unit(single):
+            return None
+        return self._readings.get(single) or self._exactly(single)
 
     def _as_known(self, size: float) -> _Reading | None:
         return self._as_fraction(size) or self._as_root(size)

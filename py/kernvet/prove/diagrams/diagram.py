@@ -55,7 +55,7 @@ def constant(value: int) -> Diagram:
 
 
 class Builder:
-    """Hands out variables, and raises TooLarge once its diagrams have outgrown their budget."""
+    """Hands out variables, and raises TooLarge once its diagrams have outgrown their room or their time."""
 
     def __init__(self, deadline: Deadline) -> None:
         self._deadline = deadline
@@ -86,7 +86,8 @@ class Builder:
         return self._reduced(rows, np.where((np.array(leaves) == IMPOSSIBLE).any(0), IMPOSSIBLE, function(*leaves)))
 
     def _product(self, operands: tuple[Diagram, ...], choices: Array) -> tuple[Array, Array]:
-        self._deadline.check("building decision diagrams")
+        if not self._deadline.seconds_left:
+            raise TooLarge
         given, ends = tuple(each.rows for each in operands), np.array([each.ends for each in operands], S64)
         room, stack = 1 << (2 * sum(map(len, given))).bit_length(), np.empty((self.variables + 2, 3), np.int32)
         while room <= _MOST_ROWS:

@@ -114,7 +114,7 @@ class Ranks(Evaluation):
         return diagram if expr.width == TRUTH else self._simplest(diagram, 0 if expr.width == REAL else _INDEX)
 
     def _simplest(self, diagram: Diagram, base: int) -> Diagram:
-        """One that differs only on ranks that no row has, which would make later ones large. Rank 0 has the leaf `base`."""
+        """One that differs only on impossible ranks, which would make later ones large. Rank 0 has the leaf `base`."""
         owners = np.minimum(diagram.rows[:, 0] // self._rest.bit_length(), len(self._values))
         if len(read := tuple(np.flatnonzero(np.bincount(owners)[:-1]).tolist())) < 2:
             return diagram

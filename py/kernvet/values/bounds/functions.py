@@ -61,12 +61,20 @@ def _is_irregular(op: Op, operands: list[Enclosure]) -> Array | bool:
     return False
 
 
+def _ends(x: Enclosure) -> tuple[Array, Array]:
+    """A radius that is lost beside the middle still counts, as that of `1 + 1e-17` does under a logarithm."""
+    is_lost = (x.radius > 0) & ((x.low == x.mid) | (x.high == x.mid)) & np.isfinite(x.mid)
+    return np.where(is_lost, np.nextafter(x.low, -np.inf), x.low), np.where(
+        is_lost, np.nextafter(x.high, np.inf), x.high
+    )
+
+
 def _spread(op: Op, operands: list[Enclosure], mid: Array) -> Array:
     """How far the real function moves over its operands' intervals. NaN or infinite where that is not known."""
     if op in (Op.SIN, Op.COS):
         return np.minimum(operands[0].radius, 2.0)
     function, radius = floats.function(op, F64), np.zeros(mid.shape)
-    for corner in itertools.product(*((x.low, x.high) if x.radius.any() else (x.mid,) for x in operands)):
+    for corner in itertools.product(*(_ends(x) if x.radius.any() else (x.mid,) for x in operands)):
         value = function(*corner)
         same = (value == mid) | (np.isnan(value) & np.isnan(mid))
         radius = np.maximum(radius, np.where(same, 0.0, np.abs(value - mid)))
