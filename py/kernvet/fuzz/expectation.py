@@ -8,8 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from kernvet.frontends.program import Program
+from kernvet.frontends.pytorch.request import GRADIENT
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F32, F64, Array, DType
+from kernvet.spec.kernel import Language
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import Undecided
 from kernvet.values.bounds import Bounds, Enclosure, taints
@@ -113,9 +115,17 @@ def expect(program: Program, domain: Bounds, inputs: Mapping[str, Value], deadli
         enclosure = domain.enclose(value)
         flags = np.bitwise_or.reduce(enclosure.flags, None) | domain.doubts
         kept = min(int(taints.fewest_bits(flags, *taints.FIELDS)), precision_of(value.dtype))
+        kept = min(kept, upstream_precision(program, buffer.name))
         outputs[buffer.name] = Expected(enclosure, *domain.known(value), kept <= SHORT_PRECISION)
     facts = domain.doubts, domain.forbids_short_factors, domain.overflow_escaped
     return Expectation(outputs, outcome.written, bool(floats), bits, *facts, domain.work)
+
+
+def upstream_precision(program: Program, output: str) -> int:
+    """A gradient has its input's type, but can be no more precise than the results that it is taken of."""
+    is_gradient = program.kernel.language is Language.TORCH and output.endswith(GRADIENT)
+    upstream = (each for each in program.case.inputs if is_gradient and each.name.endswith(GRADIENT))
+    return min((precision_of(each.dtype) for each in upstream), default=taints.FULL)
 
 
 def precision_of(dtype: DType) -> int:

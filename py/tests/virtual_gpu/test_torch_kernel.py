@@ -249,3 +249,20 @@ def test_a_reference_that_autograd_cannot_follow_is_no_finding():
     kernel = kernvet.torch_kernel(SOURCE, "twice", ["x: in f32[4]", "y: out f32[4]"], grad=["x"])
     report = kernvet.fuzz(kernel, kernvet.torch_kernel(SOURCE, "right"))
     assert report.verdict == "unknown" and "no gradient for `x`" in report.reason
+
+
+@pytest.mark.parametrize(("dtype", "verdict"), [("bf16", "passed"), ("f32", "failed")])
+def test_a_gradient_need_be_no_more_precise_than_its_upstream(dtype, verdict):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, gate):
+            context.x = x
+            return (x * gate).to(x.dtype)
+
+        @staticmethod
+        def backward(context, upstream):
+            return None, (upstream * context.x).bfloat16().float()
+
+    args = [f"x: in {dtype}[16]", "gate: in f32[16]", f"y: out {dtype}[16]"]
+    kernel = kernvet.torch_kernel(lambda x, gate: Scale.apply(x, gate), args=args, grad=["gate"])
+    assert kernvet.fuzz(kernel, lambda x, gate: (x * gate).to(x.dtype)).verdict == verdict
