@@ -163,3 +163,14 @@ def get_init_inputs(): return []
     )
     report = verdict_of(tmp_path, body.format(factor), problem)
     assert report.verdict == verdict and ("held fixed" in str(report)) == (verdict == "proved")
+
+
+@pytest.mark.parametrize(("one", "verdict"), [("1", "proved"), ("1.001", "failed")])
+def test_mish_has_no_threshold(one, verdict):
+    import torch
+
+    def mish(x):
+        return x * (x.exp() * float(one)).log1p().tanh()
+
+    kernel = kernvet.torch_kernel(mish, args=["x: in f32[8]", "y: out f32[8]"], reference=torch.nn.functional.mish)
+    assert kernvet.equiv(kernel).verdict == verdict

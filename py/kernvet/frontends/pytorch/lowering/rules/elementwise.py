@@ -176,6 +176,13 @@ def _sigmoid(x: Tensor) -> Tensor:
     return convert(emit("logistic", widened(convert(x, dtype))), dtype)
 
 
+@rule(aten.mish)
+def _mish(x: Tensor) -> Tensor:
+    """The decomposition has the threshold of `softplus`, and the kernel has none."""
+    wide = widened(x)
+    return convert(wide * wide.exp().log1p().tanh(), x.dtype)
+
+
 # The decompositions take `alpha` only as a keyword.
 RULES[aten.add.Scalar] = lambda x, other, alpha: torch.add(x, other, alpha=alpha)
 RULES[aten.sub.Scalar] = lambda x, other, alpha: torch.sub(x, other, alpha=alpha)
