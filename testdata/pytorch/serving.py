@@ -111,7 +111,8 @@ def _top_k(values, indices, x, n, K: tl.constexpr, SOFTMAX: tl.constexpr, LEFT: 
         weights = tl.exp(scores - tl.max(scores))
         scores = weights / tl.sum(weights)
     for k in tl.static_range(K):
-        best, at = tl.max(scores, 0), tl.argmax(scores, 0, tie_break_left=LEFT)
+        best = tl.max(scores, 0)
+        at = tl.argmax(scores, 0) if LEFT else tl.max(tl.where(scores == best, i, -1))
         tl.store(values + row * K + k, best)
         tl.store(indices + row * K + k, at)
         scores = tl.where(i == at, -float("inf"), scores)
@@ -119,7 +120,9 @@ def _top_k(values, indices, x, n, K: tl.constexpr, SOFTMAX: tl.constexpr, LEFT: 
 
 def top_k(x, k, softmax=False, first=True):
     values, indices = x.new_empty(len(x), k), x.new_empty(len(x), k, dtype=torch.int64)
-    _top_k[(len(x),)](values, indices, x, x.shape[1], k, softmax, first, triton.next_power_of_2(x.shape[1]), num_warps=1)
+    _top_k[(len(x),)](
+        values, indices, x, x.shape[1], k, softmax, first, triton.next_power_of_2(x.shape[1]), num_warps=1
+    )
     return values, indices
 
 
@@ -127,9 +130,16 @@ def top_k_last_tie_first(x, k):
     return top_k(x, k, first=False)
 
 
+@triton.jit
+def _first_places(indices, values, x, K: tl.constexpr, BLOCK: tl.constexpr):
+    cell, i = tl.program_id(0), tl.arange(0, BLOCK)
+    tl.store(indices + cell, tl.min(tl.where(tl.load(x + cell // K * BLOCK + i) == tl.load(values + cell), i, BLOCK)))
+
+
 def top_k_repeating_ties(x, k):
-    values, _ = top_k(x, k)
-    return values, (x[:, None, :] == values[..., None]).int().argmax(-1)
+    values, indices = top_k(x, k)
+    _first_places[(values.numel(),)](indices, values, x, k, x.shape[1], num_warps=1)
+    return values, indices
 
 
 def plain_top_k(x, k):
@@ -226,11 +236,3 @@ def plain_align_to_blocks(ids, experts, block, room):
     order = ids.new_full((room,), len(ids)).scatter(0, places, torch.arange(len(ids), dtype=ids.dtype))
     owners = torch.searchsorted(ends, torch.arange(0, room, block), right=True)
     return order, torch.where(owners < experts, owners, -1).int(), ends[-1:].int()
-
-
-def plain_top_2(x):
-    return plain_top_k(x, 2)
-
-
-def plain_top_4(x):
-    return plain_top_k(x, 4)

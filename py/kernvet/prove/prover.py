@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from kernvet.prove.algebra.comparing import RATIONAL, Algebra, Constants
 from kernvet.prove.algebra.field import TooLarge
@@ -11,7 +11,7 @@ from kernvet.prove.analysis.definedness import Definedness
 from kernvet.prove.analysis.facts import Facts
 from kernvet.prove.analysis.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.diagrams import ranking, steering
-from kernvet.prove.diagrams.ranking import Pick, Ranking
+from kernvet.prove.diagrams.ranking import Decided, Pick, Ranking
 from kernvet.prove.diagrams.steering import Steering
 from kernvet.prove.ir.expressions import FREE, JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
 from kernvet.prove.ir.printing import format_name
@@ -33,10 +33,6 @@ ANY_TIE_ORDER = "where the reference leaves the order of equal values open, the 
 _RESIDUAL_LOST = "The residual of that rounding is used, and comes out as 0 on one side."
 _MOST_BRANCHES_TRIED = 6
 _NODES_WORTH_A_SEARCH = 500
-
-
-class _Decided(NamedTuple):
-    reason: str | None
 
 
 class Refuter(Protocol):
@@ -111,7 +107,7 @@ class Prover:
                 return f"one side alone may be {special.value}: {reason}"
         return self._why_unequal(*pair) or self._why_too_coarse(*pair, mantissa_bits)
 
-    def _ranked(self, ours: Split, theirs: Split, pair: tuple[Expr, Expr]) -> _Decided | None:
+    def _ranked(self, ours: Split, theirs: Split, pair: tuple[Expr, Expr]) -> Decided | None:
         """None unless both sides pick among the same values, and their orders settle the cell."""
         graph, floats = self._graph, self._reader.floats
         mine, values = (ranking.ranked_values(floats.parts(side)) for side in (ours, theirs))
@@ -127,15 +123,14 @@ class Prover:
         for special in Special:
             differs = graph.either(differs, graph.differ(floats.when(ours, special), floats.when(theirs, special)))
         is_wrong = graph.select(tied, floats.when(ours, Special.UNDEFINED), differs)
-        if (
-            ranks := row.deciding(pick := Pick(is_wrong, tied, *map(floats.unless_special, (ours, theirs), pair)))
-        ) is None:
-            return _Decided("a counterexample was found") if self._refuter.failed else None
+        found = row.decide(Pick(is_wrong, tied, *map(floats.unless_special, (ours, theirs), pair)))
+        if found is None:
+            return Decided("a counterexample was found") if self._refuter.failed else None
         self.methods[ranking.METHOD] = None
         if tied is not graph.false:
             self._assumptions[ANY_TIE_ORDER] = None
         reasons = (self._why_undefined(*match) for match in matches)
-        return _Decided(next(filter(None, reasons), None) or row.why_ties_are_mishandled(pick, ranks))
+        return Decided(next(filter(None, reasons), None) or found.reason)
 
     def _without_guards(self, ours: Split, theirs: Split) -> Split:
         """The kernel's tests for NaN, settled where they catch only inputs on which the reference is undefined too."""

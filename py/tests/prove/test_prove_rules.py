@@ -9,11 +9,12 @@ from kernvet.prove.algebra.field import Field
 from kernvet.prove.algebra.normal_form import NormalForm
 from kernvet.prove.algebra.rings import Rationals
 from kernvet.prove.algebra.rules import RULES, Rewriter
-from kernvet.prove.ir.expressions import REAL, Node
+from kernvet.prove.ir.expressions import REAL, TRUTH, Node
 from kernvet.prove.ir.reading import Reader
-from kernvet.spec.dtypes import F64
+from kernvet.spec.dtypes import F64, PRED
 from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
+from kernvet.values.ops import Op
 from kernvet.values.terms import Terms
 from support.proving import Tensor
 
@@ -26,6 +27,13 @@ def scaled(x, y):
 
 def small(x):
     return x.max(-1000).min(1000)
+
+
+def first_largest(x, y, default):
+    values = [x, y, x * y, x - y]
+    best, index = x.max(y).max(values[2].max(values[3])), Tensor(x.domain, np.array([default], np.int32))
+    marks = [index.like([at]).where(value.eq(best), index) for at, value in enumerate(values)]
+    return marks[0].min(marks[1]).min(marks[2].min(marks[3]))
 
 
 # By rule: a formula that it rewrites, and a near miss for which the same rewrite would be wrong.
@@ -43,16 +51,25 @@ EXAMPLES = {
         lambda x, y: ((x * 1e9).to("s32") + 3).max(0),
     ),
     "conversion as floor": (lambda x, y: x.abs().to("s32"), lambda x, y: x.to("s32")),
+    "first of the best": (lambda x, y: first_largest(x, y, 3), lambda x, y: first_largest(x, y, 1)),
 }
 
 
 def evaluated(expr):
-    dtype = F64 if expr.width == REAL else np.dtype(f"i{expr.width // 8}")
+    dtype = F64 if expr.width == REAL else PRED if expr.width == TRUTH else np.dtype(f"i{expr.width // 8}")
     if expr.op is Node.INPUT:
         return POINTS["xy".index(expr.data[0])]
     if expr.is_constant:
         return np.full(POINTS.shape[1], expr.data).astype(dtype)
+    if expr.op is Node.WINNER:
+        candidates = sorted(expr.args[1:], key=lambda each: each.data)
+        assert (expr.data.op, expr.data.ties_go_low) == (Op.MAX, True)
+        return np.array([each.data for each in candidates])[
+            np.argmax([evaluated(*each.args) for each in candidates], 0)
+        ]
     operands = [evaluated(arg) for arg in expr.args]
+    if expr.op is Node.SELECT:
+        return np.where(*operands)
     if expr.op in (Node.TO_WORD, Node.TO_REAL):
         return EXACT.convert(*operands, dtype)
     return EXACT.apply(expr.op, *operands)

@@ -248,6 +248,8 @@ class NormalForm(Generic[Element]):
     def _resized(self, expr: Expr, a: Element) -> Element:
         """The form of a winner is its very index, and not just that modulo its width."""
         source = expr.args[0]
+        while expr.op is Node.LOW_HALF and source.op is Node.LOW_HALF:
+            source = source.args[0]
         while source.op is Node.SIGN_EXTEND:
             source = source.args[0]
         return a if source.op is Node.WINNER else self._atom(expr, a)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kernvet.prove.algebra.field import Residue
 from kernvet.prove.algebra.normal_form import NormalForm
 from kernvet.prove.analysis.magnitudes import Magnitudes
-from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node, arguments, fold
+from kernvet.prove.ir.expressions import CONTINUOUS, PARTIAL, REAL, TRUTH, Expr, Node, arguments, fold
 from kernvet.prove.ir.reading import Reader
 from kernvet.values.ops import Op
 
@@ -22,6 +22,7 @@ class Context:
     def __init__(self, reader: Reader, form: NormalForm[Residue]) -> None:
         self.graph, self.reals = reader.graph, reader.reals
         self.words, self.conversions = reader.words, reader.conversions
+        self.extrema = reader.extrema
         self.magnitudes = Magnitudes(reader.graph.ranges)
         self._form = form
         self._never_negative: set[int] = set()
@@ -101,6 +102,11 @@ def _conversion_as_floor(context: Context, expr: Expr) -> Expr | None:
     return floor and context.graph.remake(expr, (floor,))
 
 
+def _first_of_the_best(context: Context, expr: Expr) -> Expr | None:
+    is_index = expr.width != REAL and expr.traits & CONTINUOUS
+    return context.extrema.first_of_the_best(expr) if is_index else None
+
+
 # Each rule sees what those above it have made. py/tests/prove/test_prove_rules.py has an example of each.
 RULES = (
     Rule("clamped variance", (Op.MAX,), _clamped_variance),
@@ -110,6 +116,7 @@ RULES = (
     Rule("truncation as floor", (Op.TRUNC,), _truncation_as_floor),
     Rule("zero point inside a conversion", (Op.MIN, Op.MAX), _zero_point_inside),
     Rule("conversion as floor", (Node.TO_WORD,), _conversion_as_floor),
+    Rule("first of the best", (Op.MIN, Op.MAX), _first_of_the_best),
 )
 
 

@@ -39,6 +39,12 @@ class Pick(NamedTuple):
     theirs: Expr
 
 
+class Decided(NamedTuple):
+    """With no reason, the cell is proved."""
+
+    reason: str | None
+
+
 class Ranking:
     """For one row. `replay` runs an example for real."""
 
@@ -55,41 +61,41 @@ class Ranking:
         self._orders = [Order(largest, True) for largest in (True, False)]
         self._indices: list[Pick] = []
 
-    def deciding(self, pick: Pick) -> Ranks | None:
-        """The fewest ranks that show the cell to be right, if any do."""
+    def decide(self, pick: Pick) -> Decided | None:
+        """With the fewest ranks that reach what the reference picks, and ties sorted one way and then the other."""
         try:
             for count, order in itertools.product(range(1, min(_MOST_RANKS, len(self._row)) + 1), self._orders):
                 if self._with(count, order).is_among_the_best(pick.theirs):
+                    found = self._decide_in(pick, count, order)
+                    if found == Decided(None):
+                        return found
                     mirrored = order._replace(lowest_index_first=not order.lowest_index_first)
-                    return self._showing(pick, count, order) or self._showing(pick, count, mirrored)
+                    second = self._decide_in(pick, count, mirrored)
+                    return second if second == Decided(None) else found or second
         except TooLarge:
             pass
         return None
 
-    def _showing(self, pick: Pick, count: int, order: Order) -> Ranks | None:
-        ranks, self._orders = self._with(count, order), [order]
+    def _decide_in(self, pick: Pick, count: int, order: Order) -> Decided | None:
+        ranks, self._orders = self._with(count, order), [order._replace(lowest_index_first=True)]
         is_wrong = ranks.where_possible(ranks.of(pick.is_wrong))
         if 1 in is_wrong.leaves:
             row = zip(self._row, ranks.example(is_wrong.way_to(1)), strict=True)
             self._replay({value.data: number for value, number in row if value.op is Node.INPUT})
-        if ranks.outcomes(is_wrong) == {0} and 0 in ranks.outcomes(ranks.of(pick.tied)):
-            return ranks
-        self._orders = [order._replace(lowest_index_first=True)]
-        return None
+        if ranks.outcomes(is_wrong) != {0} or 0 not in ranks.outcomes(ranks.of(pick.tied)):
+            return None
+        return Decided(self._why_ties_are_mishandled(pick, ranks))
 
-    def why_ties_are_mishandled(self, pick: Pick, ranks: Ranks) -> str | None:
+    def _why_ties_are_mishandled(self, pick: Pick, ranks: Ranks) -> str | None:
         """An index must be that of a tied value, and no other cell's."""
         if pick.tied is self._graph.false or pick.ours.width == REAL:
             return None
-        try:
-            ours, theirs = ranks.of(pick.ours), ranks.of(pick.theirs)
-            if ranks.outcomes(ranks.point_to_equals(ours, theirs)) != {1}:
-                return "where values tie, the kernel's index may be that of none of them"
-            for other in (each for each in self._indices if each.theirs is not pick.theirs):
-                if 1 in ranks.outcomes(ranks.are_one_index(ours, ranks.of(other.ours))):
-                    return "where values tie, the kernel may give one index twice"
-        except TooLarge:
-            return "the orders of tied values are too many"
+        ours = ranks.of(pick.ours)
+        if ranks.outcomes(ranks.point_to_equals(ours, ranks.of(pick.theirs))) != {1}:
+            return "where values tie, the kernel's index may be that of none of them"
+        for other in (each for each in self._indices if each.theirs is not pick.theirs):
+            if 1 in ranks.outcomes(ranks.are_one_index(ours, ranks.of(other.ours))):
+                return "where values tie, the kernel may give one index twice"
         self._indices.append(pick)
         return None
 

@@ -62,7 +62,8 @@ class Reader:
         self.reals = Reals(self.graph)
         self.words = Words(self.graph, self.reals)
         self.conversions = Conversions(self.graph, self.reals, self.words)
-        self.floats = Floats(self.graph, self.reals, Extrema(self.graph, self.reals, self.words))
+        self.extrema = Extrema(self.graph, self.reals, self.words)
+        self.floats = Floats(self.graph, self.reals, self.extrema)
         self.input_types: dict[Expr, DType] = {}
         self.bitcasts = Bitcasts(self.graph, self.reals, self.words, self.floats, self.conversions, self.input_types)
         self.facts: Callable[[Expr], None] = lambda variable: None

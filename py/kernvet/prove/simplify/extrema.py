@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node, signed_value
+from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node, flatten, signed_value, walk
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify.reals import Reals
 from kernvet.prove.simplify.words import Words
@@ -42,6 +42,8 @@ class Extrema:
         graph, width = self._graph, if_true.width
         if if_true is if_false or width == TRUTH or condition.is_constant:
             return graph.select(condition, if_true, if_false)
+        if width != REAL and (joined := self._with_tie_break(condition, if_true, if_false)):
+            return joined
         tests = _comparisons(condition)
         if (own := [test for test in tests if if_true in test.args and if_false in test.args]) and (
             found := self._between(condition, if_true, if_false, own)
@@ -53,6 +55,51 @@ class Extrema:
                 if test.op is Op.LT and (found := self._winner(condition, if_true, if_false, test, plain)):
                     return found
         return plain
+
+    def first_of_the_best(self, lowest: Expr) -> Expr | None:
+        """`min(values == best ? indices : n)` as a winner, and the like with `max` for the last."""
+        parts = walk([lowest], lambda part: part.args if (part.op, part.data) == (lowest.op, lowest.data) else ())
+        leaves = [part for part in parts if (part.op, part.data) != (lowest.op, lowest.data)]
+        marks = [leaf for leaf in leaves if not leaf.is_constant]
+        if not all(mark.op is Node.SELECT and all(arm.is_constant for arm in mark.args[1:]) for mark in marks):
+            return None
+        tie = next((mark.args[0] for mark in marks if mark.args[0].op is Op.EQ), None)
+        best = max(tie.args, key=lambda arg: arg.serial) if tie else lowest
+        if tie is None or best.width != REAL or best.op not in (Op.MIN, Op.MAX) or lowest.traits & PARTIAL:
+            return None
+        default = next(mark.args[2] for mark in marks if mark.args[0] is tie)
+        by_test, indices = {mark.args[0]: mark for mark in marks}, {}
+        for value in flatten(best, best.op):
+            test = self._reals.equal(value, best)
+            mark = by_test.pop(test.args[0] if test.op is Op.NOT else test, None)
+            indices[value] = mark.args[1 + (test.op is Op.NOT)] if mark else default
+            if mark and mark is not self._graph.select(test, indices[value], default):
+                return None
+        numbers = [signed_value(index.data, index.width) for index in (default, *indices.values())]
+        is_last = numbers[0] == (max if lowest.op is Op.MIN else min)(numbers) and (lowest.data or min(numbers) >= 0)
+        others = set(leaves) - {*marks, default}
+        is_whole = len(marks) + 1 >= len(indices) and len({mark.args[0] for mark in marks}) == len(marks)
+        if by_test or others or not (is_last and is_whole):
+            return None
+        candidates = [
+            self._graph.make(Node.CANDIDATE, lowest.width, (value,), number)
+            for value, number in zip(indices, numbers[1:], strict=True)
+        ]
+        return self._graph.make(
+            Node.WINNER, lowest.width, (lowest, *candidates), _Rule(Op(best.op), None, lowest.op is Op.MIN)
+        )
+
+    def _with_tie_break(self, condition: Expr, if_true: Expr, if_false: Expr) -> Expr | None:
+        """Compilers turn `a < b || (a == b && i < j) ? i : j` into `a < b ? i : a == b ? min(i, j) : j`."""
+        graph = self._graph
+        for wins, first, rest in ((condition, if_true, if_false), (graph.negation(condition), if_false, if_true)):
+            tie, either, second = rest.args if rest.op is Node.SELECT else (rest, rest, rest)
+            if tie.op is Op.EQ and either.op in (Op.MIN, Op.MAX) and set(either.args) == {first, second}:
+                pair = (first, second) if either.op is Op.MIN else (second, first)
+                return self.select(
+                    graph.either(wins, graph.both(tie, self._words.apply(Op.LT, either.data, *pair))), first, second
+                )
+        return None
 
     def _between(self, condition: Expr, a: Expr, b: Expr, tests: list[Expr]) -> Expr | None:
         """It does not matter which is taken when they are equal."""
