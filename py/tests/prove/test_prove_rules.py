@@ -52,6 +52,7 @@ EXAMPLES = {
     ),
     "conversion as floor": (lambda x, y: x.abs().to("s32"), lambda x, y: x.to("s32")),
     "first of the best": (lambda x, y: first_largest(x, y, 3), lambda x, y: first_largest(x, y, 1)),
+    "shortcut for one value": (lambda x, y: y.where(x.eq(1), x * y), lambda x, y: y.where(x.eq(0.5), x * y)),
 }
 
 

@@ -25,11 +25,27 @@ class Context:
         self.extrema = reader.extrema
         self.magnitudes = Magnitudes(reader.graph.ranges)
         self._form = form
+        self._substituted: dict[tuple[Expr, Expr], dict[Expr, Expr]] = {}
         self._never_negative: set[int] = set()
 
     def study(self, expr: Expr) -> None:
         if expr.op in (Op.ADD, Op.MUL, Op.DIV) and not expr.traits & PARTIAL and self.is_never_negative(expr):
             self._never_negative.add(self._form.key(expr))
+
+    def at(self, expr: Expr, variable: Expr, number: Expr) -> Expr:
+        """Where a float input has this value."""
+        memo = self._substituted.setdefault((variable, number), {variable: number})
+
+        def compute(part: Expr) -> Expr:
+            args = tuple(memo[arg] for arg in part.args)
+            is_arithmetic = part.op in (Op.MUL, Op.ADD) and part.width == REAL and args != part.args
+            return self.reals.apply(Op(part.op), *args) if is_arithmetic else self.graph.remake(part, args)
+
+        return fold(expr, memo, arguments, compute)
+
+    def are_equal(self, a: Expr, b: Expr) -> bool:
+        """And defined alike."""
+        return a is b or (not (a.traits | b.traits) & PARTIAL and self._form.equal(a, b))
 
     def is_never_negative(self, expr: Expr) -> bool:
         return expr.width == REAL and self.graph.ranges.of(expr).low >= 0
@@ -107,6 +123,15 @@ def _first_of_the_best(context: Context, expr: Expr) -> Expr | None:
     return context.extrema.first_of_the_best(expr) if is_index else None
 
 
+def _shortcut(context: Context, expr: Expr) -> Expr | None:
+    """`g == 1 ? x : g * x`, as where a backward pass saves itself a product."""
+    test, special, general = expr.args
+    variable, number = sorted(test.args, key=lambda arg: arg.is_constant) if test.op is Op.EQ else (test, test)
+    if variable.op is not Node.INPUT or variable.width != REAL or not number.is_constant:
+        return None
+    return general if context.are_equal(*(context.at(arm, variable, number) for arm in (special, general))) else None
+
+
 # Each rule sees what those above it have made. py/tests/prove/test_prove_rules.py has an example of each.
 RULES = (
     Rule("clamped variance", (Op.MAX,), _clamped_variance),
@@ -117,6 +142,7 @@ RULES = (
     Rule("zero point inside a conversion", (Op.MIN, Op.MAX), _zero_point_inside),
     Rule("conversion as floor", (Node.TO_WORD,), _conversion_as_floor),
     Rule("first of the best", (Op.MIN, Op.MAX), _first_of_the_best),
+    Rule("shortcut for one value", (Node.SELECT,), _shortcut),
 )
 
 

@@ -8,6 +8,8 @@ from kernvet.prove.ir.expressions import REAL, Expr, Node, fold
 from kernvet.values.ops import Op
 
 INF = math.inf
+# Odd functions that are positive above zero.
+KEEPS_SIGN = frozenset({Op.ASIN, Op.ATAN, Op.ASINH, Op.ATANH, Op.CBRT})
 
 
 class Range(NamedTuple):
@@ -102,6 +104,10 @@ def _sqrt(a: Range) -> Range:
     return _outward(math.sqrt(max(a.low, 0)), math.sqrt(max(a.high, 0)), True, False, a.avoids_zero)
 
 
+def _same_sign(a: Range) -> Range:
+    return Range(0.0 if a.low >= 0 else -INF, 0.0 if a.high <= 0 else INF, a.avoids_zero)
+
+
 def _whole(a: Range) -> Range:
     low, high = (a.low if math.isinf(a.low) else math.floor(a.low)), a.high if math.isinf(a.high) else math.ceil(a.high)
     return Range(float(low), float(high))
@@ -121,7 +127,8 @@ _RULES: dict[int, Callable[..., Range]] = {
     Op.SQRT: _sqrt,
     Node.SELECT: _hull,
     # What is exact in a narrow format may lie just outside a bound on the unrounded value.
-    Node.ROUND: lambda a: Range(0.0 if a.low >= 0 else -INF, 0.0 if a.high <= 0 else INF, a.avoids_zero),
+    Node.ROUND: _same_sign,
+    **dict.fromkeys(KEEPS_SIGN, _same_sign),
     Node.QUANTIZE: lambda a: Range(0.0 if a.low >= 0 else -INF, 0.0 if a.high <= 0 else INF),
     **dict.fromkeys((Op.FLOOR, Op.CEIL, Op.TRUNC, Op.ROUND_EVEN, Op.ROUND_AWAY), _whole),
     **dict.fromkeys((Op.SIN, Op.COS, Op.ERF), lambda a: Range(-1.0, 1.0)),

@@ -7,6 +7,7 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
+from kernvet.prove.analysis.ranges import KEEPS_SIGN
 from kernvet.prove.ir.expressions import CONTINUOUS, PARTIAL, REAL, Expr, Node, flatten, fold, walk
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.simplify import bit_roundings
@@ -78,6 +79,7 @@ class Bitcasts:
             return None
         test, flipped, bits = key.args
         is_negative = test.op is Op.LT and test.data and test.args[0] is bits and test.args[1].equals(0)
+        is_negative = is_negative or (bits.op is Node.BITS_OF and test is self._reals.sign_bit(bits.args[0]))
         if not is_negative or _masked(flipped, Op.XOR, (1 << bits.width - 1) - 1) is not bits:
             return None
         source = next((leaf for leaf in walk([bits], arms) if leaf.op is Node.BITS_OF), None)
@@ -85,10 +87,31 @@ class Bitcasts:
         return value if isinstance(value, Expr) and not value.traits & PARTIAL else None
 
     def simpler_test(self, test: Expr) -> Expr:
-        """One that looks for infinities or NaN in a float's bits is settled where the float is finite."""
-        if not test.traits & CONTINUOUS or not (found := bit_roundings.outcome_if_finite(test, self._words.provenance)):
+        """A test of a float's bits for its sign, or for infinities and NaN, as a test of the float."""
+        if not test.traits & CONTINUOUS:
+            return test
+        if (signed := self._signed_by(test)) is not None:
+            return signed
+        if not (found := bit_roundings.outcome_if_finite(test, self._words.provenance)):
             return test
         return self._graph.select(self._reals.apply(Op.IS_FINITE, found[0]), self._graph.truth(found[1]), test)
+
+    def _signed_by(self, test: Expr) -> Expr | None:
+        """`bits < 0`, or a comparison of the sign bit alone with zero."""
+        word, zero = sorted(test.args, key=lambda arg: arg.is_constant) if test.op in (Op.LT, Op.EQ) else (test, test)
+        if not zero.equals(0) or (test.op is Op.LT and not (test.data and test.args[0] is word)):
+            return None
+        origins = self._words.provenance.of(word)
+        tested, *others = set(origins[-1:] if test.op is Op.LT else origins) - {0} or {0}
+        if others or isinstance(tested, int) or tested[0].op is not Node.BITS_OF or tested[1] != tested[0].width - 1:
+            return None
+        is_negative = self._reals.sign_bit(tested[0].args[0])
+        return is_negative if test.op is Op.LT else self._graph.negation(is_negative)
+
+    def _is_size(self, bits: Expr, dtype: DType) -> bool:
+        """Whether they are those of a function of an absolute value that keeps its sign bit clear."""
+        value = bits.args[0] if bits.op is Node.BITS_OF and bits.data == dtype else bits
+        return value.width == REAL and (value.args[0] if value.op in KEEPS_SIGN else value).op is Op.ABS
 
     def _upper_bits(self, word: Expr, dtype: DType) -> bit_roundings.UpperBits | None:
         """Those of a float that was computed, with some of its mantissa."""
@@ -126,6 +149,10 @@ class Bitcasts:
         if word.op is Op.OR:
             for first, second in (word.args, word.args[::-1]):
                 size = first if first.is_constant and first.data < sign else _masked(first, Op.AND, sign - 1)
+                size = first if self._is_size(first, dtype) else size
+                if size and second.op is Node.SELECT and any(arm.equals(0) for arm in arms(second)):
+                    joined = (self._words.apply(Op.OR, False, first, arm) for arm in arms(second))
+                    return (), [(self._graph.select(second.args[0], *joined), dtype)]
                 if size and (signed := _masked(second, Op.AND, sign)):
                     return (Op.COPYSIGN,), [(size, dtype), (signed, dtype)]
         return (), []

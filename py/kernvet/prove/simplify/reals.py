@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from kernvet.prove.analysis.ranges import KEEPS_SIGN
 from kernvet.prove.ir.expressions import PARTIAL, REAL, TRUTH, Expr, Node
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.values.exact import EXACT
@@ -114,6 +115,9 @@ class Reals:
             return self._graph.make(Node.QUANTIZE, REAL, (a,), (exponent_bits, mantissa_bits, direction))
         return self._graph.make(Node.ROUND, REAL, (a,), (exponent_bits, mantissa_bits))
 
+    def sign_bit(self, a: Expr) -> Expr:
+        return self._graph.make(Node.SIGN_BIT, TRUTH, (a,))
+
     def equal(self, a: Expr, b: Expr) -> Expr:
         if a is b:
             return self._graph.negation(self._is_nan(a))
@@ -192,8 +196,15 @@ class Reals:
         return graph.select(self.less(graph.zero, a), graph.one, rest)
 
     def _copysign(self, a: Expr, b: Expr) -> Expr:
+        if a.op in KEEPS_SIGN and a.args[0] is self.absolute(b):
+            return self.apply(Op(a.op), b)
         size = self.absolute(a)
-        return self._graph.select(self._graph.make(Node.SIGN_BIT, TRUTH, (b,)), self.negate(size), size)
+        return self._graph.select(self.sign_bit(b), self.negate(size), size)
+
+    def _angle(self, y: Expr, x: Expr) -> Expr:
+        if self._graph.ranges.of(x).positive and not x.traits & PARTIAL:
+            return self.apply(Op.ATAN, self.divide(y, x))
+        return self._graph.make(Op.ATAN2, REAL, (y, x))
 
     def _logistic(self, a: Expr) -> Expr:
         return self.divide(self._graph.one, self.add(self._graph.one, self.exp(self.negate(a))))
@@ -232,6 +243,7 @@ _DEFINITIONS: dict[Op, Callable[..., Expr]] = {
     Op.COPYSIGN: Reals._copysign,
     **dict.fromkeys((Op.MIN, Op.MIN_NUM), lambda reals, a, b: reals._extreme(Op.MIN, a, b)),
     **dict.fromkeys((Op.MAX, Op.MAX_NUM), lambda reals, a, b: reals._extreme(Op.MAX, a, b)),
+    Op.ATAN2: Reals._angle,
     Op.EQ: Reals.equal,
     Op.NE: Reals._unequal,
     Op.LT: Reals.less,
