@@ -4,10 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+import z3
 
 from kernvet.prove.batch import polynomials
 from kernvet.prove.batch.grouping import tape_for
+from kernvet.prove.ir.expressions import Node
 from kernvet.prove.ir.reading import Reader
+from kernvet.prove.smt.z3_quotients import Quotients
 from kernvet.spec.dtypes import F32, F64, S8
 from kernvet.support.deadlines import Deadline
 from kernvet.values import magic_sums
@@ -122,3 +125,120 @@ def test_a_whole_product_is_the_sum_that_it_stands_for(shapes):
     spelt._count, spelt.input_cells = len(tape.nodes), terms.input_cells
     pair = tuple(type(whole)(roots, F32) for roots in tape.roots)
     assert polynomials.compare(spelt, [pair], seed=1)[0].equal.all()
+
+
+def read_single(function):
+    terms = Terms()
+    value = function(Tensor(terms, terms.input("x", (), F32))).value
+    return Reader(terms.nodes, terms.input_names, Deadline()).read(int(value.cells), value.dtype)
+
+
+def test_every_rounding_by_bits_that_is_recognised_is_one():
+    ends = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)
+    x = (np.array([0, 1, 0x3F80, 0x3F81, 0x3FFF, 0xC0FE, 0xC0FF], np.uint32)[:, None] << 16 | ends).view(F32)
+    ways = set()
+    for bias, parity, dropped in itertools.product((0, 1, 0x7FFE, 0x7FFF, 0x8000, 0xFFFF), (15, 16, 17, 40), (15, 16)):
+
+        def idiom(x, bias=bias, parity=parity, dropped=dropped):
+            bits = x.view("u32")
+            return (bits + bias + (bits >> parity & 1) >> dropped << dropped).view("f32")
+
+        if (expr := read_single(idiom)).op in (Node.ROUND, Node.QUANTIZE):
+            ways.add(way := Rounding(expr.data[2]) if expr.op is Node.QUANTIZE else Rounding.NEAREST_EVEN)
+            np.testing.assert_array_equal(idiom(Tensor(EXACT, x)).value, EXACT.narrow(x, *expr.data[:2], Mode(way)))
+    assert ways == {Rounding.NEAREST_EVEN, Rounding.NEAREST_AWAY, Rounding.ZERO}
+
+
+def test_a_test_of_bits_is_settled_only_if_all_finite_floats_agree():
+    x = np.array([0, 1, 0x3F800000, 0x7F000000, 0x7F7FFFFF], np.uint32)
+    x, settled = np.concatenate([x, x | 1 << 31]).view(F32), 0
+    masks, numbers = (0x7F800000, 0x7FFFFFFF, 0x7F000000, -1), (0x7F7FFFFF, 0x7F800000, 0x7F800001, 0)
+    for mask, number, op, name in itertools.product(masks, numbers, (Op.LT, Op.LE, Op.EQ, Op.NE), ("u32", "s32")):
+
+        def idiom(x, mask=mask, number=number, op=op, name=name):
+            return (x.view("s32") & mask).view(name).apply(op, number)
+
+        if (expr := read_single(idiom)).is_constant:
+            settled += 1
+            assert (idiom(Tensor(EXACT, x)).value == bool(expr.data)).all()
+        elif (sign := expr.args[0] if expr.op is Op.NOT else expr).op is Node.SIGN_BIT:
+            np.testing.assert_array_equal(idiom(Tensor(EXACT, x)).value, np.signbit(x) == (sign is expr))
+    assert settled > 50
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_the_laws_of_division_hold_of_machine_words(is_signed):
+    a, b = z3.BitVecs("a b", 6)
+    truths = []
+    quotient, rest = Quotients(truths).divide(a, b, is_signed)
+    exact = (z3.If(b == 0, -1, a / b), z3.SRem(a, b)) if is_signed else (z3.UDiv(a, b), z3.URem(a, b))
+    word = a.sort()
+    first, second = z3.Var(0, word), z3.Var(1, word)
+    meanings = [(z3.Function("product 6", word, word, word), first * second)]
+    meanings += [(z3.Function("quotient False 6", word, word, word), z3.UDiv(first, second))]
+    meanings += [(z3.Function("remainder False 6", word, word, word), z3.URem(first, second))]
+    laws = z3.substitute(z3.And(truths), (quotient, exact[0]), (rest, exact[1]))
+    solver = z3.Solver()
+    solver.add(z3.Not(z3.substitute_funs(laws, *meanings)))
+    assert solver.check() == z3.unsat
+
+
+@pytest.mark.parametrize(("shift", "is_proved"), [(32, True), (33, False)])
+def test_a_division_in_32_bits_stands_for_one_in_64_only_where_both_fit(shift, is_proved):
+    def bypassed(a, b):
+        short = (a.to("u32") / b.to("u32")).to("s64")
+        return short.where(((a | b).view("u64") >> shift).eq(0), a / b)
+
+    assert attempt(bypassed, lambda a, b: a / b, (1,), "s64", ["b != 0"], seconds=8).proved == is_proved
+
+
+def test_a_byte_of_a_wide_integer_has_the_table_of_its_bits():
+    terms, words = Terms(), np.random.default_rng(0).integers(-(2**31), 2**31, 200).astype(np.int32)
+    x = Tensor(terms, terms.input("x", (), words.dtype))
+    idioms = [lambda x, n=n, mask=mask: (x >> n & mask | 64) < 70 for n in (0, 3, 6, 26, 29) for mask in (7, 60)]
+    cells = [int(idiom(x).value.cells) for idiom in idioms]
+    reader = Reader(terms.nodes, terms.input_names, Deadline())
+    for idiom, cell in zip(idioms, cells, strict=True):
+        table = reader.graph.tables.of(reader.read(cell, np.dtype(bool)))
+        column = reader.graph.tables.columns[table.column][words >> table.variable.data[1] & 255]
+        np.testing.assert_array_equal(column, idiom(Tensor(EXACT, words)).value)
+
+
+def residual(x):
+    return x - x.to("f16").to("f32")
+
+
+@pytest.mark.parametrize(
+    ("ours", "is_proved"),
+    [
+        (lambda x, y: y + y * residual(x), True),
+        (lambda x, y: y + 4096 * residual(x), False),
+        (lambda x, y: y + residual(x) / 0.001, False),
+        (lambda x, y: y + residual(x).abs().sqrt(), False),
+        (lambda x, y: y.where(residual(x) <= 0, x), False),
+    ],
+)
+def test_a_kernels_residual_is_read_as_zero_only_while_it_stays_small(ours, is_proved):
+    def in_f16(function):
+        return lambda x, y: function(x, y).to("f16")
+
+    assert attempt(in_f16(ours), in_f16(lambda x, y: y), seconds=6).proved == is_proved
+
+
+def test_a_residual_alone_is_not_zero():
+    assert not attempt(lambda x: residual(x).to("f16"), lambda x: (x * 0).to("f16"), seconds=4).proved
+
+
+@pytest.mark.parametrize(("literal", "is_proved"), [(0.044715, True), (0.04471502, False)])
+def test_a_double_stands_for_the_single_that_it_rounds_to(literal, is_proved):
+    found = attempt(lambda x: (x.to("f64") * literal).tanh().to("f32"), lambda x: (x * 0.044715).tanh(), seconds=4)
+    assert found.proved == is_proved
+
+
+@pytest.mark.parametrize("op", [Op.ATAN, Op.ASINH])
+def test_an_odd_function_may_take_its_sign_by_bits(op):
+    def signed_like(size, sign):
+        return (size.view("u32") | sign.view("u32") & 1 << 31).view("f32")
+
+    assert attempt(lambda x: signed_like(x.abs().apply(op), x), lambda x: x.apply(op)).proved
+    assert not attempt(lambda x: signed_like(x.abs().apply(op), -x), lambda x: x.apply(op), seconds=4).proved

@@ -104,7 +104,7 @@ class Exponentials(Ring[Exponential]):
         return Sum([Term(ONE, ZERO, ((self._function(Op.SQRT, [Term(radicand)], radicand), 1),))])
 
     def is_zero(self, form: Exponential) -> bool:
-        terms = self._expand(self._terms(form))
+        terms = self._cancelled(self._expand(self._terms(form)))
         while terms:
             below = [(at, -power) for term in terms for at, power in term.powers if self._is_sum(at)]
             if not below:
@@ -239,6 +239,25 @@ class Exponentials(Ring[Exponential]):
                 waiting.extend(self._times(rest, inner) for inner in self._factors[at].inside)
             terms = self._collect(waiting)
         return self._collect(done) if work else done
+
+    def _cancelled(self, terms: list[Term]) -> list[Term]:
+        """Terms that add up to a multiple of their denominator become one, as the weights of a softmax add up to 1."""
+        left, whole = {(term.exponent[0], term.powers): term for term in terms}, []
+        for term in terms:
+            for at in (at for at, power in term.powers if power < 0 and self._is_sum(at)):
+                inside, keys = self._factors[at].inside, []
+                scale = self._times(term, self._inverse(inside[0]))
+                for part in (self._times(scale, each) for each in inside):
+                    if (found := left.get(key := (part.exponent[0], part.powers))) is None or found.coefficient[
+                        0
+                    ] != part.coefficient[0]:
+                        break
+                    keys.append(key)
+                if len(set(keys)) == len(inside):
+                    whole.append(self._times(scale, Term(ONE, ZERO, ((at, 1),))))
+                    for key in keys:
+                        del left[key]
+        return self._collect([*left.values(), *whole]) if whole else terms
 
     def _is_sum(self, at: int) -> bool:
         return self._factors[at].op is Op.ADD

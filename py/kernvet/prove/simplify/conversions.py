@@ -73,4 +73,8 @@ class Conversions:
         while bits and bits[-1] == filler:
             bits.pop()
         kept = significant_bits if len(bits) > significant_bits else 0
-        return self._by_bits.setdefault((*bits, filler, kept), graph.make(Node.TO_REAL, REAL, (word,), (signed, kept)))
+        real = self._by_bits.setdefault((*bits, filler, kept), graph.make(Node.TO_REAL, REAL, (word,), (signed, kept)))
+        # As for a count that is clamped before it divides. Rounding cannot take an integer past 1.
+        if self._words.intervals.read_as(word, signed)[0] > 0:
+            graph.ranges.declare(real, graph.ranges.of(real)._replace(low=1.0))
+        return real

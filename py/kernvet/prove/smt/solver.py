@@ -98,7 +98,7 @@ class Solver:
 
         Subterms that the two `sides` share are cut off. With `apart`, models in which they differ widely come first.
         """
-        reason = ""
+        reason, models = "", []
         for cut in self._cuts(sides, form):
             writer = _Writer(self._reader, form, cut)
             truths = [writer.write(condition)]
@@ -107,17 +107,22 @@ class Solver:
                 truths += map(writer.write, self._facts.about(variable))
             if len(writer.steps) > _MOST_STEPS:
                 return "the expressions are too large for the solver"
-            answer = self._ask(Query(tuple(writer.steps), tuple(truths), distant))
+            query = Query(tuple(writer.steps), tuple(truths), distant)
+            is_new, answer = query not in self._answers, self._ask(query)
             if answer.impossible:
                 return None
             reason = "the solver's counterexample does not replay" if answer.models else "the solver gave up"
-            for model in answer.models:
-                if model and replay({writer.inputs[at].data: value for at, value in model.items()}):
+            models += (
+                {writer.inputs[at].data: value for at, value in model.items()} for model in answer.models if model
+            )
+            # Models that did not replay for an earlier cell wait, since a finer cut may well be impossible again.
+            while is_new and models:
+                if replay(models.pop(0)):
                     return "a counterexample was found"
-        return reason
+        return "a counterexample was found" if any(map(replay, models)) else reason
 
     def _cuts(self, sides: Sequence[Expr], form: NormalForm[Any]) -> Iterator[set[_Key]]:
-        """All that is shared; then only its smooth parts, which leaves z3 the branches; then nothing."""
+        """All that is shared; its smooth parts, which leaves z3 the branches; those it has no theory of; nothing."""
         if sides:
             first, second = ({(expr.width, form.key(expr)): expr for expr in walk([side])} for side in sides)
             leaves = {(expr.width, form.key(expr)) for expr in walk(sides) if all(arg.is_constant for arg in expr.args)}
@@ -127,6 +132,8 @@ class Solver:
                 yield shared
             if smooth:
                 yield smooth
+            if (opaque := {key for key in smooth if first[key].op in _OPAQUE}) and opaque != smooth:
+                yield opaque
         yield set()
 
     def _ask(self, query: Query) -> Answer:
