@@ -64,7 +64,7 @@ class Feasibility:
         try:
             for node, guard in zip(words.cells.tolist(), guards.tolist(), strict=True):
                 word, self._indices_left = reader.read(node, words.dtype), self._indices_left - 1
-                pairs.append(pair := (word, *self._conditions(np.array([guard]))))
+                pairs.append(pair := (word, self._conditions(np.array([guard]))[0]))
                 if pair not in found and (values := self._values(*pair)) is not None:
                     found[pair] = values.astype(words.dtype)
                 if pair not in found:

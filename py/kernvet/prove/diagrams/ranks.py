@@ -158,11 +158,14 @@ class Ranks(Evaluation):
         if expr.op in _COMPARISONS:
             return self.builder.apply(partial(self._compare, expr.op), *operands, self._ties)
         if expr.op in (Op.MIN, Op.MAX):
-            pick = np.minimum if (expr.op is Op.MAX) == self._order.largest_first else np.maximum
-            return self.builder.apply(lambda a, b: np.where(self._are_ordered(a, b), pick(a, b), UNKNOWN), *operands)
+            return self.builder.apply(partial(self._pick, (expr.op is Op.MAX) == self._order.largest_first), *operands)
         if expr.op in (Op.IS_NAN, Op.IS_FINITE):
-            return self.builder.apply(lambda a: np.where(a == UNKNOWN, a, expr.op is Op.IS_FINITE), *operands)
+            outcome = int(expr.op is Op.IS_FINITE)
+            return self.builder.apply(lambda a: np.asarray(np.where(a == UNKNOWN, a, outcome)), *operands)
         return constant(UNKNOWN)
+
+    def _pick(self, takes_better: bool, a: Array, b: Array) -> Array:
+        return np.where(self._are_ordered(a, b), np.minimum(a, b) if takes_better else np.maximum(a, b), UNKNOWN)
 
     def _are_ordered(self, a: Array, b: Array) -> Array:
         return np.asarray((np.minimum(a, b) != UNKNOWN) & ((np.minimum(a, b) <= self._rest) | (a == b)))

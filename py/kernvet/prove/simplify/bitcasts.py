@@ -133,8 +133,8 @@ class Bitcasts:
         if word.op is Node.SELECT:
             return (), [(arm, dtype) for arm in arms(word)]
         if (upper := self._upper_bits(word, dtype)) and upper.source.op is Node.SELECT:
-            mask = self._graph.word(-1 << upper.dropped, upper.source.width)
-            masked = (self._words.apply(Op.AND, False, arm, mask) for arm in arms(upper.source))
+            kept = self._graph.word(-1 << upper.dropped, upper.source.width)
+            masked = (self._words.apply(Op.AND, False, arm, kept) for arm in arms(upper.source))
             return (), [(self._graph.select(upper.source.args[0], *masked), F32)]
         if dtype == F32 and word.op is Node.JOIN and word.args[0].equals(0):
             return (), [(word.args[1], BF16)]

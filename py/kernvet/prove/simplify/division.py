@@ -55,8 +55,9 @@ def quotient_under(a: Expr, product: Expr) -> Expr | None:
     return None
 
 
-def is_bypass(test: Expr, short: Expr, full: Expr, provenance: BitProvenance) -> bool:
-    """Whether these make `(a | b) >> 32 == 0 ? u32(a) / u32(b) : a / b`, or the same for a remainder."""
+def is_bypass(select: Expr, provenance: BitProvenance) -> bool:
+    """Whether it is `(a | b) >> 32 == 0 ? u32(a) / u32(b) : a / b`, or the same for a remainder."""
+    test, short, full = select.args
     if full.op not in (Op.DIV, Op.REM) or full.width != 64 or test.op is not Op.EQ or short.op is not Node.JOIN:
         return False
     (low, high), (tested, zero) = short.args, sorted(test.args, key=lambda arg: arg.is_constant)

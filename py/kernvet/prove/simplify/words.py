@@ -58,7 +58,7 @@ class Words:
 
     def without_bypass(self, select: Expr) -> Expr:
         """Compilers divide in 32 bits where both operands fit, which differs only for a divisor of zero."""
-        if not division.is_bypass(*select.args, self.provenance):
+        if not division.is_bypass(select, self.provenance):
             return select
         divisor = select.args[2].args[1]
         return self._graph.select(self.apply(Op.EQ, False, divisor, self._graph.word(0, 64)), select, select.args[2])

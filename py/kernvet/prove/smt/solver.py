@@ -98,7 +98,8 @@ class Solver:
 
         Subterms that the two `sides` share are cut off. With `apart`, models in which they differ widely come first.
         """
-        reason, models = "", []
+        reason = ""
+        models: list[Assignment] = []
         for cut in self._cuts(sides, form):
             writer = _Writer(self._reader, form, cut)
             truths = [writer.write(condition)]

@@ -144,9 +144,9 @@ def tells_guards_apart(target: Target, access: Access) -> bool:
 
 def check_guarded_write(target: Target, access: Access, value: Value, held: Value) -> None:
     """Lanes may store to one element, as a scatter's do, if no input makes two of them do it with different values."""
-    machine, stores, guard = target.lanes.machine, target.region.guarded, target.lanes.guard
+    machine, stores = target.lanes.machine, target.region.guarded
     domain, offsets = machine.domain, target.elements.ravel() * access.size
-    check, guard = _Check(target, access, 2), np.ones(1, bool) if guard is None else guard
+    check, guard = _Check(target, access, 2), target.lanes.guard or np.ones(1, bool)
     # The shadow forgets a store once another follows it, even under a guard.
     for which, earlier in target.region.weak_writes(offsets, access.size):
         is_new = ~stores.are_among(earlier)

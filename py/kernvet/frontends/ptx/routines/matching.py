@@ -27,6 +27,8 @@ _MOST_ARGUMENTS_TRIED = 16
 _LONGEST_TAIL = 4
 _MOST_PARTNERS_TRIED = 8
 _LEAST_OVERFLOWING_EXPONENT = 1.25
+# These call logarithms, whose tests for arguments out of range LLVM leaves in.
+_ONE_WAY_TESTS = {Op.ASINH: 2, Op.ATANH: 2, Op.ACOSH: 4}
 
 
 class Shape(NamedTuple):
@@ -154,13 +156,23 @@ def _calls_in(
     candidates = [value for value in made if value.step.fork or len(value.step.outputs) == 1] + list(products)
     candidates.sort(key=lambda value: (value.step.serial, value not in products))
     calls: list[Call] = []
-    for position, shape in _likely(probe(arguments, candidates), signature, len(arguments)):
+    likely = _likely(probe(arguments, candidates), signature, len(arguments))
+    # cosh is right even before its last step, a select that gives infinity where it has overflowed anyway.
+    if signature.op is Op.COSH and len(likely) > 1 and _is_select(candidates[likely[1][0]]):
+        likely = [likely[1], likely[0], *likely[2:]]
+    for position, shape in likely:
         call = Call(signature, shape, arguments, candidates[position], products.get(candidates[position]))
         if not {each.fused or each.result.step for each in calls}.isdisjoint([call.fused, *call.steps]):
+            continue
+        if any(call.result.step in each.steps for each in calls if signature.op is Op.COSH):
             continue
         if _holds(probe(arguments, [call.result], watches_tests=True), signature, shape, len(arguments)):
             calls.append(_with_select(dataflow, call, closure) if signature.op in samples.LOGARITHMS else call)
     return calls
+
+
+def _is_select(value: Value) -> bool:
+    return value.step.instruction is not None and value.step.instruction.opcode == "selp"
 
 
 def _as_floats(bits: Array, dtype: DType) -> Array:
@@ -200,7 +212,8 @@ def _holds(code: Probe, signature: RoutineSignature, shape: Shape, arity: int) -
     arguments = samples.many(signature, arity)
     run = code.run(arguments)
     # The test for overflow cannot go both ways under a small exponent.
-    if run is None or run[1] > (shape.exponent is not None and abs(shape.exponent) < _LEAST_OVERFLOWING_EXPONENT):
+    is_small = shape.exponent is not None and abs(shape.exponent) < _LEAST_OVERFLOWING_EXPONENT
+    if run is None or run[1] > is_small + _ONE_WAY_TESTS.get(signature.op, 0):
         return False
     return _agrees(_as_floats(run[0][0], signature.dtype), arguments, signature.op, shape)
 
