@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -46,22 +47,21 @@ def plain_floor_divide(a, b):
 
 
 @triton.jit
-def _floor_of_quotient(quotient, rest, a, b, n, BLOCK: tl.constexpr):
+def _from_libdevice(y, x, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
-    x, y = tl.load(a + i, i < n), tl.load(b + i, i < n, other=1)
-    r = x % y
-    is_short = (r != 0) & ((r < 0) != (y < 0))
-    q = tl.div_rn(x - r, y)
-    q = tl.where(is_short, q - 1, q)
-    whole = tl.floor(q)
-    tl.store(quotient + i, tl.where(q - whole > 0.5, whole + 1, whole), i < n)
-    tl.store(rest + i, tl.where(is_short, r + y, r), i < n)
+    tl.store(y + i, libdevice.atan(tl.load(x + i)))
+    tl.store(y + BLOCK + i, libdevice.asinh(tl.load(x + BLOCK + i)))
+    tl.store(y + 2 * BLOCK + i, libdevice.cosh(tl.load(x + 2 * BLOCK + i)))
 
 
-def float_floor_divide(a, b):
-    quotient, rest = torch.empty_like(a), torch.empty_like(a)
-    _floor_of_quotient[(1,)](quotient, rest, a, b, a.numel(), 32)
-    return quotient, rest
+def from_libdevice(x):
+    y = torch.empty_like(x)
+    _from_libdevice[(1,)](y, x, x.shape[1], num_warps=1)
+    return y
+
+
+def plain_from_libdevice(x):
+    return torch.stack([x[0].atan(), x[1].asinh(), x[2].cosh()])
 
 
 @triton.jit

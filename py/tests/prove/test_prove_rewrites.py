@@ -242,3 +242,11 @@ def test_an_odd_function_may_take_its_sign_by_bits(op):
 
     assert attempt(lambda x: signed_like(x.abs().apply(op), x), lambda x: x.apply(op)).proved
     assert not attempt(lambda x: signed_like(x.abs().apply(op), -x), lambda x: x.apply(op), seconds=4).proved
+
+
+@pytest.mark.parametrize(("count", "is_proved"), [(4, True), (3, False)])
+def test_the_weights_of_a_softmax_add_up_to_one_only_if_all_are_there(count, is_proved):
+    def weighted(x, y):
+        return (x.exp() / x.exp().fold() * y[:1].exp())[:count].fold()
+
+    assert attempt(weighted, lambda x, y: y[:1].exp(), (4,), seconds=4).proved == is_proved

@@ -25,6 +25,7 @@ RIGHT = {
         "y: out bf16[3, 64]; packed: in u8[3, 32]; absmax: in f32[3]; table: in f32[16]",
     ),
     "quantise": ("plain_quantise", "codes: out u8[2, 32]; x: in f32[2, 32]; table: in f32[16]"),
+    "from_libdevice": ("plain_from_libdevice", "y: out f32[3, 32]; x: in f32[3, 32]"),
     "top_k": ("plain_top_k", TOP, "x > -1e30"),
     "top_k_last_tie_first": ("plain_top_k", TOP, "x > -1e30"),
     "route": ("plain_route", TOP),

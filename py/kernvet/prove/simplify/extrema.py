@@ -57,37 +57,42 @@ class Extrema:
         return plain
 
     def first_of_the_best(self, lowest: Expr) -> Expr | None:
-        """`min(values == best ? indices : n)` as a winner, and the like with `max` for the last."""
-        parts = walk([lowest], lambda part: part.args if (part.op, part.data) == (lowest.op, lowest.data) else ())
-        leaves = [part for part in parts if (part.op, part.data) != (lowest.op, lowest.data)]
-        marks = [leaf for leaf in leaves if not leaf.is_constant]
-        if not all(mark.op is Node.SELECT and all(arm.is_constant for arm in mark.args[1:]) for mark in marks):
+        """`min(values == best ? indices : default)` as a winner, and the like with `max` for the last."""
+        graph, kind = self._graph, (lowest.op, lowest.data)
+        parts = walk([lowest], lambda part: part.args if (part.op, part.data) == kind else ())
+        marks = [part for part in parts if (part.op, part.data) != kind]
+        some = next((mark for mark in marks if mark.op is Node.SELECT and mark.args[0].op is Op.EQ), None)
+        if some is None or lowest.traits & PARTIAL:
             return None
-        tie = next((mark.args[0] for mark in marks if mark.args[0].op is Op.EQ), None)
-        best = max(tie.args, key=lambda arg: arg.serial) if tie else lowest
-        if tie is None or best.width != REAL or best.op not in (Op.MIN, Op.MAX) or lowest.traits & PARTIAL:
+        best, default = max(some.args[0].args, key=lambda arg: arg.serial), some.args[2]
+        if best.width != REAL or best.op not in (Op.MIN, Op.MAX):
             return None
-        default = next(mark.args[2] for mark in marks if mark.args[0] is tie)
-        by_test, indices = {mark.args[0]: mark for mark in marks}, {}
-        for value in flatten(best, best.op):
+        if (indices := self._marked_indices(set(marks) - {default}, best, default)) is None:
+            return None
+        numbers = {value: signed_value(index.data, index.width) for value, index in indices.items()}
+        least, most, fallback = min(numbers.values()), max(numbers.values()), signed_value(default.data, default.width)
+        if (fallback < most if lowest.op is Op.MIN else fallback > least) or (
+            not lowest.data and min(least, fallback) < 0
+        ):
+            return None
+        candidates = (graph.make(Node.CANDIDATE, lowest.width, (value,), number) for value, number in numbers.items())
+        rule = _Rule(Op(best.op), None, lowest.op is Op.MIN)
+        return graph.make(Node.WINNER, lowest.width, (lowest, *candidates), rule)
+
+    def _marked_indices(self, marks: set[Expr], best: Expr, default: Expr) -> dict[Expr, Expr] | None:
+        """The index of each value, if the marks are just theirs. One may have the default, which needs no mark."""
+        values = flatten(best, best.op)
+        if not 0 <= len(values) - len(marks) <= 1 or not all(mark.op is Node.SELECT for mark in marks):
+            return None
+        by_test, left, indices = {mark.args[0]: mark for mark in marks}, set(marks), {}
+        for value in values:
             test = self._reals.equal(value, best)
-            mark = by_test.pop(test.args[0] if test.op is Op.NOT else test, None)
+            mark = by_test.get(test.args[0] if test.op is Op.NOT else test)
             indices[value] = mark.args[1 + (test.op is Op.NOT)] if mark else default
             if mark and mark is not self._graph.select(test, indices[value], default):
                 return None
-        numbers = [signed_value(index.data, index.width) for index in (default, *indices.values())]
-        is_last = numbers[0] == (max if lowest.op is Op.MIN else min)(numbers) and (lowest.data or min(numbers) >= 0)
-        others = set(leaves) - {*marks, default}
-        is_whole = len(marks) + 1 >= len(indices) and len({mark.args[0] for mark in marks}) == len(marks)
-        if by_test or others or not (is_last and is_whole):
-            return None
-        candidates = [
-            self._graph.make(Node.CANDIDATE, lowest.width, (value,), number)
-            for value, number in zip(indices, numbers[1:], strict=True)
-        ]
-        return self._graph.make(
-            Node.WINNER, lowest.width, (lowest, *candidates), _Rule(Op(best.op), None, lowest.op is Op.MIN)
-        )
+            left.discard(mark or default)
+        return None if left or not all(index.is_constant for index in (default, *indices.values())) else indices
 
     def _with_tie_break(self, condition: Expr, if_true: Expr, if_false: Expr) -> Expr | None:
         """Compilers turn `a < b || (a == b && i < j) ? i : j` into `a < b ? i : a == b ? min(i, j) : j`."""
