@@ -21,7 +21,7 @@ def is_warp_wide(instruction: Instruction) -> bool:
     """Whether it waits for other lanes of the warp."""
     if instruction.opcode == "bar":
         return "warp" in instruction.modifiers
-    return instruction.opcode in _WARP_WIDE | {"wgmma"} and "sync" in instruction.modifiers
+    return instruction.opcode in _WARP_WIDE | {"wgmma", "tcgen05"} and "sync" in instruction.modifiers
 
 
 def is_strong(instruction: Instruction) -> bool:
@@ -42,6 +42,8 @@ def _has_result(instruction: Instruction) -> bool:
         return False
     if instruction.opcode in ("bar", "barrier"):
         return "red" in instruction.modifiers
+    if instruction.opcode == "tcgen05":
+        return "ld" in instruction.modifiers
     if instruction.opcode == "call":
         return isinstance(instruction.operands[0], Group)
     return instruction.opcode not in _NO_RESULT

@@ -6,7 +6,9 @@ from functools import cached_property
 from kernvet.ptx.cfg.flow import Block, Flow, Loop, is_barrier, registers_read, registers_written
 from kernvet.ptx.parse.syntax import Address, Immediate, Instruction, Register, Symbol
 
-_WITH_EFFECTS = frozenset({"st", "ld", "atom", "red", "cp", "call", "mbarrier", "wgmma", "stmatrix", "wmma", "sust"})
+_WITH_EFFECTS = frozenset(
+    {"st", "ld", "atom", "red", "cp", "call", "mbarrier", "wgmma", "tcgen05", "stmatrix", "wmma", "sust"}
+)
 _CARRIERS = frozenset({"mov", "cvt", "add", "sub", "shfl"})
 _UPDATES = {
     "add": "add",

@@ -248,6 +248,19 @@ def arrive_after_copies(decoder: Decoder) -> Step:
     return arrive
 
 
+def arrive_after_products(decoder: Decoder) -> Step:
+    """`tcgen05.commit`, which arrives once all the thread's products so far are done."""
+    decoder.require("mbarrier::arrive::one")
+    operation = _Operation(decoder, decoder.operands(1, 2)[0])
+
+    def arrive(lanes: Lanes) -> None:
+        for meeting in operation.meetings(lanes):
+            operation.attach(lanes, meeting, order.PRODUCTS, 0)
+            operation.arrive(lanes, meeting, np.ones(len(meeting.positions), S64))
+
+    return arrive
+
+
 def deliver_bytes(decoder: Decoder, pointer: Operand) -> Callable[[Lanes, Array, int], None]:
     """What a bulk copy does to its mbarrier, given each lane's number of bytes and the time at which it began."""
     operation = _Operation(decoder, pointer, is_relaxed=True)

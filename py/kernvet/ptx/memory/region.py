@@ -42,6 +42,8 @@ class Region:
     is_presumed_read_only = False
     # Where there is no buffer, the unit in which findings count. At 0 it is the access's own.
     element_bytes = 0
+    # The length of a row, if findings are to count in rows.
+    columns = 0
     undo: UndoLog | None = None
 
     def __init__(
@@ -216,7 +218,8 @@ class Region:
         buffer = self.buffer
         if buffer is None:
             cell = offset // (self.element_bytes or size)
-            return f"{self.title}[{cell}]", (cell,)
+            place = divmod(cell, self.columns) if self.columns else (cell,)
+            return f"{self.title}[{', '.join(map(str, place))}]", place
         flat = offset // buffer.dtype.itemsize - buffer.offset
         index = [0] * len(buffer.shape)
         rest = flat

@@ -12,6 +12,8 @@ from kernvet.spec.dtypes import U64, Array
 from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.domain import Domain
 
+# Blackwell's tensor memory: the name of its space, and its shape in cells of four bytes.
+TENSOR, TENSOR_LANES, TENSOR_COLUMNS = "tensor", 128, 512
 _MAX_VARIABLE_BYTES = 1 << 32
 _MAX_LOCAL_BYTES = 512 << 10
 # Functions have addresses so that they can be called through pointers. Nothing is stored there.
@@ -64,6 +66,16 @@ class Variables:
             self._shared[name] = self._addresses.place(Region(self._domain, name, space, size, owner, copies))
             self._shared[name].table.is_initialized = True
         return self._shared[name]
+
+    @property
+    def tensor_memory(self) -> Region:
+        if TENSOR not in self._shared:
+            region = Region(
+                self._domain, "memory", TENSOR, 4 * TENSOR_LANES * TENSOR_COLUMNS, Owner.BLOCK, self._blocks
+            )
+            region.element_bytes, region.columns = 4, TENSOR_COLUMNS
+            self._shared[TENSOR] = self._addresses.place(region)
+        return self._shared[TENSOR]
 
     def region(self, variable: Variable) -> Region:
         """For any variable that is not private to a thread."""

@@ -72,7 +72,8 @@ class Machine:
         self.has_products = "wgmma" in module.inventory(entry).opcodes
         self.ordering = Ordering(case.grid, self.features.observes)
         self.late_writes = LateWrites(self.ordering, foreseen)
-        self.addresses = AddressSpace(self.has_products, self.late_writes.foreseen_bases)
+        has_descriptors = self.has_products or "tcgen05" in module.inventory(entry).opcodes
+        self.addresses = AddressSpace(has_descriptors, self.late_writes.foreseen_bases)
         self.variables = Variables(module, entry, case.shared_bytes, self.domain, self.addresses)
         self.judges_order = diagnose and self.domain.judges_order
         self.fences = Fences(self.ordering, self.features, self.judges_order)
@@ -105,6 +106,8 @@ class Machine:
         for region in self.variables.start(batch.blocks):
             self.flags.forget(region)
         self._batch_state.clear()
+        # What families of instructions must check at the end of the batch.
+        self.final_checks: dict[object, Callable[[], None]] = {}
         # By thread, the time of its latest bulk copy from shared memory.
         self.bulk_stores: dict[int, int] = {}
         # By warp, a bit set of the lanes that have yet to exit.
@@ -123,6 +126,8 @@ class Machine:
 
     def finish(self) -> None:
         """The batch's shared memory goes to other blocks."""
+        for check in self.final_checks.values():
+            check()
         for thread, time in self.bulk_stores.items():
             record = time << TIME_SHIFT | thread
             if not self.ordering.precede(np.array(record), np.array(thread), were_writes=False):

@@ -29,7 +29,9 @@ OF_WARP = 16
 # The queues of asynchronous operations. All but the first are in the async proxy.
 COPIES, BULK_COPIES, PRODUCTS, SIGNALLED = 32, 64, 128, 256
 ASYNC_PROXY = BULK_COPIES | PRODUCTS | SIGNALLED
-ASYNCHRONOUS = COPIES | ASYNC_PROXY
+# Those of tensor memory, which a whole warp waits for.
+TENSOR_LOADS, TENSOR_STORES = 8192, 16384
+ASYNCHRONOUS = COPIES | ASYNC_PROXY | TENSOR_LOADS | TENSOR_STORES
 # It goes through the read-only cache.
 NON_COHERENT = 512
 # It is both a read and a write.
@@ -38,13 +40,15 @@ READ_MODIFY_WRITE = 1024
 CONDITIONAL = 2048
 # Added when asking about an access.
 IN_GLOBAL = 4096
+# The tensor core makes it, and keeps such accesses in the order of their issue.
+PIPELINED = 32768
 
 # An event has five words. It is a commit, or completes the operations that were issued from one time to another.
 _EARLIER, _WHAT, _TIME, _FIRST, _LAST = range(5)
 EVENT_WORDS = 5
 # `_WHAT` is a queue with these bits, and for a completion by an mbarrier that one's number above them.
 COMMIT, READS_ONLY, BY_MBARRIER = 1, 2, 4
-MBARRIER_SHIFT = 12
+MBARRIER_SHIFT = 16
 
 
 @struct
@@ -120,6 +124,8 @@ def _is_known(order: Order, other: int, time: int, level: int, thread: int, kind
 def _is_complete(order: Order, record: int, was_write: bool, thread: int, kind: int) -> bool:
     issuer, issued, events = record & THREAD_MASK, record >> TIME_SHIFT, order.events
     queue, event = order.kinds[issued] & ASYNCHRONOUS, order.last_events[issuer] * EVENT_WORDS
+    # As in CUTLASS, one thread may signal for its warpgroup that a product is done.
+    level = WARPGROUP_LEVEL if queue == PRODUCTS else WARP_LEVEL if queue & (TENSOR_LOADS | TENSOR_STORES) else 0
     while events[event + _TIME] > issued:
         what, time = events[event + _WHAT], events[event + _TIME]
         if what & queue and events[event + _FIRST] <= issued <= events[event + _LAST]:
@@ -130,8 +136,7 @@ def _is_complete(order: Order, record: int, was_write: bool, thread: int, kind: 
                     return True
             elif was_write and what & READS_ONLY:
                 pass
-            # As in CUTLASS, one thread may signal for its warpgroup that a product is done.
-            elif _is_known(order, issuer, time, WARPGROUP_LEVEL if queue == PRODUCTS else 0, thread, kind):
+            elif _is_known(order, issuer, time, level, thread, kind):
                 return True
         event = events[event + _EARLIER] * EVENT_WORDS
     return False
@@ -142,6 +147,8 @@ def precedes(order: Order, record: int, was_write: bool, thread: int, kind: int)
     """Whether the recorded access happens before one of this kind that `thread` makes now."""
     other, time = record & THREAD_MASK, record >> TIME_SHIFT
     earlier = order.kinds[time]
+    if earlier & kind & PIPELINED and _is_known(order, other, time, 0, thread, kind):
+        return True
     if earlier & ASYNCHRONOUS:
         return _is_complete(order, record, was_write, thread, kind)
     level = WARP_LEVEL if earlier & OF_WARP else 0

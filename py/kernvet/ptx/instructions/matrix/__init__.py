@@ -1,3 +1,3 @@
 """Tensor cores: one product, and maps of which lane holds which element."""
 
-from kernvet.ptx.instructions.matrix import mma, moves, wgmma, wmma  # noqa: F401 (importing a family registers it)
+from kernvet.ptx.instructions.matrix import mma, moves, tcgen05, wgmma, wmma  # noqa: F401 (importing a family registers it)

@@ -1,12 +1,21 @@
-"""Where a `wgmma` matrix descriptor puts each element in shared memory."""
+"""Where a matrix descriptor of `wgmma` or `tcgen05.mma` puts each element in shared memory."""
+
+from collections.abc import Callable
+
+import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, constant
-from kernvet.spec.dtypes import S32
+from kernvet.ptx.instructions.runs import load_runs, transpose
+from kernvet.ptx.memory.targets import Access
+from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.order import PRODUCTS
+from kernvet.spec.dtypes import S32, S64, Array, DType
 from kernvet.values.domain import Value
 from kernvet.values.ops import Op
 
 # Swizzling moves chunks of this many bytes, and descriptors count in them.
 CHUNK = 16
+K_BYTES = 32
 
 
 class Descriptor:
@@ -42,3 +51,27 @@ class Descriptor:
             plain = apply(Op.ADD, plain, term)
         swizzle = apply(Op.AND, apply(Op.SUB, apply(Op.SHIFT_RIGHT, plain, 3), self._first_row), self._in_row)
         return apply(Op.MUL, apply(Op.XOR, plain, swizzle), CHUNK)
+
+
+def shared_factor(
+    decoder: Decoder,
+    owners: Callable[[int], Lanes],
+    bits: Array,
+    first: Array | int,
+    extent: int,
+    dtype: DType,
+    is_left: bool,
+    is_k_major: bool,
+) -> Value:
+    """For each descriptor, `extent` rows of A or columns of B. `owners` gives lanes for so many reads of each."""
+    count, k = CHUNK // dtype.itemsize, K_BYTES // dtype.itemsize
+    if is_k_major:
+        rows, chunks = first + np.arange(extent)[:, None], np.arange(k // count)
+    else:
+        rows, chunks = np.arange(k)[:, None], (first + np.arange(0, extent, count)) // count
+    descriptor = Descriptor(decoder, bits[:, None, None], is_k_major)
+    addresses = np.asarray(descriptor.addresses(rows.astype(S32), chunks.astype(S32)), S64)
+    access = Access(decoder.instruction, "shared", dtype.itemsize, count, PRODUCTS)
+    runs = load_runs(decoder, owners(addresses[0].size), access, addresses.ravel())
+    matrices = runs.reshape((*addresses.shape[:2], -1)).view(dtype)
+    return matrices if is_k_major == is_left else transpose(decoder.domain, matrices)

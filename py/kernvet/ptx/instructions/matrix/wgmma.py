@@ -1,11 +1,13 @@
 """`wgmma`. Each warp of a warpgroup takes 16 rows of A and all of B, and is reading them until it waits."""
 
+from functools import partial
+
 import numpy as np
 
 from kernvet.ptx.instructions.copies import commit, wait
 from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes
 from kernvet.ptx.instructions.matrix import layouts
-from kernvet.ptx.instructions.matrix.descriptors import CHUNK, Descriptor
+from kernvet.ptx.instructions.matrix.descriptors import K_BYTES, Descriptor, shared_factor
 from kernvet.ptx.instructions.matrix.fragments import (
     Result,
     Source,
@@ -16,9 +18,7 @@ from kernvet.ptx.instructions.matrix.fragments import (
 from kernvet.ptx.instructions.matrix.mma import multiplied
 from kernvet.ptx.instructions.matrix.moves import loaded_tiles
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product, bits_of, take_shape, values_per_element
-from kernvet.ptx.instructions.runs import load_runs, transpose
 from kernvet.ptx.loop.traces import NotLowered, Trace
-from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Group, Instruction, Name, Operand
 from kernvet.ptx.simt.grid import WARP, Batch
 from kernvet.ptx.simt.lanes import Lanes
@@ -31,7 +31,6 @@ from kernvet.values.ops import Op
 
 _WARPS = 4
 _ROWS = 16
-_K_BYTES = 32
 
 
 class _Products:
@@ -78,21 +77,10 @@ class _SharedFactor:
         self._dtype, self._extent, self._is_left, self._is_k_major = dtype, extent, is_left, is_k_major
 
     def __call__(self, lanes: Lanes) -> Value:
-        decoder, size, is_k_major = self._decoder, self._dtype.itemsize, self._is_k_major
-        bits = by_warp(decoder, lanes, self._read(lanes), "a descriptor")[:, None, None]
+        bits = by_warp(self._decoder, lanes, self._read(lanes), "a descriptor")
         warps = lanes.warps[::WARP, None, None] % lanes.machine.batch.warps_per_block
-        first, count, k = warps % _WARPS * self._extent * self._is_left, CHUNK // size, _K_BYTES // size
-        if is_k_major:
-            rows, chunks = first + np.arange(self._extent)[:, None], np.arange(k // count)
-        else:
-            rows, chunks = np.arange(k)[:, None], (first + np.arange(0, self._extent, count)) // count
-        addresses = np.asarray(
-            Descriptor(decoder, bits, is_k_major).addresses(rows.astype(S32), chunks.astype(S32)), S64
-        )
-        access = Access(decoder.instruction, "shared", size, count, PRODUCTS)
-        runs = load_runs(decoder, share_out(lanes, addresses[0].size), access, addresses.ravel())
-        matrices = runs.reshape((*addresses.shape[:2], -1)).view(self._dtype)
-        return matrices if is_k_major == self._is_left else transpose(decoder.domain, matrices)
+        first, form = warps % _WARPS * self._extent * self._is_left, (self._dtype, self._is_left, self._is_k_major)
+        return shared_factor(self._decoder, partial(share_out, lanes), bits, first, self._extent, *form)
 
     def words(self, trace: Trace, registers: Lanes) -> list[Value]:
         """As `ldmatrix` would load it for `mma`: 16 along M or N at a time, in four tiles."""
@@ -122,7 +110,7 @@ class _Multiply(Lowered):
             raise decoder.unsupported()
         shape, (d, a, b) = take_shape(decoder), [decoder.require(*ELEMENTS) for _ in "dab"]
         self._decoder, self._product, bits = decoder, Product(decoder, d, a, b, d), bits_of(a)
-        is_shaped = shape.m == _WARPS * _ROWS and shape.n in range(8, 257, 8) and shape.k * bits == 8 * _K_BYTES
+        is_shaped = shape.m == _WARPS * _ROWS and shape.n in range(8, 257, 8) and shape.k * bits == 8 * K_BYTES
         if not is_shaped or bits == 64 or values_per_element(a) > 1:
             raise decoder.unsupported()
         in_registers = isinstance(decoder.operands(4, 6, 7, 8)[1], Group)

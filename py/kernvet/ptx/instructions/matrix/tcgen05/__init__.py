@@ -1,0 +1,32 @@
+"""`tcgen05`: Blackwell's tensor memory, and the products that one block makes in it."""
+
+from kernvet.ptx.instructions import mbarriers
+from kernvet.ptx.instructions.copies import GroupEvents
+from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, do_nothing
+from kernvet.ptx.instructions.matrix.tcgen05 import allocation, moves, products
+from kernvet.ptx.sync import order
+
+_WAITS = {"wait::ld": order.TENSOR_LOADS, "wait::st": order.TENSOR_STORES}
+
+
+@decodes("tcgen05")
+def _tcgen05(decoder: Decoder) -> Step:
+    if decoder.take("cta_group::2"):
+        raise decoder.unsupported("a pair of blocks")
+    decoder.drop(lambda modifier: modifier in ("cta_group::1", "sync", "aligned"))
+    # Triton leaves these out, and they only keep ptxas from moving code.
+    if decoder.take("fence::before_thread_sync", "fence::after_thread_sync"):
+        return do_nothing
+    if wait := decoder.take(*_WAITS):
+        return GroupEvents(decoder, (_WAITS[wait], -1)).__call__
+    actions = {
+        "alloc": allocation.allocate,
+        "dealloc": allocation.free,
+        "relinquish_alloc_permit": allocation.relinquish,
+        "ld": moves.load,
+        "st": moves.store,
+        "mma": products.Multiply,
+        "commit": mbarriers.arrive_after_products,
+    }
+    step: Step = decoder.choose(actions)(decoder)
+    return step
