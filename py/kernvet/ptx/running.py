@@ -9,6 +9,7 @@ from kernvet.ptx.loop import tables
 from kernvet.ptx.memory.late_writes import LateWrites
 from kernvet.ptx.parse.syntax import Module
 from kernvet.ptx.simt.arguments import Arguments
+from kernvet.ptx.simt.clusters import span
 from kernvet.ptx.simt.grid import Batch, batches
 from kernvet.ptx.simt.live import Live, LiveArguments
 from kernvet.ptx.simt.machine import Fault, Machine
@@ -91,7 +92,7 @@ class Plan:
         """`first` is an earlier run under the same schedule."""
         taints, foreseen = Taints(self.domain, poisoned, poison_byte), first.late_writes if first else None
         machine = Machine(self.module, self.entry, self.case, taints, self.schedule, foreseen, self.diagnose)
-        blocks = self._blocks_per_batch(machine)
+        blocks = self._with_whole_clusters(machine, self._blocks_per_batch(machine))
         session = Session(machine, self.deadline, blocks * math.prod(self.case.block))
         if first is None:
             session.on_block = self.on_block
@@ -138,6 +139,12 @@ class Plan:
             machine.asks_who_is_active,
             machine.fences.sequential,
         )
+
+    def _with_whole_clusters(self, machine: Machine, blocks: int) -> int:
+        least = span(machine.cluster, self.case.grid)
+        if least * math.prod(self.case.block) > _MOST_LANES:
+            raise Undecided("the blocks of a cluster lie too far apart in the grid", remedy="Use smaller sizes.")
+        return max(least, blocks - blocks % least)
 
     def _blocks_per_batch(self, machine: Machine) -> int:
         threads, shared, total = math.prod(self.case.block), machine.variables.shared_bytes, math.prod(self.case.grid)

@@ -3,6 +3,7 @@
 import math
 
 from kernvet.ptx.parse.syntax import Function, Module, Variable
+from kernvet.ptx.simt.clusters import MOST_BLOCKS
 from kernvet.ptx.simt.grid import MAX_BLOCKS
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, Struct
@@ -104,6 +105,10 @@ def check_shape(function: Function, case: Case) -> None:
     if any(blocks % max(1, each) for blocks, each in zip(case.grid, cluster, strict=False)):
         message = f"a grid of {list(case.grid)} is not a multiple of the kernel's cluster of {list(cluster)}"
         raise InputError(message, place, "Round the grid up: the driver refuses it as it is.")
+    if math.prod(cluster) > MOST_BLOCKS:
+        raise InputError(f"no GPU runs a cluster of {list(cluster)}", place, f"Use {MOST_BLOCKS} blocks at most.")
+    if "explicitcluster" in function.directives and not cluster:
+        raise InputError("the kernel must be launched in clusters", place, "Give their shape, as in cluster = [2].")
     if threads > (most := math.prod(function.directives.get("maxntid", (_MAX_THREADS,)))):
         raise InputError(
             f"the kernel's launch bounds allow {most} threads, not {threads}", place, "Use a smaller block."

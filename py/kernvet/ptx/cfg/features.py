@@ -1,5 +1,6 @@
 """Which means of synchronising a kernel has, so that a run keeps track of no more than it needs."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class Features(NamedTuple):
     reads_block_index: bool
     # A poll of a loop that goes on after so many rounds.
     gives_up: Instruction | None
+    # In a cluster of several blocks, an instruction of that scope which might order global memory.
+    of_cluster_scope: Instruction | None
 
 
 def _is_atomic_write(step: Instruction) -> bool:
@@ -44,12 +47,16 @@ def features_of(module: Module, entry: str) -> Features:
     commute = len(kinds) <= 1 and all(len(kind) == 2 for kind in kinds)
     opcodes = module.inventory(entry).opcodes
     names = (getattr(operand, "text", "") for step in module.instructions(entry) for operand in step.operands)
+    has_clusters = math.prod(module.functions[entry].directives.get("reqnctapercluster", ())) > 1
+    in_global = [step for step, _ in strong if has_clusters and "global" in _spaces(step)]
+    fences = [step for step in module.instructions(entry) if step.opcode == "fence" and set(in_global) & set(reads)]
     return Features(
-        observes=bool(reads) or "mbarrier" in opcodes,
+        of_cluster_scope=next((step for step in (*in_global, *fences) if "cluster" in step.modifiers), None),
+        observes=bool(reads) or "mbarrier" in opcodes or has_clusters,
         atomic_spaces=frozenset(space for step, _ in strong if _is_atomic_write(step) for space in _spaces(step)),
         reads_volatile=any("volatile" in step.modifiers for step in reads),
         may_depend_on_order=bool(reads) or not commute or not {"mbarrier", "activemask"}.isdisjoint(opcodes),
         waits_for_blocks=bool(reads) and any(loop.listens for flow in flows for loop in flow.loops),
-        reads_block_index=any(name.startswith(("%ctaid", "%clusterid", "%smid")) for name in names),
+        reads_block_index=any(name.startswith(("%ctaid", "%cluster", "%smid")) for name in names),
         gives_up=next((poll for flow in flows for poll in impatient_polls(flow)), None),
     )

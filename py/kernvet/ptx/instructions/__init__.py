@@ -16,6 +16,7 @@ from kernvet.ptx.instructions import (  # noqa: F401 (importing a family registe
     matrix,
     mbarriers,
     moves,
+    remote,
     synchronization,
     textures,
     video,
@@ -43,7 +44,8 @@ def check_opcodes(module: Module, entry: str) -> None:
 
 def _decode(instruction: Instruction, analyses: Analyses, domain: Domain) -> Step:
     decoder = Decoder(instruction, analyses, domain)
-    step = DECODERS[instruction.opcode](decoder)
+    is_remote = instruction.opcode in ("st", "red") and "async" in instruction.modifiers
+    step = DECODERS[instruction.opcode + ".async" * is_remote](decoder)
     decoder.finish()
     return step
 

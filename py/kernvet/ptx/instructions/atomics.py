@@ -8,7 +8,7 @@ import numpy as np
 from kernvet.ptx.cfg.uses import is_plain_read
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes, known
 from kernvet.ptx.instructions.floating import element_of
-from kernvet.ptx.instructions.moves import NARROW_SCOPES, SCOPES, take_hints, take_space, take_vector
+from kernvet.ptx.instructions.moves import SCOPES, is_narrow_scope, take_hints, take_space, take_vector
 from kernvet.ptx.instructions.segments import rank_in_team, totals
 from kernvet.ptx.memory import races
 from kernvet.ptx.memory.access import observe, read, resolve, strong_parts, strong_time, write_merged
@@ -51,7 +51,7 @@ class _Atomic:
         self._returns = decoder.opcode == "atom" and decoder.result_is_used
         semantics = decoder.take("relaxed", "acquire", "release", "acq_rel")
         self._releases, self._acquires = (semantics in (one, "acq_rel") for one in ("release", "acquire"))
-        is_narrow = decoder.take(*SCOPES) in NARROW_SCOPES
+        is_narrow = is_narrow_scope(decoder, decoder.take(*SCOPES))
         decoder.take("noftz")
         policies, space, vector = take_hints(decoder), take_space(decoder), take_vector(decoder)
         name = decoder.require(*_TYPES)

@@ -13,6 +13,7 @@ from kernvet.ptx.loop import copies
 from kernvet.ptx.loop.traces import Trace
 from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Negated, Operand, Register
+from kernvet.ptx.simt import clusters
 from kernvet.ptx.simt.columns import blend
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
@@ -22,6 +23,8 @@ from kernvet.support.errors import Undecided
 from kernvet.values.domain import Value
 
 _MAX_BULK_BYTES = 1 << 18
+# Copies, to the block of this rank if there is one, and returns each lane's number of bytes.
+_Mover = Callable[[Lanes, int | None], Array]
 
 
 class GroupEvents(Lowered):
@@ -141,14 +144,15 @@ class _PlainCopy(Lowered):
         trace.emit((copies.copy, copies.copy), operands, (), None, True, **fields)
 
 
-def _move_bytes(
-    decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]
-) -> Callable[[Lanes], Array]:
-    """A function that copies, and returns each lane's number of bytes."""
+def _in_block(addresses: Array, rank: int | None) -> Array:
+    return addresses if rank is None else clusters.mapped(addresses, rank)
+
+
+def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]) -> _Mover:
     target, source = (decoder.addresses(operand) for operand in operands[:2])
     read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, spaces, CHUNK, queue)
 
-    def move(lanes: Lanes) -> Array:
+    def move(lanes: Lanes, rank: int | None) -> Array:
         lengths = np.broadcast_to(known(lanes, read_length(lanes), "the size of a copy"), lanes.count).astype(np.int64)
         if (ragged := lengths % CHUNK != 0).any():
             message = f"a bulk copy of {lengths[ragged][0]} bytes, which is not a multiple of {CHUNK}"
@@ -159,24 +163,22 @@ def _move_bytes(
         if len(owners):
             offsets = (np.arange(len(owners)) - (np.cumsum(units) - units)[owners]) * CHUNK
             targets, sources = (addresses(lanes)[owners] + offsets for addresses in (target, source))
-            copy(lanes.subset(owners), targets, sources, constant(CHUNK, U32))
+            copy(lanes.subset(owners), _in_block(targets, rank), sources, constant(CHUNK, U32))
         return lengths
 
     return move
 
 
-def _move_boxes(
-    decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]
-) -> Callable[[Lanes], Array]:
+def _move_boxes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]) -> _Mover:
     """What lies outside the tensor is read as zeros, and is not written."""
     decoder.take("tile")
     rank, loads = decoder.choose({f"{rank}d": rank for rank in range(1, 6)}), spaces[0] == "shared"
     boxes, copy = Boxes(decoder, rank, operands[loads], operands[not loads]), _Copy(decoder, spaces, CHUNK, queue)
 
-    def move(lanes: Lanes) -> Array:
+    def move(lanes: Lanes, rank: int | None) -> Array:
         owners, in_tensor, in_shared, present = boxes(lanes)
         if loads:
-            copy(lanes.subset(owners), in_shared, in_tensor, present)
+            copy(lanes.subset(owners), _in_block(in_shared, rank), in_tensor, present)
         else:
             copy.clipped(lanes.subset(owners), in_tensor, in_shared, present)
         return np.bincount(owners) * CHUNK
@@ -185,20 +187,27 @@ def _move_boxes(
 
 
 def _bulk_copy(decoder: Decoder) -> Step:
-    if any(modifier.startswith(("multicast", "im2col", "tile::", "cp_mask")) for modifier in decoder.modifiers):
+    if any(modifier.startswith(("cta_group::2", "im2col", "tile::", "cp_mask")) for modifier in decoder.modifiers):
         raise decoder.unsupported()
     names = ("shared::cluster", "shared::cta", "global")
     target_space, source_space = (decoder.require(*names).partition("::")[0] for _ in range(2))
     signals = decoder.require("mbarrier::complete_tx::bytes", "bulk_group") != "bulk_group"
     count, mover = (2, _move_boxes) if decoder.take("tensor") else (3, _move_bytes)
-    operands = decoder.operands(count + signals + take_hints(decoder))
+    decoder.take("cta_group::1")
+    is_multicast = bool(decoder.take("multicast::cluster"))
+    operands = decoder.operands(count + signals + is_multicast + take_hints(decoder))
+    recipients = mbarriers.recipients(decoder, operands[count + signals] if is_multicast else None)
     move = mover(decoder, (target_space, source_space), order.SIGNALLED if signals else order.BULK_COPIES, operands)
-    signal = mbarriers.deliver_bytes(decoder, operands[count]) if signals else None
+    signal = mbarriers.deliver_bytes(decoder, operands[count], order.SIGNALLED) if signals else None
 
     def step(lanes: Lanes) -> None:
-        start, lengths = lanes.machine.ordering.synchronize(), move(lanes)
+        for senders, rank in recipients(lanes):
+            send(senders, rank)
+
+    def send(lanes: Lanes, rank: int | None) -> None:
+        start, lengths = lanes.machine.ordering.synchronize(), move(lanes, rank)
         if signal is not None:
-            signal(lanes, lengths, start)
+            signal(lanes, lengths, start, rank)
         elif lanes.machine.path is None and lanes.machine.judges_order and lengths.any():
             time = lanes.machine.ordering.stamp(decoder.instruction, order.BULK_COPIES)
             lanes.machine.bulk_stores |= dict.fromkeys(lanes.threads.tolist(), time)

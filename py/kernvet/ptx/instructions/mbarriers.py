@@ -10,11 +10,12 @@ from kernvet.ptx.instructions.moves import SCOPES
 from kernvet.ptx.memory.access import load, store
 from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import Immediate, Operand
+from kernvet.ptx.simt import clusters
 from kernvet.ptx.simt.grid import BLOCK_SHIFT, Batch
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
 from kernvet.ptx.sync.phases import PhasedBarrier
-from kernvet.spec.dtypes import PRED, S64, U32, U64, Array
+from kernvet.spec.dtypes import PRED, S64, U16, U32, U64, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided
 
@@ -53,7 +54,7 @@ class _Operation:
         self.addresses = decoder.addresses(pointer)
         self.access = Access(decoder.instruction, "shared", 8)
         # In `cuda::pipeline`, one lane invalidates an mbarrier for its warp with no `__syncwarp`.
-        self._use = Access(decoder.instruction, "shared", 8, kind=order.OF_WARP)
+        self._use = Access(decoder.instruction, "shared", 8, kind=order.OF_WARP, needs_its_block=not self.is_relaxed)
 
     def counts(self, operand: Operand, least: int) -> Callable[[Lanes], Array]:
         read = self.decoder.reader(operand, U32)
@@ -75,11 +76,15 @@ class _Operation:
         if not is_sure:
             lanes.machine.note_unsure("a thread may meet this mbarrier in another phase", self.instruction)
 
-    def meetings(self, lanes: Lanes) -> Iterator[_Meeting]:
+    def meetings(self, lanes: Lanes, rank: int | None = None) -> Iterator[_Meeting]:
+        """With a `rank`, at the same address in that block of the cluster."""
         self.check_unconditional(lanes)
-        machine, addresses = lanes.machine, self.addresses(lanes)
+        machine, blocks, addresses = lanes.machine, lanes.blocks, self.addresses(lanes)
+        addresses = addresses if rank is None else clusters.mapped(addresses, rank)
         held, certain = machine.domain.known(load(lanes, self._use, addresses)[0])
-        objects, keys = machine.state(_Objects).live, lanes.blocks << 32 | addresses
+        if machine.cluster_size > 1:
+            blocks, addresses = machine.clusters.owners(blocks, addresses)
+        objects, keys = machine.state(_Objects).live, blocks << 32 | addresses
         order = np.argsort(keys, kind="stable")
         for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             barrier = objects.get(divmod(int(keys[positions[0]]), 1 << 32))
@@ -127,7 +132,7 @@ class _Operation:
 
     def attach(self, lanes: Lanes, meeting: _Meeting, queue: int, first: int) -> None:
         """The current phase waits for the lanes' operations from this time on, and releases them alone."""
-        what = queue | order.BY_MBARRIER | meeting.barrier.number << order.MBARRIER_SHIFT
+        what = queue | order.BY_MBARRIER | meeting.barrier.key << order.MBARRIER_SHIFT
         lanes.machine.ordering.add_events(lanes.threads[meeting.positions], what, first)
         meeting.barrier.expect_copies()
 
@@ -248,26 +253,48 @@ def arrive_after_copies(decoder: Decoder) -> Step:
     return arrive
 
 
+def recipients(decoder: Decoder, mask: Operand | None) -> Callable[[Lanes], Iterator[tuple[Lanes, int | None]]]:
+    """For each block that a multicast goes to, the lanes that send to it and its rank. With no mask, all and None."""
+    read = None if mask is None else decoder.reader(mask, U16)
+
+    def each(lanes: Lanes) -> Iterator[tuple[Lanes, int | None]]:
+        if read is None:
+            yield lanes, None
+            return
+        size = lanes.machine.cluster_size
+        masks = np.broadcast_to(known(lanes, read(lanes), "a mask of blocks"), lanes.count).astype(S64)
+        if (is_outside := masks >> size != 0).any():
+            message = f"a multicast to the blocks {masks[is_outside][0]:#b} goes beyond its cluster of {size}"
+            raise decoder.refuse(lanes, is_outside, Kind.OUT_OF_BOUNDS_WRITE, message)
+        for rank in range(size):
+            if len(senders := np.flatnonzero(masks >> rank & 1)):
+                yield lanes.subset(senders), rank if size > 1 else None
+
+    return each
+
+
 def arrive_after_products(decoder: Decoder) -> Step:
     """`tcgen05.commit`, which arrives once all the thread's products so far are done."""
     decoder.require("mbarrier::arrive::one")
-    operation = _Operation(decoder, decoder.operands(1, 2)[0])
+    pointer, *mask = decoder.operands(2 if decoder.take("multicast::cluster") else 1)
+    operation, targets = _Operation(decoder, pointer), recipients(decoder, next(iter(mask), None))
 
     def arrive(lanes: Lanes) -> None:
-        for meeting in operation.meetings(lanes):
-            operation.attach(lanes, meeting, order.PRODUCTS, 0)
-            operation.arrive(lanes, meeting, np.ones(len(meeting.positions), S64))
+        for senders, rank in targets(lanes):
+            for meeting in operation.meetings(senders, rank):
+                operation.attach(senders, meeting, order.PRODUCTS, 0)
+                operation.arrive(senders, meeting, np.ones(len(meeting.positions), S64))
 
     return arrive
 
 
-def deliver_bytes(decoder: Decoder, pointer: Operand) -> Callable[[Lanes, Array, int], None]:
-    """What a bulk copy does to its mbarrier, given each lane's number of bytes and the time at which it began."""
+def deliver_bytes(decoder: Decoder, pointer: Operand, queue: int) -> Callable[[Lanes, Array, int, int | None], None]:
+    """What a copy does to its mbarrier, given each lane's number of bytes, the time at which it began, and a rank."""
     operation = _Operation(decoder, pointer, is_relaxed=True)
 
-    def deliver(lanes: Lanes, lengths: Array, start: int) -> None:
-        for meeting in operation.meetings(lanes):
-            operation.attach(lanes, meeting, order.SIGNALLED, start)
+    def deliver(lanes: Lanes, lengths: Array, start: int, rank: int | None) -> None:
+        for meeting in operation.meetings(lanes, rank):
+            operation.attach(lanes, meeting, queue, start)
             operation.take_part(lanes, meeting, releases=False)
             meeting.barrier.bytes_due -= int(lengths[meeting.positions].sum())
             operation.advance(lanes, meeting.barrier)

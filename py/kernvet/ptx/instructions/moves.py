@@ -3,17 +3,17 @@
 import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes, do_nothing, known
-from kernvet.ptx.instructions.registers import has_clusters
 from kernvet.ptx.loop import accesses
 from kernvet.ptx.loop.traces import NotLowered, Trace
 from kernvet.ptx.memory.access import load, store
 from kernvet.ptx.memory.region import SPACE_CODES
 from kernvet.ptx.memory.targets import Access
 from kernvet.ptx.parse.syntax import TYPES, Address, Group, Immediate, Register
+from kernvet.ptx.simt.clusters import cluster_of
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
 from kernvet.ptx.sync.history import Source
-from kernvet.spec.dtypes import PRED, S32, S64, U32, U64, DType
+from kernvet.spec.dtypes import PRED, S32, S64, U64, DType
 from kernvet.values.domain import Value
 
 _VECTORS = {"": 1, "v2": 2, "v4": 4, "v8": 8}
@@ -30,8 +30,11 @@ _SPACES = (
 )
 _CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "weak")
 SCOPES = ("cta", "cluster", "gpu", "sys")
-# A cluster is one block.
-NARROW_SCOPES = ("cta", "cluster")
+
+
+def is_narrow_scope(decoder: Decoder, scope: str) -> bool:
+    """Whether it holds only the thread's own block. In a cluster of several, that scope counts as the device's."""
+    return scope == "cta" or (scope == "cluster" and cluster_of(decoder.flow.function) == (1, 1, 1))
 
 
 def take_space(decoder: Decoder) -> str:
@@ -97,7 +100,7 @@ class _Transfer(Lowered):
         policies, space, count = take_hints(decoder), take_space(decoder), take_vector(decoder)
         semantics, is_narrow = (
             decoder.take("volatile", "relaxed", "acquire", "release"),
-            decoder.take(*SCOPES) in NARROW_SCOPES,
+            is_narrow_scope(decoder, decoder.take(*SCOPES)),
         )
         decoder.take("mmio")
         self._dtype = dtype = _memory_type(decoder)
@@ -177,21 +180,6 @@ def _convert_address(decoder: Decoder) -> Step:
     if dtype != U64 and space not in ("shared", "local", "const"):
         raise decoder.unsupported("a 32-bit address")
     return decoder.computes(lambda address: address, dtype, dtype)
-
-
-@decodes("mapa")
-def _map_address(decoder: Decoder) -> Step:
-    """In a cluster of one block, an address maps to itself."""
-    take_space(decoder)
-    dtype, (target, source, rank) = TYPES[decoder.require("u32", "u64")], decoder.operands(3)
-    write, read, read_rank = decoder.writer(target, dtype), decoder.reader(source, dtype), decoder.reader(rank, U32)
-
-    def step(lanes: Lanes) -> None:
-        if has_clusters(lanes) or known(lanes, read_rank(lanes), "a block's rank").any():
-            raise decoder.unsupported("a cluster of several blocks")
-        write(lanes, read(lanes))
-
-    return step
 
 
 @decodes("isspacep")

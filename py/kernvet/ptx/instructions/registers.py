@@ -1,6 +1,5 @@
 """Special registers that come from the launch or the clock. Those that identify a thread are in `grid`."""
 
-from collections.abc import Callable
 from itertools import count
 
 import numpy as np
@@ -13,12 +12,6 @@ from kernvet.ptx.sync.exploration import GRID_BARRIER
 from kernvet.spec.dtypes import Array
 from kernvet.support.errors import Undecided
 
-# A launch has no clusters, which is to say that each block is a cluster of its own.
-_OF_CLUSTERS: dict[str, Callable[[Batch], Array | int]] = {
-    **{f"%{n}clusterid.{axis}": SPECIAL_REGISTERS[f"%{n}ctaid.{axis}"] for n in ("", "n") for axis in "xyz"},
-    **dict.fromkeys(("%cluster_ctarank", *(f"%cluster_ctaid.{axis}" for axis in "xyz")), lambda batch: 0),
-    **dict.fromkeys(("%cluster_nctarank", *(f"%cluster_nctaid.{axis}" for axis in "xyz")), lambda batch: 1),
-}
 CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 _TICKS_PER_READING = 1 << 20
 # The halves of a pointer to the counter that a cooperative launch gives `grid.sync()`.
@@ -28,10 +21,20 @@ _WORKSPACE_BYTES = 8
 _RESERVED_BYTES = 1024
 
 
-def has_clusters(lanes: Lanes) -> bool:
-    """Whether the kernel asks to be launched in clusters of several blocks."""
-    directives = lanes.machine.module.functions[lanes.machine.entry].directives
-    return max(directives.get("reqnctapercluster") or (2 if "explicitcluster" in directives else 1,)) > 1
+def _of_cluster(lanes: Lanes, name: str) -> Array | int | None:
+    machine, (kind, _, letter) = lanes.machine, name.partition(".")
+    if letter in ("x", "y", "z"):
+        axis = "xyz".index(letter)
+        length, place = machine.cluster[axis], machine.state(SPECIAL_REGISTERS[f"%ctaid.{letter}"])[lanes.index]
+        return {
+            "%clusterid": place // length,
+            "%nclusterid": machine.batch.grid[axis] // length,
+            "%cluster_ctaid": place % length,
+            "%cluster_nctaid": length,
+        }.get(kind)
+    return {"%cluster_ctarank": machine.clusters.ranks[lanes.blocks], "%cluster_nctarank": machine.cluster_size}.get(
+        name
+    )
 
 
 def _readings(batch: Batch) -> "count[int]":
@@ -41,8 +44,9 @@ def _readings(batch: Batch) -> "count[int]":
 def read_special(lanes: Lanes, name: str, instruction: Instruction) -> Array | None:
     """None if there is no such register, or it is not modelled."""
     machine = lanes.machine
-    by_lane = SPECIAL_REGISTERS.get(name) or (None if has_clusters(lanes) else _OF_CLUSTERS.get(name))
-    if by_lane is not None:
+    if "cluster" in name and (value := _of_cluster(lanes, name)) is not None:
+        return np.atleast_1d(value)
+    if (by_lane := SPECIAL_REGISTERS.get(name)) is not None:
         value = np.asarray(machine.state(by_lane))
         return value[lanes.index] if value.ndim else value.reshape(1)
     if name == "%dynamic_smem_size":

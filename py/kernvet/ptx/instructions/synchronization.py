@@ -4,7 +4,7 @@ import numpy as np
 
 from kernvet.ptx.cfg.analyses import analyses_of
 from kernvet.ptx.instructions.decoder import Decoder, Step, constant, decodes, do_nothing, known
-from kernvet.ptx.instructions.moves import NARROW_SCOPES, SCOPES
+from kernvet.ptx.instructions.moves import SCOPES, is_narrow_scope
 from kernvet.ptx.instructions.segments import fold_teams
 from kernvet.ptx.parse.syntax import Instruction, Operand
 from kernvet.ptx.simt.columns import spread
@@ -45,8 +45,6 @@ def members_of(lanes: Lanes, instruction: Instruction) -> Array:
 def barrier_of(lanes: Lanes, instruction: Instruction) -> tuple[Array, Array]:
     """By lane, the barrier's number and how many threads it waits for."""
     decoder = decoder_of(lanes, instruction)
-    if "cluster" in instruction.modifiers:
-        raise decoder.unsupported()
     operands = decoder.operands(3, 4)[1:-1] if "red" in instruction.modifiers else decoder.operands(1, 2)
     numbers = _known_operand(lanes, decoder, operands[0], "a barrier's number")
     if len(operands) == 1:
@@ -56,6 +54,9 @@ def barrier_of(lanes: Lanes, instruction: Instruction) -> tuple[Array, Array]:
 
 @decodes("bar", "barrier")
 def _barrier(decoder: Decoder) -> Step:
+    if decoder.take("cluster"):
+        decoder.modifiers.clear()
+        return do_nothing
     decoder.drop(lambda modifier: modifier in ("cta", "aligned", "warp"))
     if decoder.require("sync", "arrive", "red") != "red":
         return do_nothing
@@ -94,12 +95,12 @@ def _proxy_fence(decoder: Decoder) -> Step:
 def _fence(decoder: Decoder) -> Step:
     if decoder.take("proxy"):
         return _proxy_fence(decoder)
-    if decoder.take("mbarrier_init"):
+    if decoder.take("mbarrier_init") and is_narrow_scope(decoder, "cluster"):
         decoder.modifiers.clear()
         return do_nothing
     decoder.take("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
     semantics = decoder.take("sc", "acq_rel", "acquire", "release")
-    is_narrow = decoder.require(*SCOPES, "gl") in NARROW_SCOPES
+    is_narrow = is_narrow_scope(decoder, decoder.require(*SCOPES, "gl"))
     is_sequential = semantics == "sc" or decoder.instruction.opcode == "membar"
 
     def step(lanes: Lanes) -> None:

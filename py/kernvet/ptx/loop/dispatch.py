@@ -134,7 +134,7 @@ def _pass_barrier(launch: Launch, group: Group) -> bool:
             if group.mask[lane]:
                 order.block_floors[block] = now
                 break
-    if group.count == launch.alive_count:
+    if group.count == launch.alive_count and not launch.has_clusters:
         order.settled, order.copies_settled = now, order.copies_done
     return True
 

@@ -79,6 +79,8 @@ class Launch(Struct):
     is_conditional: int
     # Whether some warp has passed `bar.arrive`, or waits at a barrier.
     has_arrivals: int
+    # Whether blocks can reach each other's shared memory, so that their own barriers settle nothing.
+    has_clusters: int
     has_diverged: int
     # Counts whatever a waiting lane could notice, to tell spinning from progress.
     changes: int

@@ -8,8 +8,10 @@ import numpy as np
 from kernvet.ptx.memory import races, shadow
 from kernvet.ptx.memory.region import SPACE_CODES, Owner, Region, WasWritten
 from kernvet.ptx.memory.targets import Access, Target
+from kernvet.ptx.simt.clusters import is_mapped
 from kernvet.ptx.simt.columns import blend, pick, stack
 from kernvet.ptx.simt.lanes import Lanes
+from kernvet.ptx.sync.cluster_order import note_visits
 from kernvet.ptx.sync.flags import Strong
 from kernvet.ptx.sync.history import Source
 from kernvet.ptx.sync.order import CONDITIONAL, OBSERVES
@@ -196,10 +198,12 @@ def _refuse_write(target: Target, access: Access, value: Value) -> None:
 
 def resolve(lanes: Lanes, access: Access, addresses: Array, offset: int, role: str) -> list[Target]:
     """Lanes that fault end the run, or are left out if they may not really be running."""
-    space = lanes.machine.addresses
+    space, blocks = lanes.machine.addresses, None
+    if lanes.machine.cluster_size > 1 and is_mapped(addresses + offset).any():
+        (blocks, addresses), offset = _in_cluster(lanes, access, addresses + offset), 0
     region = space.find(int(addresses[0]) + offset)
     if region is not None and _admits(region, access):
-        elements, faults = _locate(region, lanes, access, addresses, offset)
+        elements, faults = _locate(region, lanes, access, addresses, offset, blocks)
         if not faults:
             return [Target(region, lanes, None, elements)]
     addresses = np.broadcast_to(addresses, lanes.count) + offset
@@ -209,7 +213,7 @@ def resolve(lanes: Lanes, access: Access, addresses: Array, offset: int, role: s
         if region is None or not _admits(region, access):
             some.fault(np.ones(some.count, bool), _stray(some, access, role, region, int(own[0])))
             continue
-        elements, _ = _locate(region, some, access, own, 0)
+        elements, _ = _locate(region, some, access, own, 0, None if blocks is None else blocks[selection])
         for code in (shadow.OUT_OF_BOUNDS, shadow.MISALIGNED):
             if (faulty := elements[0] == code).any():
                 lane = int(np.argmax(faulty))
@@ -222,18 +226,29 @@ def resolve(lanes: Lanes, access: Access, addresses: Array, offset: int, role: s
     return targets
 
 
+def _in_cluster(lanes: Lanes, access: Access, addresses: Array) -> tuple[Array, Array]:
+    """By lane, the block whose memory it reaches, and the address there."""
+    blocks, addresses = lanes.machine.clusters.owners(lanes.blocks, addresses)
+    if lanes.machine.judges_order and access.needs_its_block and (is_remote := blocks != lanes.blocks).any():
+        note_visits(lanes.machine, access.instruction, access.kind, lanes.threads[is_remote], blocks[is_remote])
+    return blocks, addresses
+
+
 def _admits(region: Region, access: Access) -> bool:
     return access.space == region.space or access.space not in SPACE_CODES or region.space not in SPACE_CODES
 
 
-def _locate(region: Region, lanes: Lanes, access: Access, addresses: Array, offset: int) -> tuple[Array, int]:
+def _locate(
+    region: Region, lanes: Lanes, access: Access, addresses: Array, offset: int, blocks: Array | None
+) -> tuple[Array, int]:
     offsets = np.empty(lanes.count, np.int64)
     np.add(addresses, offset - region.base, out=offsets)
     alignment = access.alignment or access.length
     faults = shadow.locate_all(region.table.address, lanes.count, address_of(offsets), access.length, alignment)
     placed = offsets
     if region.owner is not Owner.LAUNCH:
-        placed = offsets + (lanes.blocks if region.owner is Owner.BLOCK else lanes.index) * region.stride
+        blocks = lanes.blocks if blocks is None else blocks
+        placed = offsets + (blocks if region.owner is Owner.BLOCK else lanes.index) * region.stride
     elements = (placed >> access.size.bit_length() - 1) + np.arange(access.count)[:, None]
     if faults:
         elements[0] = np.where(offsets < 0, offsets, elements[0])

@@ -25,6 +25,8 @@ class Access:
     # For a strong access, and whether it acquires or releases.
     source: Source | None = None
     synchronizes: bool = False
+    # In another block's memory, whether it must be seen to come before that block's exit.
+    needs_its_block: bool = True
 
     @property
     def length(self) -> int:

@@ -8,6 +8,7 @@ from kernvet.ptx.memory.addresses import AddressSpace
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.parse.syntax import Immediate, Module, Name, Symbol, Variable, encode
 from kernvet.ptx.resources import MOST_SHARED_BYTES
+from kernvet.ptx.simt.clusters import RANK_SHIFT, cluster_of
 from kernvet.spec.dtypes import U64, Array
 from kernvet.support.errors import InputError, Unsupported
 from kernvet.values.domain import Domain
@@ -39,7 +40,7 @@ class Variables:
         if self.shared_bytes > MOST_SHARED_BYTES:
             message = f"the kernel needs {self.shared_bytes:,} bytes of shared memory, and no GPU has that much"
             raise InputError(message, str(module.functions[entry].place), "Use smaller tiles or shared_bytes.")
-        self._blocks = 0
+        self._blocks, self._is_in_cluster = 0, cluster_of(module.functions[entry]) != (1, 1, 1)
         # For variables that keep their values from one launch to the next.
         self.provider: Callable[[Variable], Region] | None = None
 
@@ -57,6 +58,10 @@ class Variables:
             for key, (name, size) in self._wanted.items():
                 region = Region(self._domain, name, "shared", size, Owner.BLOCK, blocks)
                 self._shared[key] = self._addresses.place(region)
+                if self._is_in_cluster and region.base + size > 1 << RANK_SHIFT:
+                    raise Unsupported(
+                        "a kernel of clusters has more shared variables than kernvet can give addresses to"
+                    )
         return used
 
     def of_driver(self, name: str, space: str, size: int) -> Region:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernvet.ptx.resources import resident_blocks
+from kernvet.ptx.simt.clusters import span
 from kernvet.ptx.simt.grid import WARP
 from kernvet.ptx.simt.machine import Machine
 from kernvet.spec.dtypes import Array
@@ -22,7 +23,8 @@ class Admission:
         if batch.blocks <= self.room or not machine.features.waits_for_blocks:
             return batch.blocks, warps
         finished = np.count_nonzero(~machine.alive.reshape(batch.blocks, -1).any(axis=1))
-        return min(batch.blocks, self.room + int(finished)), warps
+        due, together = self.room + int(finished), span(machine.cluster, batch.grid)
+        return min(batch.blocks, due + -due % together), warps
 
     @property
     def has_more(self) -> bool:

@@ -1,8 +1,10 @@
 """The state of one run of a kernel, which every instruction can reach."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from kernvet.ptx.memory.addresses import AddressSpace
 from kernvet.ptx.memory.late_writes import LateWrites
 from kernvet.ptx.memory.variables import Variables
 from kernvet.ptx.parse.syntax import Instruction, Module
+from kernvet.ptx.simt.clusters import Clusters, cluster_of
 from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP, Batch, coordinates
 from kernvet.ptx.simt.taints import Taints
 from kernvet.ptx.sync.fences import Fences
@@ -70,6 +73,8 @@ class Machine:
         self.keeps_shadows = diagnose
         self.features = features_of(module, entry)
         self.has_products = "wgmma" in module.inventory(entry).opcodes
+        self.cluster = cluster_of(module.functions[entry])
+        self.cluster_size = math.prod(self.cluster)
         self.ordering = Ordering(case.grid, self.features.observes)
         self.late_writes = LateWrites(self.ordering, foreseen)
         has_descriptors = self.has_products or "tcgen05" in module.inventory(entry).opcodes
@@ -80,7 +85,7 @@ class Machine:
         self.flags = Flags(self.ordering, self.fences, self.domain, self.features, schedule)
         self.open_sides = OpenSides(self.ordering)
         self.table = Launch(order=self.ordering.table.address, addresses=self.addresses.table.address)
-        self.table.keeps_shadows = diagnose
+        self.table.keeps_shadows, self.table.has_clusters = diagnose, self.cluster_size > 1
         # Whether the run goes on after a fault, without the lanes' access.
         self.survives: Callable[[Finding], bool] | None = None
         # What the kernel prints, where anybody reads it.
@@ -106,6 +111,9 @@ class Machine:
         for region in self.variables.start(batch.blocks):
             self.flags.forget(region)
         self._batch_state.clear()
+        self.__dict__.pop("clusters", None)
+        if (step := self.features.of_cluster_scope) and math.prod(batch.grid) > self.cluster_size:
+            self.note_unsure("the scope of a cluster is taken for the device's", step)
         # What families of instructions must check at the end of the batch.
         self.final_checks: dict[object, Callable[[], None]] = {}
         # By thread, the time of its latest bulk copy from shared memory.
@@ -118,6 +126,10 @@ class Machine:
         table.point("every_lane", batch.lanes)
         table.point("every_thread", batch.thread_in_grid)
         table.point("every_block", batch.block_in_batch)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.of(self.batch, self.cluster)
 
     @property
     def is_alive(self) -> Array:

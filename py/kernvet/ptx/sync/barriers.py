@@ -11,7 +11,7 @@ from kernvet.ptx.simt.activations import ThreadGroup
 from kernvet.ptx.simt.grid import BLOCK_SHIFT, WARP
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.simt.machine import Fault, Machine
-from kernvet.ptx.sync import warps
+from kernvet.ptx.sync import cluster_order, warps
 from kernvet.ptx.sync.divergence import Bypasses, divergence, is_whole_block
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding
@@ -35,6 +35,10 @@ class _Arrivals:
     released: int = 0
 
 
+def _is_of_cluster(instruction: Instruction) -> bool:
+    return is_barrier(instruction) and "cluster" in instruction.modifiers
+
+
 class Barriers:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
@@ -54,6 +58,8 @@ class Barriers:
             if instruction.opcode == "bar":
                 warps.synchronize(machine, lanes.index, teams)
             return True
+        if _is_of_cluster(instruction):
+            return self._try_cluster(lanes.index, instruction)
         numbers, counts = self._operands(lanes, instruction)
         if "arrive" in instruction.modifiers:
             if is_ready := bool(warps.are_whole_warps(lanes).all()):
@@ -67,6 +73,23 @@ class Barriers:
         self._pass_whole_blocks(lanes.index)
         return True
 
+    def _try_cluster(self, index: Array, instruction: Instruction) -> bool:
+        if "arrive" in instruction.modifiers:
+            cluster_order.arrive(self._machine, index, instruction)
+        elif cluster_order.may_pass(self._machine, index, instruction).all():
+            cluster_order.pass_barrier(self._machine, index)
+        else:
+            return False
+        return True
+
+    def _release_clusters(self) -> bool:
+        is_released = False
+        for group in filter(lambda group: _is_of_cluster(group.instruction), self.waiting):
+            if (passing := cluster_order.may_pass(self._machine, group.index, group.instruction)).any():
+                cluster_order.pass_barrier(self._machine, group.index[passing])
+                is_released = self._send_on(group, passing)
+        return is_released
+
     def wait(self, group: ThreadGroup) -> None:
         for other in self.waiting:
             if other.activation is group.activation and other.place == group.place:
@@ -77,7 +100,7 @@ class Barriers:
 
     def release(self) -> bool:
         """Called when no lane can run. Sends on those whose wait is over, and returns whether there are any."""
-        is_released = self._release_warps() or self._release_blocks()
+        is_released = self._release_warps() or self._release_blocks() or self._release_clusters()
         for group in [group for group in self.waiting if not len(group.index)]:
             self.bypasses.unwatch(group)
         self.waiting = [group for group in self.waiting if len(group.index)]
@@ -132,7 +155,8 @@ class Barriers:
         machine.ordering.meet(machine.batch.thread_in_grid[index], BLOCK_SHIFT)
         if machine.path is None:
             machine.fences.meet(machine.batch.thread_in_grid[index], machine.batch.block_in_batch[index])
-        if len(index) == machine.table.alive_count and not machine.open_sides.will_be_undone and machine.path is None:
+        is_everyone = len(index) == machine.table.alive_count and machine.cluster_size == 1
+        if is_everyone and not machine.open_sides.will_be_undone and machine.path is None:
             table.settled, table.copies_settled = table.now, table.copies_done
 
     def _release_warps(self) -> bool:
@@ -187,6 +211,7 @@ class Barriers:
     def _release_blocks(self) -> bool:
         machine, batch = self._machine, self._machine.batch
         groups = [g for g in self.waiting if is_barrier(g.instruction) and "arrive" not in g.instruction.modifiers]
+        groups = [group for group in groups if not _is_of_cluster(group.instruction)]
         if not groups or machine.path is not None:
             return False
         keys, counts, which = np.full((3, len(batch.lanes)), -1)

@@ -31,7 +31,9 @@ COPIES, BULK_COPIES, PRODUCTS, SIGNALLED = 32, 64, 128, 256
 ASYNC_PROXY = BULK_COPIES | PRODUCTS | SIGNALLED
 # Those of tensor memory, which a whole warp waits for.
 TENSOR_LOADS, TENSOR_STORES = 8192, 16384
-ASYNCHRONOUS = COPIES | ASYNC_PROXY | TENSOR_LOADS | TENSOR_STORES
+# That of `st.async`.
+REMOTE_STORES = 65536
+ASYNCHRONOUS = COPIES | ASYNC_PROXY | TENSOR_LOADS | TENSOR_STORES | REMOTE_STORES
 # It goes through the read-only cache.
 NON_COHERENT = 512
 # It is both a read and a write.
@@ -46,9 +48,9 @@ PIPELINED = 32768
 # An event has five words. It is a commit, or completes the operations that were issued from one time to another.
 _EARLIER, _WHAT, _TIME, _FIRST, _LAST = range(5)
 EVENT_WORDS = 5
-# `_WHAT` is a queue with these bits, and for a completion by an mbarrier that one's number above them.
+# `_WHAT` is a queue with these bits, and for a completion by an mbarrier that one's key above them.
 COMMIT, READS_ONLY, BY_MBARRIER = 1, 2, 4
-MBARRIER_SHIFT = 16
+MBARRIER_SHIFT = 20
 
 
 @struct
@@ -130,9 +132,8 @@ def _is_complete(order: Order, record: int, was_write: bool, thread: int, kind: 
         what, time = events[event + _WHAT], events[event + _TIME]
         if what & queue and events[event + _FIRST] <= issued <= events[event + _LAST]:
             if what & BY_MBARRIER:
-                mbarrier = issuer >> BLOCK_SHIFT << BLOCK_SHIFT | what >> MBARRIER_SHIFT
                 clock = order.clocks[thread - order.first_thread]
-                if knows(as_clocks(order.clock_table), clock, MBARRIERS, mbarrier, 0, time):
+                if knows(as_clocks(order.clock_table), clock, MBARRIERS, what >> MBARRIER_SHIFT, 0, time):
                     return True
             elif was_write and what & READS_ONLY:
                 pass

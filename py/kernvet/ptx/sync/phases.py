@@ -17,8 +17,8 @@ class PhasedBarrier:
 
     def __init__(self, ordering: Ordering, block: int, number: int, expected: int) -> None:
         self._ordering = ordering
-        self.number = number
-        self._key = np.array([block << BLOCK_SHIFT | number])
+        # Its place in a clock.
+        self.key = block << BLOCK_SHIFT | number
         self.phase = 0
         self.expected = self.pending = expected
         self.bytes_due = 0
@@ -66,8 +66,8 @@ class PhasedBarrier:
         ordering, waits = self._ordering, np.concatenate([*self._waits, *self._postponers, np.zeros(0, np.int64)])
         # A thread that looked any later would take this phase for the one that it waits for.
         is_sure = bool(ordering.are_known_to(waits, self._arrivers_knew, level).all())
-        start = np.array([self._released])
-        self.completed = int(ordering.clocks.advanced(start, self._key, 0, ordering.synchronize(), MBARRIERS)[0])
+        start, key = np.array([self._released]), np.array([self.key])
+        self.completed = int(ordering.clocks.advanced(start, key, 0, ordering.synchronize(), MBARRIERS)[0])
         self.phase, self.pending, self._released = self.phase + 1, self.expected, self.completed
         arrivals = np.concatenate(self._arrivals)
         self._arrivals, self._waits, self._postponers = [], [], []
