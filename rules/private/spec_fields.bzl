@@ -23,7 +23,7 @@ def settled_fields(language, given):
       A dict.
     """
     fields = pick(given, ["entry", "arch", "bind", "known_findings", "allow_unknown", "skip"])
-    fields |= {key: [str(item) for item in as_list(given.get(key, []))] for key in ("args", "grid", "block", "assume", "grad")}
+    fields |= {key: [str(item) for item in as_list(given.get(key, []))] for key in ("args", "grid", "block", "cluster", "assume", "grad")}
     fields |= {key: str(given.get(key, "")) for key in ("shared_bytes", "num_warps", "num_stages")}
     fields |= {
         "configs": [{"values": _bindings(config)} for config in as_list(given.get("configs", []))],

@@ -66,6 +66,7 @@ FLAGS = (
     Flag("arg", "args", "ARG", 'one for each parameter, in order, such as "x: in f32[n]"'),
     Flag("grid", "grid", "X[,Y[,Z]]", 'blocks to launch, such as "cdiv(n, 128)"', _dimensions),
     Flag("block", "block", "X[,Y[,Z]]", "threads in a block", _dimensions),
+    Flag("cluster", "cluster", "X[,Y[,Z]]", "blocks in a cluster, if the source does not say", _dimensions),
     Flag("shared-bytes", "shared_bytes", "N", "dynamic shared memory", _last),
     Flag("size", "sizes", "NAME=VALUES", "such as n=1,32,100 or n=1..4096 or T=f32,f16", _sizes, for_reference=False),
     Flag("let", "let", "NAME=EXPR", "a name derived from sizes", _pairs),

@@ -11,11 +11,14 @@ from kernvet.support.errors import InputError, Unsupported
 
 _MAX_THREADS = 1024
 _POINTER = 8
+TENSOR_MAP_BYTES = 128
 
 
 def _alignment(parameter: Parameter) -> int:
     if isinstance(parameter, Struct):
         return max(map(_alignment, parameter.fields), default=1)
+    if isinstance(parameter, Buffer) and parameter.tensor_map:
+        return TENSOR_MAP_BYTES
     return parameter.dtype.itemsize if isinstance(parameter, Scalar) else _POINTER
 
 
@@ -35,6 +38,8 @@ def layout(parameter: Parameter) -> tuple[list[tuple[int, Buffer | Scalar | Null
 def _what(parameter: Parameter) -> str:
     if isinstance(parameter, Scalar):
         return f"a scalar of type {dtypes.name_of(parameter.dtype)}"
+    if isinstance(parameter, Buffer) and parameter.tensor_map:
+        return "a tensor map"
     return f"a struct of {layout(parameter)[1]} bytes" if isinstance(parameter, Struct) else "a pointer"
 
 
@@ -42,6 +47,8 @@ def _fits(parameter: Parameter, formal: Variable, is_entry: bool) -> bool:
     size = layout(parameter)[1]
     if isinstance(parameter, Struct):
         return formal.size == size + -size % formal.align
+    if isinstance(parameter, Buffer) and parameter.tensor_map:
+        return formal.size in (size, _POINTER)
     if not is_entry and size < 4 and formal.size == 4:
         return not dtypes.is_float(formal.dtype)
     is_float = isinstance(parameter, Scalar) and dtypes.is_float(parameter.dtype)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from kernvet.spec.case import Role
 from kernvet.spec.evaluate import placed
 from kernvet.spec.expressions import NAME, Constant, Expression, Tokens, read_expression, read_list
+from kernvet.spec.tensor_maps import TENSOR_MAP
 from kernvet.support.errors import InputError
 from kernvet.support.text import did_you_mean, suggest
 
@@ -41,6 +42,9 @@ class Argument:
     partial: bool = False
     aliases: str | None = None
     fields: tuple["Argument", ...] = ()
+    # For a tensor map.
+    box: tuple[Expression, ...] | None = None
+    swizzle: Expression = Constant(0)
 
 
 @lru_cache(maxsize=256)
@@ -68,8 +72,11 @@ def _argument(tokens: Tokens, text: str, prefix: str, depth: int) -> Argument:
         return Argument(name, text, ArgumentKind.NULL)
     if tokens.accept("{"):
         return Argument(name, text, ArgumentKind.STRUCT, fields=_fields(tokens, text, name, depth + 1))
-    if tokens.peek() in _ROLES:
-        return _buffer(tokens, Argument(name, text, ArgumentKind.BUFFER, role=Role(tokens.take())))
+    is_mapped = tokens.accept(TENSOR_MAP)
+    if is_mapped or tokens.peek() in _ROLES:
+        role = Role(tokens.take()) if tokens.peek() in _ROLES else Role.IN
+        box = () if is_mapped or tokens.accept(TENSOR_MAP) else None
+        return _buffer(tokens, Argument(name, text, ArgumentKind.BUFFER, role=role, box=box))
     if NAME.fullmatch(tokens.peek(1)) and tokens.peek(2) == "[":
         raise InputError(f"unknown role `{tokens.peek()}`", remedy=suggest(tokens.peek(), _ROLES))
     spelling = tokens.peek()
@@ -134,6 +141,14 @@ def _modified(tokens: Tokens, buffer: Argument) -> Argument:
         offset = read_expression(tokens)
         tokens.expect(")", "Write `offset(1)`.")
         return replace(buffer, offset=offset)
+    if buffer.box is not None and tokens.accept("box"):
+        tokens.expect("(", "Write `box(64, 64)`.")
+        return replace(buffer, box=read_list(tokens, ")"))
+    if buffer.box is not None and tokens.accept("swizzle"):
+        tokens.expect("(", "Write `swizzle(128)`.")
+        swizzle = read_expression(tokens)
+        tokens.expect(")", "Write `swizzle(128)`.")
+        return replace(buffer, swizzle=swizzle)
     if tokens.peek() == "[":
         raise InputError("a shape has one pair of brackets", remedy="Write `f32[rows, cols]`.")
     advice = "After a shape may come `= VALUE`, `partial`, `aliases NAME`, `strides(...)` and `offset(...)`."
@@ -141,6 +156,8 @@ def _modified(tokens: Tokens, buffer: Argument) -> Argument:
 
 
 def _check_modifiers(buffer: Argument) -> None:
+    if buffer.box == ():
+        raise InputError("a tensor map needs a box", remedy="After the shape, write `box(64, 64)`.")
     if buffer.strides is not None and len(buffer.strides) != len(buffer.shape):
         raise InputError(
             f"the shape has {len(buffer.shape)} dimensions but `strides` has {len(buffer.strides)}",

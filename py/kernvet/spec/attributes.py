@@ -228,6 +228,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "entry": text,
     "args": _args,
     "grid": lambda value: _launch("grid", value),
+    "cluster": lambda value: _launch("cluster", value),
     "block": lambda value: _launch("block", value),
     "shared_bytes": lambda value: _expression("shared_bytes", value),
     "hdrs": _paths,

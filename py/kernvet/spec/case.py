@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kernvet.spec.dtypes import DType, is_integer
 
@@ -20,6 +20,13 @@ class Role(StrEnum):
     OUT = "out"
     INOUT = "inout"
     SCRATCH = "scratch"
+
+
+class TensorMap(NamedTuple):
+    """`box` is in the order of the shape, and `swizzle` counts bytes."""
+
+    box: tuple[int, ...]
+    swizzle: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Buffer:
     aliases: str | None = None
     # The buffer as declared, if this is only the pattern that it repeats. See `folding`.
     whole: "Buffer | None" = None
+    # If the kernel gets a `CUtensorMap` over it, in place of a pointer.
+    tensor_map: TensorMap | None = None
 
     @property
     def size(self) -> int:
@@ -108,6 +117,8 @@ class Case:
     grid: tuple[int, int, int] = (1, 1, 1)
     block: tuple[int, int, int] = (1, 1, 1)
     shared_bytes: int = 0
+    # Blocks to a cluster, where the launch says so and not the kernel.
+    cluster: tuple[int, int, int] | None = None
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

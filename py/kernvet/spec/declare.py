@@ -48,6 +48,7 @@ class Launched(Sized, total=False):
     grid: Dimensions
     block: Dimensions
     shared_bytes: int | str
+    cluster: Dimensions
 
 
 class Compiled(Sized, total=False):

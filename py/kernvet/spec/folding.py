@@ -27,4 +27,5 @@ def _folded(aliased: set[str], parameter: Parameter) -> Parameter:
 
 def _can_fold(buffer: Buffer) -> bool:
     must_be_filled = buffer.role == Role.OUT and not buffer.partial and buffer.fill is None
-    return buffer.size > MAX_DENSE_CELLS and buffer.strides is None and not buffer.offset and not must_be_filled
+    is_plain = buffer.strides is None and not buffer.offset and buffer.tensor_map is None
+    return buffer.size > MAX_DENSE_CELLS and is_plain and not must_be_filled

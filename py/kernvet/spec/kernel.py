@@ -45,6 +45,7 @@ class Kernel:
     grid: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
     shared_bytes: str = "0"
+    cluster: tuple[str, ...] = ()
     hdrs: tuple[Path, ...] = ()
     includes: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()

@@ -1,13 +1,14 @@
 """Arguments at one choice of sizes."""
 
 import math
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
 
-from kernvet.spec import dtypes
+from kernvet.spec import dtypes, tensor_maps
 from kernvet.spec.arguments import Argument, ArgumentKind, walk
-from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
+from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, TensorMap, leaves
 from kernvet.spec.dtypes import DType
 from kernvet.spec.evaluate import Scope, SizeValue, element_type, integer, number, placed
 from kernvet.spec.expressions import Expression
@@ -96,6 +97,10 @@ def _buffer(argument: Argument, dtype: DType, fill: int | float | None, scope: S
         raise InputError("the buffer is larger than the limit of 1 TiB", remedy="Use smaller sizes.")
     if buffer.strides is not None and buffer.size:
         _check_view(buffer)
+    if argument.box is not None:
+        box = tuple(integer(side, scope, "a side of the box") for side in argument.box)
+        buffer = replace(buffer, tensor_map=TensorMap(box, integer(argument.swizzle, scope, "the swizzle")))
+        tensor_maps.check(buffer)
     return buffer
 
 

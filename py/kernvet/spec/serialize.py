@@ -18,7 +18,7 @@ from kernvet.support.user_code import split_location
 FORMAT_VERSION = 1
 
 _TEXTS = ("name", "entry", "arch", "num_warps", "num_stages")
-_LISTS = ("grid", "block", "defines", "copts", "assume", "jaxlib", "validate", "grad")
+_LISTS = ("grid", "block", "cluster", "defines", "copts", "assume", "jaxlib", "validate", "grad")
 _PATH_LISTS = ("srcs", "hdrs", "includes", "deps", "imports", "corpus")
 _FUNCTIONS = ("inputs", "ensure")
 _MAPS = ("bind", "known_findings", "allow_unknown", "skip")

@@ -236,6 +236,7 @@ def _case(kernel: Kernel, chosen: Sizes, config: Mapping[str, str]) -> Case:
         dimensions("grid", () if kernel.language is Language.TRITON else kernel.grid, scope, name),
         dimensions("block", kernel.block, scope, name),
         shared_bytes,
+        dimensions("cluster", kernel.cluster, scope, name) if kernel.cluster else None,
     )
 
 

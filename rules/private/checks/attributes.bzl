@@ -92,6 +92,7 @@ ATTRIBUTES = {
     "binary": _label('":a_layout_binary"'),
     "bind": _strings_by_string('{"name_in_the_reference": "name_here"}'),
     "block": _dimensions("[128]"),
+    "cluster": _dimensions("[2]"),
     "configs": _attribute(
         "a list of dicts",
         lambda value: all([_is_constants(config) for config in as_list(value)]),
@@ -156,7 +157,7 @@ _EXPECTATIONS = ["known_findings", "allow_unknown", "skip", "strict", "executors
 _COMMON = ["reference", "bind", "assume", "ensure", "inputs", "corpus", "data", "min_gain"] + _EXPECTATIONS
 _SIZED = ["args", "sizes", "let"]
 _FUNCTION = ["src", "entry"] + _SIZED
-_LAUNCH = ["grid", "block", "shared_bytes"]
+_LAUNCH = ["grid", "block", "cluster", "shared_bytes"]
 _COMPILER = ["deps", "hdrs", "includes", "defines", "copts"]
 _PYTHON = ["deps", "imports"]
 _TRITON = ["grid", "constants", "num_warps", "num_stages", "configs", "arch"]

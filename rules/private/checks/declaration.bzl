@@ -71,7 +71,7 @@ def _expressions_problem(macro, given):
 
     # A Triton kernel's source may bring names of its own, with its autotuner's configs.
     names = names + list(given.get("let", {})) + argument_names(args) if names and macro.language != "triton" else None
-    expressions = [(key, item) for key in ("grid", "block", "shared_bytes", "num_warps", "num_stages", "assume") for item in as_list(given.get(key, []))]
+    expressions = [(key, item) for key in ("grid", "block", "cluster", "shared_bytes", "num_warps", "num_stages", "assume") for item in as_list(given.get(key, []))]
     expressions += [("let", item) for item in given.get("let", {}).values()]
     return arguments_problem(args, names) or _first([
         # Assumptions may also name the buffers inside a struct or a module.

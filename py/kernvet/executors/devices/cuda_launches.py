@@ -61,6 +61,8 @@ def arena_of(program: PtxProgram) -> Arena:
         if dtypes.width(buffer.dtype) in (2, 4) or buffer.dtype.kind == "c":
             remedy = "Declare the buffer by the words that hold them, such as u8 or f32."
             raise Unsupported("4-bit and complex elements have no layout in PTX", f"`{buffer.name}`", remedy)
+        if buffer.tensor_map:
+            raise Unsupported("the gpu executor makes no tensor maps", f"`{buffer.name}`", "Use the x86 executor.")
     arena = Arena(program.case)
     if arena.size > _MAX_ARENA_BYTES or any(buffer.whole for buffer in program.case.buffers):
         remedy = "Use smaller sizes, or the x86 executor."

@@ -9,6 +9,7 @@ from kernvet.frontends.program import Program
 from kernvet.frontends.ptx import ptxas, routines
 from kernvet.frontends.sources import entry_at
 from kernvet.ptx.cfg.features import features_of
+from kernvet.ptx.simt.clusters import in_clusters
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 from kernvet.support.deadlines import Deadline
@@ -31,6 +32,7 @@ class PtxProgram(Program):
     def __init__(
         self, kernel: Kernel, case: Case, module: ptx.Module, entry: str, marked: Callable[[], str | None] | None = None
     ) -> None:
+        module = in_clusters(module, entry, case.cluster)
         ptx.check_launch(module, entry, case)
         self.kernel = kernel
         self.case = case
@@ -41,7 +43,9 @@ class PtxProgram(Program):
     @cached_property
     def _for_reasoning(self) -> ptx.Module:
         text = self._marked and self._marked()
-        return parse(text, f"{self.kernel.name}.ptx") if text else routines.with_markers(self.module, self.entry)
+        if not text:
+            return routines.with_markers(self.module, self.entry)
+        return in_clusters(parse(text, f"{self.kernel.name}.ptx"), self.entry, self.case.cluster)
 
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:
         module = self.module if isinstance(domain, Exact) else self._for_reasoning

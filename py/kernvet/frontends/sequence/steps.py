@@ -130,7 +130,7 @@ class _Binder:
             return loading.load(kernel, Case(ONLY_CASE, ())).case
         if kernel.args is None:
             raise InputError("a step needs `args`, or one `src`", remedy="Declare it as a kernel that can run alone.")
-        texts = [*kernel.grid, *kernel.block, *kernel.let.values(), *kernel.constants.values()]
+        texts = [*kernel.grid, *kernel.block, *kernel.cluster, *kernel.let.values(), *kernel.constants.values()]
         trees = [parse(text) for text in texts if not text.isidentifier()]
         for each in self._arguments.values():
             trees += [each.type, *each.shape, *(each.strides or ()), each.offset, each.value or each.offset]

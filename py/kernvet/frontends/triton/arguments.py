@@ -11,7 +11,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Null, Parameter, Scalar, Struct, leaves
 from kernvet.spec.constants import ConstantValue, TypeName
-from kernvet.support.errors import InputError, Unsupported
+from kernvet.spec.tensor_maps import TENSOR_MAP
+from kernvet.support.errors import InputError
 
 # The name, and for a scalar the type that it is passed as and its value, unless it is free.
 Compiled: TypeAlias = tuple[str, str, int | float | None]
@@ -77,7 +78,8 @@ def for_parameter(parameter: Parameter, examples: Mapping[str, int]) -> Any:
         return None
     if isinstance(parameter, Buffer):
         _spelt(dtypes.name_of(parameter.dtype))
-        return _Tensor(parameter.whole or parameter)
+        tensor = _Tensor(parameter.whole or parameter)
+        return tensor if parameter.tensor_map is None else _over(tensor, list(parameter.tensor_map.box))
     if isinstance(parameter, Struct):
         names = [field.name.rpartition(".")[2] for field in parameter.fields]
         if names[1:] and names[1:] == [f"block_{axis}" for axis in range(len(names) - 1)]:
@@ -99,9 +101,12 @@ def _descriptor(struct: Struct) -> Any:
     if last != 1 or any(step * base.dtype.itemsize % _TMA_ALIGNMENT for step in (base.offset, *outer)):
         message = f"`{base.name}` needs contiguous rows that start at multiples of {_TMA_ALIGNMENT} bytes"
         raise InputError(message, "args", "A tensor descriptor demands it. Use other sizes, or pad with `strides`.")
+    return _over(tensor, [for_parameter(length, {}) for length in block])
+
+
+def _over(tensor: _Tensor, block_shape: list[int]) -> Any:
     # Its constructor would ask torch about the type.
     descriptor = object.__new__(TensorDescriptor)
-    block_shape = [for_parameter(length, {}) for length in block]
     vars(descriptor).update(base=tensor, shape=tensor.shape, strides=tensor.stride(), block_shape=block_shape)
     return descriptor
 
@@ -115,19 +120,12 @@ def compiled(declared: Parameter | None, name: str, kind: Any, value: Any, capab
     if isinstance(declared, Struct) and isinstance(kind, tuple):
         for field, inner, part in zip(declared.fields, kind, value, strict=True):
             yield from compiled(field, field.name, inner, part, capability)
-    elif isinstance(declared, Struct) and isinstance(value, TensorDescriptor):
-        if capability >= _FIRST_WITH_TMA:
-            remedy = 'Check it with arch = "sm_80", or make the descriptor with tl.make_tensor_descriptor.'
-            raise Unsupported(f"`{name}` is a tensor map made on the host, which is not modelled", remedy=remedy)
-        yield declared.fields[0].name, "", None
+    elif isinstance(declared, Struct | Buffer) and isinstance(value, TensorDescriptor):
+        has_map = capability >= _FIRST_WITH_TMA
+        yield next(leaves((declared,))).name, TENSOR_MAP * has_map, None
         flags = [False] * (1 + hasattr(value, "round_f32_to_tf32"))
-        parts = (
-            ("s64", value.shape),
-            ("s64", value.strides),
-            ("pred", flags),
-            ("s32", value.shape),
-            ("s64", value.strides),
-        )
+        in_place_of_map = [("s64", value.shape), ("s64", value.strides), ("pred", flags)]
+        parts = [*in_place_of_map * (not has_map), ("s32", value.shape), ("s64", value.strides)]
         scalars = ((type_name, number) for type_name, numbers in parts for number in numbers)
         yield from ((f"Triton's {name}[{position}]", *scalar) for position, scalar in enumerate(scalars))
     elif isinstance(declared, Buffer) and str(kind).startswith("*"):

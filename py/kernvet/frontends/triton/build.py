@@ -16,7 +16,7 @@ from kernvet.support.errors import InputError
 from kernvet.support.text import read_bytes, shown
 
 DEFAULT_ARCH = "sm_80"
-_FORMAT = "triton 2"
+_FORMAT = "triton 3"
 _OLDEST = (3, 5)
 
 

@@ -12,7 +12,7 @@ from triton.compiler import ASTSource, CompilationError, make_backend
 from kernvet.frontends.triton import absent_gpu, importing, markers, source_lines
 from kernvet.frontends.triton.binding import Binding, Entry
 from kernvet.frontends.triton.request import Call, Source
-from kernvet.support.errors import InputError, KernvetError, Unsupported
+from kernvet.support.errors import InputError, KernvetError
 from kernvet.support.text import abridged, shown
 
 _KEPT = 64
@@ -69,8 +69,6 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
     options, signature, constants, attributes = entry.jit._pack_args(
         backend, keywords, binding.arguments, binding.specialization, {}
     )
-    if options.num_ctas != 1:
-        raise Unsupported("clusters of blocks (`num_ctas` above 1) are not modelled", entry.place)
     tree = ASTSource(entry.jit, signature, constants, attributes)
     context = ir.context()
     ir.load_dialects(context)
@@ -93,6 +91,8 @@ def _compile(source: Source, entry: Entry, binding: Binding, libraries: dict[str
         "ptx": source_lines.localized(module, source.files),
         "symbol": metadata["name"],
         "warps": metadata["num_warps"],
+        "blocks": options.num_ctas,
+        "tensor_maps": metadata.get("tensordesc_meta") or [],
         "shared": metadata["shared"],
         "scratch": metadata["global_scratch_size"],
         "is_cooperative": bool(options.launch_cooperative_grid),

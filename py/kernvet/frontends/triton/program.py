@@ -15,7 +15,7 @@ from kernvet.frontends.triton.build import Build, assembler
 from kernvet.frontends.triton.request import Call
 from kernvet.spec import dtypes, expressions, sizes
 from kernvet.spec.arguments import parse_arguments
-from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, leaves
+from kernvet.spec.case import Buffer, Case, Null, Parameter, Role, Scalar, TensorMap, leaves
 from kernvet.spec.constants import ConstantValue, constant_value
 from kernvet.spec.declare import check_names_differ
 from kernvet.spec.dtypes import S64, U32, U64
@@ -23,8 +23,9 @@ from kernvet.spec.evaluate import Scope, integer, placed
 from kernvet.spec.kernel import Kernel
 from kernvet.spec.parameters import with_fixed_scalars
 from kernvet.spec.proto.finding_pb2 import Finding
+from kernvet.spec.tensor_maps import SWIZZLES, TENSOR_MAP
 from kernvet.spec.verdicts import Kind
-from kernvet.support.errors import InputError, Undecided
+from kernvet.support.errors import InputError, Undecided, Unsupported
 from kernvet.values.domain import Abstract, Domain, Value
 from kernvet.values.outcome import Outcome
 
@@ -159,9 +160,11 @@ class TritonProgram(Composite):
 
     def _loaded(self, call: Call, built: Mapping[str, Any]) -> _Variant:
         kernel, case, build = self.kernel, self.case, self._build
+        x, y, z = sizes.dimensions("grid", kernel.grid, {**_scope(kernel, case), **built["values"]}, case.name)
         case = replace(
             case,
-            grid=sizes.dimensions("grid", kernel.grid, {**_scope(kernel, case), **built["values"]}, case.name),
+            grid=(x * built["blocks"], y, z),
+            cluster=(built["blocks"], 1, 1) if built["blocks"] > 1 else None,
             block=(built["warps"] * _WARP, 1, 1),
             shared_bytes=built["shared"],
         )
@@ -215,9 +218,26 @@ def _compiled_parameters(case: Case, built: Mapping[str, Any]) -> tuple[Paramete
     """Triton's launcher adds the last two."""
     declared = {parameter.name: parameter for parameter in leaves(case.parameters)}
     parameters: list[Parameter] = []
+    layouts = iter(built["tensor_maps"])
     for name, type_name, value in built["parameters"]:
-        parameters.append(Scalar(name, dtypes.BY_NAME[type_name], value) if type_name else declared[name])
+        if type_name == TENSOR_MAP:
+            parameters.append(_mapped(declared[name], next(layouts)))
+        else:
+            parameters.append(Scalar(name, dtypes.BY_NAME[type_name], value) if type_name else _plain(declared[name]))
     scratch = built["scratch"] * math.prod(case.grid)
     hidden = "Triton's scratch"
     parameters.append(Buffer(hidden, Role.SCRATCH, dtypes.U8, (scratch,)) if scratch else Null(hidden))
     return (*parameters, Null("Triton's profile"))
+
+
+def _mapped(buffer: Parameter, layout: Mapping[str, Any]) -> Buffer:
+    """Triton chooses the box and the swizzle."""
+    assert isinstance(buffer, Buffer)
+    if layout["fp4_padded"]:
+        raise Unsupported(f"`{buffer.name}` is a tensor map that pads its elements, which is not modelled")
+    return replace(buffer, tensor_map=TensorMap(tuple(layout["block_size"]), SWIZZLES[layout["swizzle"]]))
+
+
+def _plain(parameter: Parameter) -> Parameter:
+    """Before sm_90 a tensor descriptor starts with a pointer."""
+    return replace(parameter, tensor_map=None) if isinstance(parameter, Buffer) else parameter

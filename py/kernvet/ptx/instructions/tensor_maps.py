@@ -1,9 +1,5 @@
-"""Tensor maps that a kernel builds with `tensormap.replace`, and the boxes that they describe.
+"""Tensor maps that a kernel builds with `tensormap.replace`, and the boxes that they describe."""
 
-A map's 128 bytes are opaque, so the layout here is our own.
-"""
-
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +9,7 @@ from kernvet.ptx.instructions.moves import SCOPES, take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
 from kernvet.ptx.memory.access import store
 from kernvet.ptx.memory.targets import Access
+from kernvet.ptx.memory.tensor_map import ELEMENT_BYTES, MAP, WORDS
 from kernvet.ptx.parse.syntax import TYPES, Group, Operand
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync.order import OF_WARP
@@ -21,32 +18,9 @@ from kernvet.spec.verdicts import Kind
 
 CHUNK = 16
 
-_WORDS = 32
 _ALIGNMENT = 64
-_MAP = np.dtype(
-    {
-        "names": [
-            *("global_address", "global_stride", "global_dim", "box_dim", "element_stride"),
-            *("rank", "elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"),
-        ],
-        "formats": ["i8", "4i8", "5u4", "5u4", "5u4", *["u4"] * 6],
-        "itemsize": 4 * _WORDS,
-    }
-)
-# By `elemtype`. The types that a copy would flush, round or pad are left out.
-_ELEMENT_BYTES = {0: 1, 1: 2, 2: 4, 3: 4, 4: 8, 5: 8, 6: 2, 7: 4, 9: 8, 10: 2}
-# An `elemtype` that is none of those.
-CONVERTING = 11
 _MAX_BOX_SIDE = 256
 _MAX_BOX_BYTES = 1 << 18
-
-
-def encoded(**fields: int | Sequence[int]) -> bytes:
-    """A map that the host makes. Its fields are named, and count, as for `tensormap.replace`."""
-    made = np.zeros(1, _MAP)
-    for name, value in fields.items():
-        made[name].reshape(-1)[: np.size(value)] = value
-    return made.tobytes()
 
 
 class Chunks(NamedTuple):
@@ -72,17 +46,17 @@ class Boxes:
 
     def __call__(self, lanes: Lanes) -> Chunks:
         decoder = self._decoder
-        access = Access(decoder.instruction, "", 4, _WORDS, alignment=_ALIGNMENT)
+        access = Access(decoder.instruction, "", 4, WORDS, alignment=_ALIGNMENT)
         words = known(lanes, load_runs(decoder, lanes, access, self._maps(lanes)), "a tensor map")
         starts = [np.broadcast_to(known(lanes, read(lanes), "a coordinate"), lanes.count) for read in self._coordinates]
-        boxes = zip(np.ascontiguousarray(words).view(_MAP)[:, 0], np.stack(starts, 1), self._shared(lanes), strict=True)
+        boxes = zip(np.ascontiguousarray(words).view(MAP)[:, 0], np.stack(starts, 1), self._shared(lanes), strict=True)
         parts = [self._chunks(lanes, lane, *box) for lane, box in enumerate(boxes)]
         return Chunks(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _chunks(self, lanes: Lanes, lane: int, fields: np.void, start: Array, shared: int) -> Chunks:
         rank, size, span = (
             self._rank,
-            _ELEMENT_BYTES.get(int(fields["elemtype"])),
+            ELEMENT_BYTES.get(int(fields["elemtype"])),
             CHUNK << int(fields["swizzle_mode"] % 4),
         )
         is_plain = not (fields["interleave_layout"] or fields["swizzle_atomicity"] or fields["fill_mode"])
@@ -114,8 +88,8 @@ class Boxes:
 def _replace(decoder: Decoder) -> Step:
     decoder.require("tile")
     decoder.require("b1024")
-    assert _MAP.fields is not None
-    (field, offset, *_), space = decoder.choose(_MAP.fields), take_space(decoder)
+    assert MAP.fields is not None
+    (field, offset, *_), space = decoder.choose(MAP.fields), take_space(decoder)
     dtype = TYPES[decoder.require(f"b{8 * field.base.itemsize}")]
     pointer, *ordinal, value = decoder.operands(3 if field.shape else 2)
     offset += dtype.itemsize * (position := decoder.integer(ordinal[0]) if ordinal else 0)
@@ -132,7 +106,7 @@ def _replace(decoder: Decoder) -> Step:
 
 def _publish(decoder: Decoder) -> Step:
     decoder.drop(lambda modifier: modifier in ("tensormap::generic", "release", "sync", "aligned", *SCOPES))
-    target, source = (Access(decoder.instruction, take_space(decoder), 4, _WORDS, OF_WARP, _ALIGNMENT) for _ in "ts")
+    target, source = (Access(decoder.instruction, take_space(decoder), 4, WORDS, OF_WARP, _ALIGNMENT) for _ in "ts")
     to, start = (decoder.addresses(operand) for operand in decoder.operands(3)[:2])
 
     def step(lanes: Lanes) -> None:

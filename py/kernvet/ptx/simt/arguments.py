@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from kernvet.ptx.memory import tensor_map
 from kernvet.ptx.memory.folds import Fold
 from kernvet.ptx.memory.region import Owner, Region
 from kernvet.ptx.memory.unwritten import with_old_contents
 from kernvet.ptx.parse.syntax import Variable
-from kernvet.ptx.signature import layout, named_variables
+from kernvet.ptx.signature import TENSOR_MAP_BYTES, layout, named_variables
 from kernvet.ptx.simt.machine import Machine
 from kernvet.ptx.sync.order import THREAD_MASK
 from kernvet.spec import dtypes
@@ -96,11 +97,25 @@ class Arguments:
                 self._function.is_entry or not isinstance(parameter, Struct),
             )
             for offset, leaf in layout(parameter)[0]:
+                if isinstance(leaf, Buffer) and leaf.tensor_map:
+                    words = self._tensor_map(leaf, is_by_value=formal.size >= TENSOR_MAP_BYTES)
+                    region.contents.put(offset // words.itemsize + np.arange(len(words)), words)
+                    continue
                 value = self._as_stored(self._value_of(leaf))
                 if leaf is parameter and value.dtype.itemsize < formal.size and dtypes.is_integer(value.dtype):
                     value = machine.domain.convert(value, np.dtype(f"{value.dtype.kind}{formal.size}"))
                 region.contents.put(np.array([offset // value.dtype.itemsize]), value)
             yield formal, machine.addresses.place(region)
+
+    def _tensor_map(self, buffer: Buffer, is_by_value: bool) -> Array:
+        """Its words, or else a pointer to them in global memory."""
+        words = np.frombuffer(tensor_map.of_buffer(buffer, int(np.asarray(self._value_of(buffer))[0])), U64)
+        if is_by_value:
+            return words
+        name, data = f"the tensor map of {buffer.name}", words.view(U8).copy()
+        region = Region(self._machine.domain, name, "global", len(data), Owner.LAUNCH, data=data)
+        region.table.is_initialized = region.table.is_read_only = True
+        return np.array([self._machine.addresses.place(region).base], U64)
 
     def _value_of(self, leaf: Buffer | Scalar | Null) -> Value:
         if isinstance(leaf, Buffer):

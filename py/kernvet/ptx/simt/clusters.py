@@ -2,13 +2,16 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from kernvet.ptx.parse.syntax import Function
+from kernvet.ptx.parse.parser import parse
+from kernvet.ptx.parse.syntax import Function, Module
 from kernvet.ptx.simt.grid import Batch, Dim3, coordinates
 from kernvet.spec.dtypes import Array
+from kernvet.support.errors import InputError
 
 MOST_BLOCKS = 16
 # An address from `mapa` has the block's rank, plus one, from this bit up. Any other is in the block's own memory.
@@ -22,11 +25,18 @@ def cluster_of(function: Function) -> Dim3:
     return x, y, z
 
 
-def in_clusters(text: str, entry: str, cluster: tuple[int, ...]) -> str:
+@lru_cache(maxsize=64)
+def in_clusters(module: Module, entry: str, cluster: tuple[int, ...] | None) -> Module:
     """The module, with a kernel that asks for the clusters that its launch has. Lines keep their numbers."""
+    function = module.functions.get(entry)
+    if cluster is None or function is None or (_DIRECTIVE in function.directives and cluster == cluster_of(function)):
+        return module
+    if _DIRECTIVE in function.directives:
+        message = f"the kernel requires a cluster of {list(cluster_of(function))}"
+        raise InputError(message, str(function.place), "Leave out `cluster`.")
     head = re.compile(rf"\.entry\s+{re.escape(entry)}\b[^{{;]*(?:\.pragma[^;]*;[^{{;]*)*(?=\{{)")
     directive = f".{_DIRECTIVE} {', '.join(map(str, cluster))} "
-    return head.sub(lambda found: found[0] + directive * (_DIRECTIVE not in found[0]), text, count=1)
+    return parse(head.sub(lambda found: found[0] + directive, module.text, count=1), module.path)
 
 
 def span(cluster: Dim3, grid: Dim3) -> int:

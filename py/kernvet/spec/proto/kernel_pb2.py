@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/kernel.proto\x12\x07kernvet\"\xf2\x08\n\nKernelSpec\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03src\x18\x04 \x01(\t\x12\r\n\x05\x65ntry\x18\x05 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x06 \x03(\t\x12\x10\n\x08has_args\x18\x07 \x01(\x08\x12\x0c\n\x04grid\x18\x08 \x03(\t\x12\r\n\x05\x62lock\x18\t \x03(\t\x12\x14\n\x0cshared_bytes\x18\n \x01(\t\x12\x0c\n\x04hdrs\x18\x0b \x03(\t\x12\x10\n\x08includes\x18\x0c \x03(\t\x12\x0f\n\x07\x64\x65\x66ines\x18\r \x03(\t\x12\r\n\x05\x63opts\x18\x0e \x03(\t\x12\x0c\n\x04\x61rch\x18\x0f \x01(\t\x12\x0c\n\x04\x64\x65ps\x18\x10 \x03(\t\x12\x0f\n\x07imports\x18\x11 \x03(\t\x12 \n\x05sizes\x18\x12 \x03(\x0b\x32\x11.kernvet.SizeGrid\x12\x1d\n\x03let\x18\x13 \x03(\x0b\x32\x10.kernvet.Binding\x12\x0e\n\x06\x61ssume\x18\x14 \x03(\t\x12\x0e\n\x06inputs\x18\x15 \x01(\t\x12\x0e\n\x06\x63orpus\x18\x16 \x03(\t\x12&\n\treference\x18\x17 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12+\n\x04\x62ind\x18\x18 \x03(\x0b\x32\x1d.kernvet.KernelSpec.BindEntry\x12>\n\x0eknown_findings\x18\x19 \x03(\x0b\x32&.kernvet.KernelSpec.KnownFindingsEntry\x12<\n\rallow_unknown\x18\x1a \x03(\x0b\x32%.kernvet.KernelSpec.AllowUnknownEntry\x12+\n\x04skip\x18\x1b \x03(\x0b\x32\x1d.kernvet.KernelSpec.SkipEntry\x12\x0e\n\x06strict\x18\x1c \x01(\x08\x12\x15\n\x08min_gain\x18\x1d \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04srcs\x18\x1e \x03(\t\x12#\n\tconstants\x18\x1f \x03(\x0b\x32\x10.kernvet.Binding\x12\x11\n\tnum_warps\x18  \x01(\t\x12\x12\n\nnum_stages\x18! \x01(\t\x12&\n\x07\x63onfigs\x18\" \x03(\x0b\x32\x15.kernvet.TritonConfig\x12$\n\x05steps\x18# \x03(\x0b\x32\x15.kernvet.SequenceStep\x12\x0e\n\x06jaxlib\x18$ \x03(\t\x12\x10\n\x08validate\x18% \x03(\t\x12\x0c\n\x04grad\x18& \x03(\t\x12\x0e\n\x06\x65nsure\x18\' \x01(\t\x1a+\n\tBindEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x34\n\x12KnownFindingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x41llowUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tSkipEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_min_gain\"0\n\x0cTritonConfig\x12 \n\x06values\x18\x01 \x03(\x0b\x32\x10.kernvet.Binding\"\x8f\x01\n\x0cSequenceStep\x12#\n\x06kernel\x18\x01 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12-\n\x04\x62ind\x18\x02 \x03(\x0b\x32\x1f.kernvet.SequenceStep.BindEntry\x1a+\n\tBindEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"+\n\x08SizeGrid\x12\x1f\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x11.kernvet.SizeAxis\"7\n\x08SizeAxis\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\t\x12\r\n\x05range\x18\x03 \x01(\t\"+\n\x07\x42inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nexpression\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkernvet/spec/proto/kernel.proto\x12\x07kernvet\"\x83\t\n\nKernelSpec\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03src\x18\x04 \x01(\t\x12\r\n\x05\x65ntry\x18\x05 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x06 \x03(\t\x12\x10\n\x08has_args\x18\x07 \x01(\x08\x12\x0c\n\x04grid\x18\x08 \x03(\t\x12\r\n\x05\x62lock\x18\t \x03(\t\x12\x14\n\x0cshared_bytes\x18\n \x01(\t\x12\x0c\n\x04hdrs\x18\x0b \x03(\t\x12\x10\n\x08includes\x18\x0c \x03(\t\x12\x0f\n\x07\x64\x65\x66ines\x18\r \x03(\t\x12\r\n\x05\x63opts\x18\x0e \x03(\t\x12\x0c\n\x04\x61rch\x18\x0f \x01(\t\x12\x0c\n\x04\x64\x65ps\x18\x10 \x03(\t\x12\x0f\n\x07imports\x18\x11 \x03(\t\x12 \n\x05sizes\x18\x12 \x03(\x0b\x32\x11.kernvet.SizeGrid\x12\x1d\n\x03let\x18\x13 \x03(\x0b\x32\x10.kernvet.Binding\x12\x0e\n\x06\x61ssume\x18\x14 \x03(\t\x12\x0e\n\x06inputs\x18\x15 \x01(\t\x12\x0e\n\x06\x63orpus\x18\x16 \x03(\t\x12&\n\treference\x18\x17 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12+\n\x04\x62ind\x18\x18 \x03(\x0b\x32\x1d.kernvet.KernelSpec.BindEntry\x12>\n\x0eknown_findings\x18\x19 \x03(\x0b\x32&.kernvet.KernelSpec.KnownFindingsEntry\x12<\n\rallow_unknown\x18\x1a \x03(\x0b\x32%.kernvet.KernelSpec.AllowUnknownEntry\x12+\n\x04skip\x18\x1b \x03(\x0b\x32\x1d.kernvet.KernelSpec.SkipEntry\x12\x0e\n\x06strict\x18\x1c \x01(\x08\x12\x15\n\x08min_gain\x18\x1d \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04srcs\x18\x1e \x03(\t\x12#\n\tconstants\x18\x1f \x03(\x0b\x32\x10.kernvet.Binding\x12\x11\n\tnum_warps\x18  \x01(\t\x12\x12\n\nnum_stages\x18! \x01(\t\x12&\n\x07\x63onfigs\x18\" \x03(\x0b\x32\x15.kernvet.TritonConfig\x12$\n\x05steps\x18# \x03(\x0b\x32\x15.kernvet.SequenceStep\x12\x0e\n\x06jaxlib\x18$ \x03(\t\x12\x10\n\x08validate\x18% \x03(\t\x12\x0c\n\x04grad\x18& \x03(\t\x12\x0e\n\x06\x65nsure\x18\' \x01(\t\x12\x0f\n\x07\x63luster\x18( \x03(\t\x1a+\n\tBindEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x34\n\x12KnownFindingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x41llowUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tSkipEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_min_gain\"0\n\x0cTritonConfig\x12 \n\x06values\x18\x01 \x03(\x0b\x32\x10.kernvet.Binding\"\x8f\x01\n\x0cSequenceStep\x12#\n\x06kernel\x18\x01 \x01(\x0b\x32\x13.kernvet.KernelSpec\x12-\n\x04\x62ind\x18\x02 \x03(\x0b\x32\x1f.kernvet.SequenceStep.BindEntry\x1a+\n\tBindEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"+\n\x08SizeGrid\x12\x1f\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x11.kernvet.SizeAxis\"7\n\x08SizeAxis\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\t\x12\r\n\x05range\x18\x03 \x01(\t\"+\n\x07\x42inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nexpression\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,25 +32,25 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SEQUENCESTEP_BINDENTRY']._options = None
   _globals['_SEQUENCESTEP_BINDENTRY']._serialized_options = b'8\001'
   _globals['_KERNELSPEC']._serialized_start=45
-  _globals['_KERNELSPEC']._serialized_end=1183
-  _globals['_KERNELSPEC_BINDENTRY']._serialized_start=975
-  _globals['_KERNELSPEC_BINDENTRY']._serialized_end=1018
-  _globals['_KERNELSPEC_KNOWNFINDINGSENTRY']._serialized_start=1020
-  _globals['_KERNELSPEC_KNOWNFINDINGSENTRY']._serialized_end=1072
-  _globals['_KERNELSPEC_ALLOWUNKNOWNENTRY']._serialized_start=1074
-  _globals['_KERNELSPEC_ALLOWUNKNOWNENTRY']._serialized_end=1125
-  _globals['_KERNELSPEC_SKIPENTRY']._serialized_start=1127
-  _globals['_KERNELSPEC_SKIPENTRY']._serialized_end=1170
-  _globals['_TRITONCONFIG']._serialized_start=1185
-  _globals['_TRITONCONFIG']._serialized_end=1233
-  _globals['_SEQUENCESTEP']._serialized_start=1236
-  _globals['_SEQUENCESTEP']._serialized_end=1379
-  _globals['_SEQUENCESTEP_BINDENTRY']._serialized_start=975
-  _globals['_SEQUENCESTEP_BINDENTRY']._serialized_end=1018
-  _globals['_SIZEGRID']._serialized_start=1381
-  _globals['_SIZEGRID']._serialized_end=1424
-  _globals['_SIZEAXIS']._serialized_start=1426
-  _globals['_SIZEAXIS']._serialized_end=1481
-  _globals['_BINDING']._serialized_start=1483
-  _globals['_BINDING']._serialized_end=1526
+  _globals['_KERNELSPEC']._serialized_end=1200
+  _globals['_KERNELSPEC_BINDENTRY']._serialized_start=992
+  _globals['_KERNELSPEC_BINDENTRY']._serialized_end=1035
+  _globals['_KERNELSPEC_KNOWNFINDINGSENTRY']._serialized_start=1037
+  _globals['_KERNELSPEC_KNOWNFINDINGSENTRY']._serialized_end=1089
+  _globals['_KERNELSPEC_ALLOWUNKNOWNENTRY']._serialized_start=1091
+  _globals['_KERNELSPEC_ALLOWUNKNOWNENTRY']._serialized_end=1142
+  _globals['_KERNELSPEC_SKIPENTRY']._serialized_start=1144
+  _globals['_KERNELSPEC_SKIPENTRY']._serialized_end=1187
+  _globals['_TRITONCONFIG']._serialized_start=1202
+  _globals['_TRITONCONFIG']._serialized_end=1250
+  _globals['_SEQUENCESTEP']._serialized_start=1253
+  _globals['_SEQUENCESTEP']._serialized_end=1396
+  _globals['_SEQUENCESTEP_BINDENTRY']._serialized_start=992
+  _globals['_SEQUENCESTEP_BINDENTRY']._serialized_end=1035
+  _globals['_SIZEGRID']._serialized_start=1398
+  _globals['_SIZEGRID']._serialized_end=1441
+  _globals['_SIZEAXIS']._serialized_start=1443
+  _globals['_SIZEAXIS']._serialized_end=1498
+  _globals['_BINDING']._serialized_start=1500
+  _globals['_BINDING']._serialized_end=1543
 # @@protoc_insertion_point(module_scope)

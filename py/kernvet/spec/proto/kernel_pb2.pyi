@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class KernelSpec(_message.Message):
-    __slots__ = ("format_version", "language", "name", "src", "entry", "args", "has_args", "grid", "block", "shared_bytes", "hdrs", "includes", "defines", "copts", "arch", "deps", "imports", "sizes", "let", "assume", "inputs", "corpus", "reference", "bind", "known_findings", "allow_unknown", "skip", "strict", "min_gain", "srcs", "constants", "num_warps", "num_stages", "configs", "steps", "jaxlib", "validate", "grad", "ensure")
+    __slots__ = ("format_version", "language", "name", "src", "entry", "args", "has_args", "grid", "block", "shared_bytes", "hdrs", "includes", "defines", "copts", "arch", "deps", "imports", "sizes", "let", "assume", "inputs", "corpus", "reference", "bind", "known_findings", "allow_unknown", "skip", "strict", "min_gain", "srcs", "constants", "num_warps", "num_stages", "configs", "steps", "jaxlib", "validate", "grad", "ensure", "cluster")
     class BindEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -74,6 +74,7 @@ class KernelSpec(_message.Message):
     VALIDATE_FIELD_NUMBER: _ClassVar[int]
     GRAD_FIELD_NUMBER: _ClassVar[int]
     ENSURE_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     language: str
     name: str
@@ -113,7 +114,8 @@ class KernelSpec(_message.Message):
     validate: _containers.RepeatedScalarFieldContainer[str]
     grad: _containers.RepeatedScalarFieldContainer[str]
     ensure: str
-    def __init__(self, format_version: _Optional[int] = ..., language: _Optional[str] = ..., name: _Optional[str] = ..., src: _Optional[str] = ..., entry: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., has_args: bool = ..., grid: _Optional[_Iterable[str]] = ..., block: _Optional[_Iterable[str]] = ..., shared_bytes: _Optional[str] = ..., hdrs: _Optional[_Iterable[str]] = ..., includes: _Optional[_Iterable[str]] = ..., defines: _Optional[_Iterable[str]] = ..., copts: _Optional[_Iterable[str]] = ..., arch: _Optional[str] = ..., deps: _Optional[_Iterable[str]] = ..., imports: _Optional[_Iterable[str]] = ..., sizes: _Optional[_Iterable[_Union[SizeGrid, _Mapping]]] = ..., let: _Optional[_Iterable[_Union[Binding, _Mapping]]] = ..., assume: _Optional[_Iterable[str]] = ..., inputs: _Optional[str] = ..., corpus: _Optional[_Iterable[str]] = ..., reference: _Optional[_Union[KernelSpec, _Mapping]] = ..., bind: _Optional[_Mapping[str, str]] = ..., known_findings: _Optional[_Mapping[str, str]] = ..., allow_unknown: _Optional[_Mapping[str, str]] = ..., skip: _Optional[_Mapping[str, str]] = ..., strict: bool = ..., min_gain: _Optional[float] = ..., srcs: _Optional[_Iterable[str]] = ..., constants: _Optional[_Iterable[_Union[Binding, _Mapping]]] = ..., num_warps: _Optional[str] = ..., num_stages: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[TritonConfig, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[SequenceStep, _Mapping]]] = ..., jaxlib: _Optional[_Iterable[str]] = ..., validate: _Optional[_Iterable[str]] = ..., grad: _Optional[_Iterable[str]] = ..., ensure: _Optional[str] = ...) -> None: ...
+    cluster: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, format_version: _Optional[int] = ..., language: _Optional[str] = ..., name: _Optional[str] = ..., src: _Optional[str] = ..., entry: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., has_args: bool = ..., grid: _Optional[_Iterable[str]] = ..., block: _Optional[_Iterable[str]] = ..., shared_bytes: _Optional[str] = ..., hdrs: _Optional[_Iterable[str]] = ..., includes: _Optional[_Iterable[str]] = ..., defines: _Optional[_Iterable[str]] = ..., copts: _Optional[_Iterable[str]] = ..., arch: _Optional[str] = ..., deps: _Optional[_Iterable[str]] = ..., imports: _Optional[_Iterable[str]] = ..., sizes: _Optional[_Iterable[_Union[SizeGrid, _Mapping]]] = ..., let: _Optional[_Iterable[_Union[Binding, _Mapping]]] = ..., assume: _Optional[_Iterable[str]] = ..., inputs: _Optional[str] = ..., corpus: _Optional[_Iterable[str]] = ..., reference: _Optional[_Union[KernelSpec, _Mapping]] = ..., bind: _Optional[_Mapping[str, str]] = ..., known_findings: _Optional[_Mapping[str, str]] = ..., allow_unknown: _Optional[_Mapping[str, str]] = ..., skip: _Optional[_Mapping[str, str]] = ..., strict: bool = ..., min_gain: _Optional[float] = ..., srcs: _Optional[_Iterable[str]] = ..., constants: _Optional[_Iterable[_Union[Binding, _Mapping]]] = ..., num_warps: _Optional[str] = ..., num_stages: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[TritonConfig, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[SequenceStep, _Mapping]]] = ..., jaxlib: _Optional[_Iterable[str]] = ..., validate: _Optional[_Iterable[str]] = ..., grad: _Optional[_Iterable[str]] = ..., ensure: _Optional[str] = ..., cluster: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TritonConfig(_message.Message):
     __slots__ = ("values",)

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 from triton.runtime import _allocation
 
 from kernvet.ptx import resources
+from kernvet.ptx.simt.clusters import in_clusters
 from kernvet.ptx.simt.grid import WARP
-from kernvet.support.errors import KernvetError, Unsupported
+from kernvet.support.errors import KernvetError
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.operations import Launch
 from kernvet.virtual_gpu.streams import Stream
@@ -53,7 +54,8 @@ class Launcher:
         on_exit: Any,
         *arguments: Any,
     ) -> None:
-        grid, metadata = (index(x), index(y), index(z)), self._metadata
+        metadata = self._metadata
+        grid = index(x) * metadata.num_ctas, index(y), index(z)
         if len(arguments) != self._count:
             raise TypeError(f"{binary.name} takes exactly {self._count} arguments ({len(arguments)} given)")
         scratch = (
@@ -83,10 +85,9 @@ class Launcher:
             raise _error("invalid resource handle")
         target = watchers.get(self._kernel, gpu)
         try:
-            module = binary.module
-            if metadata.num_ctas != 1:
-                place = str(module.functions[binary.name].place)
-                raise Unsupported("clusters of blocks (`num_ctas` above 1) are not modelled", place)
+            module = in_clusters(
+                binary.module, binary.name, (metadata.num_ctas, 1, 1) if metadata.num_ctas > 1 else None
+            )
         except KernvetError as error:
             target.refuse(error, binary.name)
         else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from kernvet.ptx.instructions import tensor_maps
+from kernvet.ptx.memory import tensor_map
 from kernvet.virtual_gpu import device
 
 _HALF, _SINGLE, _DOUBLE = (struct.Struct(f"<{code}").pack for code in "efd")
@@ -122,13 +122,13 @@ def _descriptor(name: str, kind: str, layout: dict[str, Any] | None) -> Iterator
 def _tensor_map(descriptor: Any, layout: dict[str, Any]) -> bytes:
     pointer(descriptor.base)
     is_converted = layout["fp4_padded"] or layout.get("is_im2col") or getattr(descriptor, "round_f32_to_tf32", False)
-    return tensor_maps.encoded(
+    return tensor_map.encoded(
         global_address=descriptor.base.data_ptr(),
         global_dim=_inner_first(descriptor.shape),
         global_stride=[stride * layout["elem_size"] for stride in _inner_first(descriptor.strides)[1:]],
         box_dim=_inner_first(layout["block_size"]),
         rank=len(descriptor.shape) - 1,
-        elemtype=tensor_maps.CONVERTING if is_converted else layout["elem_type"],
+        elemtype=tensor_map.CONVERTING if is_converted else layout["elem_type"],
         swizzle_mode=layout["swizzle"],
         fill_mode=int(descriptor.padding == "nan"),
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kernvet.ptx.instructions import tensor_maps
 from kernvet.ptx.instructions.textures import DESCRIPTOR
+from kernvet.ptx.memory import tensor_map
 from kernvet.spec.dtypes import U8
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
@@ -94,10 +94,10 @@ def _encode_tensor_map(
     box, steps = read(box_at, f"{rank}I"), read(steps_at, f"{rank}I")
     require(all(0 < each < 1 << 32 for each in sizes) and all(each % 16 == 0 and each < 1 << 40 for each in strides))
     require(all(0 < each <= 256 for each in box) and all(0 < each <= 8 for each in steps))
-    size, number = _ELEMENTS[dtype] if dtype < len(_ELEMENTS) else (0, tensor_maps.CONVERTING)
+    size, number = _ELEMENTS[dtype] if dtype < len(_ELEMENTS) else (0, tensor_map.CONVERTING)
     if not interleave:
         require(box[0] * size % 16 == 0 and (not 0 < swizzle < 4 or box[0] * size <= 16 << swizzle))
-    made = tensor_maps.encoded(
+    made = tensor_map.encoded(
         global_address=address,
         global_dim=sizes,
         global_stride=strides,

@@ -14,7 +14,7 @@ _WARP = 32
 _FIELDS = """maxThreadsPerBlock sharedSizeBytes constSizeBytes localSizeBytes numRegs ptxVersion binaryVersion
     cacheModeCA maxDynamicSharedSizeBytes preferredShmemCarveout clusterDimMustBeSet requiredClusterWidth
     requiredClusterHeight requiredClusterDepth nonPortableClusterSizeAllowed clusterSchedulingPolicyPreference"""
-_MOST_DYNAMIC, _CARVEOUT, _CLUSTER = 8, 9, range(11, 14)
+_MOST_DYNAMIC, _CARVEOUT, _CLUSTER, _LARGE_CLUSTERS = 8, 9, range(11, 14), 14
 # A multiprocessor has four register files, which are handed out to warps in units.
 _FILES, _REGISTER_UNIT = 4, 256
 _SHARED_UNIT = 128
@@ -22,6 +22,13 @@ _SHARED_UNIT = 128
 
 def most_dynamic_shared(kernel: Kernel) -> int:
     return kernel.attributes.get(_MOST_DYNAMIC, max(0, devices.SHARED_WITHOUT_OPT_IN - kernel.static_shared))
+
+
+def most_in_cluster(kernel: Kernel) -> int:
+    """More than eight blocks must be asked for."""
+    if device.current().model.capability < 90:
+        return 1
+    return 16 if kernel.attributes.get(_LARGE_CLUSTERS) else 8
 
 
 def required_cluster(kernel: Kernel) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from kernvet.ptx.simt.clusters import in_clusters
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.cuda import callers, headers
@@ -48,8 +49,9 @@ def launch_of(handle: int, shape: Shape, arguments: int, extra: int = 0) -> Laun
     kernel = KERNELS[handle]
     _check(kernel, shape)
     parameters, caller = _parameters(kernel, arguments, extra), callers.here(kernel.entry)
+    cluster = _cluster_of(kernel, shape)
     return Launch(
-        kernel.module,
+        in_clusters(kernel.module, kernel.entry, cluster if math.prod(cluster) > 1 else None),
         kernel.entry,
         shape.grid,
         shape.block,
@@ -84,11 +86,15 @@ def _check(kernel: Kernel, shape: Shape) -> None:
         room = kernels.resident_blocks(kernel, threads, shape.shared) * device.current().model.processors
         reason = f"it has {math.prod(shape.grid):,} blocks, and the GPU holds {room:,} at once"
         require(math.prod(shape.grid) <= room, "CooperativeLaunchTooLarge", reason)
-    cluster = shape.cluster or kernels.required_cluster(kernel)
-    if any(blocks % max(1, each) for blocks, each in zip(shape.grid, cluster, strict=False)):
+
+
+def _cluster_of(kernel: Kernel, shape: Shape) -> tuple[int, ...]:
+    required = tuple(max(1, each) for each in (*kernels.required_cluster(kernel), 1, 1)[:3])
+    cluster = tuple(max(1, each) for each in shape.cluster) or required
+    is_allowed = required in (cluster, (1, 1, 1)) and math.prod(cluster) <= kernels.most_in_cluster(kernel)
+    if not is_allowed or any(blocks % each for blocks, each in zip(shape.grid, cluster, strict=True)):
         raise Failure("InvalidClusterSize", f"the grid is {list(shape.grid)}, and a cluster {list(cluster)}")
-    if max(cluster) > 1 and not kernel.directive("reqnctapercluster"):
-        raise Unsupported("a launch in clusters of several blocks is not modelled")
+    return cluster
 
 
 def _parameters(kernel: Kernel, arguments: int, extra: int) -> list[bytes]:
