@@ -26,6 +26,7 @@ _CALLS = [
     ("cuda_kernel", {"entry": ""}, "`entry` is missing"),
     ("cuda_kernel", {"src": ["k.cu"]}, '`src` must be a label, not ["k.cu"]'),
     ("cuda_kernel", {"block": [1, 2, 3, 4]}, "`block` must be one to three numbers or expressions"),
+    ("cuda_kernel", {"args": ["a: tensormap f16[n, 64] box(8, 64) swizzle(128)", "b: out tensormap f32[n] box(4)"], "cluster": [2]}, None),
     ("cuda_kernel", {"block": []}, "`block` must be one to three"),
     ("cuda_kernel", {"block": (16, 16), "grid": 1}, None),
     ("cuda_kernel", {"grid": ["cdiv(m, 32)"]}, 'grid "cdiv(m, 32)": unknown name `m`'),

@@ -40,6 +40,10 @@ _EXPECTED = {
     "builds/library_macro": ("wrong_value",) if find_spec("torch") else (InputError, "torch"),
     "builds/static_smem_64k": (InputError, "shared"),
     "builds/triton_free_stride": ("wrong_value",),
+    "hopper/cluster_exit": ("race", "may already have exited"),
+    "hopper/mbarrier_ring_parity": ("race",),
+    "hopper/tcgen05_matmul": (),
+    "hopper/tma_copy": (),
     "ordering/atomic_block_scope": ("race",),
     "ordering/divergent_barrier_helper": ("barrier_divergence",),
     "ordering/last_block_no_acquire": ("race", "partial"),
@@ -53,6 +57,7 @@ _EXPECTED = {
 }
 # One size stands for a range.
 _SIZES = {
+    "hopper/mbarrier_ring_parity": {"rows": (5,)},
     "numerics/merge_empty_states": {"rows": (5,), "D": (32,)},
     "numerics/one_pass_variance": {"rows": (4,), "cols": (257,)},
     "numerics/remainder_sign_overflow": {"T": ("s32", "s64"), "n": (130,)},

@@ -7,7 +7,8 @@ load(":text.bzl", "blanked", "did_you_mean", "is_name", "split_outside_brackets"
 load(":vocabulary.bzl", "BUILT_IN_NAMES", "TYPES")
 
 _ROLES = ["in", "out", "inout", "scratch"]
-_MODIFIERS = ["partial", "aliases", "strides", "offset"]
+_MODIFIERS = ["partial", "aliases", "strides", "offset", "box", "swizzle"]
+_TENSOR_MAP = "tensormap"
 _EXAMPLES = 'Write "x: in f32[rows, cols]", "y: out f32[n]" or "n: s32 = cols".'
 _UNPAIRED = "its brackets do not pair up."
 
@@ -86,6 +87,9 @@ def _leaf_problem(name, rest, names):
         return "expected NAME: DECLARATION. " + _EXAMPLES
     if rest in ("null", "{}"):
         return None
+    if _TENSOR_MAP in words(rest)[:2]:
+        rest = rest.replace(_TENSOR_MAP, "", 1).strip()
+        rest = rest if words(rest) and words(rest)[0] in _ROLES else "in " + rest
     outline = blanked(rest)
     if "," in outline:
         return "it holds several arguments. Give each a string of its own."

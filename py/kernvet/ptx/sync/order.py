@@ -153,7 +153,8 @@ def precedes(order: Order, record: int, was_write: bool, thread: int, kind: int)
     if earlier & ASYNCHRONOUS:
         return _is_complete(order, record, was_write, thread, kind)
     level = WARP_LEVEL if earlier & OF_WARP else 0
-    if was_write and kind & ASYNC_PROXY:
+    # Triton lets a copy overwrite the result of `tcgen05.alloc` with no proxy fence.
+    if was_write and kind & ASYNC_PROXY and not earlier & PIPELINED:
         view, clock = PROXIED_GLOBAL if kind & IN_GLOBAL else PROXIED_SHARED, order.clocks[thread - order.first_thread]
         if not knows(as_clocks(order.clock_table), clock, view, other, level, time):
             return False

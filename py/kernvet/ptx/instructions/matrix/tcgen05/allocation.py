@@ -13,7 +13,7 @@ from kernvet.ptx.parse.syntax import Instruction, Operand
 from kernvet.ptx.simt.grid import WARP, Batch
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.simt.machine import Fault, Machine
-from kernvet.ptx.sync.order import OF_WARP, THREAD_MASK, TIME_SHIFT
+from kernvet.ptx.sync.order import OF_WARP, PIPELINED, THREAD_MASK, TIME_SHIFT
 from kernvet.spec.dtypes import U32, Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
@@ -88,7 +88,7 @@ def allocate(decoder: Decoder) -> Step:
     decoder.take("shared::cta")
     decoder.require("b32")
     pointer, count = decoder.operands(2)
-    target, access = decoder.addresses(pointer), Access(decoder.instruction, "shared", 4, kind=OF_WARP)
+    target, access = decoder.addresses(pointer), Access(decoder.instruction, "shared", 4, kind=OF_WARP | PIPELINED)
 
     def step(lanes: Lanes) -> None:
         machine, state = lanes.machine, lanes.machine.state(_Allocations)
