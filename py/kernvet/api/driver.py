@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kernvet import frontends
-from kernvet.api.devices import device_for, device_held
+from kernvet.api.devices import device_for, device_held, for_executor
 from kernvet.api.excuses import Excuses
 from kernvet.api.parallel import Cases, Share
 from kernvet.api.selection import Selection
@@ -65,6 +65,7 @@ def drive(
         if reason := reason_for(name_of_test(check, settings.executor), kernel.skip):
             report.verdict, report.reason, report.ok = Verdict.SKIPPED, reason, True
             return Report(report)
+        kernel = for_executor(kernel, settings.executor) if check != "equiv" else kernel
         try:
             cases = cases_of(kernel, settings.seed)
         except Unsupported as error:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernvet.api.checks import settings_for
+from kernvet.api.devices import for_executor
 from kernvet.api.driver import release_in_force, require_runnable
 from kernvet.api.sources import Sources
 from kernvet.frontends import artifacts
@@ -60,6 +61,7 @@ def run(
         from kernvet import executors, frontends
 
         check_executor(executor)
+        kernel = for_executor(kernel, executor)
         artifacts.begin_check()
         deadline = settings_for(executor, 0, seconds, None).deadline
         _check_is_dict_of_arrays(inputs)

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kernvet.spec.case import Sizes
@@ -108,3 +108,7 @@ def _checked(declared: str, targets: list[str]) -> tuple[str, ...]:
     if vague and not declared:
         raise InputError(f"`-arch={vague[0]}` names no one GPU", "copts", "Set `arch` to the one to check.")
     return (declared,) if declared else built or (DEFAULT_ARCH,)
+
+
+def names_a_target(copts: Sequence[str]) -> bool:
+    return any(word.partition("=")[0] in _TARGETS for option in copts for word in option.split())

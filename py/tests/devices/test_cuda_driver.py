@@ -95,9 +95,9 @@ def test_launches_are_timed_between_events():
     assert [second - first for first, second in seconds] == pytest.approx([0.001] * 3, rel=1e-3)
 
 
-def at_version(version, folder):
+def at_version(version, folder, more=""):
     text = re.sub(r"\.version \S+", f".version {version}", load(declare()).module.text)
-    (source := folder / "doubles.ptx").write_text(text)
+    (source := folder / "doubles.ptx").write_text(text + more)
     args = ["y: out f32[32]", "x: in f32[32]", "fault: s32 = 0"]
     return kernvet.ptx_kernel(src=source, entry="doubles", args=args, grid=[1], block=[32])
 
@@ -127,8 +127,8 @@ def test_a_c_kernel_is_not_run_on_the_cpu_instead(tmp_path):
     ("errors", "error", "words"),
     [
         ("cuInit=100", NoDevice, "no GPU to use: cuInit gave CUDA_ERROR_NO_DEVICE"),
-        ("cuModuleLoadData=222", NoDevice, "older than the compiler"),
-        ("cuModuleLoadData=209", InputError, "Set `arch`"),
+        ("cuModuleLoadDataEx=222", NoDevice, "older than the compiler"),
+        ("cuModuleLoadDataEx=209", InputError, "Set `arch`"),
     ],
 )
 def test_a_failure_of_the_machine_is_no_verdict_and_has_no_excuse(monkeypatch, errors, error, words):
@@ -136,3 +136,31 @@ def test_a_failure_of_the_machine_is_no_verdict_and_has_no_excuse(monkeypatch, e
     workers.shared("cuda").close()
     with pytest.raises(error, match=words):
         kernvet.fuzz(declare(allow_unknown={"fuzz": "no reason"}), executor="gpu")
+
+
+def test_the_compilers_own_error_is_not_hidden_by_trying_older_versions(tmp_path):
+    with pytest.raises(InputError, match="INVALID_PTX: line 7: refused"):
+        execute(at_version("9.9", tmp_path, "// refused"))
+
+
+def test_a_kernel_beside_one_that_synchronises_its_grid_is_launched_plainly(monkeypatch, tmp_path):
+    monkeypatch.setenv("MOCK_CUDA_ERRORS", "cuLaunchCooperativeKernel=720")
+    workers.shared("cuda").close()
+    other = ".entry other() { .reg .b32 r; mov.u32 r, %envreg2; ret; }"
+    assert execute(at_version("9.0", tmp_path, other)).outputs["y"].tolist() == list(2 * X)
+
+
+@pytest.mark.parametrize(("code", "words"), [(912, "cluster"), (721, "tensor memory")])
+def test_a_bad_cluster_or_a_leak_is_the_kernels_fault(monkeypatch, code, words):
+    monkeypatch.setenv("MOCK_CUDA_ERRORS", f"cuLaunchKernel={code}")
+    workers.shared("cuda").close()
+    assert words in execute(declare()).faults[0].message
+
+
+def test_a_kernel_that_names_no_target_is_built_for_the_gpu(tmp_path):
+    (source := tmp_path / "arch.cu").write_text("__global__ void arch(int* y) { *y = __CUDA_ARCH__; }")
+    found = [
+        kernvet.run(kernvet.cuda_kernel(source, "arch", ["y: out s32[1]"], grid=1, block=1, **more), {}, executor="gpu")
+        for more in ({}, {"arch": "sm_80"}, {"copts": ["-arch=sm_86"]})
+    ]
+    assert [each["y"][0] for each in found] == [900, 800, 860]

@@ -1,6 +1,7 @@
 """The CUDA driver's C interface, over the PTX executor with its diagnostics off. It runs in the driver's worker.
 
-MOCK_CUDA_ERRORS makes calls fail, as in `cuInit=100`. A kernel whose name has `hangs` in it never ends.
+MOCK_CUDA_ERRORS makes calls fail, as in `cuInit=100`. A kernel whose name has `hangs` in it never ends, and PTX
+with the word `refused` does not compile.
 """
 
 import ctypes
@@ -18,7 +19,7 @@ from kernvet.spec.dtypes import U8
 from kernvet.support.deadlines import Deadline
 from kernvet.values.exact import EXACT
 
-INVALID_VALUE, UNSUPPORTED_PTX_VERSION, ILLEGAL_ADDRESS = 1, 222, 700
+INVALID_VALUE, INVALID_PTX, UNSUPPORTED_PTX_VERSION, ILLEGAL_ADDRESS = 1, 218, 222, 700
 NEWEST_PTX = (9, 2)
 ERRORS = {"misaligned_access": 716, "crash": 719}
 DEFAULT_SHARED_BYTES = 48 << 10
@@ -81,6 +82,7 @@ def succeeds(name):
 
 for name in ("cuInit", "cuCtxSetCurrent", "cuModuleUnload", "cuEventDestroy", "cuEventSynchronize", "cuCtxSynchronize"):
     succeeds(name)
+succeeds("cuMemsetD8Async")
 answers("cuDeviceGet", lambda ordinal: ordinal, c_int, pointee=c_int)
 answers("cuDriverGetVersion", lambda: 13020, pointee=c_int)
 answers("cuDeviceGetAttribute", lambda attribute: {75: 9, 76: 0}[attribute], c_int, pointee=c_int)
@@ -92,11 +94,14 @@ answers("cuEventCreate", lambda: handle(0.0))
 answers("cuEventElapsedTime", lambda start, end: handles[end] - handles[start], c_void_p, c_void_p, pointee=c_float)
 
 
-@exported(POINTER(c_void_p), c_char_p)
-def cuModuleLoadData(module, text):
+@exported(POINTER(c_void_p), c_char_p, c_uint, c_void_p, POINTER(c_void_p))
+def cuModuleLoadDataEx(module, text, count, options, values):
     version = tuple(map(int, re.search(rb"\.version (\d+)\.(\d+)", text).groups()))
     if version > NEWEST_PTX:
         return UNSUPPORTED_PTX_VERSION
+    if b"refused" in text:
+        ctypes.memmove(values[0], b"line 7: refused\0", 16)
+        return INVALID_PTX
     module[0] = handle(Module(ptx.parse(text.decode(), "loaded.ptx")))
     return 0
 
@@ -178,4 +183,6 @@ def cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, value
     return 0
 
 
-functions["cuLaunchCooperativeKernel"] = functions["cuLaunchKernel"]
+@exported(c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p))
+def cuLaunchCooperativeKernel(*arguments):
+    return cuLaunchKernel(*arguments)

@@ -7,12 +7,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernvet.executors import targets
 from kernvet.frontends.jax import worker as jax_worker
 from kernvet.support import budget, workers
 from kernvet.support.deadlines import Deadline
 from kernvet.support.errors import InputError, NoDevice
+
+if TYPE_CHECKING:
+    from kernvet.executors.devices.cuda_driver import Device
 
 _POLL_SECONDS = 0.05
 _LOCKS = "KERNVET_LOCKS"
@@ -24,7 +28,7 @@ _GOOGLE, _NOT_TPUS = "0x1ae0", ("0x0042", "0x001f")
 def describe(executor: str) -> str:
     """The device and its driver, for a report. Raises NoDevice."""
     if executor == "gpu":
-        return _gpu()[0]
+        return gpu().description
     with on(executor, Deadline()):
         return describe_compiler(targets.TPU)
 
@@ -45,7 +49,7 @@ def on(executor: str, deadline: Deadline) -> Iterator[None]:
         yield
         return
     target = targets.BY_NAME[executor]
-    with _locked(f"gpu-{_gpu()[1]}" if executor == "gpu" else _tpu(), deadline), targets.in_force(target):
+    with _locked(f"gpu-{gpu().uuid}" if executor == "gpu" else _tpu(), deadline), targets.in_force(target):
         try:
             yield
         finally:
@@ -54,14 +58,14 @@ def on(executor: str, deadline: Deadline) -> Iterator[None]:
                 jax_worker.worker(target.worker_environment).close()
 
 
-def _gpu() -> tuple[str, str]:
+def gpu() -> "Device":
     from kernvet.executors.devices.cuda_launches import call
 
     try:
-        description, uuid = call("device", seconds=budget.TOOL_SECONDS)
+        found: Device = call("device", seconds=budget.TOOL_SECONDS)
     except (workers.Crashed, workers.TimedOut) as error:
         raise NoDevice(f"the CUDA driver cannot start: {error.message}", remedy=error.remedy) from None
-    return description, uuid
+    return found
 
 
 def _tpu() -> str:

@@ -1,6 +1,5 @@
 """The calls into the CUDA driver. A kernel's fault poisons its whole context, so only a worker makes them."""
 
-import contextlib
 import ctypes
 import re
 from dataclasses import dataclass
@@ -14,15 +13,19 @@ from kernvet.support.errors import KernvetError, NoDevice
 
 _INSTALL = "Use a machine with an NVIDIA GPU and its driver, and run `pip install 'kernvet[gpu]'`."
 _PTX_VERSION = re.compile(r"^\s*\.version\s+\d+\.(\d)\b", re.MULTILINE)
+_LOG_BYTES = 4096
+# Clearing this much keeps any GPU busy while Python queues two events and a launch.
+_BALLAST_BYTES = 1 << 29
 
 
 class DriverError(KernvetError):
-    """The message is the name of the driver's error, and the place that of the call."""
+    """The message is the name of the driver's error, and the place that of the call, and the remedy any log."""
 
 
 class Device(NamedTuple):
     description: str
     uuid: str
+    arch: str
 
 
 class Parameter(NamedTuple):
@@ -79,23 +82,30 @@ def device() -> Device:
     )
     name, version = _call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(), _call("cuDriverGetVersion")
     description = f"{name} (sm_{major}{minor}), driver for CUDA {version // 1000}.{version % 1000 // 10}"
-    return Device(description, bytes(_call("cuDeviceGetUuid", handle).bytes).hex())
+    return Device(description, bytes(_call("cuDeviceGetUuid", handle).bytes).hex(), f"sm_{major}{minor}")
 
 
 def _load(ptx: str) -> Any:
-    return _call("cuModuleLoadData", ptx.encode(errors="replace") + b"\0")
+    log, kinds = bytearray(_LOG_BYTES), _driver().CUjit_option
+    options = [kinds.CU_JIT_ERROR_LOG_BUFFER, kinds.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    try:
+        return _call("cuModuleLoadDataEx", ptx.encode(errors="replace") + b"\0", len(options), options, [log, len(log)])
+    except DriverError as error:
+        raise DriverError(error.message, error.place, log.partition(b"\0")[0].decode(errors="replace")) from None
 
 
 def _load_as_older_if_need_be(ptx: str) -> Any:
     """A compiler marks its PTX with its own version, whatever the code uses, and an older driver refuses that."""
-    try:
-        return _load(ptx)
-    except DriverError as error:
-        if error.message == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION" and (version := _PTX_VERSION.search(ptx)):
-            for minor in reversed(range(int(version[1]))):
-                with contextlib.suppress(DriverError):
-                    return _load(f"{ptx[: version.start(1)]}{minor}{ptx[version.end(1) :]}")
-        raise
+    version = _PTX_VERSION.search(ptx)
+    for minor in range(int(version[1]), 0, -1) if version else ():
+        assert version is not None
+        try:
+            return _load(ptx)
+        except DriverError as error:
+            if error.message != "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
+                raise
+        ptx = f"{ptx[: version.start(1)]}{minor - 1}{ptx[version.end(1) :]}"
+    return _load(ptx)
 
 
 class _Loaded:
@@ -120,8 +130,7 @@ class _Loaded:
     def start(self) -> None:
         launch = self._launch
         arguments = (self._function, *launch.grid, *launch.block, launch.shared_bytes, 0, self._table.ctypes.data)
-        # `grid.sync()` finds its counter through this register.
-        if launch.is_cooperative or "%envreg2" in launch.ptx:
+        if launch.is_cooperative:
             _call("cuLaunchCooperativeKernel", *arguments)
         else:
             _call("cuLaunchKernel", *arguments, 0)
@@ -158,12 +167,13 @@ def run(launch: Launch, image: Array) -> Array:
 def time_in_turn(launches: list[Launch], image: Array, rounds: int) -> list[list[float]]:
     """Seconds by round and launch, between events. The order alternates, and a first round only warms up."""
     device()
-    base = int(_call("cuMemAlloc", len(image)))
+    base, ballast = (int(_call("cuMemAlloc", size)) for size in (len(image), _BALLAST_BYTES))
     kernels, (start, end) = [_Loaded(launch, base) for launch in launches], (_call("cuEventCreate", 0) for _ in "se")
     seconds = [[0.0] * len(kernels) for _ in range(rounds + 1)]
     for number, row in enumerate(seconds):
         for position in range(len(kernels))[:: -1 if number % 2 else 1]:
             kernels[position].fill(base, image)
+            _call("cuMemsetD8Async", ballast, 0, _BALLAST_BYTES, 0)
             _call("cuEventRecord", start, 0)
             kernels[position].start()
             _call("cuEventRecord", end, 0)
@@ -174,4 +184,5 @@ def time_in_turn(launches: list[Launch], image: Array, rounds: int) -> list[list
     for kernel in kernels:
         _call("cuModuleUnload", kernel.module)
     _call("cuMemFree", base)
+    _call("cuMemFree", ballast)
     return seconds[1:]

@@ -8,7 +8,7 @@ import numpy as np
 from kernvet.executors.devices.cuda_driver import DriverError, Launch, Parameter
 from kernvet.executors.native.arena import Arena, to_bytes
 from kernvet.frontends.ptx.program import PtxProgram
-from kernvet.ptx.parse.syntax import Variable
+from kernvet.ptx.parse.syntax import Name, Variable
 from kernvet.ptx.signature import layout, named_variables
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Scalar
@@ -36,6 +36,8 @@ KERNEL_FAULTS = {
     "HARDWARE_STACK_ERROR": "a stack overflow",
     "INVALID_PC": "a jump to no code",
     "ASSERT": "a failed assertion",
+    "INVALID_CLUSTER_SIZE": "a cluster that does not fit the grid or the GPU",
+    "TENSOR_MEMORY_LEAK": "tensor memory that was never freed",
     "LAUNCH_TIMEOUT": "its watchdog's time limit",
 }
 
@@ -53,7 +55,8 @@ def call(function: str, *args: object, seconds: float) -> Any:
         if (name := error.message.removeprefix("CUDA_ERROR_")) in KERNEL_FAULTS:
             raise DriverError(name) from None
         kind, remedy = _OBSTACLES.get(name, (NoDevice, "Check the GPU with `nvidia-smi`."))
-        raise kind(f"the CUDA driver's {error.place} gave {error.message}", remedy=remedy) from None
+        log = f": {error.remedy.strip()}" if error.remedy else ""
+        raise kind(f"the CUDA driver's {error.place} gave {error.message}{log}", remedy=remedy) from None
 
 
 def arena_of(program: PtxProgram) -> Arena:
@@ -98,5 +101,8 @@ def launch_of(program: PtxProgram, arena: Arena, inputs: Mapping[str, Array]) ->
         for buffer in case.buffers
         if buffer.name in named
     )
+    # `grid.sync()` finds its counter through this register.
+    operands = (operand for step in module.instructions(program.entry) for operand in step.operands)
+    is_cooperative = program.is_cooperative or Name("%envreg2") in operands
     geometry = (case.grid, case.block, case.shared_bytes)
-    return Launch(module.text, program.entry, *geometry, tuple(parameters), variables, program.is_cooperative)
+    return Launch(module.text, program.entry, *geometry, tuple(parameters), variables, is_cooperative)

@@ -23,18 +23,19 @@ _RESERVED_BYTES = 1024
 
 def _of_cluster(lanes: Lanes, name: str) -> Array | int | None:
     machine, (kind, _, letter) = lanes.machine, name.partition(".")
+    values: dict[str, Array | int]
     if letter in ("x", "y", "z"):
         axis = "xyz".index(letter)
         length, place = machine.cluster[axis], machine.state(SPECIAL_REGISTERS[f"%ctaid.{letter}"])[lanes.index]
-        return {
+        values = {
             "%clusterid": place // length,
             "%nclusterid": machine.batch.grid[axis] // length,
             "%cluster_ctaid": place % length,
             "%cluster_nctaid": length,
-        }.get(kind)
-    return {"%cluster_ctarank": machine.clusters.ranks[lanes.blocks], "%cluster_nctarank": machine.cluster_size}.get(
-        name
-    )
+        }
+    else:
+        values = {"%cluster_ctarank": machine.clusters.ranks[lanes.blocks], "%cluster_nctarank": machine.cluster_size}
+    return values.get(kind)
 
 
 def _readings(batch: Batch) -> "count[int]":

@@ -1,5 +1,7 @@
 """`tcgen05`: Blackwell's tensor memory, and the products that one block makes in it."""
 
+from collections.abc import Callable
+
 from kernvet.ptx.instructions import mbarriers
 from kernvet.ptx.instructions.copies import GroupEvents
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, do_nothing
@@ -7,6 +9,15 @@ from kernvet.ptx.instructions.matrix.tcgen05 import allocation, moves, products
 from kernvet.ptx.sync import order
 
 _WAITS = {"wait::ld": order.TENSOR_LOADS, "wait::st": order.TENSOR_STORES}
+_ACTIONS: dict[str, Callable[[Decoder], Step]] = {
+    "alloc": allocation.allocate,
+    "dealloc": allocation.free,
+    "relinquish_alloc_permit": allocation.relinquish,
+    "ld": moves.load,
+    "st": moves.store,
+    "mma": products.Multiply,
+    "commit": mbarriers.arrive_after_products,
+}
 
 
 @decodes("tcgen05")
@@ -19,14 +30,4 @@ def _tcgen05(decoder: Decoder) -> Step:
         return do_nothing
     if wait := decoder.take(*_WAITS):
         return GroupEvents(decoder, (_WAITS[wait], -1)).__call__
-    actions = {
-        "alloc": allocation.allocate,
-        "dealloc": allocation.free,
-        "relinquish_alloc_permit": allocation.relinquish,
-        "ld": moves.load,
-        "st": moves.store,
-        "mma": products.Multiply,
-        "commit": mbarriers.arrive_after_products,
-    }
-    step: Step = decoder.choose(actions)(decoder)
-    return step
+    return decoder.choose(_ACTIONS)(decoder)
