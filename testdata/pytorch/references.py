@@ -31,7 +31,8 @@ def with_an_unlowered_operator(x, factor):
 
 
 def doubling_in_place(x):
-    np.multiply(x, 2, out=x)
+    x *= 4
+    return np.multiply(x, 0.5, out=x)
 
 
 def double(x):

@@ -46,9 +46,9 @@ def _between(domain: Bounds, rounded: Array, precise: Array) -> Value:
     mid, limits = precise.astype(F64), ml_dtypes.finfo(rounded.dtype)
     error = np.abs(rounded.astype(F64) - mid)
     is_finite = np.isfinite(error)
-    usual_error, usual_size = (
-        (np.quantile(error[is_finite], 0.95), np.median(np.abs(mid[is_finite]))) if is_finite.any() else (0, 0)
-    )
+    usual_error = np.quantile(error[is_finite], 0.95) if is_finite.any() else 0.0
+    sizes = np.abs(mid[is_finite & (mid != 0)])
+    usual_size = np.median(sizes) if sizes.size else 0.0
     # In some cells the error is small only by chance.
     least = np.maximum(float(limits.eps) / 2 * np.maximum(np.abs(mid), usual_size), float(limits.smallest_normal))
     radius = _MARGIN * np.maximum(np.maximum(error, usual_error), least)

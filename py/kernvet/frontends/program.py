@@ -16,6 +16,8 @@ from kernvet.values.outcome import Outcome
 class Program(ABC):
     kernel: Kernel
     case: Case
+    # Why a check that finds nothing would still not show that the kernel is right, if it would not.
+    doubt = ""
 
     @abstractmethod
     def interpret(self, domain: Domain, inputs: Mapping[str, Value], deadline: Deadline) -> Outcome:

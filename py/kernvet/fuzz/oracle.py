@@ -14,6 +14,7 @@ from kernvet.fuzz.precision import RADII, Precision
 from kernvet.fuzz.yardstick import Yardstick
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F64, Array
+from kernvet.spec.kernel import Language
 from kernvet.spec.verdicts import Kind
 from kernvet.values.bounds import Enclosure, taints
 from kernvet.values.bounds.records import FLAGS, LOOSE_ZERO, OVERFLOW, UNDERFLOW
@@ -147,6 +148,9 @@ class Comparison:
         if (flagged := cells & limits & ~opinion.explained & opinion.disjoint).any() and not self._is_self_check:
             other |= flagged & self._differs_without_overflow(expected)
         miscompiled = plain & ~opinion.explained & ~opinion.disjoint & ~opinion.unbounded
+        if self._evidence.pair.program.kernel.language is Language.TORCH:
+            # PyTorch's operators are bounded by their plain formulas, and may really use others, such as Welford's.
+            miscompiled &= self._error > 2.0**-self._precision * self._yardstick.size
         for wrong, why in ((other, _OTHER_FORMULA), (miscompiled, _MISCOMPILED), (unfair, cause)):
             yield from self._graded(Kind.WRONG_VALUE, wrong, why, up_to=Scale.MODERATE)
         if other.any() or miscompiled.any() or unfair.any():

@@ -40,7 +40,7 @@ class Tally:
         }
         # Of each float output in the first run that judged it: its size, and the relative error that would have shown.
         self._first: dict[str, tuple[float, float]] = {}
-        self._hidden = ""
+        self._hidden, self._doubt = "", trial.program.doubt
         self._labels: dict[str, None] = {}
         self._variants: dict[str, None] = {}
         self._assumptions: dict[str, None] = {}
@@ -105,8 +105,8 @@ class Tally:
             reason = f"no reference: the runs were checked for faults{checked}"
         elif not self.is_enough:
             verdict, reason = Verdict.UNKNOWN, self._shortfall()
-        elif self._hidden:
-            verdict, reason = Verdict.UNKNOWN, self._hidden
+        elif self._hidden or self._doubt:
+            verdict, reason = Verdict.UNKNOWN, self._hidden or self._doubt
         seen = {name: best[np.isfinite(best)] for name, best in self._resolution.items()}
         fuzzing = Fuzzing(
             runs=self.runs,

@@ -92,6 +92,8 @@ class _Check:
                 if finding.reproducer:
                     culprit.save(Path(finding.reproducer))
             result.verdict, result.reason = Verdict.FAILED, ""
+        elif self._program.doubt and result.verdict != Verdict.UNKNOWN:
+            result.verdict, result.reason = Verdict.UNKNOWN, self._program.doubt
         result.findings.extend(runs.findings)
         result.warnings.extend(runs.warnings)
         return result

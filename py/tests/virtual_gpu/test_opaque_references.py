@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernvet
@@ -54,3 +55,13 @@ def test_a_function_may_name_an_operator_of_aten():
     assert kernvet.equiv(
         kernvet.torch_kernel(lambda x: add(x, x), args=args, reference=lambda x: torch.ops.aten.mul(x, 2))
     ).ok
+
+
+@pytest.mark.parametrize("sqrt", [np.sqrt, torch.sqrt])
+def test_a_mean_that_is_not_quite_zero_is_no_fault(sqrt):
+    def plain(x):
+        centred = x - x.sum(1)[:, None] / 33
+        return centred / sqrt((centred * centred).sum(1)[:, None] / 33 + 1e-5)
+
+    args = ["x: in f32[2, 33]", "y: out f32[2, 33]"]
+    assert kernvet.fuzz(kernvet.torch_kernel(lambda x: torch.layer_norm(x, [33]), args=args, reference=plain)).ok

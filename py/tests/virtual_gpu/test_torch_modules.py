@@ -22,7 +22,14 @@ def declared(entry, reference, **more):
 
 
 @pytest.mark.parametrize(
-    ("entry", "reference"), [("renamed", "norm"), ("other_linear", "linear"), ("unbiased_batch_norm", "batch_norm")]
+    ("entry", "reference"),
+    [
+        ("renamed", "norm"),
+        ("other_linear", "linear"),
+        ("unbiased_batch_norm", "batch_norm"),
+        ("both", "two_norms"),
+        ("evaluating", "evaluating"),
+    ],
 )
 def test_a_proof_holds_for_all_parameters(entry, reference):
     report = kernvet.equiv(declared(entry, reference))
@@ -31,7 +38,7 @@ def test_a_proof_holds_for_all_parameters(entry, reference):
 
 def test_parameters_in_another_form_keep_their_values():
     report = kernvet.equiv(declared("transposed", "linear"))
-    assert report.verdict == "proved" and "tensors that the function keeps" in str(report), report
+    assert report.verdict == "proved" and "`weight` has its initial values" in str(report), report
 
 
 @pytest.mark.parametrize("check", [kernvet.fuzz, kernvet.equiv])
@@ -40,6 +47,9 @@ def test_parameters_in_another_form_keep_their_values():
     [
         ("ignores_its_weight", "norm", "y"),
         ("has_no_weight", "norm", "y"),
+        ("with_epsilon", "norm", "y"),
+        ("only_the_first", "two_norms", "y"),
+        ("ignores_the_mean", "evaluating", "y"),
         ("biased_batch_norm", "batch_norm", "running_var"),
     ],
 )
@@ -56,3 +66,26 @@ def test_parameters_get_gradients(grad):
 
 def test_other_state_is_not_reset_between_calls():
     assert kernvet.fuzz(declared("accumulates", "norm")).verdict == "failed"
+
+
+def test_a_norm_must_keep_its_statistics():
+    assert kernvet.fuzz(declared("without_statistics", "batch_norm")).findings[0].buffer == "running_mean"
+
+
+@pytest.mark.parametrize("check", [kernvet.fuzz, kernvet.equiv])
+@pytest.mark.parametrize(("entry", "reference", "grad"), [("less_one", "norm", []), ("transposed", "linear", ["x"])])
+def test_a_parameter_that_cannot_be_tried_leaves_the_verdict_open(check, entry, reference, grad):
+    report = check(declared(entry, reference, grad=grad))
+    assert report.verdict == "unknown" and "`weight` cannot be paired" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("entry", "reference", "verdict"),
+    [("in_a_row", "norm", "passed"), ("stops_the_gradient", "frozen", "passed"), ("frozen", "norm", "failed")],
+)
+def test_the_reference_says_which_parameters_are_trained(entry, reference, verdict):
+    assert kernvet.fuzz(declared(entry, reference, grad=["x"])).verdict == verdict
+
+
+def test_a_cache_that_goes_by_the_parameters_version_is_renewed():
+    assert kernvet.fuzz(declared("cached", "norm")).verdict == "passed"

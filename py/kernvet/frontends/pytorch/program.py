@@ -15,7 +15,7 @@ from kernvet.frontends.pytorch.request import (
     Answer,
     Request,
     Source,
-    Tie,
+    Ties,
     with_gradients,
 )
 from kernvet.frontends.pytorch.trace import HostRead, KernelLaunch, Operator, Random, Trace
@@ -42,6 +42,8 @@ class TorchProgram(Program):
     def __init__(self, kernel: Kernel, request: Request, arch: str) -> None:
         self.kernel, self.case = kernel, request.case
         self.request, self._arch = request, arch
+        # The module's parameters that are no inputs.
+        self.held: list[str] = []
         self._trace: Trace | None = None
         # For the inputs that a proof leaves open: those of the first run, which the function is known to take.
         self._usual: Mapping[str, Array] | None = None
@@ -170,6 +172,7 @@ class TorchProgram(Program):
             found.append(_NO_KERNEL)
         elif has_work and answer.trace and not answer.trace.obstacle and not answer.trace.uses_a_kernel():
             found.append(_UNUSED)
+        found += [f"`{name}` has its initial values" for name in self.held]
         found += [f"the module has no parameter for `{each.theirs}`" for each in self.request.ties if not each.ours]
         if (problem := self.request.source.problem) and problem.sizes:
             found.append(f"the problem is resized to {', '.join(f'{name}={value}' for name, value in problem.sizes)}")
@@ -188,7 +191,7 @@ def _why_only_run(trace: Trace) -> str:
     if isinstance(trace.obstacle, Unsupported):
         return "" if isinstance(trace.obstacle, Random) else trace.obstacle.message
     reads = (each for each in trace.steps if isinstance(each, HostRead) and dtypes.is_float(each.tensor.dtype))
-    return next((f"it computes on the host at {each.place}" for each in reads), "")
+    return next(("it computes on the host" for each in reads), "")
 
 
 def _in_float64(leaf: Buffer | Scalar | Null) -> Parameter:
@@ -212,22 +215,26 @@ def load(kernel: Kernel, case: Case) -> TorchProgram:
             raise InputError("a PyTorch function has no such argument", f"`{buffer.name}`", remedy)
     source = worker.source_of(kernel, case.sizes)
     ties = _ties(kernel, source, case)
-    case = replace(case, parameters=(*case.parameters, *(each.buffer for each in ties)))
-    trained = [each.buffer.name for each in ties if not each.buffer.is_output]
-    wanted = tuple(dict.fromkeys([*kernel.grad, *trained])) if kernel.grad and case.sizes.get(GRAD, 1) else ()
-    return TorchProgram(kernel, Request(source, with_gradients(case, wanted), ties=ties), kernel.arch)
+    case = replace(case, parameters=(*case.parameters, *(each.buffer for each in ties.free)))
+    named = [name for name in kernel.grad if name not in ties.held]
+    trained = [each.buffer.name for each in ties.free if each.has_gradient]
+    wanted = tuple(dict.fromkeys([*named, *trained])) if kernel.grad and case.sizes.get(GRAD, 1) else ()
+    program = TorchProgram(kernel, Request(source, with_gradients(case, wanted), ties=ties.free), kernel.arch)
+    program.held, program.doubt = list(ties.held), ties.doubt(bool(kernel.grad and case.sizes.get(GRAD, 1)))
+    return program
 
 
-def _ties(kernel: Kernel, source: Source, case: Case) -> tuple[Tie, ...]:
+def _ties(kernel: Kernel, source: Source, case: Case) -> Ties:
     """A parameter goes by the reference's name for it, or by `self.name` if an argument has that."""
     if kernel.reference is None or kernel.reference.language is not Language.TORCH:
-        return ()
-    found: list[Tie] = worker.ask(kernel, "functions:ties", source, worker.source_of(kernel.reference, case.sizes))
+        return Ties()
+    found: Ties = worker.ask(kernel, "functions:ties", source, worker.source_of(kernel.reference, case.sizes))
     taken = {each.name for each in case.parameters}
-    return tuple(
+    renamed = (
         replace(each, buffer=replace(each.buffer, name=f"self.{each.theirs}")) if each.theirs in taken else each
-        for each in found
+        for each in found.free
     )
+    return replace(found, free=tuple(renamed))
 
 
 def load_as_reference(reference: Kernel, program: Program) -> TorchProgram:

@@ -10,7 +10,7 @@ from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Role
 from kernvet.spec.dtypes import Array
 from kernvet.spec.proto.finding_pb2 import Finding, Site
-from kernvet.support.errors import InputError
+from kernvet.support.errors import InputError, Undecided
 from kernvet.support.text import suggest
 
 # Sizes that the worker reads: which of each autotuner's configs to use, counted from 1, and how one input is laid out.
@@ -54,6 +54,23 @@ class Tie:
     buffer: Buffer
     ours: str | None
     theirs: str
+    has_gradient: bool
+
+
+@dataclass(frozen=True)
+class Ties:
+    free: tuple[Tie, ...] = ()
+    # The parameters that must keep their initial values, and for each whether those are all the same.
+    held: Mapping[str, bool] = field(default_factory=dict)
+
+    def doubt(self, takes_gradients: bool) -> str:
+        """Why agreement at those values would say too little."""
+        for name, is_uniform in self.held.items():
+            if is_uniform or takes_gradients:
+                lost = "its gradient was not checked" if takes_gradients else "it was tried only at its initial value"
+                remedy = "Give it the reference's name and shape."
+                return str(Undecided(f"`{name}` cannot be paired with one tensor of the module, so {lost}", "", remedy))
+        return ""
 
 
 @dataclass(frozen=True)

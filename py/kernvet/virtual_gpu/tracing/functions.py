@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from kernvet.frontends.jax import arguments as by_name
-from kernvet.frontends.pytorch.request import GRADIENT, Request, Source, Tie
+from kernvet.frontends.pytorch.request import GRADIENT, Request, Source, Ties
 from kernvet.spec.case import Buffer, Null, Role, Scalar, leaves
 from kernvet.support.errors import InputError, KernvetError, Undecided
 from kernvet.support.text import shown
@@ -27,15 +27,11 @@ def load_file(journal: Reader, source: Source) -> None:
     _entry(source)
 
 
-def ties(journal: Reader, source: Source, reference: Source) -> list[Tie]:
-    if not isinstance(ours := loaded(source), torch.nn.Module):
-        return []
+def ties(journal: Reader, source: Source, reference: Source) -> Ties:
+    if not isinstance(loaded(source), torch.nn.Module) or not isinstance(loaded(reference), torch.nn.Module):
+        return Ties()
     with device.current().reporter.muted(), torch.no_grad():
-        return (
-            parameters.ties(ours, theirs, source.name)
-            if isinstance(theirs := loaded(reference), torch.nn.Module)
-            else []
-        )
+        return parameters.ties(loaded(source), loaded(reference), source.name)
 
 
 @lru_cache(maxsize=64)
@@ -86,7 +82,10 @@ def results(request: Request, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """By output: what the function returns or changes, and the gradients."""
     with parameters.in_force(loaded(request.source), request.parameter_keys, given := dict(inputs)):
         found = _results(request, given)
-    return found | {each.buffer.name: inputs[each.buffer.name] for each in request.ties if each.buffer.is_output}
+    for buffer in (each.buffer for each in request.ties):
+        found |= {buffer.name: inputs[buffer.name]} if buffer.is_output else {}
+        found |= {name: found[name].view(buffer.shape) for name in found.keys() & {buffer.name + GRADIENT}}
+    return found
 
 
 def _results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,7 +93,8 @@ def _results(request: Request, given: Mapping[str, Any]) -> dict[str, Any]:
     own = replace(case, parameters=tuple(each for each in passed if not each.name.endswith(GRADIENT)))
     wanted = [each.name.removesuffix(GRADIENT) for each in case.outputs if each.name.endswith(GRADIENT)]
     for name in wanted:
-        given[name].requires_grad_()
+        if not request.parameter_keys.get(name):
+            given[name].requires_grad_()
     place = f"{shown(place_of(source)[0])}:{place_of(source)[1]}"
     named = by_name.Request(own, request.is_reference, request.bind or {})
 
@@ -153,9 +153,9 @@ def _gradients(outputs: Mapping[str, Any], given: Mapping[str, Any], wanted: lis
     """Through `backward`, since some kernels set `.grad` themselves."""
     pairs = [(each, given[name + GRADIENT]) for name, each in outputs.items() if name + GRADIENT in given]
     pairs = [(each, upstream) for each, upstream in pairs if each.requires_grad and upstream.shape == each.shape]
-    if pairs:
+    if pairs and (sources := [given[name] for name in wanted if given[name].requires_grad]):
         results, upstreams = zip(*((each, upstream.to(each.dtype)) for each, upstream in pairs), strict=True)
-        torch.autograd.backward(results, upstreams, inputs=[given[name] for name in wanted])
+        torch.autograd.backward(results, upstreams, inputs=sources)
     return {
         name + GRADIENT: torch.zeros_like(given[name]) if given[name].grad is None else given[name].grad
         for name in wanted

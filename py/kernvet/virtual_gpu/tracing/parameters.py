@@ -1,13 +1,13 @@
 """Ties two modules' parameters together, so that they can be inputs like any other."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from kernvet.frontends.pytorch.conversions import as_tensor, numpy_type
-from kernvet.frontends.pytorch.request import Tie
+from kernvet.frontends.pytorch.request import Tie, Ties
 from kernvet.spec.case import Buffer, Role
 from kernvet.support.errors import Undecided
 from kernvet.virtual_gpu.tracing.arrays import values_of
@@ -19,26 +19,36 @@ _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 _OTHER_INITIALISER = 0.05
 
 
-def ties(module: torch.nn.Module, reference: torch.nn.Module, place: str) -> list[Tie]:
-    """Those of the reference's parameters and running statistics that can take any values."""
+def ties(module: torch.nn.Module, reference: torch.nn.Module, place: str) -> Ties:
     ours, theirs = _tensors(module), _tensors(reference)
-    free = {name: each for name, each in theirs.items() if _is_free(reference, name, each)}
-    partners = _partners(ours, free)
+    learnt = {name: each for name, each in theirs.items() if _is_learnt(name, each)}
+    partners = _partners(ours, learnt)
     spare = [
         each
         for name, each in ours.items()
-        if name not in partners.values() and not _is_statistic(name) and each.is_floating_point()
-        if not any(_is_equal(each, constant) for other, constant in theirs.items() if other not in free)
+        if name not in partners.values() and each.is_floating_point() and each.numel()
+        if not any(_is_equal(each, constant) for other, constant in theirs.items() if other not in learnt)
     ]
-    if spare:
-        # A tensor that the module has to itself may be a parameter in another form, which would not follow.
-        _require_values(ours, free, place)
-        return []
-    trained = {name: each for name, each in free.items() if name in partners or not _is_statistic(name)}
-    return [
-        Tie(_as_buffer(name, ours[partners[name]] if name in partners else each), partners.get(name), name)
-        for name, each in trained.items()
+    held = {name: each for name, each in learnt.items() if any(_may_stand_for(own, each, learnt) for own in spare)}
+    _require_values(ours, held, place)
+    free = [
+        Tie(
+            _as_buffer(name, each, ours.get(partners.get(name, "")), reference),
+            partners.get(name),
+            name,
+            each.requires_grad,
+        )
+        for name, each in learnt.items()
+        if name not in held
     ]
+    return Ties(tuple(free), {name: _is_uniform(each) for name, each in held.items()})
+
+
+def _may_stand_for(spare: torch.Tensor, parameter: torch.Tensor, learnt: Tensors) -> bool:
+    """A tensor that the module has to itself may be a parameter in another form, which would not follow it."""
+    if _is_uniform(spare):
+        return _is_uniform(parameter) and spare.numel() >= parameter.numel()
+    return _holds(spare, parameter) or not any(_holds(spare, each) for each in learnt.values())
 
 
 def _tensors(module: torch.nn.Module) -> Tensors:
@@ -57,63 +67,85 @@ def _is_statistic(name: str) -> bool:
     return name.endswith(_STATISTICS)
 
 
-def _is_free(module: torch.nn.Module, name: str, tensor: torch.Tensor) -> bool:
-    is_learnt = module.training if _is_statistic(name) else isinstance(tensor, torch.nn.Parameter)
-    return is_learnt and tensor.is_floating_point() and tensor.numel() > 0
+def _is_learnt(name: str, tensor: torch.Tensor) -> bool:
+    is_kept = _is_statistic(name) or isinstance(tensor, torch.nn.Parameter)
+    return is_kept and tensor.is_floating_point() and tensor.numel() > 0
 
 
 def _partners(ours: Tensors, theirs: Tensors) -> dict[str, str]:
-    """By name, and then by values. Each step pairs only what it leaves in no doubt."""
-    rules: tuple[Callable[[str, str], bool], ...] = (
-        lambda own, other: own == other and not _is_permuted(ours[own], theirs[other]),
-        lambda own, other: _is_equal(ours[own], theirs[other]) and own.endswith(other.rpartition(".")[2]),
-        lambda own, other: _is_equal(ours[own], theirs[other]),
-        lambda own, other: ours[own].cpu().allclose(theirs[other].cpu(), rtol=_OTHER_INITIALISER),
-    )
+    """By name, and then by values. Those that only their order tells apart must have the same last name."""
+
+    def by_name(own: str, other: str) -> bool:
+        first, second = ours[own], theirs[other]
+        # Such as a weight that is stored transposed, or less one.
+        is_in_other_form = _holds(first, second) or (_is_uniform(first) and _is_uniform(second))
+        return own == other and (_is_equal(first, second) or not is_in_other_form)
+
+    def by_last_name(own: str, other: str) -> bool:
+        return _is_equal(ours[own], theirs[other]) and own.rpartition(".")[2] == other.rpartition(".")[2]
+
+    def by_values(own: str, other: str) -> bool:
+        return bool(_flat(ours[own]).allclose(_flat(theirs[other]), rtol=_OTHER_INITIALISER))
+
     partners: dict[str, str] = {}
-    for rule in rules:
-        pairs = [
-            (own, other)
-            for other in theirs
-            if other not in partners
-            for own in ours
-            if own not in partners.values() and _is_statistic(own) == _is_statistic(other)
-            if _is_alike(ours[own], theirs[other]) and rule(own, other)
-        ]
-        owns, others = [own for own, _ in pairs], [other for _, other in pairs]
-        partners |= {other: own for own, other in pairs if owns.count(own) == others.count(other) == 1}
+    for rule in (by_name, by_last_name, by_values):
+        free = [own for own in ours if own not in partners.values()]
+        rivals: dict[tuple[str, ...], list[str]] = {}
+        for other in (each for each in theirs if each not in partners):
+            alike = (
+                own
+                for own in free
+                if _is_statistic(own) == _is_statistic(other) and _is_alike(ours[own], theirs[other])
+            )
+            rivals.setdefault(tuple(own for own in alike if rule(own, other)), []).append(other)
+        for owns, others in rivals.items():
+            if len(owns) == len(others) and (len(owns) == 1 or rule is by_last_name):
+                partners |= {
+                    other: own for own, other in zip(owns, others, strict=True) if own not in partners.values()
+                }
     return partners
 
 
+def _flat(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.cpu().flatten()
+
+
+def _is_uniform(tensor: torch.Tensor) -> bool:
+    return bool((_flat(tensor) == _flat(tensor)[0]).all())
+
+
 def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.is_cuda and (first.dtype, first.shape) == (second.dtype, second.shape)
+    """But for dimensions of length 1."""
+    return bool(first.is_cuda and (first.dtype, first.squeeze().shape) == (second.dtype, second.squeeze().shape))
 
 
 def _is_equal(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return (first.dtype, first.shape) == (second.dtype, second.shape) and bool(first.cpu().equal(second.cpu()))
+    return (first.dtype, first.numel()) == (second.dtype, second.numel()) and bool(_flat(first).equal(_flat(second)))
 
 
 def _holds(tensor: torch.Tensor, values: torch.Tensor) -> bool:
     """In any layout and precision."""
     if tensor.numel() != values.numel():
         return False
-    return bool(tensor.cpu().flatten().sort().values.equal(values.to("cpu", tensor.dtype).flatten().sort().values))
-
-
-def _is_permuted(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return _holds(first, second) and not _is_equal(first, second)
+    return bool(_flat(tensor).sort().values.equal(_flat(values).to(tensor.dtype).sort().values))
 
 
 def _require_values(ours: Tensors, theirs: Tensors, place: str) -> None:
+    """Parameters that keep their values must start with the same ones, though several may lie in one tensor."""
     for name, values in theirs.items():
-        if values.cpu().unique().numel() > 1 and not any(_holds(each, values) for each in ours.values()):
+        found = (
+            torch.isin(_flat(values).to(each.dtype).double(), _flat(each).double()).all() for each in ours.values()
+        )
+        if not _is_uniform(values) and not any(found):
             remedy = "Give its parameters the reference's names and shapes, or the same values."
             raise Undecided(f"no parameter of the module stands for `{name}`", place, remedy)
 
 
-def _as_buffer(name: str, tensor: torch.Tensor) -> Buffer:
-    role, strides = Role.INOUT if _is_statistic(name) else Role.IN, None if tensor.is_contiguous() else tensor.stride()
-    return Buffer(name, role, numpy_type(tensor.dtype), tuple(tensor.shape), strides)
+def _as_buffer(name: str, tensor: torch.Tensor, partner: torch.Tensor | None, reference: torch.nn.Module) -> Buffer:
+    is_updated = _is_statistic(name) and reference.get_submodule(name.rpartition(".")[0]).training
+    laid_out = tensor if partner is None else partner.view(tensor.shape)
+    strides = None if laid_out.is_contiguous() else laid_out.stride()
+    return Buffer(name, Role.INOUT if is_updated else Role.IN, numpy_type(tensor.dtype), tuple(tensor.shape), strides)
 
 
 @contextmanager
@@ -124,10 +156,15 @@ def in_force(function: Any, keys: Mapping[str, str | None], given: dict[str, Any
     before = {key: each.data for key, each in tensors.items() if key in inputs or (_is_statistic(key) and each.is_cuda)}
     try:
         for key, old in before.items():
-            tensors[key].data = given[inputs[key]] if key in inputs else as_tensor(values_of(old)).to(old.device)
-            tensors[key].grad = None
+            _replace(tensors[key], given[inputs[key]] if key in inputs else as_tensor(values_of(old)).to(old.device))
         given |= {name: tensors[key] for key, name in inputs.items()}
         yield
     finally:
         for key, old in before.items():
-            tensors[key].data, tensors[key].grad = old, None
+            _replace(tensors[key], old)
+
+
+def _replace(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    """As an optimiser's step would, so that a cache which goes by the version is renewed."""
+    tensor.data, tensor.grad = values.view(tensor.shape), None
+    torch.autograd.graph.increment_version(tensor)

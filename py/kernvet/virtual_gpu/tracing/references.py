@@ -11,33 +11,34 @@ from torch.utils._pytree import tree_map
 
 from kernvet.frontends.numpy_reference import for_numpy
 from kernvet.frontends.pytorch.conversions import as_array, as_tensor
+from kernvet.spec.dtypes import Array
 from kernvet.support.errors import InputError
 from kernvet.virtual_gpu.pytorch.tensors import GPU
+from kernvet.virtual_gpu.tracing.arrays import values_of
 
 _WIDENED = (torch.float16, torch.bfloat16, torch.float32)
 
 
 def result_of(call: Callable[[Mapping[str, Any]], Any], given: Mapping[str, Any]) -> Any:
     """It gets tensors, or numpy's arrays if it raises on those. What it returns is put on the device."""
+    tensors = {name: each for name, each in given.items() if torch.is_tensor(each)}
+    # It may change a tensor before it raises.
+    arrays = {name: for_numpy(values_of(each)) for name, each in tensors.items()}
     try:
         return tree_map(_on_device, call(given))
     except InputError:
-        if not any(each.requires_grad for each in given.values() if torch.is_tensor(each)):
-            with contextlib.suppress(InputError):
-                return _result_in_numpy(call, given)
+        if not any(each.requires_grad for each in tensors.values()):
+            with contextlib.suppress(InputError), np.errstate(all="ignore"):
+                return _written_back(call({**given, **arrays}), arrays, tensors)
         raise
 
 
-@np.errstate(all="ignore")
-def _result_in_numpy(call: Callable[[Mapping[str, Any]], Any], given: Mapping[str, Any]) -> Any:
-    tensors = {name: each for name, each in given.items() if torch.is_tensor(each)}
-    before = {name: for_numpy(as_array(each)) for name, each in tensors.items()}
-    arrays = {name: each.copy() for name, each in before.items()}
-    returned = call({**given, **arrays})
-    changed = {id(each): name for name, each in arrays.items() if each.tobytes() != before[name].tobytes()}
-    for name in changed.values():
-        tensors[name].copy_(as_tensor(arrays[name]))
-    return tree_map(lambda each: tensors[changed[id(each)]] if id(each) in changed else _on_device(each), returned)
+def _written_back(returned: Any, arrays: Mapping[str, Array], tensors: Mapping[str, torch.Tensor]) -> Any:
+    for name, tensor in tensors.items():
+        if arrays[name].tobytes() != for_numpy(as_array(tensor)).tobytes():
+            tensor.copy_(as_tensor(arrays[name]))
+    originals = {id(arrays[name]): each for name, each in tensors.items()}
+    return tree_map(lambda each: _on_device(originals.get(id(each), each)), returned)
 
 
 def _on_device(result: Any) -> Any:
