@@ -27,3 +27,8 @@ def by_descriptors(c, a, b, K: tl.constexpr, IS_SPECIALIZED: tl.constexpr):
     for start in tl.range(0, K, 32, warp_specialize=IS_SPECIALIZED):
         total = tl.dot(a.load([0, start]), b.load([0, start]).T, total)
     c.store([0, 0], total)
+
+
+@triton.jit
+def add_up(total, x):
+    total.atomic_add([0, 0], x.load([8 * tl.program_id(0), 0]))

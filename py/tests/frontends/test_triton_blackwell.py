@@ -68,3 +68,15 @@ def test_a_pipeline_over_descriptors_from_the_host_is_proved(arch, is_specialize
     )
     report = kernvet.equiv(kernel)
     assert report.verdict == "proved", str(report)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "verdict"), [("f32", "= 0", "proved"), ("s32", "= 0", "proved"), ("f32", "", "failed")]
+)
+def test_blocks_add_their_tiles_by_a_tensor_map(dtype, fill, verdict):
+    args = [f"total: out tensormap {dtype}[8, 12] box(8, 16) {fill}", f"x: tensormap {dtype}[24, 12] box(8, 16)"]
+    kernel = kernvet.triton_kernel(
+        SOURCE, "add_up", args, grid=3, arch="sm_90", reference=lambda x: x[:8] + x[8:16] + x[16:]
+    )
+    report = kernvet.equiv(kernel)
+    assert report.verdict == verdict, str(report)

@@ -5,19 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from kernvet.ptx.instructions import mbarriers
+from kernvet.ptx.instructions.bulk_reductions import Reduction
 from kernvet.ptx.instructions.decoder import Decoder, Lowered, Step, constant, decodes, do_nothing, known
+from kernvet.ptx.instructions.floating import element_of
 from kernvet.ptx.instructions.moves import take_hints
 from kernvet.ptx.instructions.runs import load_runs, regroup, store_runs
 from kernvet.ptx.instructions.tensor_maps import CHUNK, Boxes
 from kernvet.ptx.loop import copies
 from kernvet.ptx.loop.traces import Trace
 from kernvet.ptx.memory.targets import Access
-from kernvet.ptx.parse.syntax import Negated, Operand, Register
+from kernvet.ptx.memory.tensor_map import ELEMENT_TYPES
+from kernvet.ptx.parse.syntax import TYPES, Negated, Operand, Register
 from kernvet.ptx.simt import clusters
 from kernvet.ptx.simt.columns import blend
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
-from kernvet.spec.dtypes import PRED, U32, Array
+from kernvet.spec.dtypes import PRED, U8, U32, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.support.errors import Undecided
 from kernvet.values.domain import Value
@@ -149,6 +152,8 @@ def _in_block(addresses: Array, rank: int | None) -> Array:
 
 
 def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]) -> _Mover:
+    reduce = Reduction(decoder) if decoder.take("reduce") else None
+    dtype = U8 if reduce is None else element_of(decoder.require(*TYPES))
     target, source = (decoder.addresses(operand) for operand in operands[:2])
     read_length, copy = decoder.reader(operands[2], U32), _Copy(decoder, spaces, CHUNK, queue)
 
@@ -163,7 +168,10 @@ def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands:
         if len(owners):
             offsets = (np.arange(len(owners)) - (np.cumsum(units) - units)[owners]) * CHUNK
             targets, sources = (addresses(lanes)[owners] + offsets for addresses in (target, source))
-            copy(lanes.subset(owners), _in_block(targets, rank), sources, constant(CHUNK, U32))
+            if reduce:
+                reduce(lanes.subset(owners), targets, sources, np.full(len(owners), CHUNK), dtype)
+            else:
+                copy(lanes.subset(owners), _in_block(targets, rank), sources, constant(CHUNK, U32))
         return lengths
 
     return move
@@ -172,12 +180,17 @@ def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands:
 def _move_boxes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]) -> _Mover:
     """What lies outside the tensor is read as zeros, and is not written."""
     decoder.take("tile")
+    reduce = Reduction(decoder) if decoder.take("reduce") else None
     rank, loads = decoder.choose({f"{rank}d": rank for rank in range(1, 6)}), spaces[0] == "shared"
     boxes, copy = Boxes(decoder, rank, operands[loads], operands[not loads]), _Copy(decoder, spaces, CHUNK, queue)
 
     def move(lanes: Lanes, rank: int | None) -> Array:
-        owners, in_tensor, in_shared, present = boxes(lanes)
-        if loads:
+        owners, in_tensor, in_shared, present, types = boxes(lanes)
+        if reduce:
+            for number in np.unique(types).tolist():
+                own = types == number
+                reduce(lanes.subset(owners[own]), in_tensor[own], in_shared[own], present[own], ELEMENT_TYPES[number])
+        elif loads:
             copy(lanes.subset(owners), _in_block(in_shared, rank), in_tensor, present)
         else:
             copy.clipped(lanes.subset(owners), in_tensor, in_shared, present)
@@ -229,7 +242,7 @@ def _bulk(decoder: Decoder) -> Step:
 @decodes("cp")
 def _asynchronous_copy(decoder: Decoder) -> Step:
     decoder.require("async")
-    if decoder.take("reduce"):
+    if "reduce" in decoder.modifiers and "bulk_group" not in decoder.modifiers:
         raise decoder.unsupported()
     action = decoder.take("bulk", "commit_group", "wait_group", "wait_all", "mbarrier")
     if action == "bulk":

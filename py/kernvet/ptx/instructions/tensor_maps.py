@@ -9,7 +9,7 @@ from kernvet.ptx.instructions.moves import SCOPES, take_space
 from kernvet.ptx.instructions.runs import load_runs, store_runs
 from kernvet.ptx.memory.access import store
 from kernvet.ptx.memory.targets import Access
-from kernvet.ptx.memory.tensor_map import ELEMENT_BYTES, MAP, WORDS
+from kernvet.ptx.memory.tensor_map import ELEMENT_TYPES, MAP, WORDS
 from kernvet.ptx.parse.syntax import TYPES, Group, Operand
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync.order import OF_WARP
@@ -30,6 +30,8 @@ class Chunks(NamedTuple):
     in_tensor: Array
     in_shared: Array
     present: Array
+    # The `elemtype` of each.
+    types: Array
 
 
 class Boxes:
@@ -54,16 +56,13 @@ class Boxes:
         return Chunks(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _chunks(self, lanes: Lanes, lane: int, fields: np.void, start: Array, shared: int) -> Chunks:
-        rank, size, span = (
-            self._rank,
-            ELEMENT_BYTES.get(int(fields["elemtype"])),
-            CHUNK << int(fields["swizzle_mode"] % 4),
-        )
+        rank, dtype = self._rank, ELEMENT_TYPES.get(int(fields["elemtype"]))
+        span = CHUNK << int(fields["swizzle_mode"] % 4)
         is_plain = not (fields["interleave_layout"] or fields["swizzle_atomicity"] or fields["fill_mode"])
-        if size is None or not is_plain or fields["swizzle_mode"] > 3 or (fields["element_stride"][:rank] > 1).any():
+        if dtype is None or not is_plain or fields["swizzle_mode"] > 3 or (fields["element_stride"][:rank] > 1).any():
             raise self._decoder.unsupported("a tensor map that converts, pads, interleaves or skips elements")
         # The innermost dimension is counted in bytes.
-        units = np.array([size, *[1] * (rank - 1)])
+        units = np.array([dtype.itemsize, *[1] * (rank - 1)])
         box, extent = (fields[name][:rank].astype(S64) * units for name in ("box_dim", "global_dim"))
         start = start * units
         faulty = np.arange(lanes.count) == lane
@@ -82,7 +81,8 @@ class Boxes:
         present = np.where(is_inside, np.minimum(extent[0] - cells[:, 0], CHUNK), 0)
         in_tensor = fields["global_address"] + (cells * is_inside[:, None]) @ [1, *fields["global_stride"][: rank - 1]]
         plain = shared + CHUNK * np.arange(len(cells))
-        return Chunks(np.full(len(cells), lane), in_tensor, plain ^ plain >> 3 & span - CHUNK, present)
+        owners, types = np.full(len(cells), lane), np.full(len(cells), fields["elemtype"])
+        return Chunks(owners, in_tensor, plain ^ plain >> 3 & span - CHUNK, present, types)
 
 
 def _replace(decoder: Decoder) -> Step:

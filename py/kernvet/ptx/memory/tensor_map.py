@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernvet.spec.case import Buffer
-from kernvet.spec.dtypes import name_of
+from kernvet.spec.dtypes import BF16, F16, F32, F64, S32, S64, U8, U16, U32, U64, unsigned_of
 from kernvet.spec.tensor_maps import SWIZZLES
 
 WORDS = 32
@@ -20,11 +20,10 @@ MAP = np.dtype(
     }
 )
 # By `elemtype`. The types that a copy would flush, round or pad are left out.
-ELEMENT_BYTES = {0: 1, 1: 2, 2: 4, 3: 4, 4: 8, 5: 8, 6: 2, 7: 4, 9: 8, 10: 2}
+ELEMENT_TYPES = {0: U8, 1: U16, 2: U32, 3: S32, 4: U64, 5: S64, 6: F16, 7: F32, 9: F64, 10: BF16}
 # An `elemtype` that is none of those.
 CONVERTING = 11
-_ELEMENT_TYPES = {"s32": 3, "s64": 5, "f16": 6, "f32": 7, "f64": 9, "bf16": 10}
-_UNSIGNED = {1: 0, 2: 1, 4: 2, 8: 4}
+_NUMBERS = {dtype: number for number, dtype in ELEMENT_TYPES.items()}
 
 
 def encoded(**fields: int | Sequence[int]) -> bytes:
@@ -43,6 +42,6 @@ def of_buffer(buffer: Buffer, address: int) -> bytes:
         global_stride=[step * buffer.dtype.itemsize for step in buffer.steps[-2::-1]],
         box_dim=buffer.tensor_map.box[::-1],
         rank=len(buffer.shape) - 1,
-        elemtype=_ELEMENT_TYPES.get(name_of(buffer.dtype), _UNSIGNED[buffer.dtype.itemsize]),
+        elemtype=_NUMBERS.get(buffer.dtype, _NUMBERS[unsigned_of(buffer.dtype)]),
         swizzle_mode=SWIZZLES.index(buffer.tensor_map.swizzle),
     )
