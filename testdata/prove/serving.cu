@@ -131,11 +131,15 @@ __device__ uint8_t search(float scaled) {
 }
 
 template <int kFault>
+__global__ void code_by_search(uint8_t* y, const float* x) {
+  y[threadIdx.x] = search<0, 8, kFault>(x[threadIdx.x]);
+}
+
 __global__ void quantise_by_search(uint8_t* packed, float* absmax, const float* x) {
   float pair[] = {x[2 * threadIdx.x], x[2 * threadIdx.x + 1]};
   float largest = fmaxf(fmaxf(fabsf(pair[0]), fabsf(pair[1])), 1e-8f);
   for (int offset = 16; offset; offset /= 2) largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, offset));
-  packed[threadIdx.x] = search<0, 8, kFault>(pair[0] * (1 / largest)) << 4 | search<0, 8, kFault>(pair[1] * (1 / largest));
+  packed[threadIdx.x] = search<0, 8, 0>(pair[0] * (1 / largest)) << 4 | search<0, 8, 0>(pair[1] * (1 / largest));
   if (threadIdx.x == 0) *absmax = largest;
 }
 

@@ -56,9 +56,13 @@ def dequantised_dot(packed, absmax, table, x):
     return (table[codes].reshape(4, 64) * absmax[:, None]).ravel() @ x
 
 
+def coded(x):
+    return (x[:, None] > (LEVELS[1:] + LEVELS[:-1]) / 2).sum(1).astype(jnp.uint8)
+
+
 def quantised(x):
     largest = jnp.maximum(jnp.abs(x).max(), 1e-8)
-    codes = (x[:, None] / largest > (LEVELS[1:] + LEVELS[:-1]) / 2).sum(1).astype(jnp.uint8)
+    codes = coded(x / largest)
     return codes[::2] << 4 | codes[1::2], largest
 
 
@@ -110,7 +114,8 @@ RIGHT = {
     "dequantise_bytes<true>": lambda run: run(DEQUANTISED, dequantised),
     "dequantise_bytes<false>": lambda run: run(DEQUANTISED, dequantised),
     "dequantised_dot<0>": lambda run: run(DOT, dequantised_dot),
-    "quantise_by_search<0>": lambda run: run(QUANTISED, quantised),
+    "code_by_search<0>": lambda run: run("y: out u8[32]; x: in f32[32]", coded),
+    "quantise_by_search": lambda run: run(QUANTISED, quantised),
     "nearest_level": lambda run: run("y: out u8[32]; x: in f32[32]", lambda x: jnp.abs(x[:, None] - LEVELS).argmin(1)),
     "top_k_by_argmax<3, 0>": lambda run: run(TOP, top_three, UNMASKED, grid=2),
     "top_k_by_insertion<3, false>": lambda run: run(TOP, top_three, UNMASKED, block=2),
@@ -135,7 +140,7 @@ WRONG = {
     "to_bf16<1>": ("to_bf16<0>", "wrong_value lost_rounding"),
     "guarded_fma_to_bf16<1>": ("guarded_fma_to_bf16<0>", "wrong_value lost_rounding"),
     "floor_divide<int, 1>": ("floor_divide<int, 0>", "wrong_value"),
-    "quantise_by_search<1>": ("quantise_by_search<0>", "wrong_value"),
+    "code_by_search<1>": ("code_by_search<0>", "wrong_value"),
     "top_k_by_argmax<3, 1>": ("top_k_by_argmax<3, 0>", "wrong_value special_value"),
     "top_k_by_insertion<3, true>": ("top_k_by_insertion<3, false>", "wrong_value"),
     "repeat_by_lengths<1>": ("repeat_by_lengths<0>", "race"),
