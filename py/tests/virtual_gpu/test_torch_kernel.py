@@ -266,3 +266,10 @@ def test_a_gradient_need_be_no_more_precise_than_its_upstream(dtype, verdict):
     args = [f"x: in {dtype}[16]", "gate: in f32[16]", f"y: out {dtype}[16]"]
     kernel = kernvet.torch_kernel(lambda x, gate: Scale.apply(x, gate), args=args, grad=["gate"])
     assert kernvet.fuzz(kernel, lambda x, gate: (x * gate).to(x.dtype)).verdict == verdict
+
+
+def test_an_operator_that_autograd_calls_is_placed_at_the_function():
+    kernel = kernvet.torch_kernel(lambda x: x * x, args=["x: in f32[4]", "y: out f32[4]"], grad=["x"])
+    report = kernvet.equiv(kernel, lambda x: x * x.detach())
+    (site,) = report.findings[0].sites
+    assert "x.grad" in report.findings[0].message and "lambda x: x * x," in site.text

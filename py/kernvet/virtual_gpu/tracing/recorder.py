@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -32,11 +33,6 @@ from kernvet.virtual_gpu.pytorch.calls import Call
 from kernvet.virtual_gpu.pytorch.tensors import mapped, within
 from kernvet.virtual_gpu.tracing import library_calls
 from kernvet.virtual_gpu.tracing.arrays import described, values_of
-
-
-def _place(caller: Caller, text: str = "") -> Place:
-    file, line = next(iter(caller()), ("", 0))
-    return Place(shown(file), line, text)
 
 
 def _as_meta(tensor: torch.Tensor) -> torch.Tensor:
@@ -71,19 +67,24 @@ def _index_ranges(call: Call) -> Iterator[tuple[torch.Tensor, int, int]]:
 class Recorder:
     """Allocations that are made from now on belong to the call. Older ones count as constants."""
 
-    def __init__(self, memory: Memory, path: tuple[bool, ...]) -> None:
-        self._path = iter(path)
+    def __init__(self, memory: Memory, path: tuple[bool, ...], function: tuple[Path, int]) -> None:
+        self._path, self._function = iter(path), function
         self.trace = Trace()
         # Of the device's generator, after the last operator that drew from it.
         self.offset = 0
         self._memory, self._first_serial = memory, memory.serial
+
+    def _place(self, caller: Caller, text: str = "") -> Place:
+        # What autograd calls has no line of the user's.
+        file, line = next(iter(caller()), self._function)
+        return Place(shown(file), line, text)
 
     @contextmanager
     def _trying(self, caller: Caller) -> Iterator[None]:
         try:
             yield
         except (Undecided, Unsupported) as error:
-            self.give_up(type(error)(error.message, error.place or str(_place(caller)), error.remedy))
+            self.give_up(type(error)(error.message, error.place or str(self._place(caller)), error.remedy))
 
     def give_up(self, error: KernvetError) -> None:
         self.trace.obstacle = self.trace.obstacle or error
@@ -121,7 +122,7 @@ class Recorder:
 
     def computed(self, work: Computation) -> None:
         with self._trying(work.caller):
-            self.trace.steps += library_calls.steps_of(work, _place(work.caller, work.name))
+            self.trace.steps += library_calls.steps_of(work, self._place(work.caller, work.name))
             for view in filter(library_calls.is_on_device, [*work.reads, *work.writes]):
                 assert view.allocation is not None
                 self._note(view.allocation, any(view is each for each in work.writes))
@@ -133,11 +134,11 @@ class Recorder:
                     self._called(call, fresh)
                     return result
                 result, tensors = next(self._path, result), tuple(map(self.tensor, within(list(call.given.values()))))
-                self.trace.steps.append(Branch(tensors, result, _place(call.caller)))
+                self.trace.steps.append(Branch(tensors, result, self._place(call.caller)))
         return result
 
     def _called(self, call: Call, fresh: Sequence[torch.Tensor]) -> None:
-        operator, steps, place = call.operator, self.trace.steps, _place(call.caller, call.operator.name)
+        operator, steps, place = call.operator, self.trace.steps, self._place(call.caller, call.operator.name)
         given = [(name, each) for name, value in call.given.items() for each in within(value) if each.is_cuda]
         read = [each for name, each in given if name not in operator.unread]
         written = [*(each for name, each in given if name in call.updated or name in operator.outs), *fresh]

@@ -40,10 +40,10 @@ def run(
     journal: Reader, request: Request, inputs: Mapping[str, Array], is_traced: bool, path: tuple[bool, ...]
 ) -> Answer:
     """`path` has the answers that the host gets at its first branches on data, whatever the data."""
-    functions.loaded(request.source)
+    place = functions.place_of(request.source)
     torch.cuda.init()
     for later in itertools.count():
-        answer, recorder = Answer(), Recorder(device.current().memory, path) if is_traced else None
+        answer, recorder = Answer(), Recorder(device.current().memory, path, place) if is_traced else None
         try:
             with _one_config(request.case, later, answer):
                 _call(request, inputs, recorder, answer)
