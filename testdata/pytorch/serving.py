@@ -150,6 +150,29 @@ def route(x, k):
     return top_k(x, k, softmax=True)
 
 
+def renormalised(x, k):
+    weights = route(x, k)[0]
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def renormalised_by_too_few(x, k):
+    weights = route(x, k)[0]
+    return weights / torch.where(x[:, :1] == 3.25, weights[:, :1], weights.sum(-1, keepdim=True))
+
+
+def plain_renormalised(x, k):
+    weights = plain_route(x, k)[0]
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def softmax_of_the_best(x, k):
+    return top_k(x, k)[0].softmax(-1)
+
+
+def plain_softmax_of_the_best(x, k):
+    return torch.topk(x, k).values.softmax(-1)
+
+
 def plain_route(x, k):
     return plain_top_k(x.softmax(-1), k)
 

@@ -13,7 +13,21 @@ from kernvet.prove.analysis.roundings import Formats, Roundings, too_coarse
 from kernvet.prove.diagrams import ranking, steering
 from kernvet.prove.diagrams.ranking import Decided, Pick, Ranking
 from kernvet.prove.diagrams.steering import Steering
-from kernvet.prove.ir.expressions import FREE, JUMPS, PARTIAL, QUANTIZES, REAL, TRUTH, Expr, Node, flatten, walk
+from kernvet.prove.ir.expressions import (
+    FREE,
+    JUMPS,
+    PARTIAL,
+    QUANTIZES,
+    REAL,
+    ROUNDS,
+    TRUTH,
+    Expr,
+    Node,
+    arguments,
+    flatten,
+    fold,
+    walk,
+)
 from kernvet.prove.ir.printing import format_name
 from kernvet.prove.ir.reading import Reader
 from kernvet.prove.ir.substitution import Substitution
@@ -91,6 +105,8 @@ class Prover:
         """`mantissa_bits` are those of the coarsest type declared, to which the kernel may round."""
         floats = self._reader.floats
         ours = self._without_guards(ours, theirs)
+        if isinstance(theirs, Expr) and not isinstance(ours, Expr):
+            ours, theirs = self._with_same_picks(ours, theirs) or (ours, theirs)
         widths = [leaf.width for value in (ours, theirs) for _, leaf in floats.cases(value) if isinstance(leaf, Expr)]
         zero = self._graph.word(0, widths[0]) if widths and widths[0] != REAL else self._graph.zero
         pair = floats.finite(ours, zero), floats.finite(theirs, zero)
@@ -113,12 +129,9 @@ class Prover:
         mine, values = (ranking.ranked_values(floats.parts(side)) for side in (ours, theirs))
         if not (mine and values) or any(self._roundings.of(side).has_residual for side in pair):
             return None
-        if (matches := self.algebra.partners(mine, values)) is None:
+        if (row := self._shared_row(mine, values)) is None:
             return None
-        if (key := frozenset(values)) not in self._rankings:
-            self._rankings[key] = Ranking(values, graph, self._refuter.replay, self._for_diagrams)
-        row, tied = self._rankings[key], floats.when(theirs, Special.TIED)
-        row.positions.update({match.ours: row.positions[match.theirs] for match in matches if match.ours not in key})
+        tied = floats.when(theirs, Special.TIED)
         differs = graph.either(self._differ(*pair), floats.when(theirs, Special.UNDEFINED))
         for special in Special:
             differs = graph.either(differs, graph.differ(floats.when(ours, special), floats.when(theirs, special)))
@@ -129,8 +142,35 @@ class Prover:
         self.methods[ranking.METHOD] = None
         if tied is not graph.false:
             self._assumptions[ANY_TIE_ORDER] = None
-        reasons = (self._why_undefined(*match) for match in matches)
-        return Decided(next(filter(None, reasons), None) or found.reason)
+        return found
+
+    def _shared_row(self, mine: list[Expr], values: list[Expr]) -> Ranking | None:
+        """If each of the kernel's values equals one of the reference's, and is defined where that is."""
+        matches = self.algebra.partners(mine, values)
+        if matches is None or any(self._why_undefined(*match) for match in matches):
+            return None
+        if (key := frozenset(values)) not in self._rankings:
+            self._rankings[key] = Ranking(values, self._graph, self._refuter.replay, self._for_diagrams)
+        row = self._rankings[key]
+        row.positions.update({match.ours: row.positions[match.theirs] for match in matches if match.ours not in key})
+        return row
+
+    def _with_same_picks(self, ours: Split, theirs: Expr) -> tuple[Split, Expr] | None:
+        """For arithmetic on the best values of a row, as where a router makes its weights add up to 1."""
+        floats, picks = self._reader.floats, ranking.picks_under(theirs)
+        # The stand-ins would hide roundings.
+        rounds = any(part.traits & ROUNDS for part in (*floats.parts(ours), theirs))
+        if rounds or not (values := ranking.ranked_values(picks)):
+            return None
+        row = self._shared_row(ranking.values_under(floats.parts(ours)), values)
+        if row is None or not (stand_ins := row.stand_ins(picks, [*floats.parts(ours), *picks])):
+            return None
+        self.methods[ranking.METHOD] = None
+        memo = dict(stand_ins)
+        theirs = fold(
+            theirs, memo, arguments, lambda expr: self._graph.remake(expr, tuple(map(memo.__getitem__, expr.args)))
+        )
+        return floats.rebuilt(ours, lambda part: self._substitution.of(part, stand_ins)), theirs
 
     def _without_guards(self, ours: Split, theirs: Split) -> Split:
         """The kernel's tests for NaN, settled where they catch only inputs on which the reference is undefined too."""

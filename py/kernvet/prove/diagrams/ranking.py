@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from kernvet.prove.algebra.field import TooLarge
 from kernvet.prove.diagrams.ranks import Order, Ranks, is_move
-from kernvet.prove.ir.expressions import REAL, Expr, Node, walk
+from kernvet.prove.ir.expressions import JUMPS, REAL, TRUTH, Expr, Node, walk
 from kernvet.prove.ir.graph import ExprGraph
 from kernvet.prove.smt.solver import Assignment
 from kernvet.support.deadlines import Deadline
+from kernvet.values.ops import Op
 
 METHOD = "decision diagrams over every order of a row's best values, ties included"
 
@@ -28,6 +29,27 @@ def ranked_values(roots: Sequence[Expr]) -> list[Expr]:
     parts = walk(roots, lambda expr: expr.args[: 1 if expr.op is Node.WINNER else None] if is_move(expr) else ())
     found = [part for part in parts if part.width == REAL and not (part.is_constant or is_move(part))]
     return sorted(found, key=_nearest_inputs) if _FEWEST_VALUES <= len(found) <= _MOST_VALUES else []
+
+
+def picks_under(root: Expr) -> list[Expr]:
+    """The outermost choices that arithmetic uses, if one of them is neither the largest of its values nor the least."""
+    picks = [part for part in walk([root], lambda expr: () if is_move(expr) else expr.args) if is_move(part)]
+    ops = {part.op for part in walk(picks, lambda expr: expr.args if is_move(expr) else ())}
+    return picks if not is_move(root) and {Op.MIN, Op.MAX} <= ops and all(pick.width == REAL for pick in picks) else []
+
+
+def values_under(roots: Sequence[Expr]) -> list[Expr]:
+    """As `ranked_values`, but looking through arithmetic on what was chosen by a test."""
+
+    def is_value(expr: Expr) -> bool:
+        return not (is_move(expr) or expr.traits & JUMPS)
+
+    parts = walk(roots, lambda expr: () if is_value(expr) else expr.args)
+    return list(
+        dict.fromkeys(
+            arg for part in parts if is_move(part) for arg in part.args if is_value(arg) and not arg.is_constant
+        )
+    )
 
 
 class Pick(NamedTuple):
@@ -75,6 +97,29 @@ class Ranking:
         except TooLarge:
             pass
         return None
+
+    def stand_ins(self, picks: list[Expr], roots: Sequence[Expr]) -> dict[Expr, Expr]:
+        """For the choices under the roots that always come out alike: a truth value, or the pick of the same rank."""
+        try:
+            for count, order in itertools.product(range(1, min(_MOST_RANKS, len(self._row)) + 1), self._orders):
+                if all(map((ranks := self._with(count, order)).is_among_the_best, picks)):
+                    self._orders = [order]
+                    return self._stand_ins_by(ranks, count, picks, roots)
+        except TooLarge:
+            pass
+        return {}
+
+    def _stand_ins_by(self, ranks: Ranks, count: int, picks: list[Expr], roots: Sequence[Expr]) -> dict[Expr, Expr]:
+        def outcome(expr: Expr) -> tuple[int, frozenset[int]]:
+            return expr.width, frozenset(ranks.outcomes(ranks.of(expr)))
+
+        known = {(TRUTH, frozenset([holds])): self._graph.truth(bool(holds)) for holds in (0, 1)}
+        known |= {key: pick for pick in picks if len((key := outcome(pick))[1]) == 1 and 0 <= min(key[1]) < count}
+        found: dict[Expr, Expr] = {}
+        for part in walk(roots, lambda expr: () if expr in found or expr in self.positions else expr.args):
+            if is_move(part) and (stand_in := known.get(outcome(part))):
+                found[part] = stand_in
+        return found
 
     def _decide_in(self, pick: Pick, count: int, order: Order) -> Decided | None:
         ranks, self._orders = self._with(count, order), [order._replace(lowest_index_first=True)]

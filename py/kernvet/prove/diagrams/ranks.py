@@ -132,7 +132,7 @@ class Ranks(Evaluation):
         if (positions, first) not in self._bests:
             earlier = self._best(positions[:-1], first) if positions[1:] else constant(self._rest)
             self._bests[positions, first] = self.builder.apply(
-                lambda best, rank: np.where(rank < first, best, np.minimum(best, rank)),
+                lambda best, rank: np.asarray(np.where(rank < first, best, np.minimum(best, rank))),
                 earlier,
                 self._values[positions[-1]],
             )
