@@ -119,12 +119,12 @@ def test_a_struct_is_a_tuple():
     assert report.verdict == "proved", str(report)
 
 
-@pytest.mark.parametrize(("arch", "verdict"), [("sm_80", "proved"), ("sm_90", "unsupported")])
-def test_a_struct_with_a_block_is_a_descriptor(arch, verdict):
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_a_struct_with_a_block_is_a_descriptor(arch):
     block = "block_0: s32 = 8, block_1: s32 = 16"
     args = [f"y: {{base: out f32[12, 16], {block}}}", f"x: {{base: in f32[12, 16], {block}}}"]
     report = kernvet.equiv(declare("tile_by_host_descriptor", args, 2, arch=arch), lambda x: 2 * x["base"])
-    assert report.verdict == verdict, str(report)
+    assert report.verdict == "proved", str(report)
 
 
 def test_a_function_given_directly():
