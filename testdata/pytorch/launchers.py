@@ -83,7 +83,7 @@ def indexing_too_far(x):
 
 
 def random_on_the_host(x):
-    return right(x) * (0 if torch.rand(()) < 0.3 else 1)
+    return right(x) * (0 if torch.rand(()) < 1e-6 else 1)
 
 
 def filling_gaps(x):

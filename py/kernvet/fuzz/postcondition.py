@@ -9,7 +9,8 @@ import numpy as np
 from kernvet.frontends import supplied
 from kernvet.frontends.numpy_reference import for_numpy
 from kernvet.frontends.program import Program
-from kernvet.spec.dtypes import Array
+from kernvet.frontends.pytorch.request import GRAD
+from kernvet.spec.dtypes import U8, Array
 from kernvet.spec.kernel import Language
 from kernvet.spec.proto.finding_pb2 import Finding, Site
 from kernvet.spec.verdicts import Kind
@@ -33,6 +34,8 @@ def violations(program: Program, inputs: Mapping[str, Array], outputs: Mapping[s
     )
     available = _arguments(program, inputs, outputs)
     parameters = inspect.signature(function).parameters
+    if program.case.sizes.get(GRAD) == 0 and any(key.endswith("_grad") for key in parameters.keys() - available):
+        return []
     for key, parameter in parameters.items():
         if key not in available and parameter.default is parameter.empty:
             raise InputError(
@@ -46,6 +49,8 @@ def violations(program: Program, inputs: Mapping[str, Array], outputs: Mapping[s
     except Exception as error:
         raise user_error(error, path, f"`{name}`") from None
     holds = np.asarray(True if result is None else result)
+    # PyTorch makes bytes of a tensor's booleans that meet numpy's.
+    holds = holds != 0 if holds.dtype == U8 and holds.max(initial=0) <= 1 else holds
     if holds.dtype != bool:
         raise InputError(
             f"`{name}` returns {holds.dtype}", f"{shown(path)}:{line}", "Return booleans, or use `assert`."

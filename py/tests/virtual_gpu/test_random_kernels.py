@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernvet
 from kernvet.api import driver
 from kernvet.spec.settings import Settings
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/random_kernels.py"
 PROPERTY = f"{SOURCE}:is_kept_or_dropped"
@@ -34,7 +35,7 @@ def test_a_right_dropout_has_the_references_distribution():
     [
         ("slightly_too_often", "magnitudes are lower"),
         ("one_mask_for_all_rows", "are correlated"),
-        ("ignoring_its_seed", "is at most"),
+        ("ignoring_its_seed", "the same in all"),
     ],
 )
 def test_a_wrong_dropout_has_not(entry, words):
@@ -67,3 +68,34 @@ def test_a_property_is_checked_and_replays(tmp_path):
     (finding,) = kernvet.fuzz(dropout("unscaled", reference=None, ensure=PROPERTY), out=tmp_path).findings
     assert "break `is_kept_or_dropped` at [" in finding.message
     assert driver.replay(Path(finding.reproducer), Settings()).verdict == "failed"
+
+
+def drop(x):
+    return torch.nn.functional.dropout(x, 0.25)
+
+
+def stochastically(x):
+    noise = torch.randint_like(x, 0, 65536, dtype=torch.int32)
+    return ((x.view(torch.int32) + noise) & -65536).view(torch.float32).bfloat16()
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "y", "words"),
+    [
+        (lambda x: torch.cat([drop(x[:9000]), x[9000:] * 0]), drop, "f32[9010]", "cells from y[900"),
+        (lambda x: drop(x.exp() / x.exp().sum()), lambda x: drop(x.softmax(0)), "f32[32]", "a NaN or an infinity"),
+        (lambda x: x.bfloat16(), stochastically, "bf16[32]", "the same in all"),
+    ],
+)
+def test_a_fault_that_the_first_cells_of_one_input_hide(function, reference, y, words):
+    args = [f"x: in f32[{y.partition('[')[2]}", f"y: out {y}"]
+    assert words in kernvet.fuzz(kernvet.torch_kernel(function, args=args), reference).findings[0].message
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize(
+    "ensure", [lambda x, y: (y == 0) | np.isclose(y, 2 * x), lambda x_grad, y_grad: x_grad == 2 * y_grad]
+)
+def test_a_property_may_use_numpy_and_gradients(ensure):
+    kernel = kernvet.torch_kernel(lambda x: 2 * x, args=["x: in f32[4]", "y: out f32[4]"], grad=["x"], ensure=ensure)
+    assert kernvet.fuzz(kernel).verdict == "passed"

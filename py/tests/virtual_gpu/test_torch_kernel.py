@@ -273,3 +273,25 @@ def test_an_operator_that_autograd_calls_is_placed_at_the_function():
     report = kernvet.equiv(kernel, lambda x: x * x.detach())
     (site,) = report.findings[0].sites
     assert "x.grad" in report.findings[0].message and "lambda x: x * x," in site.text
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "example"),
+    [
+        (lambda x: x.reshape(-1) * 2, lambda x: x.view(-1) * 2, torch.ones(3, 5)),
+        (lambda x: (x - x.mean(1, True)).square().sum(1) / (x.shape[1] - 1), lambda x: x.var(1), torch.ones(3, 5)),
+        (lambda x: x + x, lambda x: x * 2, torch.ones(5).expand(3, 5)),
+    ],
+)
+def test_a_variation_that_the_reference_cannot_judge_is_left_out(function, reference, example):
+    report = kernvet.equiv(kernvet.torch_kernel(function, example=(example,), reference=reference))
+    assert report.verdict == "proved" and "layout=x_transposed" in " ".join(each.name for each in report.cases)
+
+
+def test_an_assertion_on_the_device_is_listed():
+    def guarded(x):
+        torch._assert_async((x * x != 7.3).all())
+        return x + x
+
+    report = kernvet.equiv(kernvet.torch_kernel(guarded, args=["x: in f32[4]", "y: out f32[4]"], reference=TWICE))
+    assert "may refuse inputs" in str(report)

@@ -18,13 +18,20 @@ _MOST_FOR_VARIATIONS = 4
 
 
 def cases(kernel: Kernel, seed: int) -> list[Case]:
-    """A layout that the function refuses has none."""
+    """A layout that the function or its reference refuses has none."""
     found, declared = [], sizes.cases(kernel, seed)
-    takes_probes = False
+    takes_probes, reference = False, kernel.reference
     for at, case in enumerate([*declared, *(_with(case, {GRAD: 0}) for case in declared[: bool(kernel.grad)])]):
         is_relaid = case.sizes.get(LAYOUT, "given") != "given"
         try:
-            count, is_combined = _probed(kernel, case).config_cases
+            loaded = program.load(kernel, case)
+            count, is_combined = _probed(kernel, loaded).config_cases
+            if (
+                str(case.sizes.get(LAYOUT)).endswith("_broadcast")
+                and reference
+                and reference.language is kernel.language
+            ):
+                _probed(kernel, program.load_as_reference(reference, loaded))
             takes_probes = True
         except KernvetError as error:
             if takes_probes and isinstance(error, InputError) and is_relaid:
@@ -41,8 +48,7 @@ def _with(case: Case, named: dict[str, int], unnamed: dict[str, int] | None = No
     return replace(case, name=" ".join(words), sizes={**case.sizes, **named, **(unnamed or {})})
 
 
-def _probed(kernel: Kernel, case: Case) -> Answer:
-    loaded = program.load(kernel, case)
+def _probed(kernel: Kernel, loaded: program.TorchProgram) -> Answer:
     plain, fixed = supplied.plain(loaded.case), supplied.from_function(kernel, loaded.case, np.random.default_rng(0))
     try:
         return loaded.ask(plain | fixed, False, Deadline())

@@ -18,7 +18,7 @@ from kernvet.frontends.pytorch.request import (
     Ties,
     with_gradients,
 )
-from kernvet.frontends.pytorch.trace import HostRead, KernelLaunch, Operator, Random, Trace
+from kernvet.frontends.pytorch.trace import HostRead, KernelLaunch, Operator, Random, Trace, may_refuse
 from kernvet.spec import dtypes
 from kernvet.spec.case import Buffer, Case, Null, Parameter, Scalar, with_leaves
 from kernvet.spec.dtypes import F64, Array
@@ -111,7 +111,7 @@ class TorchProgram(Program):
                 )
             path = (*(each.is_taken for each, _ in run.branches[:at]), not branch.is_taken)
             if (turned := self._traced(domain, inputs, deadline, path)) is None:
-                outcome.assumptions.append(f"the function may refuse inputs, by its test at {branch.place}")
+                outcome.assumptions.append(may_refuse(branch.place))
                 continue
             other = self._replayed(turned, at + 1, domain, inputs, deadline, spare)
             outcome.faults += other.faults

@@ -139,5 +139,9 @@ class Trace:
         return needed
 
 
+def may_refuse(place: Place) -> str:
+    return f"the function may refuse inputs, by its test at {place}"
+
+
 def _gives(step: Operator | Opaque) -> set[int]:
     return {each.store for each in step.gives}

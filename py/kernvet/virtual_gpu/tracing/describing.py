@@ -42,7 +42,7 @@ def describe(
     # Only a reference can say which sizes make sense, and a problem's are its own.
     axes = []
     if reference and not source.problem:
-        axes = resizing.axes(example, _shapes(outputs), lambda other: _shapes(outputs_for(_on_device(other))))
+        axes = resizing.axes(example, outputs, lambda other: outputs_for(_on_device(other)))
     named = {f"dim{at}": axis for at, axis in enumerate(axes)}
     args, layouts = [], []
     for name, original, value, is_changed in zip(names, example, given, changes, strict=True):
@@ -51,7 +51,9 @@ def describe(
             args.append(f"{name}: s32" if is_free else _scalar(name, value))
             continue
         shape = [next((size for size, axis in named.items() if axis.length == each), each) for each in value.shape]
-        strides = "" if original.is_contiguous() else f" strides({', '.join(map(str, original.stride()))})"
+        # A broadcast is one of the layouts.
+        is_dense = original.is_contiguous() or 0 in original.stride()
+        strides = "" if is_dense else f" strides({', '.join(map(str, original.stride()))})"
         args.append(f"{name}: {'inout' if is_changed else 'in'} {arrays.type_of(value, shape)}{strides}")
         # A broadcast would break the structure of integers, and cannot be written to.
         kinds = LAYOUTS if value.is_floating_point() and not is_changed else LAYOUTS[:-1]
@@ -75,10 +77,6 @@ def _on_device(example: Sequence[Any]) -> list[Any]:
 def _is_changed(value: Any) -> bool:
     allocation = view_of(value).allocation if torch.is_tensor(value) else None
     return allocation is not None and any(each.is_write for each in allocation.accesses)
-
-
-def _shapes(outputs: list[Any]) -> resizing.Shapes:
-    return [tuple(each.shape) for each in outputs if torch.is_tensor(each)]
 
 
 def _names(source: Source, count: int) -> list[str]:

@@ -21,6 +21,7 @@ from kernvet.frontends.pytorch.trace import (
     Store,
     Tensor,
     Trace,
+    may_refuse,
 )
 from kernvet.support.errors import KernvetError, Undecided, Unsupported
 from kernvet.support.text import shown
@@ -155,6 +156,7 @@ class Recorder:
             return
         if not gives:
             # An assertion.
+            self.trace.assumptions.append(may_refuse(self._place(call.caller)))
             return
         steps += [
             IndexRange(self.tensor(each), low, high, place) for each, low, high in _index_ranges(call) if each.is_cuda

@@ -118,6 +118,8 @@ def _entries(journal: Reader) -> Entries:
 def _arguments(request: Request, inputs: Mapping[str, Array]) -> dict[str, Any]:
     given: dict[str, Any] = {each.name: inputs[each.name].item() for each in request.case.scalars if each.value is None}
     name, _, layout = str(request.case.sizes.get(LAYOUT, "")).rpartition("_")
+    # A reference need not take views, but it must see the values that a broadcast leaves.
+    layout = "" if request.is_reference and layout != "broadcast" else layout
     for buffer in request.case.buffers:
         if buffer.is_input or buffer.fill is not None:
             values = inputs[buffer.name] if buffer.is_input else np.full(buffer.shape, buffer.fill, buffer.dtype)
