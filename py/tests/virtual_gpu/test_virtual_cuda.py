@@ -162,3 +162,11 @@ def test_kernels_are_taken_apart_unless_one_is_pointed_to():
     assert splitting.split(start + first + second) == (start, {"a": first, "b": second})
     whole = f"{start}{first}{second}.global .u64 pointer = b;\n"
     assert splitting.split(whole) == (whole, {})
+
+
+def test_a_cluster_is_declared_or_given_at_the_launch(tmp_path_factory):
+    done = run(tmp_path_factory, "nvcc -arch=sm_90 clusters.cu -o clusters && ./clusters", "--arch", "sm_90")
+    for line in ("declared: cudaSuccess 1 0 3 2", "given: cudaSuccess 3 2 1 0", "given: cudaErrorInvalidClusterSize"):
+        assert line in done.printed, done.printed
+    (finding,) = done.report["findings"]
+    assert "may already have exited" in finding["message"]
