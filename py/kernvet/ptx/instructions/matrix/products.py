@@ -14,7 +14,7 @@ from kernvet.spec.dtypes import BF16, F16, F32, F64, S8, S32, S64, U8, U32, DTyp
 from kernvet.values.domain import Value
 from kernvet.values.ops import NEAREST, Mode, Op, Rounding
 
-# 4-bit integers travel in pairs, as bytes.
+# 4-bit numbers travel in pairs, as bytes.
 ELEMENTS: dict[str, DType] = {
     "f16": F16,
     "bf16": BF16,
@@ -23,6 +23,7 @@ ELEMENTS: dict[str, DType] = {
     "f64": F64,
     "e4m3": dtypes.BY_NAME["f8e4m3fn"],
     "e5m2": dtypes.BY_NAME["f8e5m2"],
+    "e2m1": U8,
     "s4": S8,
     "u4": U8,
     "s8": S8,
@@ -36,9 +37,11 @@ _PARTNERS = {
     "tf32": (("tf32",), ("f32",)),
     "f64": (("f64",), ("f64",)),
     **dict.fromkeys(("e4m3", "e5m2"), (("e4m3", "e5m2"), ("f16", "f32"))),
+    "e2m1": (("e2m1",), ("f32",)),
     **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",))),
     **dict.fromkeys(("s4", "u4"), (("s4", "u4"), ("s32",))),
 }
+_E2M1 = dtypes.BY_NAME["f4e2m1fn"]
 _TRUNCATE = Mode(Rounding.ZERO)
 
 
@@ -62,7 +65,7 @@ def bits_of(name: str) -> int:
 
 
 def values_per_element(name: str) -> int:
-    return 2 if name in ("s4", "u4") else 1
+    return 2 if name in ("s4", "u4", "e2m1") else 1
 
 
 class Product:
@@ -79,15 +82,22 @@ class Product:
         self._mode = decoder.mode() if d == "f64" else NEAREST
 
     def __call__(self, a: Value, b: Value, c: Value | None, negates: bool = False) -> Value:
-        decoder, domain = self._decoder, self._decoder.domain
+        domain = self._decoder.domain
         if self._wide == F64 and c is not None:
             # Double precision is a chain of ordinary fused multiply-adds.
             for k in range(a.shape[-1]):
                 c = domain.apply(Op.FMA, a[..., k : k + 1], b[..., k : k + 1, :], c, mode=self._mode)
             return c
+        return self.of_widened(*self.widened(a, b), c, negates)
+
+    def widened(self, a: Value, b: Value) -> tuple[Value, Value]:
+        domain = self._decoder.domain
         if values_per_element(self._a) > 1:
             a, b = self._nibbles(a), transpose(domain, self._nibbles(transpose(domain, b)))
-        a, b = self._widen(a, self._a), self._widen(b, self._b)
+        return self._widen(a, self._a), self._widen(b, self._b)
+
+    def of_widened(self, a: Value, b: Value, c: Value | None, negates: bool) -> Value:
+        decoder, domain = self._decoder, self._decoder.domain
         a = domain.apply(Op.NEG, a) if negates else a
         if domain.is_real and self._wide == F32:
             return accumulate(np.asarray(a), np.asarray(b), None if c is None else np.asarray(c), self._result)
@@ -101,7 +111,7 @@ class Product:
     def _widen(self, value: Value, name: str) -> Value:
         domain = self._decoder.domain
         if name != "tf32":
-            return domain.convert(value, self._wide)
+            return domain.convert(value.view(_E2M1) if name == "e2m1" else value, self._wide)
         # Tensor cores ignore the low 13 bits.
         if domain.is_real:
             return self._decoder.apply(Op.AND, value.view(U32), TF32_BITS).view(F32)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kernvet.ptx.instructions import mbarriers
 from kernvet.ptx.instructions.copies import GroupEvents
 from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, do_nothing
-from kernvet.ptx.instructions.matrix.tcgen05 import allocation, moves, products
+from kernvet.ptx.instructions.matrix.tcgen05 import allocation, copies, moves, products
 from kernvet.ptx.sync import order
 
 _WAITS = {"wait::ld": order.TENSOR_LOADS, "wait::st": order.TENSOR_STORES}
@@ -15,6 +15,7 @@ _ACTIONS: dict[str, Callable[[Decoder], Step]] = {
     "relinquish_alloc_permit": allocation.relinquish,
     "ld": moves.load,
     "st": moves.store,
+    "cp": copies.copy,
     "mma": products.Multiply,
     "commit": mbarriers.arrive_after_products,
 }

@@ -7,7 +7,9 @@ import numpy as np
 from kernvet.ptx.instructions.decoder import Decoder, known
 from kernvet.ptx.instructions.matrix.descriptors import K_BYTES, shared_factor
 from kernvet.ptx.instructions.matrix.products import ELEMENTS, Product
+from kernvet.ptx.instructions.matrix.tcgen05 import scales
 from kernvet.ptx.instructions.matrix.tcgen05.allocation import COLUMN_MASK, LANE_SHIFT, addresses_of
+from kernvet.ptx.instructions.matrix.tcgen05.copies import descriptor_bits
 from kernvet.ptx.instructions.runs import regroup
 from kernvet.ptx.memory.access import load, store
 from kernvet.ptx.memory.targets import Access
@@ -15,7 +17,7 @@ from kernvet.ptx.memory.variables import TENSOR
 from kernvet.ptx.parse.syntax import Address, Group, Operand
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync.order import PIPELINED, PRODUCTS
-from kernvet.spec.dtypes import PRED, S64, U32, Array
+from kernvet.spec.dtypes import PRED, U32, Array
 from kernvet.spec.verdicts import Kind
 from kernvet.values.domain import Value
 from kernvet.values.ops import Op
@@ -26,10 +28,11 @@ _FACTORS = {
     "kind::tf32": {2: "tf32"},
     "kind::f8f6f4": {0: "e4m3", 1: "e5m2"},
     "kind::i8": {0: "u8", 1: "s8"},
+    "kind::mxf8f6f4": {0: "e4m3", 1: "e5m2"},
+    "kind::mxf4": {1: "e2m1"},
+    "kind::mxf4nvf4": {1: "e2m1"},
 }
 _SUMS = {0: "f16", 1: "f32", 2: "s32"}
-# In a matrix descriptor: swizzling in units of 32 bytes, and an absolute address for the leading offset.
-_OTHER_LAYOUTS = 1 << 61 | 1 << 52
 
 
 class _Form(NamedTuple):
@@ -43,13 +46,19 @@ class _Form(NamedTuple):
     negates: bool
     is_a_k_major: bool
     is_b_k_major: bool
+    selection: scales.Selection
 
 
 class Multiply:
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._factors = decoder, decoder.choose(_FACTORS)
+        kind = decoder.require(*_FACTORS)
+        self._decoder, self._factors, self._scales = decoder, _FACTORS[kind], None
         decoder.take("collector::a::discard")
         self._sums, self._a, self._b, form, *rest = decoder.operands(5, 6, 7)
+        if kind in scales.KINDS:
+            decoder.require("block_scale")
+            *_, of_a, of_b, keeps = decoder.operands(7)
+            self._scales, rest = scales.Scales(decoder, kind, of_a, of_b), [keeps]
         masks = decoder.items(rest.pop(0), 4) if isinstance(rest[0], Group) else ()
         self._masks = [decoder.reader(each, U32) for each in masks]
         self._read_form, self._keeps = decoder.reader(form, U32), decoder.reader(rest[0], PRED)
@@ -71,14 +80,16 @@ class Multiply:
         def field(shift: int, width: int = 1) -> int:
             return bits >> shift & (1 << width) - 1
 
-        d, a, b = _SUMS.get(field(4, 2)), self._factors.get(field(7, 3)), self._factors.get(field(10, 3))
-        if not (d and a and b) or field(2, 2):
+        a, b = self._factors.get(field(7, 3)), self._factors.get(field(10, 3))
+        d = "f32" if self._scales else _SUMS.get(field(4, 2))
+        if not (d and a and b) or field(2, 2) or (self._scales and field(31)) or (a == "e2m1" and field(15, 2)):
             raise self._decoder.unsupported(f"the instruction descriptor {bits:#x}")
         m, n = field(24, 5) << 4, field(17, 6) << 3
-        if m not in (64, 128) or not 0 < n <= 256:
+        if m not in (64, 128)[bool(self._scales) :] or not 0 < n <= 256:
             message = f"a product of {m} by {n}, which the tensor core does not have"
             raise self._decoder.refuse(lanes, np.ones(lanes.count, bool), Kind.CRASH, message)
-        return _Form(m, n, d, a, b, field(13) != field(14), not field(15), not field(16))
+        selection = scales.Selection(field(29, 2), field(4, 2), bool(field(23)))
+        return _Form(m, n, d, a, b, field(13) != field(14), not field(15), not field(16), selection)
 
     def _multiply(self, lanes: Lanes, form: _Form, keeps_sums: bool) -> None:
         decoder, dtype, sums = self._decoder, ELEMENTS[form.d], None
@@ -91,16 +102,18 @@ class Multiply:
         if keeps_sums:
             sums = self._load(lanes, self._sums, form.m, form.n, dtype.itemsize).view(dtype)
             sums = sums if self._scale == 1 else decoder.domain.apply(Op.MUL, sums, np.array(self._scale, dtype))
-        result = Product(decoder, form.d, form.a, form.b, form.d)(a, b, sums, negates=form.negates)
+        product = Product(decoder, form.d, form.a, form.b, form.d)
+        a, b = product.widened(a, b)
+        if self._scales:
+            a, b = self._scales.applied(lanes, a, b, form.selection)
+            sums = None if sums is None else sums.reshape((*a.shape[:2], form.n))
+        result = product.of_widened(a, b, sums, form.negates)
         owners, addresses = self._cells(lanes, self._sums, form.m, form.n)
         words = regroup(decoder, result, dtype.itemsize).reshape((-1,))
         store(owners, self._access(dtype.itemsize), addresses, 0, [words])
 
     def _shared(self, lanes: Lanes, operand: Operand, name: str, extent: int, is_left: bool, is_k_major: bool) -> Value:
-        decoder = self._decoder
-        bits = np.broadcast_to(known(lanes, decoder.reader(operand, S64)(lanes), "a descriptor"), lanes.count)
-        if (bits & _OTHER_LAYOUTS).any():
-            raise decoder.unsupported("this layout of shared memory")
+        decoder, bits = self._decoder, descriptor_bits(self._decoder, lanes, operand)
 
         def owners(count: int) -> Lanes:
             return lanes.subset(np.arange(lanes.count).repeat(count))
