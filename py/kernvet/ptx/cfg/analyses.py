@@ -24,6 +24,10 @@ class Analyses:
         return early_uses(self.flow)
 
     @cached_property
+    def works_in_pairs(self) -> bool:
+        return any("cta_group::2" in each.modifiers for each in self.flow.function.body or ())
+
+    @cached_property
     def watched_products(self) -> set[Instruction]:
         """Those that may be misused, so that a run must keep track of them."""
         return unfenced_products(self.flow).union(*self.early_uses.values())

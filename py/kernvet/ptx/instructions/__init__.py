@@ -42,10 +42,17 @@ def check_opcodes(module: Module, entry: str) -> None:
             raise Unsupported(f"the instruction `{instruction.name}` is not modelled", str(instruction.place))
 
 
+def _key(instruction: Instruction, analyses: Analyses) -> str:
+    if instruction.opcode in ("st", "red") and "async" in instruction.modifiers:
+        return f"{instruction.opcode}.async"
+    return (
+        remote.TO_EVEN_BLOCK if remote.clears_peer_bit(instruction) and analyses.works_in_pairs else instruction.opcode
+    )
+
+
 def _decode(instruction: Instruction, analyses: Analyses, domain: Domain) -> Step:
     decoder = Decoder(instruction, analyses, domain)
-    is_remote = instruction.opcode in ("st", "red") and "async" in instruction.modifiers
-    step = DECODERS[instruction.opcode + ".async" * is_remote](decoder)
+    step = DECODERS[_key(instruction, analyses)](decoder)
     decoder.finish()
     return step
 
@@ -79,7 +86,7 @@ def lower(instruction: Instruction, analyses: Analyses, trace: Trace) -> dict[in
         step = _decode(instruction, analyses, trace)
         if isinstance(step, Lowered):
             step.lower(trace, cast(Lanes, registers))
-        elif instruction.opcode in PURE:
+        elif _key(instruction, analyses) in PURE:
             step(cast(Lanes, registers))
         elif step is not do_nothing:
             return None

@@ -200,18 +200,18 @@ def _move_boxes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands:
 
 
 def _bulk_copy(decoder: Decoder) -> Step:
-    if any(modifier.startswith(("cta_group::2", "im2col", "tile::", "cp_mask")) for modifier in decoder.modifiers):
+    if any(modifier.startswith(("im2col", "tile::", "cp_mask")) for modifier in decoder.modifiers):
         raise decoder.unsupported()
     names = ("shared::cluster", "shared::cta", "global")
     target_space, source_space = (decoder.require(*names).partition("::")[0] for _ in range(2))
     signals = decoder.require("mbarrier::complete_tx::bytes", "bulk_group") != "bulk_group"
     count, mover = (2, _move_boxes) if decoder.take("tensor") else (3, _move_bytes)
-    decoder.take("cta_group::1")
+    in_pairs = decoder.take("cta_group::1", "cta_group::2") == "cta_group::2"
     is_multicast = bool(decoder.take("multicast::cluster"))
     operands = decoder.operands(count + signals + is_multicast + take_hints(decoder))
     recipients = mbarriers.recipients(decoder, operands[count + signals] if is_multicast else None)
     move = mover(decoder, (target_space, source_space), order.SIGNALLED if signals else order.BULK_COPIES, operands)
-    signal = mbarriers.deliver_bytes(decoder, operands[count], order.SIGNALLED) if signals else None
+    signal = mbarriers.deliver_bytes(decoder, operands[count], order.SIGNALLED, in_pairs) if signals else None
 
     def step(lanes: Lanes) -> None:
         for senders, rank in recipients(lanes):

@@ -76,7 +76,7 @@ class _Operation:
         if not is_sure:
             lanes.machine.note_unsure("a thread may meet this mbarrier in another phase", self.instruction)
 
-    def meetings(self, lanes: Lanes, rank: int | None = None) -> Iterator[_Meeting]:
+    def meetings(self, lanes: Lanes, rank: Array | int | None = None) -> Iterator[_Meeting]:
         """With a `rank`, at the same address in that block of the cluster."""
         self.check_unconditional(lanes)
         machine, blocks, addresses = lanes.machine, lanes.blocks, self.addresses(lanes)
@@ -288,12 +288,21 @@ def arrive_after_products(decoder: Decoder) -> Step:
     return arrive
 
 
-def deliver_bytes(decoder: Decoder, pointer: Operand, queue: int) -> Callable[[Lanes, Array, int, int | None], None]:
-    """What a copy does to its mbarrier, given each lane's number of bytes, the time at which it began, and a rank."""
+def deliver_bytes(
+    decoder: Decoder, pointer: Operand, queue: int, in_pairs: bool = False
+) -> Callable[[Lanes, Array, int, int | None], None]:
+    """What a copy does to its mbarrier, given each lane's number of bytes, the time at which it began, and a rank.
+
+    In pairs, it signals the block of that rank's pair that is on the same side as the mbarrier named.
+    """
     operation = _Operation(decoder, pointer, is_relaxed=True)
 
     def deliver(lanes: Lanes, lengths: Array, start: int, rank: int | None) -> None:
-        for meeting in operation.meetings(lanes, rank):
+        ranks: Array | int | None = rank
+        if in_pairs and rank is not None:
+            own = lanes.machine.clusters
+            ranks = rank & ~1 | own.ranks[own.owners(lanes.blocks, operation.addresses(lanes))[0]] & 1
+        for meeting in operation.meetings(lanes, ranks):
             operation.attach(lanes, meeting, queue, start)
             operation.take_part(lanes, meeting, releases=False)
             meeting.barrier.bytes_due -= int(lengths[meeting.positions].sum())

@@ -7,12 +7,39 @@ from kernvet.ptx.instructions.decoder import Decoder, Step, decodes, known
 from kernvet.ptx.instructions.moves import SCOPES, take_space, take_vector
 from kernvet.ptx.memory.access import store
 from kernvet.ptx.memory.targets import Access
-from kernvet.ptx.parse.syntax import TYPES
+from kernvet.ptx.parse.syntax import TYPES, Immediate, Instruction
 from kernvet.ptx.simt import clusters
 from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
 from kernvet.spec.dtypes import S64, U32
 from kernvet.spec.verdicts import Kind
+
+TO_EVEN_BLOCK = "and.peer"
+# The hardware keeps a block's rank in its shared addresses, from bit 24 up. CUTLASS and Triton rely on that.
+_WITHOUT_PEER_BIT = 0xFEFFFFFF
+# A compiler also clears the low bits that it knows to be zero.
+_ALIGNMENT = 1024
+
+
+def clears_peer_bit(instruction: Instruction) -> bool:
+    mask = instruction.operands[-1] if instruction.name == "and.b32" and instruction.operands else None
+    value = mask.value if isinstance(mask, Immediate) else None
+    return isinstance(value, int) and value % (1 << 32) | _ALIGNMENT - 1 == _WITHOUT_PEER_BIT
+
+
+@decodes(TO_EVEN_BLOCK)
+def _to_even_block(decoder: Decoder) -> Step:
+    decoder.require("b32")
+    target, source, mask = decoder.operands(3)
+    low_bits = decoder.integer(mask) | -_ALIGNMENT
+    write, read = decoder.writer(target, U32), decoder.reader(source, U32)
+
+    def step(lanes: Lanes) -> None:
+        own = lanes.machine.clusters
+        owners, addresses = own.owners(lanes.blocks, known(lanes, read(lanes), "an address").astype(S64))
+        write(lanes, clusters.mapped(addresses & low_bits, own.ranks[owners] & ~1).astype(U32))
+
+    return step
 
 
 @decodes("mapa")

@@ -199,7 +199,7 @@ def _refuse_write(target: Target, access: Access, value: Value) -> None:
 def resolve(lanes: Lanes, access: Access, addresses: Array, offset: int, role: str) -> list[Target]:
     """Lanes that fault end the run, or are left out if they may not really be running."""
     space, blocks = lanes.machine.addresses, None
-    if lanes.machine.cluster_size > 1 and is_mapped(addresses + offset).any():
+    if access.side is not None or (lanes.machine.cluster_size > 1 and is_mapped(addresses + offset).any()):
         (blocks, addresses), offset = _in_cluster(lanes, access, addresses + offset), 0
     region = space.find(int(addresses[0]) + offset)
     if region is not None and _admits(region, access):
@@ -229,6 +229,7 @@ def resolve(lanes: Lanes, access: Access, addresses: Array, offset: int, role: s
 def _in_cluster(lanes: Lanes, access: Access, addresses: Array) -> tuple[Array, Array]:
     """By lane, the block whose memory it reaches, and the address there."""
     blocks, addresses = lanes.machine.clusters.owners(lanes.blocks, addresses)
+    blocks = lanes.machine.clusters.in_pair(blocks, access.side)
     if lanes.machine.judges_order and access.needs_its_block and (is_remote := blocks != lanes.blocks).any():
         note_visits(lanes.machine, access.instruction, access.kind, lanes.threads[is_remote], blocks[is_remote])
     return blocks, addresses

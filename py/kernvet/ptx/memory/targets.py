@@ -27,6 +27,8 @@ class Access:
     synchronizes: bool = False
     # In another block's memory, whether it must be seen to come before that block's exit.
     needs_its_block: bool = True
+    # 0 or 1, if it goes to the even or the odd block of the lane's pair.
+    side: int | None = None
 
     @property
     def length(self) -> int:

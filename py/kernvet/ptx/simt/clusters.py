@@ -69,6 +69,10 @@ class Clusters(NamedTuple):
         numbers = np.unique(np.ravel_multi_index(tuple(outer[::-1]), batch.grid[::-1]), return_inverse=True)[1]
         return cls(shape, numbers, ranks, np.lexsort((ranks, numbers)).reshape(-1, math.prod(shape)))
 
+    def in_pair(self, blocks: Array, side: int | None) -> Array:
+        """Two blocks are a pair if their ranks differ in the last bit. With no side, the blocks themselves."""
+        return blocks if side is None else self.members[self.numbers[blocks], self.ranks[blocks] & ~1 | side]
+
     def owners(self, blocks: Array, addresses: Array) -> tuple[Array, Array]:
         """For addresses that these blocks use: whose memory each is in, and where in it."""
         ranks = (addresses >> RANK_SHIFT) - 1

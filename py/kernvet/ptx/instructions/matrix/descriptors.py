@@ -62,6 +62,7 @@ def shared_factor(
     dtype: DType,
     is_left: bool,
     is_k_major: bool,
+    side: int | None = None,
 ) -> Value:
     """For each descriptor, `extent` rows of A or columns of B. `owners` gives lanes for so many reads of each."""
     count, k = CHUNK // dtype.itemsize, K_BYTES // dtype.itemsize
@@ -71,7 +72,7 @@ def shared_factor(
         rows, chunks = np.arange(k)[:, None], (first + np.arange(0, extent, count)) // count
     descriptor = Descriptor(decoder, bits[:, None, None], is_k_major)
     addresses = np.asarray(descriptor.addresses(rows.astype(S32), chunks.astype(S32)), S64)
-    access = Access(decoder.instruction, "shared", dtype.itemsize, count, PRODUCTS)
+    access = Access(decoder.instruction, "shared", dtype.itemsize, count, PRODUCTS, side=side)
     runs = load_runs(decoder, owners(addresses[0].size), access, addresses.ravel())
     matrices = runs.reshape((*addresses.shape[:2], -1)).view(dtype)
     return matrices if is_k_major == is_left else transpose(decoder.domain, matrices)

@@ -1,4 +1,4 @@
-"""`tcgen05`: Blackwell's tensor memory, and the products that one block makes in it."""
+"""`tcgen05`: Blackwell's tensor memory, and the products that a block or a pair of them makes in it."""
 
 from collections.abc import Callable
 
@@ -23,9 +23,7 @@ _ACTIONS: dict[str, Callable[[Decoder], Step]] = {
 
 @decodes("tcgen05")
 def _tcgen05(decoder: Decoder) -> Step:
-    if decoder.take("cta_group::2"):
-        raise decoder.unsupported("a pair of blocks")
-    decoder.drop(lambda modifier: modifier in ("cta_group::1", "sync", "aligned"))
+    decoder.drop(lambda modifier: modifier in ("cta_group::1", "cta_group::2", "sync", "aligned"))
     # Triton leaves these out, and they only keep ptxas from moving code.
     if decoder.take("fence::before_thread_sync", "fence::after_thread_sync"):
         return do_nothing

@@ -37,6 +37,16 @@ class _Allocations:
         # By block, and then by first column.
         self.held: list[dict[int, _Allocation]] = [{} for _ in range(batch.blocks)]
         self.may_allocate = [True] * batch.blocks
+        # By block, what it has done that its peer must do too.
+        self.collective: list[list[Site]] = [[] for _ in range(batch.blocks)]
+
+    def require_peers(self, machine: Machine) -> None:
+        blocks = np.arange(len(self.held))
+        for even, odd in zip(*(machine.clusters.in_pair(blocks, side).tolist() for side in (0, 1)), strict=True):
+            fewer, more = sorted((self.collective[even], self.collective[odd]), key=len)
+            if len(fewer) < len(more):
+                message = "deadlock: only one block of a pair allocates or frees its tensor memory"
+                raise Fault(Finding(kind=Kind.TIMEOUT, message=message, sites=[more[len(fewer)]]))
 
     def require_none(self) -> None:
         for allocation in (each for held in self.held for each in held.values()):
@@ -44,7 +54,19 @@ class _Allocations:
             raise Fault(Finding(kind=Kind.CRASH, message=message, sites=[allocation.site]))
 
 
-def addresses_of(decoder: Decoder, lanes: Lanes, rows: Array, columns: Array, kind: int) -> Array:
+def sides_of(decoder: Decoder, lanes: Lanes) -> tuple[int | None, ...]:
+    """The blocks that an instruction works on: both of a pair, or None for the lane's own."""
+    if "cta_group::2" not in decoder.instruction.modifiers:
+        return (None,)
+    if lanes.machine.cluster_size % 2:
+        message = f"a cluster of {lanes.machine.cluster_size} has no pairs of blocks"
+        raise decoder.refuse(lanes, np.ones(lanes.count, bool), Kind.CRASH, message)
+    return 0, 1
+
+
+def addresses_of(
+    decoder: Decoder, lanes: Lanes, rows: Array, columns: Array, kind: int, side: int | None = None
+) -> Array:
     """Of the cells at these lanes and columns, which have a row for each of `lanes` and must be allocated.
 
     `kind` tells when the use is over, for a later `dealloc`.
@@ -52,7 +74,8 @@ def addresses_of(decoder: Decoder, lanes: Lanes, rows: Array, columns: Array, ki
     machine = lanes.machine
     time, state = machine.ordering.stamp(decoder.instruction, kind), machine.state(_Allocations)
     lows, highs = (bound(columns.reshape(lanes.count, -1), 1).tolist() for bound in (np.min, np.max))
-    for at, (block, thread) in enumerate(zip(lanes.blocks.tolist(), lanes.threads.tolist(), strict=True)):
+    blocks = lanes.blocks if side is None else machine.clusters.in_pair(lanes.blocks, side)
+    for at, (block, thread) in enumerate(zip(blocks.tolist(), lanes.threads.tolist(), strict=True)):
         held = (
             each for start, each in state.held[block].items() if start <= lows[at] <= highs[at] < start + each.columns
         )
@@ -76,6 +99,11 @@ def _leaders(decoder: Decoder, lanes: Lanes, *operands: Operand) -> list[tuple[L
             "tensor memory is managed under a condition that depends on data", str(decoder.instruction.place)
         )
     require_whole_warps(decoder, lanes)
+    if len(sides_of(decoder, lanes)) > 1 and operands:
+        machine, state = lanes.machine, lanes.machine.state(_Allocations)
+        machine.final_checks[_Allocations.require_peers] = lambda: state.require_peers(machine)
+        for block, thread in zip(lanes.blocks[::WARP].tolist(), lanes.threads[::WARP].tolist(), strict=True):
+            state.collective[block].append(machine.site("executes", decoder.instruction, thread))
     values = [by_warp(decoder, lanes, decoder.reader(each, U32)(lanes), "an operand").tolist() for each in operands]
     return [(lanes.subset(np.array([at * WARP])), [each[at] for each in values]) for at in range(lanes.count // WARP)]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from kernvet.ptx.instructions.decoder import Decoder, Step, known
 from kernvet.ptx.instructions.matrix.descriptors import CHUNK, Descriptor
-from kernvet.ptx.instructions.matrix.tcgen05.allocation import COLUMN_MASK, LANE_SHIFT, addresses_of
+from kernvet.ptx.instructions.matrix.tcgen05.allocation import COLUMN_MASK, LANE_SHIFT, addresses_of, sides_of
 from kernvet.ptx.instructions.runs import load_runs
 from kernvet.ptx.memory.access import store
 from kernvet.ptx.memory.targets import Access
@@ -35,10 +35,15 @@ def copy(decoder: Decoder) -> Step:
         decoder.require("warpx4")
     target, source = decoder.operands(2)
     read_starts, rows = decoder.addresses(target), np.arange(TENSOR_LANES, dtype=S32)[:, None]
-    reading = Access(decoder.instruction, "shared", 4, _WORDS, PRODUCTS)
-    writing = Access(decoder.instruction, TENSOR, 4, kind=PRODUCTS | PIPELINED)
 
     def step(lanes: Lanes) -> None:
+        for side in sides_of(decoder, lanes):
+            within(lanes, side)
+
+    def within(lanes: Lanes, side: int | None) -> None:
+        reading = Access(decoder.instruction, "shared", 4, _WORDS, PRODUCTS, side=side)
+        writing = Access(decoder.instruction, TENSOR, 4, kind=PRODUCTS | PIPELINED, side=side)
+
         def owners(addresses: Array) -> Lanes:
             return lanes.subset(np.arange(lanes.count).repeat(addresses[0].size))
 
@@ -48,7 +53,9 @@ def copy(decoder: Decoder) -> Step:
         starts = read_starts(lanes)[:, None, None]
         if (is_misaligned := starts.ravel() >> LANE_SHIFT != 0).any():
             raise decoder.refuse(lanes, is_misaligned, Kind.MISALIGNED_ACCESS, "a copy must start at the first lane")
-        targets = addresses_of(decoder, lanes, rows, (starts & COLUMN_MASK) + np.arange(chunks * _WORDS), PRODUCTS)
+        targets = addresses_of(
+            decoder, lanes, rows, (starts & COLUMN_MASK) + np.arange(chunks * _WORDS), PRODUCTS, side
+        )
         store(owners(targets), writing, targets.ravel(), 0, [words.reshape((-1,))])
 
     return step

@@ -46,31 +46,37 @@ class Scales:
             raise decoder.unsupported()
         self._decoder, self._count, self._a, self._b = decoder, count, of_a, of_b
 
-    def applied(self, lanes: Lanes, a: Value, b: Value, selection: Selection) -> tuple[Value, Value]:
+    def applied(self, lanes: Lanes, a: Value, b: Value, selection: Selection, side: int | None) -> tuple[Value, Value]:
         """Both are f32, and gain an axis of quarters: each has its own rows of A, and its own copy of B's scales."""
         decoder, count, (k, n) = self._decoder, self._count, b.shape[1:]
         if selection.a % count or selection.b % count or not (selection.are_powers_of_two or count == 4):
             message = "the instruction descriptor's scales do not fit the instruction"
             raise decoder.refuse(lanes, np.ones(lanes.count, bool), Kind.CRASH, message)
         rows = np.arange(TENSOR_LANES).reshape(QUARTERS, WARP)
-        of_a = self._load(lanes, self._a, rows, selection.a, selection)
-        of_b = self._load(lanes, self._b, np.arange(n)[None], selection.b, selection)
+        of_a = self._load(lanes, self._a, rows, selection.a, selection, side)
+        of_b = self._load(lanes, self._b, np.arange(n)[None], selection.b, selection, side)
         domain, stretches = decoder.domain, (count, k // count)
         a = domain.apply(Op.MUL, a.reshape((-1, QUARTERS, WARP, *stretches)), of_a[..., None])
         of_b = transpose(domain, of_b)[..., None, :]
         b = domain.apply(Op.MUL, b.reshape((-1, 1, *stretches, n)), of_b)
         return a.reshape((-1, WARP, k)), b.reshape((-1, k, n))
 
-    def _load(self, lanes: Lanes, operand: Operand, indices: Array, first: int, selection: Selection) -> Value:
+    def _load(
+        self, lanes: Lanes, operand: Operand, indices: Array, first: int, selection: Selection, side: int | None
+    ) -> Value:
         """[lane, quarter, index, scale]. Each 32 indices fill one column."""
         decoder = self._decoder
         starts = decoder.addresses(operand)(lanes)[:, None, None]
         if (is_misaligned := starts.ravel() >> LANE_SHIFT != 0).any():
             raise decoder.refuse(lanes, is_misaligned, Kind.MISALIGNED_ACCESS, "scales must start at the first lane")
         rows, columns = WARP * np.arange(QUARTERS)[:, None] + indices % WARP, (starts & COLUMN_MASK) + indices // WARP
-        addresses = addresses_of(decoder, lanes, rows, columns, PRODUCTS)[..., None] + first + np.arange(self._count)
+        addresses = (
+            addresses_of(decoder, lanes, rows, columns, PRODUCTS, side)[..., None] + first + np.arange(self._count)
+        )
         owners = lanes.subset(np.arange(lanes.count).repeat(addresses[0].size))
-        loaded = load(owners, Access(decoder.instruction, TENSOR, 1, kind=PRODUCTS | PIPELINED), addresses.ravel())
+        loaded = load(
+            owners, Access(decoder.instruction, TENSOR, 1, kind=PRODUCTS | PIPELINED, side=side), addresses.ravel()
+        )
         loaded = loaded.reshape(addresses.shape)
         if selection.are_powers_of_two:
             return decoder.domain.convert(loaded.view(_POWERS_OF_TWO), F32)
