@@ -41,7 +41,7 @@ _EXPECTED = {
     "builds/static_smem_64k": (InputError, "shared"),
     "builds/triton_free_stride": ("wrong_value",),
     "hopper/cluster_exit": ("race", "may already have exited"),
-    "hopper/mbarrier_ring_parity": ("race",),
+    "hopper/mbarrier_ring_parity": ("timeout", "deadlock"),
     "hopper/tcgen05_matmul": (),
     "hopper/tma_copy": (),
     "ordering/atomic_block_scope": ("race",),

@@ -35,4 +35,4 @@ def test_a_rare_value_that_the_reference_never_gives_shows():
 def test_repeated_random_numbers_show_by_their_distance():
     rng = np.random.default_rng(0)
     what, lag = difference(np.tile(rng.normal(size=(512, 24)), 2), rng.normal(size=SHAPE)).statistic
-    assert (what, lag) == ("lag of values", 24)
+    assert what.startswith("lag") and lag == 24

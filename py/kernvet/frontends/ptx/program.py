@@ -9,7 +9,7 @@ from kernvet.frontends.program import Program
 from kernvet.frontends.ptx import ptxas, routines
 from kernvet.frontends.sources import entry_at
 from kernvet.ptx.cfg.features import features_of
-from kernvet.ptx.simt.clusters import in_clusters
+from kernvet.ptx.simt.cluster_launch import in_clusters
 from kernvet.spec.case import Case
 from kernvet.spec.kernel import Kernel
 from kernvet.support.deadlines import Deadline

@@ -1,42 +1,24 @@
 """Clusters: which blocks belong together, and the addresses by which they reach each other's shared memory."""
 
 import math
-import re
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from kernvet.ptx.parse.parser import parse
-from kernvet.ptx.parse.syntax import Function, Module
+from kernvet.ptx.parse.syntax import Function
 from kernvet.ptx.simt.grid import Batch, Dim3, coordinates
 from kernvet.spec.dtypes import Array
-from kernvet.support.errors import InputError
 
 MOST_BLOCKS = 16
 # An address from `mapa` has the block's rank, plus one, from this bit up. Any other is in the block's own memory.
 RANK_SHIFT = 25
 _END_OF_RANKS = MOST_BLOCKS + 1 << RANK_SHIFT
-_DIRECTIVE = "reqnctapercluster"
+CLUSTER_DIRECTIVE = "reqnctapercluster"
 
 
 def cluster_of(function: Function) -> Dim3:
-    x, y, z = (*function.directives.get(_DIRECTIVE, ()), 1, 1, 1)[:3]
+    x, y, z = (*function.directives.get(CLUSTER_DIRECTIVE, ()), 1, 1, 1)[:3]
     return x, y, z
-
-
-@lru_cache(maxsize=64)
-def in_clusters(module: Module, entry: str, cluster: tuple[int, ...] | None) -> Module:
-    """The module, with a kernel that asks for the clusters that its launch has. Lines keep their numbers."""
-    function = module.functions.get(entry)
-    if cluster is None or function is None or (_DIRECTIVE in function.directives and cluster == cluster_of(function)):
-        return module
-    if _DIRECTIVE in function.directives:
-        message = f"the kernel requires a cluster of {list(cluster_of(function))}"
-        raise InputError(message, str(function.place), "Leave out `cluster`.")
-    head = re.compile(rf"\.entry\s+{re.escape(entry)}\b[^{{;]*(?:\.pragma[^;]*;[^{{;]*)*(?=\{{)")
-    directive = f".{_DIRECTIVE} {', '.join(map(str, cluster))} "
-    return parse(head.sub(lambda found: found[0] + directive, module.text, count=1), module.path)
 
 
 def span(cluster: Dim3, grid: Dim3) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from triton.runtime import _allocation
 
 from kernvet.ptx import resources
-from kernvet.ptx.simt.clusters import in_clusters
+from kernvet.ptx.simt.cluster_launch import in_clusters
 from kernvet.ptx.simt.grid import WARP
 from kernvet.support.errors import KernvetError
 from kernvet.virtual_gpu import device

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from kernvet.ptx.simt.clusters import in_clusters
+from kernvet.ptx.simt.cluster_launch import in_clusters
 from kernvet.support.errors import Unsupported
 from kernvet.virtual_gpu import device
 from kernvet.virtual_gpu.cuda import callers, headers
