@@ -26,6 +26,7 @@ class Quotients:
             quotient, rest = self._known[key] = self._unknown(a, b, is_signed)
             self._truths.append(self.multiply(quotient, b) == a - rest)
             self._truths += (_signed_laws if is_signed else _unsigned_laws)(a, b, quotient, rest)
+            self._truths += [_in_32_bits(a, b, quotient, rest)] if a.size() == 64 else []
         return self._known[key]
 
     def multiply(self, a: Any, b: Any, splits: int = _MOST_SPLITS) -> Any:
@@ -47,6 +48,12 @@ class Quotients:
         names = (f"{name} {is_signed} {a.size()}" for name in ("quotient", "remainder"))
         quotient, rest = (z3.Function(name, a.sort(), a.sort(), a.sort())(a, b) for name in names)
         return quotient, rest
+
+
+def _in_32_bits(a: Any, b: Any, quotient: Any, rest: Any) -> Any:
+    """Compilers divide in 32 bits where both operands fit."""
+    short = [z3.ZeroExt(32, each) for each in Quotients._unknown(z3.Extract(31, 0, a), z3.Extract(31, 0, b), False)]
+    return z3.Implies(z3.And(z3.Extract(63, 32, a | b) == 0, b != 0), z3.And(quotient == short[0], rest == short[1]))
 
 
 def _unsigned_laws(a: Any, b: Any, quotient: Any, rest: Any) -> list[Any]:
