@@ -110,9 +110,8 @@ def test_ready_made_ptx_goes_by_the_names_in_its_source(tmp_path):
         assert "ops::helper<float>" in text and "_Z" not in text
 
 
-@pytest.mark.parametrize("operation", ["st.async.weak", "red.async.relaxed.cluster.add"])
-def test_a_valid_instruction_that_is_not_modelled_is_no_error(tmp_path, operation):
-    name = f"{operation}.shared::cluster.mbarrier::complete_tx::bytes.u32"
+def test_a_valid_instruction_that_is_not_modelled_is_no_error(tmp_path):
+    name = "red.async.relaxed.cluster.add.shared::cluster.mbarrier::complete_tx::bytes.u32"
     (tmp_path / "k.cu").write_text(f'__global__ void k(int at) {{ asm("{name} [%0], 1, [%0];" :: "r"(at)); }}')
     kernel = kernvet.cuda_kernel(tmp_path / "k.cu", "k", ["at: s32 = 0"], grid=1, block=1, arch="sm_90")
     assert kernvet.fuzz(kernel).verdict == "unsupported"

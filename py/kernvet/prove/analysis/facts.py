@@ -123,13 +123,7 @@ class Facts:
     @property
     def are_intervals(self) -> bool:
         """Whether the facts only compare inputs with numbers."""
-
-        def is_interval(tree: Expression) -> bool:
-            if isinstance(tree, Apply) and tree.op in ("and", "or"):
-                return all(map(is_interval, tree.operands))
-            return isinstance(tree, Apply) and {type(each) for each in tree.operands} == {Name, Constant}
-
-        return all(len(names) <= 1 and is_interval(tree) for tree, names in self._facts)
+        return all(len(names) <= 1 and _is_interval(tree) for tree, names in self._facts)
 
     def about(self, variable: Expr) -> list[Expr]:
         # The tables come from these facts, and would make them say nothing.
@@ -232,3 +226,9 @@ class Facts:
         if value.width == REAL:
             return self._reader.reals.apply(Op.NE, value, self._reader.graph.zero)
         return self._reader.words.resize(value, False, TRUTH)
+
+
+def _is_interval(tree: Expression) -> bool:
+    if isinstance(tree, Apply) and tree.op in ("and", "or"):
+        return all(map(_is_interval, tree.operands))
+    return isinstance(tree, Apply) and {type(each) for each in tree.operands} == {Name, Constant}
