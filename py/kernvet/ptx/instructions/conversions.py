@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from kernvet.ptx.instructions import hardware
+from kernvet.ptx.instructions import hardware, microscaling
 from kernvet.ptx.instructions.decoder import Decoder, Function, Step, constant, decodes
 from kernvet.ptx.instructions.floating import clamped, with_canonical_nans
 from kernvet.ptx.instructions.integer import saturate
@@ -94,6 +94,8 @@ def _saturating_pack(decoder: Decoder) -> Step:
 def _convert(decoder: Decoder) -> Step:
     if decoder.take("pack"):
         return _saturating_pack(decoder)
+    if set(microscaling.NAMES) & set(decoder.modifiers):
+        return microscaling.convert(decoder)
     names = [name for name in TYPES if name not in ("pred", "s16x2", "u16x2", "f32x2")]
     result, source = decoder.require(*names), decoder.require(*names)
     element = source.removesuffix("x2")
