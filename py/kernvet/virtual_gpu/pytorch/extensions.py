@@ -74,7 +74,7 @@ def _digest(value: object) -> str:
 
 
 def _lean_flags(module: Any, folder: Path, source: str, given: Mapping[str, Any]) -> dict[str, list[str]]:
-    include = Path(module.include_paths()[0])
+    include = Path(torch.__file__).with_name("include")
     both = _written(folder / "headers", lean_headers.for_both_compilers(include, source))
     device = _written(folder / "nvcc_headers", lean_headers.for_nvcc(include, source))
     bindings = _precompiled(module, folder.parent)
