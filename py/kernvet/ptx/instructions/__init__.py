@@ -46,7 +46,7 @@ def _key(instruction: Instruction, analyses: Analyses) -> str:
     if instruction.opcode in ("st", "red") and "async" in instruction.modifiers:
         return f"{instruction.opcode}.async"
     return (
-        remote.TO_EVEN_BLOCK if remote.clears_peer_bit(instruction) and analyses.works_in_pairs else instruction.opcode
+        remote.TO_EVEN_BLOCK if analyses.works_in_pairs and remote.clears_peer_bit(instruction) else instruction.opcode
     )
 
 

@@ -26,15 +26,15 @@ from kernvet.values.domain import Abstract, Value
 from kernvet.values.ops import Mode, Op
 
 # The order of these does not change the final value, but for rounding.
-_COMMUTATIVE = {"add": Op.ADD, "min": Op.MIN_NUM, "max": Op.MAX_NUM, "and": Op.AND, "or": Op.OR, "xor": Op.XOR}
+COMMUTATIVE = {"add": Op.ADD, "min": Op.MIN_NUM, "max": Op.MAX_NUM, "and": Op.AND, "or": Op.OR, "xor": Op.XOR}
 _TYPES = ("b16", "b32", "b64", "s32", "s64", "u32", "u64", "f16", "bf16", "f32", "f64", "f16x2", "bf16x2")
 
 
 def _update(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function:
     """From the old value and the operands to the new value."""
     select, apply, zero = decoder.domain.select, decoder.apply, constant(0, dtype)
-    if name in _COMMUTATIVE:
-        return decoder.function(_COMMUTATIVE[name], dtype, mode)
+    if name in COMMUTATIVE:
+        return decoder.function(COMMUTATIVE[name], dtype, mode)
     others: dict[str, Function] = {
         "exch": lambda old, new: new,
         "cas": lambda old, expected, new: select(apply(Op.EQ, old, expected), new, old),
@@ -47,7 +47,7 @@ def _update(decoder: Decoder, name: str, dtype: DType, mode: Mode) -> Function:
 class _Atomic:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._name = decoder.require(*_COMMUTATIVE, "exch", "cas", "inc", "dec")
+        self._name = decoder.require(*COMMUTATIVE, "exch", "cas", "inc", "dec")
         self._returns = decoder.opcode == "atom" and decoder.result_is_used
         semantics = decoder.take("relaxed", "acquire", "release", "acq_rel")
         self._releases, self._acquires = (semantics in (one, "acq_rel") for one in ("release", "acquire"))
@@ -61,14 +61,14 @@ class _Atomic:
         self._address, self._offset = decoder.address(operands[has_result])
         self._only_reads = self._returns and not self._releases and is_plain_read(decoder.instruction)
         # With no use for each lane's own result, the lanes' operands are combined first.
-        self._combines = self._name in _COMMUTATIVE and not self._returns
+        self._combines = self._name in COMMUTATIVE and not self._returns
         self._is_poll = decoder.instruction in decoder.flow.polls or decoder.analyses.uses.is_peeled(
             decoder.instruction
         )
-        operation, last = f"{self._name}.{self._dtype}" * (self._name in _COMMUTATIVE), operands[has_result + arity]
+        operation, last = f"{self._name}.{self._dtype}" * (self._name in COMMUTATIVE), operands[has_result + arity]
         if self._name in ("inc", "dec") or (self._name == "exch" and isinstance(last, Immediate) and not self._returns):
             operation = f"{self._name} {last}"
-        op = _COMMUTATIVE.get(self._name)
+        op = COMMUTATIVE.get(self._name)
         source = Source(decoder.instruction, decoder.analyses.uses, operation, op, is_narrow, True, self._returns)
         kind = order.ATOMIC | order.NARROW * is_narrow | order.OBSERVES * self._returns
         kind |= order.READ_MODIFY_WRITE * (not self._only_reads)
@@ -159,7 +159,7 @@ class _Atomic:
     ) -> Value:
         if guard is not None:
             operand = self._decoder.domain.select(guard, operand, self._neutral(before))
-        leaders, total = totals(self._decoder, _COMMUTATIVE[self._name], operand, elements)
+        leaders, total = totals(self._decoder, COMMUTATIVE[self._name], operand, elements)
         return update(before[leaders], total)[np.searchsorted(elements[leaders], elements)]
 
     def _in_turn(

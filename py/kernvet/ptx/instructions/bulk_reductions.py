@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kernvet.ptx.instructions.atomics import COMMUTATIVE
 from kernvet.ptx.instructions.decoder import Decoder
 from kernvet.ptx.instructions.segments import totals
 from kernvet.ptx.memory import races
@@ -12,15 +13,14 @@ from kernvet.ptx.simt.lanes import Lanes
 from kernvet.ptx.sync import order
 from kernvet.spec.dtypes import F32, Array, DType
 from kernvet.support.errors import Undecided
-from kernvet.values.ops import Mode, Op
+from kernvet.values.ops import Mode
 
-_OPERATIONS = {"add": Op.ADD, "min": Op.MIN_NUM, "max": Op.MAX_NUM, "and": Op.AND, "or": Op.OR, "xor": Op.XOR}
 _UPDATE = order.BULK_COPIES | order.ATOMIC | order.READ_MODIFY_WRITE
 
 
 class Reduction:
     def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._name = decoder, decoder.require(*_OPERATIONS)
+        self._decoder, self._name = decoder, decoder.require(*COMMUTATIVE)
         decoder.take("noftz")
 
     def __call__(self, lanes: Lanes, targets: Array, sources: Array, lengths: Array, dtype: DType) -> None:
@@ -30,7 +30,7 @@ class Reduction:
         owners, offsets = np.nonzero(np.arange(0, lengths.max(), size) < lengths[:, None])
         if not len(owners):
             return
-        cells, op = lanes.subset(owners), _OPERATIONS[self._name]
+        cells, op = lanes.subset(owners), COMMUTATIVE[self._name]
         read = Access(instruction, "shared", size, kind=order.BULK_COPIES)
         operands = spread(
             decoder.domain, load(cells, read, sources[owners] + offsets * size)[0].view(dtype), cells.count

@@ -147,10 +147,6 @@ class _PlainCopy(Lowered):
         trace.emit((copies.copy, copies.copy), operands, (), None, True, **fields)
 
 
-def _in_block(addresses: Array, rank: int | None) -> Array:
-    return addresses if rank is None else clusters.mapped(addresses, rank)
-
-
 def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands: tuple[Operand, ...]) -> _Mover:
     reduce = Reduction(decoder) if decoder.take("reduce") else None
     dtype = U8 if reduce is None else element_of(decoder.require(*TYPES))
@@ -171,7 +167,7 @@ def _move_bytes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands:
             if reduce:
                 reduce(lanes.subset(owners), targets, sources, np.full(len(owners), CHUNK), dtype)
             else:
-                copy(lanes.subset(owners), _in_block(targets, rank), sources, constant(CHUNK, U32))
+                copy(lanes.subset(owners), clusters.mapped(targets, rank), sources, constant(CHUNK, U32))
         return lengths
 
     return move
@@ -191,7 +187,7 @@ def _move_boxes(decoder: Decoder, spaces: tuple[str, str], queue: int, operands:
                 own = types == number
                 reduce(lanes.subset(owners[own]), in_tensor[own], in_shared[own], present[own], ELEMENT_TYPES[number])
         elif loads:
-            copy(lanes.subset(owners), _in_block(in_shared, rank), in_tensor, present)
+            copy(lanes.subset(owners), clusters.mapped(in_shared, rank), in_tensor, present)
         else:
             copy.clipped(lanes.subset(owners), in_tensor, in_shared, present)
         return np.bincount(owners) * CHUNK

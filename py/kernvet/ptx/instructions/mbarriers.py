@@ -79,8 +79,7 @@ class _Operation:
     def meetings(self, lanes: Lanes, rank: Array | int | None = None) -> Iterator[_Meeting]:
         """With a `rank`, at the same address in that block of the cluster."""
         self.check_unconditional(lanes)
-        machine, blocks, addresses = lanes.machine, lanes.blocks, self.addresses(lanes)
-        addresses = addresses if rank is None else clusters.mapped(addresses, rank)
+        machine, blocks, addresses = lanes.machine, lanes.blocks, clusters.mapped(self.addresses(lanes), rank)
         held, certain = machine.domain.known(load(lanes, self._use, addresses)[0])
         if machine.cluster_size > 1:
             blocks, addresses = machine.clusters.owners(blocks, addresses)

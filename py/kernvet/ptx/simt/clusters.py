@@ -31,7 +31,10 @@ def is_mapped(addresses: Array) -> Array:
     return np.asarray((addresses >= 1 << RANK_SHIFT) & (addresses < _END_OF_RANKS))
 
 
-def mapped(addresses: Array, ranks: Array | int) -> Array:
+def mapped(addresses: Array, ranks: Array | int | None) -> Array:
+    """The same places in the blocks of these ranks. With none, the addresses as they are."""
+    if ranks is None:
+        return addresses
     return np.asarray(addresses % (1 << RANK_SHIFT) + (np.asarray(ranks, np.int64) + 1 << RANK_SHIFT))
 
 

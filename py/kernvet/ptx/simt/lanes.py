@@ -81,6 +81,10 @@ class Lanes(dict[int, Value]):
         index = self.index if selection is None else self.index[selection]
         return Lanes(self.machine, self.frame, index, self, selection)
 
+    def repeated(self, times: int) -> "Lanes":
+        """For an instruction in which each lane makes so many accesses."""
+        return self.subset(np.arange(self.count).repeat(times))
+
     def written(self, live: int) -> list[int]:
         return [
             number for number, value in self.items() if live >> number & 1 and self._borrowed.get(number) is not value

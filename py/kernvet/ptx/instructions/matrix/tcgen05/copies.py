@@ -44,18 +44,15 @@ def copy(decoder: Decoder) -> Step:
         reading = Access(decoder.instruction, "shared", 4, _WORDS, PRODUCTS, side=side)
         writing = Access(decoder.instruction, TENSOR, 4, kind=PRODUCTS | PIPELINED, side=side)
 
-        def owners(addresses: Array) -> Lanes:
-            return lanes.subset(np.arange(lanes.count).repeat(addresses[0].size))
-
         descriptor = Descriptor(decoder, descriptor_bits(decoder, lanes, source)[:, None, None], is_k_major=True)
         sources = np.asarray(descriptor.addresses(rows % height, np.arange(chunks, dtype=S32)), S64)
-        words = load_runs(decoder, owners(sources), reading, sources.ravel())
+        words = load_runs(decoder, lanes.repeated(sources[0].size), reading, sources.ravel())
         starts = read_starts(lanes)[:, None, None]
         if (is_misaligned := starts.ravel() >> LANE_SHIFT != 0).any():
             raise decoder.refuse(lanes, is_misaligned, Kind.MISALIGNED_ACCESS, "a copy must start at the first lane")
         targets = addresses_of(
             decoder, lanes, rows, (starts & COLUMN_MASK) + np.arange(chunks * _WORDS), PRODUCTS, side
         )
-        store(owners(targets), writing, targets.ravel(), 0, [words.reshape((-1,))])
+        store(lanes.repeated(targets[0].size), writing, targets.ravel(), 0, [words.reshape((-1,))])
 
     return step

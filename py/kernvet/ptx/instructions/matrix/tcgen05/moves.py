@@ -62,7 +62,7 @@ class _Cells:
         quarters = lanes.warps[:, None] % lanes.machine.batch.warps_per_block % 4
         columns = (starts & COLUMN_MASK) + self._columns[lanes.lane_ids]
         addresses = addresses_of(decoder, lanes, WARP * quarters + rows, columns, order.OF_WARP)
-        return lanes.subset(np.arange(lanes.count).repeat(addresses.shape[1])), addresses.ravel()
+        return lanes.repeated(addresses.shape[1]), addresses.ravel()
 
 
 def load(decoder: Decoder) -> Step:

@@ -129,11 +129,7 @@ class Multiply:
         self, lanes: Lanes, operand: Operand, name: str, extent: int, is_left: bool, is_k_major: bool, side: int | None
     ) -> Value:
         decoder, bits = self._decoder, descriptor_bits(self._decoder, lanes, operand)
-
-        def owners(count: int) -> Lanes:
-            return lanes.subset(np.arange(lanes.count).repeat(count))
-
-        return shared_factor(decoder, owners, bits, 0, extent, ELEMENTS[name], is_left, is_k_major, side)
+        return shared_factor(decoder, lanes.repeated, bits, 0, extent, ELEMENTS[name], is_left, is_k_major, side)
 
     def _access(self, size: int, side: int | None) -> Access:
         """A sum of 16 bits lies in the low half of its cell."""
@@ -157,4 +153,4 @@ class Multiply:
             rows = rows + m * folds
         rows, columns = (starts >> LANE_SHIFT) + rows, (starts & COLUMN_MASK) + columns
         addresses = addresses_of(self._decoder, lanes, rows, columns, PRODUCTS, side)
-        return lanes.subset(np.arange(lanes.count).repeat(m * width)), addresses.ravel()
+        return lanes.repeated(m * width), addresses.ravel()

@@ -73,7 +73,7 @@ class Scales:
         addresses = (
             addresses_of(decoder, lanes, rows, columns, PRODUCTS, side)[..., None] + first + np.arange(self._count)
         )
-        owners = lanes.subset(np.arange(lanes.count).repeat(addresses[0].size))
+        owners = lanes.repeated(addresses[0].size)
         loaded = load(
             owners, Access(decoder.instruction, TENSOR, 1, kind=PRODUCTS | PIPELINED, side=side), addresses.ravel()
         )
