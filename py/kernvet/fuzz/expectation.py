@@ -114,18 +114,17 @@ def expect(program: Program, domain: Bounds, inputs: Mapping[str, Value], deadli
             value = domain.convert(value, buffer.dtype)
         enclosure = domain.enclose(value)
         flags = np.bitwise_or.reduce(enclosure.flags, None) | domain.doubts
-        kept = min(int(taints.fewest_bits(flags, *taints.FIELDS)), precision_of(value.dtype))
-        kept = min(kept, upstream_precision(program, buffer.name))
+        kept = min(int(taints.fewest_bits(flags, *taints.FIELDS)), output_precision(program, buffer.name, value.dtype))
         outputs[buffer.name] = Expected(enclosure, *domain.known(value), kept <= SHORT_PRECISION)
     facts = domain.doubts, domain.forbids_short_factors, domain.overflow_escaped
     return Expectation(outputs, outcome.written, bool(floats), bits, *facts, domain.work)
 
 
-def upstream_precision(program: Program, output: str) -> int:
+def output_precision(program: Program, output: str, dtype: DType) -> int:
     """A gradient has its input's type, but can be no more precise than the results that it is taken of."""
     is_gradient = program.kernel.language is Language.TORCH and output.endswith(GRADIENT)
     upstream = (each for each in program.case.inputs if is_gradient and each.name.endswith(GRADIENT))
-    return min((precision_of(each.dtype) for each in upstream), default=taints.FULL)
+    return min(map(precision_of, (dtype, *(each.dtype for each in upstream))))
 
 
 def precision_of(dtype: DType) -> int:

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from kernvet.fuzz.evidence import Evidence, Scale, overflows
-from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, Expected, precision_of, upstream_precision
+from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, Expected, output_precision
 from kernvet.fuzz.precision import RADII, Precision
 from kernvet.fuzz.yardstick import Yardstick
 from kernvet.spec import dtypes
@@ -62,7 +62,7 @@ class Comparison:
         self.expected = expectation.outputs[name]
         self._expectation, self._evidence, self._thorough = expectation, evidence, thorough
         self._is_float = dtypes.is_float(got.dtype)
-        self._precision = min(precision_of(got.dtype), upstream_precision(evidence.pair.program, name))
+        self._precision = output_precision(evidence.pair.program, name, got.dtype)
         self._is_self_check = evidence.pair.is_self_check
         with np.errstate(all="ignore"):
             self._value = got.astype(F64)

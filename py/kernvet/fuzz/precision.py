@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernvet.fuzz.evidence import Evidence
-from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, precision_of, upstream_precision
+from kernvet.fuzz.expectation import SHORT_PRECISION, Expectation, output_precision, precision_of
 from kernvet.spec import dtypes
 from kernvet.spec.dtypes import F16, Array, DType
 from kernvet.values.bounds import taints
@@ -23,7 +23,7 @@ class Precision:
     def __init__(self, name: str, dtype: DType, error: Array, expectation: Expectation, evidence: Evidence) -> None:
         self._name, self._error, self._expectation, self._evidence = name, error, expectation, evidence
         self._is_float = dtypes.is_float(dtype)
-        self._precision = min(precision_of(dtype), upstream_precision(evidence.pair.program, name))
+        self._precision = output_precision(evidence.pair.program, name, dtype)
         self._is_self_check = evidence.pair.is_self_check
 
     def less_precise(self, cells: Array, flags: Array) -> tuple[Array, str]:
