@@ -10,10 +10,7 @@ pytest.importorskip("torch")
 
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/gluon_products.py"
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def product(entry, rows=256):

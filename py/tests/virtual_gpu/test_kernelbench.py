@@ -18,10 +18,7 @@ SOLUTIONS, PROBLEM = FOLDER / "kernelbench/solutions.py", FOLDER / "kernelbench/
 LINEAR_PROBLEM = FOLDER / "kernelbench/linear_problem.py"
 needs_ninja = pytest.mark.skipif(not shutil.which("ninja"), reason="PyTorch builds with ninja, which is not installed")
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def solution(entry, **more):

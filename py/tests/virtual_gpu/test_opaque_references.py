@@ -12,10 +12,7 @@ torch = pytest.importorskip("torch")
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/references.py"
 FACTORS = {"k": [1, 1.0001]}
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def assert_serves_for_fuzzing_alone(kernel):

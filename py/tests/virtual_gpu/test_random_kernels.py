@@ -14,10 +14,7 @@ torch = pytest.importorskip("torch")
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/random_kernels.py"
 PROPERTY = f"{SOURCE}:is_kept_or_dropped"
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def dropout(entry, seed="seed: s32", dtype="f32", **more):

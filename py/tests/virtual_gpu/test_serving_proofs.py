@@ -37,10 +37,7 @@ RIGHT = {
     "align_to_blocks": ("plain_align_to_blocks", ALIGNED, "0 <= ids < 3"),
 }
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def check(entry, plain, args, *assume):

@@ -14,10 +14,7 @@ pytest.importorskip("torch")
 FOLDER = Path(__file__).parents[3] / "testdata/pytorch/kernelbench"
 SOLUTIONS, PROBLEM = FOLDER / "network_solutions.py", FOLDER / "network_problem.py"
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 @pytest.mark.parametrize("entry", ["ModelNew", "InPlace"])

@@ -16,10 +16,7 @@ torch = pytest.importorskip("torch")
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/launchers.py"
 TWICE = kernvet.torch_kernel(SOURCE, "twice")
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def declared(entry, **more):

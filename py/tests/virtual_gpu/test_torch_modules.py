@@ -10,10 +10,7 @@ pytest.importorskip("torch")
 
 SOURCE = Path(__file__).parents[3] / "testdata/pytorch/modules.py"
 
-
-@pytest.fixture(autouse=True)
-def one_worker(monkeypatch):
-    monkeypatch.setenv("KERNVET_CORES", "1")
+pytestmark = pytest.mark.usefixtures("one_worker")
 
 
 def declared(entry, reference, **more):
